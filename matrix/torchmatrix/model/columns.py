@@ -1,0 +1,81 @@
+"""What is compared: columns, and the environments that they run in."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Source = Literal["index", "pytorch", "nightly", "wheel", "conda"]
+
+
+class Recipe(Struct, frozen=True, kw_only=True):
+    """Everything that decides an environment's contents. Equal recipes share one environment."""
+
+    source: Source
+    torch: str  # the exact version, with its local part if it has one
+    python: str  # "3.11"
+    requirements: tuple[str, ...] = ()  # everything asked for besides torch
+    origin: str = ""  # a wheel's path, or an index's address without credentials
+    digest: str = ""  # of a local wheel
+
+
+class Column(Struct, frozen=True, kw_only=True):
+    """A planned column. It has either a recipe or an existing interpreter."""
+
+    id: str
+    spec: str  # names this column's torch after --torch
+    recipe: Recipe | None = None
+    interpreter: str | None = None
+    env: dict[str, str] = {}
+    threads: int | None = None
+    flags: dict[str, bool | str] = {}  # settings under `torch.`, such as "backends.mkldnn.enabled"
+
+
+class Environment(Struct, frozen=True, kw_only=True):
+    """A ready place to start workers."""
+
+    python: str  # the interpreter's path
+    bytecode: str  # a folder for PYTHONPYCACHEPREFIX, so that nothing is written beside anyone's sources
+
+
+class NamedColumn(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename={"packages": "with"}):
+    """A column spelled out in the configuration."""
+
+    torch: str
+    python: str | None = None
+    packages: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    threads: int | None = None
+
+
+class Sources(Struct, frozen=True, kw_only=True):
+    """Where environments come from, and what goes into all of them."""
+
+    backend: str | None = None  # "cpu" or "cu126": PyTorch's own build for every release
+    torch_index: str | None = None  # the address of PyTorch's index or a mirror of it
+    python: str | None = None
+    packages: tuple[str, ...] = ()  # from --with, requirements files and inline script metadata
+    named: dict[str, NamedColumn] = {}
+    cache_cap_bytes: int | None = None  # None: the default cap
+    offline: bool = False
+
+
+class ColumnInfo(Struct, frozen=True, kw_only=True):
+    """A column as its worker found it."""
+
+    id: str
+    torch: str = ""  # the public version, "2.4.0"
+    python: str = ""
+    spec: str = ""
+    status: Literal["ok", "failed"] = "ok"
+    message: str = ""
+    log: str = ""  # relative to the run folder
+    build: str = ""  # torch.__version__, "2.4.0+cu121"
+    commit: str = ""
+    device: str = ""
+    cpu: str = ""
+    gpu: str = ""
+    threads: int | None = None
+    libraries: dict[str, str] = {}  # CUDA, cuBLAS, cuDNN, MKL, oneDNN, compiler...
+    defaults: dict[str, str] = {}  # TF32 and other settings that change speed
+    packages: dict[str, str] = {}  # every installed distribution, by normalized name
+    env: dict[str, str] = {}  # allow-listed variables, and the column's own

@@ -1,0 +1,152 @@
+"""bisect.json, explain.json and audit.json, and a run's findings as a whole."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from torchmatrix.model import FORMAT
+from torchmatrix.model.results import Results, Verdict
+
+Outcome = Literal["found", "range", "gradual", "no-change", "inconclusive"]
+Sought = Literal["slowdown", "speedup", "result", "memory", "cliff"]
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    good: str
+    bad: str
+    ratio: float | None
+    low: float | None
+    high: float | None  # None after a timeout: the ratio is then a lower bound
+    share: float | None = None  # of the whole change, on a log scale; 1.0 is all of it
+    between: tuple[str, ...] = ()  # releases inside the step that could not be told apart: it is then a range
+    case: str = ""
+
+
+class Probe(Struct, frozen=True, kw_only=True):
+    """A release's level relative to the good end, chained through paired ratios."""
+
+    version: str
+    order: int  # when it was probed, from 0; the ends come first
+    ratio: float | None = None  # None: it could not be measured. For `result`: 1 as the good end, 2 once changed
+    low: float | None = None
+    high: float | None = None
+    message: str = ""
+
+
+class CaseBisection(Struct, frozen=True, kw_only=True):
+    case: str
+    part: str
+    outcome: Outcome
+    answer: str  # one or two whole sentences
+    steps: tuple[Step, ...] = ()
+    whole: Step | None = None  # the two ends against each other
+    probes: tuple[Probe, ...] = ()  # by version
+
+
+class Bisection(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    outcome: Outcome  # with several cases, the most definite of theirs
+    steps: tuple[Step, ...]  # by version
+    probed: tuple[str, ...]
+    sought: Sought = "slowdown"
+    candidates: tuple[str, ...] = ()  # the whole release axis, ends included
+    cases: tuple[CaseBisection, ...] = ()
+
+
+class Operator(Struct, frozen=True, kw_only=True):
+    """Self time a call of the case, for an operator, a GPU kernel or a Python function."""
+
+    name: str
+    base_s: float
+    column_s: float
+    delta_s: float
+    base_calls: float = 0  # 0: it appeared
+    column_calls: float = 0  # 0: it vanished
+    shapes: str = ""
+    inside: str = ""  # the outermost operator that calls it
+
+
+class Difference(Struct, frozen=True):
+    name: str
+    base: str
+    column: str
+
+
+class Experiment(Struct, frozen=True, kw_only=True):
+    name: str  # "without oneDNN"
+    how: str  # what a user types to get it
+    effect: Literal["closes", "narrows", "stays", "inconclusive", "failed"]  # on the gap
+    summary: str  # a whole sentence
+    ratio: float | None = None  # the gap with the setting on both sides
+    low: float | None = None
+    high: float | None = None
+    workaround: bool = False  # measured: the setting makes the slow column faster
+    gain: float | None = None  # the slow column with the setting over the same column without
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    operators: tuple[Operator, ...]  # the largest change first
+    case: str = ""
+    base: str = ""
+    column: str = ""
+    answer: str = ""  # one to three whole sentences
+    verdict: Verdict = "inconclusive"
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    base_s: float | None = None
+    column_s: float | None = None
+    kernels: tuple[Operator, ...] = ()
+    python: tuple[Operator, ...] = ()
+    operator_share: float | None = None  # of the gap; the three shares add up to 1
+    python_share: float | None = None
+    unexplained_share: float | None = None
+    differences: tuple[Difference, ...] = ()
+    links: dict[str, str] = {}  # label to address
+    experiments: tuple[Experiment, ...] = ()
+    leads: tuple[str, ...] = ()  # sentences about what was not measured
+    traces: tuple[str, ...] = ()  # Chrome traces, relative to the run folder
+    reproducer: str = ""  # a script that needs torch alone
+    others: tuple["Explanation", ...] = ()  # further cases or steps of the same run
+
+
+class Region(Struct, frozen=True, kw_only=True):
+    """One of a script's timers. Times are the median of one pass through it."""
+
+    start_line: int
+    end_line: int
+    as_written_s: float
+    synchronized_s: float
+    misleading: bool
+    name: str = ""
+    source: str = ""
+    as_written_steps_s: tuple[float, ...] = ()
+    synchronized_steps_s: tuple[float, ...] = ()
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    kind: Literal["wrong-lines", "unsynchronized", "queue-fills", "first-call", "tiny-copies", "empty-cache"]
+    line: int
+    message: str
+    fix: str
+    file: str = ""
+
+
+class Audit(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    regions: tuple[Region, ...]
+    findings: tuple[Finding, ...] = ()
+    script: str = ""
+    device: str = "cpu"
+    answer: str = ""  # one or two whole sentences
+
+
+class Findings(Struct, frozen=True, kw_only=True):
+    """All that a report is made from."""
+
+    name: str  # the run folder's name
+    results: Results
+    bisection: Bisection | None = None
+    explanation: Explanation | None = None
+    audit: Audit | None = None

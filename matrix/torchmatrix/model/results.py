@@ -1,0 +1,132 @@
+"""results.json: what a run found."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from torchmatrix.model import FORMAT
+from torchmatrix.model.columns import ColumnInfo
+
+Verdict = Literal["slower", "faster", "same", "inconclusive"]
+Output = Literal["same", "close", "different", "unchecked"]
+Status = Literal["ok", "skipped", "failed", "timeout"]
+Kind = Literal["steady", "sequence", "script"]
+
+TOTAL = "total"
+FIRST = "first"
+LATER = "later"
+IMPORT = "import"
+# Paid once a process and seen once a round: judged and shown, but they neither prolong a run nor trip the gate.
+STARTUP_PARTS = (FIRST, IMPORT)
+
+
+class CaseInfo(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: Kind = "steady"
+    target: str = ""  # the TARGET that selects it; `-k` with the id narrows that to this case
+    doc: str = ""
+    source: str = ""
+    tags: tuple[str, ...] = ()
+    host: str = ""  # the machine that measured it
+    threshold: float = 3.0  # percent
+
+
+class Cliff(Struct, frozen=True):
+    """A lasting rise in the cost of a unit of work."""
+
+    step: int  # from 0
+    ratio: float
+
+
+class Part(Struct, frozen=True, kw_only=True):
+    """A phase, a script's timer, `later` or `import`, in one cell."""
+
+    name: str
+    seconds: float
+    source: str = ""  # a timer's lines
+    steps_s: tuple[float, ...] = ()  # a timer inside a loop
+    cliff: Cliff | None = None
+
+
+class Memory(Struct, frozen=True, kw_only=True):
+    host_bytes: int | None = None  # peak above set-up
+    allocated_bytes: int | None = None  # peak on the device
+    reserved_bytes: int | None = None
+    growth_bytes: int | None = None  # held after a sequence's last step, above its first
+
+
+class Queue(Struct, frozen=True, kw_only=True):
+    """A sequence timed as a careless script would time it: no synchronization at all."""
+
+    unsynchronized_s: tuple[float, ...]
+    fills_at: int | None = None  # an artefact of such timing, never a slowdown
+
+
+class Cell(Struct, frozen=True, kw_only=True):
+    case: str
+    column: str
+    status: Status
+    seconds: float | None = None  # a steady call; a whole sequence or script
+    message: str = ""
+    cliff: Cliff | None = None
+    traceback: str = ""
+    log: str = ""  # relative to the run folder
+    first_s: float | None = None
+    returned_s: float | None = None  # until the call returned, before the device had finished
+    bound: Literal["launches", "device"] | None = None
+    rounds_s: tuple[float, ...] = ()  # `seconds` in each round
+    steps_s: tuple[float, ...] = ()  # a sequence's curve: each step's median
+    work: tuple[float, ...] = ()  # each step's amount of work, if the case states it
+    parts: tuple[Part, ...] = ()
+    memory: Memory | None = None
+    queue: Queue | None = None
+    notes: tuple[str, ...] = ()  # whole sentences
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    case: str
+    part: str
+    base: str
+    column: str
+    verdict: Verdict  # `slower` and `faster` are always confirmed on new rounds
+    ratio: float | None = None  # None before the first round
+    low: float | None = None  # None until there are enough rounds for an interval
+    high: float | None = None
+    output: Output = "unchecked"  # the same for every part of a case
+    against: Literal["baseline", "previous", "both"] = "baseline"  # what `base` is to `column`
+    rounds: int = 0
+    round_ratios: tuple[float, ...] = ()
+    note: str = ""  # why it is inconclusive, or that only some calls or processes are hit
+    more_s: float | None = None  # about how much more measuring an inconclusive one needs
+    output_note: str = ""
+    accepted: str = ""  # the configured reason why this regression does not trip the gate
+
+
+class MemoryChange(Struct, frozen=True, kw_only=True):
+    case: str
+    base: str
+    column: str
+    kind: Literal["host", "allocated", "reserved", "growth"]
+    base_bytes: int
+    column_bytes: int
+    verdict: Literal["more", "less", "same", "inconclusive"]
+
+
+class Results(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    columns: tuple[ColumnInfo, ...]  # the baseline first
+    cells: tuple[Cell, ...]
+    comparisons: tuple[Comparison, ...]
+    cases: tuple[CaseInfo, ...] = ()
+    memory: tuple[MemoryChange, ...] = ()
+    warnings: tuple[str, ...] = ()  # whole sentences
+    job: Literal["run", "bisect", "explain", "audit"] = "run"
+    complete: bool = True  # False: interrupted, or shards are missing
+    created: str = ""  # ISO 8601, UTC
+    version: str = ""  # of torchmatrix
+    device: str = "cpu"
+    threshold: float = 3.0  # percent
+    noise: float | None = None  # the typical spread of a paired ratio between rounds; 0.01 is 1%
+    measuring_s: float = 0.0
+    options: tuple[str, ...] = ()  # the flags, besides --torch, that a command needs to measure the same way
+    specs: tuple[str, ...] = ()  # the value of --torch, resolved
