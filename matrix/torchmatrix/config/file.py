@@ -1,0 +1,60 @@
+"""Finds and reads `torchmatrix.toml`, or `[tool.torchmatrix]` in `pyproject.toml`."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from torchmatrix.config.keys import READERS, read_table
+from torchmatrix.errors import InputError
+
+NAME = "torchmatrix.toml"
+
+
+def read_file(path: Path | None) -> dict[str, Any]:
+    """The given file's options, or those of the nearest one from the working folder up to its repository's top."""
+    for candidate in [path] if path else _candidates():
+        document = _parse(candidate)
+        table = document.get("tool", {}).get("torchmatrix") if isinstance(document.get("tool"), dict) else None
+        if table is None and candidate.name == "pyproject.toml":
+            continue
+        try:
+            options = read_table(document.get("torchmatrix", document) if table is None else table, READERS)
+        except InputError as error:
+            raise InputError(f"{candidate}: {error}") from None
+        return _anchored(options, candidate.parent)
+    return {}
+
+
+def _candidates() -> list[Path]:
+    found = []
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        found += [folder / name for name in (NAME, "pyproject.toml") if (folder / name).is_file()]
+        if found or (folder / ".git").exists():
+            break
+    return found
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        # Floats stay as typed, so that an unquoted 2.10 is not 2.1.
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=str)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8; save it with that encoding") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f'{path} is not valid TOML: {error}. Text needs quotes, as in torch = "2.4.0"') from None
+
+
+def _anchored(options: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Paths in a file are relative to that file."""
+
+    def anchor(typed: str) -> str:
+        exists = os.path.exists(folder / typed.partition("::")[0])
+        return os.path.relpath(folder / typed) if exists and not os.path.isabs(typed) else typed
+
+    if folder.resolve() == Path.cwd():
+        return options
+    paths = {key: tuple(map(anchor, options[key])) for key in ("targets", "requirements", "torch") if key in options}
+    return options | paths

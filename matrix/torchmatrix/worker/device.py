@@ -1,0 +1,61 @@
+"""The device as the clock sees it, and the column's settings of torch."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any, Callable
+
+from torchmatrix.protocol import Message
+
+
+def _no_queue() -> None:
+    pass
+
+
+def prepare(task: Message) -> Any:
+    """Apply the column's settings, and return its device."""
+    import torch
+
+    apply_settings(task)
+    device = torch.device(task["device"])
+    if device.type in ("cuda", "xpu"):
+        getattr(torch, device.type).set_device(device.index or 0)
+    return device
+
+
+def apply_settings(task: Message) -> None:
+    import torch
+
+    if task.get("threads"):
+        torch.set_num_threads(task["threads"])
+    for path, value in task.get("flags", {}).items():
+        *owners, name = path.split(".")
+        owner = functools.reduce(getattr, owners, torch)
+        if callable(getattr(owner, name)):
+            getattr(owner, name)(value)
+        else:
+            setattr(owner, name, value)
+
+
+def synchronizer(device: Any) -> Callable[[], None]:
+    """Waits until the device has done all that was queued."""
+    import torch
+
+    return _no_queue if device.type == "cpu" else getattr(torch, device.type).synchronize
+
+
+def synchronize_if_used() -> None:
+    """For scripts, which choose their own device: wait for any that is in use, and start none."""
+    torch = sys.modules.get("torch")
+    for name in ("cuda", "xpu"):
+        backend: Any = getattr(torch, name, None)
+        if hasattr(backend, "is_initialized") and backend.is_initialized():
+            backend.synchronize()
+    if sys.platform == "darwin" and torch and hasattr(torch, "mps") and torch.backends.mps.is_available():
+        torch.mps.synchronize()
+
+
+def cuda_started() -> bool:
+    cuda: Any = getattr(sys.modules.get("torch"), "cuda", None)
+    return hasattr(cuda, "is_initialized") and bool(cuda.is_initialized())

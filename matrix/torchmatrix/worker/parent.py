@@ -1,0 +1,120 @@
+"""Imports torch once, runs no operator, and forks a child for each task.
+
+A child hangs if its parent has run a threaded operator, and CUDA cannot cross a fork.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import glob
+import os
+import signal
+import socket
+import sys
+import time
+import traceback
+
+from torchmatrix.protocol import Channel, Message
+from torchmatrix.worker import child
+
+_PR_SET_CHILD_SUBREAPER = 36
+_ENTRY = os.path.join(os.path.dirname(__file__), "__main__.py")
+
+
+def serve(descriptor: int) -> None:
+    channel = Channel(socket.socket(fileno=descriptor))
+    os.set_inheritable(descriptor, False)
+    _adopt_orphans()
+    children: set[int] = set()
+    try:
+        channel.send(_import_torch())
+        while True:
+            request = channel.receive()
+            if request["do"] == "fork":
+                pid = _fork(channel, request)
+                children.add(pid)
+                channel.send({"pid": pid})
+            else:
+                children.remove(request["pid"])
+                channel.send({"status": _reap(request["pid"])})
+    except (EOFError, ConnectionError):
+        pass  # the controller is done or dead
+    finally:
+        for pid in children:
+            _reap(pid)
+    os._exit(0)
+
+
+def _import_torch() -> Message:
+    # Collecting during the import only costs time. Freezing afterwards keeps each child's collector from
+    # touching, and so copying, every page of its parent.
+    gc.disable()
+    began = time.perf_counter()
+    try:
+        import torch  # noqa: F401
+    except BaseException:
+        return {"error": traceback.format_exc()}
+    import_s = time.perf_counter() - began
+    child.preload()
+    gc.freeze()
+    gc.enable()
+    return {"import_s": import_s}
+
+
+def _fork(channel: Channel, request: Message) -> int:
+    task = channel.descriptors.pop()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    pid = os.fork()
+    if pid:
+        os.close(task)
+        # Both sides set the group, so that it exists whichever of them runs first.
+        with contextlib.suppress(OSError):
+            os.setpgid(pid, pid)
+        return pid
+    try:
+        os.setpgid(0, 0)
+        channel.close()
+        if request.get("fresh"):
+            os.set_inheritable(task, True)
+            os.execv(sys.executable, [sys.executable, _ENTRY, "child", str(task)])
+        child.serve(task)
+    finally:
+        os._exit(1)
+
+
+def _reap(pid: int) -> int:
+    """End a child and all that it started. A negative status is the signal that ended it."""
+    for kill in (os.killpg, os.kill):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            kill(pid, signal.SIGKILL)
+    _, status = os.waitpid(pid, 0)
+    orphans = _own_children()
+    while orphans:
+        for orphan in orphans:
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                os.kill(orphan, signal.SIGKILL)
+                os.waitpid(orphan, 0)
+        orphans = _own_children()
+    return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def _adopt_orphans() -> None:
+    """On Linux even a process that left its group comes back to us when its own parent dies."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _own_children() -> list[int]:
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        return []
+    found = []
+    for path in glob.glob("/proc/[0-9]*/stat"):
+        with contextlib.suppress(OSError, IndexError), open(path, "rb") as stat:
+            if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(path.split("/")[2]))
+    return found

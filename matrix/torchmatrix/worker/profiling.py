@@ -1,0 +1,127 @@
+"""Where a case's time goes: by operator and kernel, or by Python function. Never runs during timing."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from typing import Any, Callable, Iterator
+
+from torchmatrix.protocol import Channel, Message
+from torchmatrix.worker import loading
+from torchmatrix.worker.timing import burst
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+_UNTIMED = "torchmatrix: untimed"
+
+
+def perform(channel: Channel, task: Message) -> Message:
+    bench, set_up = loading.find(task)
+    made = set_up()
+    sequence = loading.is_sequence(made)
+    if not sequence:
+        burst(bench, made, max(2, task["calls"] // 4))
+    calls = (step.call for step in loading.steps(made)) if sequence else (made for _ in range(task["calls"]))
+    with profiler(task) as running:
+        while True:
+            with running.paused() if sequence or bench.reset else contextlib.nullcontext():
+                call = next(calls, None)
+                if call and bench.reset:
+                    bench.reset()
+            if call is None:
+                break
+            call()
+        bench.synchronize()
+    return running.tables(1 if sequence else task["calls"])
+
+
+def profiler(task: Message) -> Any:
+    return _Functions() if task["profiler"] == "python" else _Operators(task)
+
+
+class _Operators:
+    def __init__(self, task: Message) -> None:
+        from torch import profiler
+
+        self._trace = task.get("trace")
+        on_gpu = task["device"].startswith("cuda")
+        activities = [profiler.ProfilerActivity.CPU, *([profiler.ProfilerActivity.CUDA] if on_gpu else [])]
+        # Recording shapes is slow, so only the pass that saves the trace does it.
+        self._profile = profiler.profile(activities=activities, record_shapes=bool(self._trace))
+        self.paused: Callable[[], Any] = lambda: profiler.record_function(_UNTIMED)
+
+    def __enter__(self) -> _Operators:
+        self._profile.__enter__()
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._profile.__exit__(*details)
+
+    def tables(self, calls: int) -> Message:
+        if self._trace:
+            self._profile.export_chrome_trace(self._trace)
+        operators: Message = {}
+        kernels: Message = {}
+        for event in self._profile.events():
+            callers = list(_callers(event))
+            if "CPU" not in str(event.device_type) or _UNTIMED in (event.name, *callers):
+                continue
+            inside = next((name for name in reversed(callers) if name.startswith("aten::")), "")
+            shapes = ", ".join(str(shape) for shape in event.input_shapes or () if shape)
+            _add(operators, event.name, event.self_cpu_time_total / 1e6 / calls, 1 / calls, shapes, inside)
+            for kernel in event.kernels:
+                _add(kernels, kernel.name, kernel.duration / 1e6 / calls, 1 / calls, shapes, inside or event.name)
+        return {"operators": operators, "kernels": kernels}
+
+
+def _callers(event: Any) -> Iterator[str]:
+    while event.cpu_parent is not None:
+        event = event.cpu_parent
+        yield event.name
+
+
+class _Functions:
+    def __init__(self) -> None:
+        import cProfile
+
+        self._profile = cProfile.Profile()
+
+    def __enter__(self) -> _Functions:
+        self._profile.enable()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._profile.disable()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._profile.disable()
+        yield
+        self._profile.enable()
+
+    def tables(self, calls: int) -> Message:
+        functions: Message = {}
+        for entry in self._profile.getstats():
+            if isinstance(entry.code, str):
+                name = re.sub(r" at 0x[0-9a-f]+", "", entry.code)
+            elif entry.code.co_filename.startswith(_HERE):
+                continue
+            else:
+                name = f"{_short(entry.code.co_filename)}:{entry.code.co_name}"
+            _add(functions, name, entry.inlinetime / calls, entry.callcount / calls, "", "")
+        return {"python": functions}
+
+
+def _short(filename: str) -> str:
+    """Without the environment's folder and the line, both of which differ between columns."""
+    roots = [root for root in sys.path if root and filename.startswith(root + os.sep)]
+    return os.path.relpath(filename, max(roots, key=len)) if roots else os.path.basename(filename)
+
+
+def _add(table: Message, name: str, seconds: float, calls: float, shapes: str, inside: str) -> None:
+    row = table.setdefault(name, {"seconds": 0.0, "calls": 0.0, "longest_s": -1.0})
+    row["seconds"] += seconds
+    row["calls"] += calls
+    if seconds > row["longest_s"]:
+        row.update(longest_s=seconds, shapes=shapes[:200], inside=inside)

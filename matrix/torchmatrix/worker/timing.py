@@ -1,0 +1,110 @@
+"""The clock. It synchronizes the device before both readings, and keeps the time until the call returned as well."""
+
+from __future__ import annotations
+
+from itertools import repeat
+from time import perf_counter
+from typing import Any, Callable, Iterator
+
+from torchmatrix.protocol import Channel, Message
+from torchmatrix.worker import loading
+from torchmatrix.worker.bench import Bench, Misuse, Step
+from torchmatrix.worker.memory import MemoryWatch
+
+MAX_STEPS = 100_000
+
+
+def perform(channel: Channel, task: Message) -> Message:
+    bench, set_up = loading.find(task)
+    made = set_up()
+    if not loading.is_sequence(made):
+        return _serve_bursts(channel, bench, made)
+    if task.get("unsynchronized"):
+        return _unsynchronized(bench, loading.steps(made))
+    return _serve_steps(channel, bench, loading.steps(made), task.get("phased", False))
+
+
+def burst(bench: Bench, call: Callable[[], Any], loops: int) -> tuple[float, float]:
+    """Seconds a call: until the device had finished, and until the call returned."""
+    if bench.reset and loops > 1:
+        done_s, returned_s = zip(*(burst(bench, call, 1) for _ in range(loops)))
+        return sum(done_s) / loops, sum(returned_s) / loops
+    if bench.reset:
+        bench.reset()
+    calls = repeat(None, loops)
+    bench.synchronize()
+    began = perf_counter()
+    for _ in calls:
+        call()
+    returned = perf_counter()
+    bench.synchronize()
+    return (perf_counter() - began) / loops, (returned - began) / loops
+
+
+def _phased(bench: Bench, call: Callable[[], Any], loops: int) -> dict[str, float]:
+    phases_s: dict[str, float] = {}
+    bench.phases_s = phases_s
+    burst(bench, call, loops)
+    bench.phases_s = None
+    return {name: seconds / loops for name, seconds in phases_s.items()}
+
+
+def _serve_bursts(channel: Channel, bench: Bench, call: Callable[[], Any]) -> Message:
+    bench.synchronize()
+    memory = MemoryWatch(bench.device)
+    channel.send({"kind": "steady"})
+    while True:
+        turn = channel.receive()
+        if turn["do"] == "finish":
+            return {"memory": memory.read()}
+        if turn.get("lead_in"):  # another process has just had the caches
+            burst(bench, call, turn["lead_in"])
+        if turn.get("phased"):
+            channel.send({"phases_s": _phased(bench, call, turn["loops"])})
+        else:
+            seconds, returned_s = burst(bench, call, turn["loops"])
+            channel.send({"seconds": seconds, "returned_s": returned_s, "has_phases": bench.has_phases})
+
+
+def _serve_steps(channel: Channel, bench: Bench, steps: Iterator[Step], phased: bool) -> Message:
+    """A turn takes the number of steps that it asks for. No step is warmed or repeated."""
+    step: Step | None = next(steps)
+    bench.synchronize()
+    memory = MemoryWatch(bench.device)
+    channel.send({"kind": "sequence"})
+    index = 0
+    while True:
+        taken: list[Message] = []
+        for _ in range(channel.receive()["steps"]):
+            assert step is not None
+            if phased:
+                taken.append({"phases_s": _phased(bench, step.call, 1)})
+            else:
+                seconds, returned_s = burst(bench, step.call, 1)
+                taken.append({"seconds": seconds, "returned_s": returned_s, "work": step.work})
+            if index == 0:
+                memory.after_first_step()
+            index += 1
+            if index > MAX_STEPS:
+                raise Misuse(f"the sequence has more than {MAX_STEPS} steps")
+            used = memory.read()  # now, since a generator frees all that it holds when it ends
+            step = next(steps, None)
+            if step is None:
+                return {"steps": taken, "done": True, "memory": used, "has_phases": bench.has_phases}
+        bench.synchronize()  # the next step's set-up must not run on into another column's turn
+        channel.send({"steps": taken})
+
+
+def _unsynchronized(bench: Bench, steps: Iterator[Step]) -> Message:
+    """What a script without synchronization would print for each step."""
+    steps_s: list[float] = []
+    for step in steps:
+        if bench.reset:
+            bench.reset()
+        if not steps_s:
+            bench.synchronize()
+        began = perf_counter()
+        step.call()
+        steps_s.append(perf_counter() - began)
+    bench.synchronize()
+    return {"steps_s": steps_s}
