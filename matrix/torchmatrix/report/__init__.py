@@ -1,0 +1,1 @@
+"""Reads stored runs and presents them. It never measures."""

@@ -1,0 +1,24 @@
+"""The one way from stored runs to a document."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+from torchmatrix.errors import InputError
+from torchmatrix.model.findings import Findings
+from torchmatrix.privacy import scrubbed
+
+# Imported on demand: the command line reads FORMATS at every start, and should not pay for Jinja2.
+_MODULES = {"html": "html", "md": "markdown", "csv": "csv", "json": "json", "junit": "junit"}
+FORMATS = tuple(_MODULES)
+
+
+def render(format: str, runs: Sequence[Findings]) -> str:
+    """One run's report, or the history of several runs' paired ratios."""
+    if format not in _MODULES:
+        raise InputError(f"There is no format {format!r}. Choose one of {', '.join(FORMATS)}.")
+    if not runs:
+        raise InputError("There is no run to report. Name at least one run folder.")
+    module = import_module(f"torchmatrix.report.{_MODULES[format]}")
+    clean = sorted(map(scrubbed, runs), key=lambda run: run.results.created)
+    document: str = module.render_run(clean[0]) if len(clean) == 1 else module.render_history(clean)
+    return document

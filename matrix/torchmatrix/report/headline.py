@@ -1,0 +1,124 @@
+"""The answer, in a sentence or two, and each case's story along the releases."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from torchmatrix.model.findings import Findings
+from torchmatrix.model.results import TOTAL, Comparison, Verdict
+from torchmatrix.report import units
+from torchmatrix.report.index import BROKEN, CHANGED, VERDICTS, Index, label, lead
+
+WORST_NAMED = 3
+_OUTCOMES = {
+    "found": "The release was found.",
+    "range": "The change lies within a range of releases.",
+    "gradual": "The change is gradual: no release stands out.",
+    "no-change": "The two ends do not differ.",
+    "inconclusive": "The bisection is inconclusive.",
+}
+
+
+@dataclass(frozen=True)
+class Headline:
+    answer: str
+    details: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return " ".join((self.answer, *self.details))
+
+
+def tally(index: Index) -> dict[Verdict, int]:
+    """How many cases have each verdict against the baseline."""
+    counts = Counter(each.verdict for each in index.leads.values() if each)
+    return {verdict: counts[verdict] for verdict in VERDICTS}
+
+
+def headline(findings: Findings, index: Index) -> Headline:
+    answer, *details = _job_answers(findings) or _verdicts(index)
+    return Headline(answer, (*details, *_troubles(index)))
+
+
+def _job_answers(findings: Findings) -> list[str]:
+    if bisection := findings.bisection:
+        cases = sorted(bisection.cases, key=lambda case: case.outcome != bisection.outcome)
+        answers = [
+            case.answer if len(cases) == 1 or case.case in case.answer else f"{case.case}: {case.answer}"
+            for case in cases
+        ]
+        return answers or [_OUTCOMES[bisection.outcome]]
+    if audit := findings.audit:
+        return [audit.answer or f"The audit has {units.count(len(audit.findings), 'finding')}."]
+    if findings.results.job == "explain" and findings.explanation and findings.explanation.answer:
+        return [findings.explanation.answer]
+    return []
+
+
+def _verdicts(index: Index) -> list[str]:
+    counts = tally(index)
+    compared = sum(counts.values())
+    if not compared:
+        return ["Nothing was compared."]
+    base, *others = index.columns
+    where = others[0] if len(others) == 1 else f"at least one of {len(others)} columns"
+    if counts["slower"]:
+        verb = "is" if counts["slower"] == 1 else "are"
+        answer = f"{counts['slower']} of {units.count(compared, 'case')} {verb} slower in {where} than in {base}."
+    else:
+        # An undecided case may be slower, so the answer must not promise that none is.
+        state = "confirmed slower" if counts["inconclusive"] else "slower"
+        answer = f"No case is {state} in {where if len(others) == 1 else 'any column'} than in {base}."
+    rest = f"{counts['faster']} faster, {counts['same']} the same, {counts['inconclusive']} inconclusive"
+    if compared < len(index.cases):
+        rest += f", {len(index.cases) - compared} not compared"
+    return [answer, rest + ".", *_worst(index)]
+
+
+def _worst(index: Index) -> list[str]:
+    slower = [each for case in index.ranked_cases() if (each := index.leads[case]) and each.verdict == "slower"]
+    several = len(index.columns) > 2
+    named = [f"{label(each)} {units.ratio(each)}" + (f" in {each.column}" if several else "") for each in slower]
+    sentences = [f"Worst: {', '.join(named[:WORST_NAMED])}."] if named else []
+    if accepted := sum(bool(each.accepted) for each in slower):
+        sentences.append(f"{units.count(accepted, 'slowdown')} accepted.")
+    return sentences
+
+
+def _troubles(index: Index) -> list[str]:
+    results = index.results
+    changed = {each.case for each in results.comparisons if each.output == "different"}
+    cliffs = {cell.case for cell in results.cells if cell.cliff or any(part.cliff for part in cell.parts)}
+    columns = [column.id for column in results.columns if column.status == "failed"]
+    cases = {cell.case for cell in results.cells if cell.status in BROKEN and cell.column not in columns}
+    sentences = [
+        (changed, f"The result changed in {units.count(len(changed), 'case')}."),
+        (cliffs, f"There is a cliff in {units.count(len(cliffs), 'case')}."),
+        (columns, f"{'Column' if len(columns) == 1 else 'Columns'} {units.listed(columns)} failed."),
+        (cases, f"{units.count(len(cases), 'case')} failed."),
+        (not results.complete, "The run is incomplete."),
+    ]
+    return [sentence for applies, sentence in sentences if applies]
+
+
+def story(index: Index, case: str) -> str:
+    """What adjacent columns say, such as "slower in 2.2.2 (2.10x), fixed in 2.4.0 (0.48x)"."""
+    tolerated = 1 + index.cases[case].threshold / 100
+    # For each part that slowed: the least that can be left of its slowdown.
+    left: dict[str, float] = {}
+    events = []
+    for column in index.columns[1:]:
+        step = lead(index.pair(case, column, "previous"))
+        if step is None or step.verdict not in CHANGED:
+            continue
+        word: str = step.verdict
+        if step.verdict == "slower" or step.part in left:
+            left[step.part] = left.get(step.part, 1.0) * (step.low or step.ratio or 1.0)
+        if step.verdict == "faster" and step.part in left:
+            word = "fixed" if left[step.part] <= tolerated else "partly fixed"
+        if word == "fixed":
+            del left[step.part]
+        events.append(f"{word} in {column} ({part_and_ratio(step)})")
+    return ", ".join(events)
+
+
+def part_and_ratio(comparison: Comparison) -> str:
+    return units.ratio(comparison) if comparison.part == TOTAL else f"{comparison.part} {units.ratio(comparison)}"

@@ -1,0 +1,33 @@
+"""A table of plain text, which the terminal, Markdown and HTML each lay out in their own way."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numeric: Collection[int] = ()  # the positions that are aligned to the right
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+    def without_empty_columns(self) -> "Table":
+        kept = [at for at in range(len(self.headers)) if any(row[at] not in ("", "-") for row in self.rows)]
+        rows = [[row[at] for at in kept] for row in self.rows]
+        numeric = [new for new, old in enumerate(kept) if old in self.numeric]
+        return Table(self.title, [self.headers[at] for at in kept], rows, numeric)
+
+
+@dataclass(frozen=True)
+class Sentences:
+    title: str
+    items: Sequence[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.items)
+
+
+Block = Table | Sentences

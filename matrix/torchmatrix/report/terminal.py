@@ -1,0 +1,89 @@
+"""The report in a terminal. Lines are never cut or folded, so that a case's id or a log's path can be copied."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from torchmatrix.model.findings import Findings
+from torchmatrix.privacy import scrubbed
+from torchmatrix.report.headline import headline
+from torchmatrix.report.index import Index
+from torchmatrix.report.job_tables import job_blocks
+from torchmatrix.report.notices import Notice, topics
+from torchmatrix.report.run_tables import verdict_table
+from torchmatrix.report.table import Block, Table
+from torchmatrix.report.text import one_line, printable
+
+_GAP = "  "
+_STYLES = {"slower": "bold red", "faster": "blue", "inconclusive": "yellow", "misleading": "bold red"}
+_TITLE_STYLES = {"failures": "bold red", "warnings": "bold yellow"}
+# However narrow the terminal, a name this short stays on its row.
+_SHORT_NAME = 12
+
+
+def show(findings: Findings, console: Console) -> None:
+    findings = scrubbed(findings)
+    for line in _lines(findings, console.width):
+        # One character for one, so that styles stay in place on a terminal that lacks some of them.
+        plain = line.plain if console.encoding.startswith("utf") else line.plain.replace("µ", "u")
+        line.plain = plain.encode(console.encoding, "replace").decode(console.encoding)
+        console.print(line, soft_wrap=True)
+
+
+def _lines(findings: Findings, width: int) -> Iterator[Text]:
+    index = Index(findings.results)
+    blocks = job_blocks(findings)
+    if not (findings.bisection or findings.audit):
+        blocks.insert(0, verdict_table(index))
+    for block in filter(None, blocks):
+        yield from _block(block, width)
+        yield Text()
+    for topic in topics(index):
+        yield Text(topic.title, _TITLE_STYLES.get(topic.key, "bold"))
+        for notice in topic.notices:
+            yield from _notice(notice)
+        yield Text()
+    answer = headline(findings, index)
+    yield Text.assemble((one_line(answer.answer), "bold"), *(f" {one_line(each)}" for each in answer.details))
+
+
+def _notice(notice: Notice) -> Iterator[Text]:
+    name = f"{one_line(notice.case)}: " if notice.case else ""
+    yield Text(_GAP + name + printable(notice.text).strip().replace("\n", "\n" + _GAP * 2))
+    if notice.log:
+        yield Text(f"{_GAP * 2}log, in the run folder: {one_line(notice.log)}", "dim")
+
+
+def _block(block: Block, width: int) -> Iterator[Text]:
+    if block.title:
+        yield Text(one_line(block.title), "bold")
+    if isinstance(block, Table):
+        yield from _table(block, width)
+    else:
+        yield from (Text(_GAP + one_line(item)) for item in block.items)
+
+
+def _table(table: Table, width: int) -> Iterator[Text]:
+    rows = [[one_line(cell) for cell in row] for row in (table.headers, *table.rows)]
+    widths = [max(map(cell_len, cells)) for cells in zip(*rows, strict=True)]
+    # Text after the last number may be of any length: it may overhang, but gets no room at the names' cost.
+    measured = widths[1 : max(table.numeric) + 2] if table.numeric else widths[1:]
+    widths[0] = min(widths[0], max(_SHORT_NAME, width - sum(measured) - len(_GAP) * len(measured)))
+    for position, row in enumerate(rows):
+        style = "" if position else "dim"
+        if cell_len(row[0]) > widths[0]:
+            yield Text(row[0], style)
+            row[0] = ""
+        yield _row(row, widths, table, style)
+
+
+def _row(cells: Sequence[str], widths: Sequence[int], table: Table, style: str) -> Text:
+    line = Text(style=style)
+    for position, (cell, width) in enumerate(zip(cells, widths, strict=True)):
+        padding = " " * (width - cell_len(cell))
+        padded = padding + cell if position in table.numeric else cell + padding
+        line.append(padded + _GAP, _STYLES.get(cell) if position else None)
+    line.rstrip()
+    return line
