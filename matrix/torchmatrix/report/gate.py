@@ -7,9 +7,8 @@ from torchmatrix.errors import TorchmatrixError
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.results import STARTUP_PARTS, Results
 from torchmatrix.privacy import scrubber
-from torchmatrix.report import units
 from torchmatrix.report.formats import render
-from torchmatrix.report.index import label, worst_first
+from torchmatrix.report.index import sentence, worst_first
 from torchmatrix.report.text import one_line
 
 _OFFENCES = {"slower": {"slower"}, "changed": {"slower", "faster", "different"}, "different": {"different"}}
@@ -23,11 +22,7 @@ def tripped(results: Results, fail_on: Collection[str]) -> list[str]:
         for each in results.comparisons
         if each.against != "previous" and each.part not in STARTUP_PARTS and not each.accepted
     ]
-    times = [
-        f"{label(each)} is {each.verdict} in {each.column} than in {each.base}: {units.ratio_with_interval(each)}."
-        for each in sorted(gated, key=worst_first)
-        if each.verdict in offences
-    ]
+    times = [sentence(each) for each in sorted(gated, key=worst_first) if each.verdict in offences]
     # Every part of a case carries the same result check, which is one offence.
     outputs = dict.fromkeys(
         f"{each.case} gives a different result in {each.column} than in {each.base}."
@@ -35,7 +30,7 @@ def tripped(results: Results, fail_on: Collection[str]) -> list[str]:
         if each.output in offences
     )
     clean = scrubber()
-    return [one_line(clean(sentence)) for sentence in (*times, *outputs)]
+    return [one_line(clean(offence)) for offence in (*times, *outputs)]
 
 
 def write_step_summary(findings: Findings) -> None:

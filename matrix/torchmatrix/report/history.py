@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchmatrix.model.findings import Findings
-from torchmatrix.model.results import STARTUP_PARTS, TOTAL, Comparison
+from torchmatrix.model.results import STARTUP_PARTS, Comparison
 from torchmatrix.report import units
 from torchmatrix.report.index import CHANGED, label, worst_first
 from torchmatrix.report.table import Table
@@ -56,7 +56,7 @@ def answer(runs: Sequence[Findings], found: Sequence[Series]) -> str:
 def ratios_table(labels: Sequence[str], found: Sequence[Series]) -> Table:
     rows = [
         (
-            each.latest.case if each.latest.part == TOTAL else label(each.latest),
+            label(each.latest),
             each.latest.base,
             each.latest.column,
             *(f"{units.ratio(point)} {point.verdict}" if point else units.MISSING for point in each.points),

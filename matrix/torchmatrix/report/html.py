@@ -15,7 +15,7 @@ from torchmatrix.report.case_view import case_view
 from torchmatrix.report.headline import headline, tally
 from torchmatrix.report.index import Index
 from torchmatrix.report.notices import Notice, Topic, topics
-from torchmatrix.report.run_tables import verdict_table
+from torchmatrix.report.run_tables import verdict_tables
 from torchmatrix.report.table import Table
 from torchmatrix.report.text import printable
 from torchmatrix.resources import shipped
@@ -98,6 +98,6 @@ def fragment(findings: Findings) -> str:
     """The answer and its tables, for a notebook: no script, and no style that could reach the page around it."""
     findings = scrubbed(findings)
     index = Index(findings.results)
-    blocks = job_tables.job_blocks(findings) or [verdict_table(index)]
+    blocks = job_tables.job_blocks(findings) or verdict_tables(index)
     tables = [block for block in blocks if isinstance(block, Table) and block]
     return _page("fragment.html", headline=headline(findings, index), tables=tables)

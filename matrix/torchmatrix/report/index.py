@@ -14,6 +14,7 @@ from torchmatrix.model.results import (
     Results,
     Verdict,
 )
+from torchmatrix.report import units
 from torchmatrix.report.text import natural_key
 
 Against = Literal["baseline", "previous"]
@@ -46,6 +47,13 @@ def lead(comparisons: Iterable[Comparison]) -> Comparison | None:
 
 def label(comparison: Comparison) -> str:
     return comparison.case if comparison.part == TOTAL else f"{comparison.case} ({comparison.part})"
+
+
+def sentence(comparison: Comparison) -> str:
+    state = {"same": "the same in {} as in {}", "inconclusive": "inconclusive in {} against {}"}
+    wording = state.get(comparison.verdict, comparison.verdict + " in {} than in {}")
+    judged = wording.format(comparison.column, comparison.base)
+    return f"{label(comparison)} is {judged}: {units.ratio_with_interval(comparison)}."
 
 
 class Index:

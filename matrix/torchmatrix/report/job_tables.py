@@ -8,6 +8,7 @@ from torchmatrix.model.findings import (
     CaseBisection,
     Experiment,
     Explanation,
+    Finding,
     Findings,
     Operator,
     Probe,
@@ -172,9 +173,9 @@ def regions_table(audit: Audit) -> Table:
     return Table(title, ("timer", "as written", "synchronized", "reading"), rows, (1, 2))
 
 
+def place(finding: Finding) -> str:
+    return f"{finding.file}, line {finding.line}" if finding.file else f"Line {finding.line}"
+
+
 def audit_findings(audit: Audit) -> Sentences:
-    items = [
-        f"{f'{each.file}, l' if each.file else 'L'}ine {each.line}: {each.message} Fix: {each.fix}"
-        for each in audit.findings
-    ]
-    return Sentences("Findings", items)
+    return Sentences("Findings", [f"{place(each)}: {each.message} Fix: {each.fix}" for each in audit.findings])

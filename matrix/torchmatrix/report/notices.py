@@ -25,9 +25,15 @@ class Notice:
     log: str = ""
     traceback: str = ""
 
+    @property
+    def sentence(self) -> str:
+        """A notice's text either goes on from its case's id ("in 2.4.0: ...") or stands by itself."""
+        if not self.case:
+            return self.text
+        return self.case + (" " if self.text.startswith("in ") else ": ") + self.text
+
     def __str__(self) -> str:
-        text = f"{self.case}: {self.text}" if self.case else self.text
-        return f"{text} (log: {self.log})" if self.log else text
+        return f"{self.sentence} (log: {self.log})" if self.log else self.sentence
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,37 @@
 """A run's comparisons as tables of text, the worst slowdown first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL, Comparison
-from torchmatrix.report import units
+from torchmatrix.report import grid, units
 from torchmatrix.report.index import CHANGED, Index, label
 from torchmatrix.report.table import Table
 
+# More columns than this do not fit a line of 80 characters side by side.
+_MOST_IN_GRID = 7
 
-def verdict_table(index: Index) -> Table:
+
+def verdict_tables(index: Index, *, nested: bool = False) -> list[Table]:
+    """`nested`: a part's row is indented under its case's, instead of repeating the id."""
     if not index.results.comparisons:
-        return _times(index)
-    return _two_columns(index) if len(index.columns) == 2 else _many_columns(index)
+        return [_times(index)]
+    if len(index.columns) == 2:
+        return [_two_columns(index, nested)]
+    base, cases = index.columns[0], index.ranked_cases()
+    if len(index.columns) > _MOST_IN_GRID:
+        title = f"Each case's most notable column, of {len(index.columns) - 1}, against {base}"
+        return [_notable(index, title, cases, nested)]
+    changed = [case for case in cases if any(each.verdict in CHANGED for each in index.of_case(case))]
+    return [_grid(index), _notable(index, f"The largest changes against {base}", changed, nested)]
 
 
 def worth_showing(comparison: Comparison) -> bool:
     return comparison.part not in STARTUP_PARTS or comparison.verdict in CHANGED
+
+
+def _named(comparisons: Iterable[Comparison], nested: bool) -> Iterator[tuple[str, Comparison]]:
+    for position, each in enumerate(comparisons):
+        yield f"  {each.part}" if nested and position else label(each), each
 
 
 def _measured(index: Index, each: Comparison) -> tuple[str, ...]:
@@ -23,25 +39,39 @@ def _measured(index: Index, each: Comparison) -> tuple[str, ...]:
     return *times, units.ratio(each), units.interval(each), each.verdict
 
 
-def _two_columns(index: Index) -> Table:
+def _two_columns(index: Index, nested: bool) -> Table:
     rows = []
     for case in index.ranked_cases():
         shown = sorted(filter(worth_showing, index.of_case(case)), key=lambda each: each.part != TOTAL)
-        rows += [(label(each), *_measured(index, each)) for each in shown]
+        rows += [(name, *_measured(index, each)) for name, each in _named(shown, nested)]
         times = [units.seconds(index.seconds(case, column)) for column in index.columns]
         if not shown and set(times) != {units.MISSING}:
             rows.append((case, *times, units.MISSING, units.MISSING, "not compared"))
     return Table("", ("case", *index.columns, "ratio", "interval", "verdict"), rows, range(1, 5))
 
 
-def _many_columns(index: Index) -> Table:
+def _grid(index: Index) -> Table:
+    rows = [
+        (row.case, units.seconds(index.seconds(row.case, index.columns[0])), *map(_grid_cell, row.entries))
+        for row in grid.rows(index, "baseline")
+    ]
+    key = ", ".join(f"{sign} {verdict}" for verdict, sign in grid.SIGNS.items())
+    if any(cell.endswith("*") for row in rows for cell in row[1:]):
+        key += "; * in a part"
+    return Table(f"Against {index.columns[0]} ({key})", ("case", *index.columns), rows, (1,))
+
+
+def _grid_cell(entry: grid.Entry) -> str:
+    return entry.text + ("*" if entry.comparison and entry.comparison.part != TOTAL else "")
+
+
+def _notable(index: Index, title: str, cases: Iterable[str], nested: bool) -> Table:
     """A row a case, for the column that stands out most, so that any number of columns fits a line."""
     rows = []
-    for case in index.ranked_cases():
-        for each in _standing_out(index, case):
+    for case in cases:
+        for name, each in _named(_standing_out(index, case), nested):
             base_s, _, *judged = _measured(index, each)
-            rows.append((label(each), base_s, each.column, *judged))
-    title = f"Each case's most notable column, of {len(index.columns) - 1}, against {index.columns[0]}"
+            rows.append((name, base_s, each.column, *judged))
     return Table(title, ("case", index.columns[0], "column", "ratio", "interval", "verdict"), rows, (1, 3, 4))
 
 

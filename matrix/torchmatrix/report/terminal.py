@@ -8,26 +8,30 @@ from rich.text import Text
 
 from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
+from torchmatrix.report.grid import SIGNS
 from torchmatrix.report.headline import headline
 from torchmatrix.report.index import Index
 from torchmatrix.report.job_tables import job_blocks
 from torchmatrix.report.notices import Notice, topics
-from torchmatrix.report.run_tables import verdict_table
+from torchmatrix.report.run_tables import verdict_tables
 from torchmatrix.report.table import Block, Table
 from torchmatrix.report.text import one_line, printable
 
 _GAP = "  "
 _STYLES = {"slower": "bold red", "faster": "blue", "inconclusive": "yellow", "misleading": "bold red"}
+_STYLES |= {sign: _STYLES[verdict] for verdict, sign in SIGNS.items() if verdict in _STYLES}
+_ASCII = str.maketrans("µ▲▼", "u^v")
 _TITLE_STYLES = {"failures": "bold red", "warnings": "bold yellow"}
 # However narrow the terminal, a name this short stays on its row.
 _SHORT_NAME = 12
+_LONGEST_FIGURE = 20
 
 
 def show(findings: Findings, console: Console) -> None:
     findings = scrubbed(findings)
     for line in _lines(findings, console.width):
         # One character for one, so that styles stay in place on a terminal that lacks some of them.
-        plain = line.plain if console.encoding.startswith("utf") else line.plain.replace("µ", "u")
+        plain = line.plain if console.encoding.startswith("utf") else line.plain.translate(_ASCII)
         line.plain = plain.encode(console.encoding, "replace").decode(console.encoding)
         console.print(line, soft_wrap=True)
 
@@ -36,7 +40,7 @@ def _lines(findings: Findings, width: int) -> Iterator[Text]:
     index = Index(findings.results)
     blocks = job_blocks(findings)
     if not (findings.bisection or findings.audit):
-        blocks.insert(0, verdict_table(index))
+        blocks = [*verdict_tables(index, nested=True), *blocks]
     for block in filter(None, blocks):
         yield from _block(block, width)
         yield Text()
@@ -50,8 +54,7 @@ def _lines(findings: Findings, width: int) -> Iterator[Text]:
 
 
 def _notice(notice: Notice) -> Iterator[Text]:
-    name = f"{one_line(notice.case)}: " if notice.case else ""
-    yield Text(_GAP + name + printable(notice.text).strip().replace("\n", "\n" + _GAP * 2))
+    yield Text(_GAP + printable(notice.sentence).strip().replace("\n", "\n" + _GAP * 2))
     if notice.log:
         yield Text(f"{_GAP * 2}log, in the run folder: {one_line(notice.log)}", "dim")
 
@@ -68,8 +71,8 @@ def _block(block: Block, width: int) -> Iterator[Text]:
 def _table(table: Table, width: int) -> Iterator[Text]:
     rows = [[one_line(cell) for cell in row] for row in (table.headers, *table.rows)]
     widths = [max(map(cell_len, cells)) for cells in zip(*rows, strict=True)]
-    # Text after the last number may be of any length: it may overhang, but gets no room at the names' cost.
-    measured = widths[1 : max(table.numeric) + 2] if table.numeric else widths[1:]
+    # A name too long for what the figures leave gets a line of its own. Free text may overhang instead.
+    measured = [each for position, each in enumerate(widths) if position and each <= _LONGEST_FIGURE]
     widths[0] = min(widths[0], max(_SHORT_NAME, width - sum(measured) - len(_GAP) * len(measured)))
     for position, row in enumerate(rows):
         style = "" if position else "dim"
@@ -84,6 +87,6 @@ def _row(cells: Sequence[str], widths: Sequence[int], table: Table, style: str) 
     for position, (cell, width) in enumerate(zip(cells, widths, strict=True)):
         padding = " " * (width - cell_len(cell))
         padded = padding + cell if position in table.numeric else cell + padding
-        line.append(padded + _GAP, _STYLES.get(cell) if position else None)
+        line.append(padded + _GAP, _STYLES.get(cell.partition(" ")[0]) if position else None)
     line.rstrip()
     return line
