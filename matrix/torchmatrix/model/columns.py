@@ -16,6 +16,9 @@ class Recipe(Struct, frozen=True, kw_only=True):
     requirements: tuple[str, ...] = ()  # everything asked for besides torch
     origin: str = ""  # a wheel's path, or an index's address without credentials
     digest: str = ""  # of a local wheel
+    overrides: tuple[str, ...] = ()  # versions forced even against what torch asks for
+    variant: str = ""  # "cpu" or "cuda" on conda-forge, where both builds have the same version
+    locked: bool = False  # the requirements are every package, so nothing is resolved
 
 
 class Column(Struct, frozen=True, kw_only=True):

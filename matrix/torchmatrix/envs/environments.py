@@ -1,0 +1,174 @@
+"""The layer's one entrance: plans columns, and lends out their environments."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from torchmatrix.envs import extras, locks, pythons, sizes
+from torchmatrix.envs.axes import parse_axes
+from torchmatrix.envs.builder import Builder, append_to_log, cause_of
+from torchmatrix.envs.cache import Cache, Entry, Ready
+from torchmatrix.envs.catalog import Catalog, Channel
+from torchmatrix.envs.indexes import Indexes, read_indexes
+from torchmatrix.envs.planner import Planner, forced
+from torchmatrix.envs.replay import repeated
+from torchmatrix.envs.resolver import Resolver
+from torchmatrix.envs.sizes import size_text
+from torchmatrix.envs.space import Space, remove_if_idle
+from torchmatrix.envs.span import span
+from torchmatrix.envs.specs import parse_specs
+from torchmatrix.errors import BuildError, InputError
+from torchmatrix.model.columns import Column, Environment, Recipe, Sources
+from torchmatrix.privacy import scrub
+
+
+class Environments:
+    has_gpu: bool = True  # set it before planning: it chooses conda's and the nightly's kind of build
+
+    def __init__(self, sources: Sources, tell: Callable[[str], None]) -> None:
+        self._sources = sources
+        self._tell = tell
+        self._cache = Cache()
+        self._space = Space(self._cache, sources.cache_cap_bytes, tell)
+        self._hinted = False
+
+    def plan(self, specs: Sequence[str], vary: Sequence[str] = (), threads: int | None = None) -> list[Column]:
+        """The columns for specs and axes as typed. Installs nothing."""
+        parsed, axes = parse_specs(specs, self._sources.named), parse_axes(vary)
+        planner, resolver = self._planner(), self._resolver()
+        return planner.columns([build for spec in parsed for build in resolver.builds(spec)], axes, threads)
+
+    def candidates(
+        self, good: str, bad: str, among: Sequence[str] = (), vary: Sequence[str] = (), threads: int | None = None
+    ) -> list[Column]:
+        """A bisection's axis from good to bad, ends included."""
+        axes = parse_axes(vary)
+        if any(len(axis) > 1 for axis in axes):
+            raise InputError("A bisection varies only torch. Give each --vary a single value.")
+        # What all candidates share would only lengthen their ids.
+        axes = [[dataclasses.replace(axis[0], label="")] for axis in axes]
+        planner = self._planner()
+        first, *inner, last = span(self._resolver(), good, bad, among, self._sources.named)
+        if left_out := [build.label for build in inner if not planner.can_build(build, axes)]:
+            self._tell(f"Leaving out {', '.join(left_out)}: no wheel for the chosen Python.")
+        return planner.columns([first, *(b for b in inner if b.label not in left_out), last], axes, threads)
+
+    def pinned(self, column: Column, package: str, version: str) -> Column:
+        """The column with one package forced to a version, even against torch's own pin."""
+        return replace(forced(column, extras.pin(package, version)), id=f"{column.id} {package}={version}")
+
+    def repeat(self, columns: Sequence[Column], packages: Mapping[str, Mapping[str, str]]) -> list[Column]:
+        """The columns with exactly the packages that a past run recorded for their ids."""
+        return [
+            replace(column, recipe=repeated(self._cache, column.recipe, packages[column.id]))
+            if column.recipe and packages.get(column.id)
+            else column
+            for column in columns
+        ]
+
+    def is_ready(self, column: Column) -> bool:
+        return column.recipe is None or self._cache.entry(column.recipe).ready() is not None
+
+    def fit(self, columns: Sequence[Column]) -> bool:
+        """Whether these can be on disk together, once every other environment is evicted."""
+        if all(map(self.is_ready, columns)):
+            return True
+        # Environments of one build share their large files through hard links.
+        builds = {_build_of(column.recipe): self._disk_bytes(column.recipe) for column in columns if column.recipe}
+        return self._space.can_hold(sum(builds.values()))
+
+    def announce(self, columns: Sequence[Column]) -> None:
+        """Tells what will be downloaded, before any of it is."""
+        missing = {column.recipe: column for column in reversed(columns) if column.recipe and not self.is_ready(column)}
+        present = {_build_of(ready.recipe) for _, ready in self._cache.ready_entries()}
+        for recipe, column in reversed(missing.items()):
+            estimate = sizes.estimate(recipe, self._wheel_bytes(recipe))
+            cost = f"about {size_text(estimate.download_bytes)} to download, {size_text(estimate.disk_bytes)} on disk"
+            if _build_of(recipe) in present:
+                cost = "it shares torch's files with another environment"
+            present.add(_build_of(recipe))
+            self._tell(f"To install: {column.id} on Python {recipe.python} ({cost}).")
+        for python in sorted({recipe.python for recipe in missing if recipe.source != "conda"}):
+            if not pythons.find(python):
+                self._tell(f"To install: Python {python}, which uv will download (about 30 MB).")
+        large = any(r.source == "index" and sizes.is_cuda_build(r, self._wheel_bytes(r)) for r in missing)
+        if large and not self.has_gpu and not self._hinted:
+            self._hinted = True
+            self._tell("This machine has no GPU: --backend cpu downloads about 200 MB a release instead.")
+
+    @contextlib.contextmanager
+    def use(self, column: Column, log: Path) -> Iterator[Environment]:
+        """The column's environment, built if need be. Nobody evicts it until the block ends or the process dies."""
+        if column.recipe is None:
+            yield self._existing(column)
+            return
+        entry = self._cache.entry(column.recipe)
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(locks.shared(entry.lease_file))
+                ready = entry.ready() or self._build(entry, column.recipe, column.id, log)
+            except (BuildError, InputError, OSError) as error:
+                cause = cause_of(error) if isinstance(error, OSError) else error
+                message = scrub(f"Cannot install {column.id}: {cause}")
+                append_to_log(log, message)
+                raise BuildError(f"{message} Log: {log}") from None
+            entry.touch()
+            yield entry.environment(ready)
+
+    def discard(self, column: Column) -> bool:
+        """Drops a damaged environment, so that the next use builds it anew. False if it is not ours to drop."""
+        if column.recipe is None:
+            return False
+        with self._cache.changing(self._tell):
+            return remove_if_idle(self._cache.entry(column.recipe))
+
+    @cached_property
+    def _indexes(self) -> Indexes:
+        return read_indexes(self._sources.offline)
+
+    @cached_property
+    def _catalog(self) -> Catalog:
+        return Catalog(self._cache, self._indexes, self._sources.torch_index, self._tell)
+
+    def _resolver(self) -> Resolver:
+        return Resolver(self._catalog, self._sources, self._tell, self.has_gpu)
+
+    def _planner(self) -> Planner:
+        return Planner(self._cache, self._sources, self._tell)
+
+    def _existing(self, column: Column) -> Environment:
+        python = os.path.expanduser(column.interpreter or "")
+        if not os.access(python, os.X_OK):
+            raise BuildError(f"The interpreter of {column.id} is no longer at {python}.")
+        return Environment(python=python, bytecode=str(self._cache.bytecode))
+
+    def _build(self, entry: Entry, recipe: Recipe, name: str, log: Path) -> Ready:
+        with self._cache.changing(self._tell) as lock:
+            if ready := entry.ready():  # the process that we waited for built it
+                return ready
+            self._space.make_room(sizes.estimate(recipe, self._wheel_bytes(recipe)).disk_bytes, "it")
+            self._tell(f"Installing {name}...")
+            first_index = self._catalog.address(Channel.of(recipe))
+            ready = Builder(self._cache, self._indexes, first_index, lock, log).build(entry, recipe)
+            self._space.settle()
+            return ready
+
+    def _disk_bytes(self, recipe: Recipe) -> int:
+        ready = self._cache.entry(recipe).ready()
+        return ready.size_bytes if ready else sizes.estimate(recipe, self._wheel_bytes(recipe)).disk_bytes
+
+    def _wheel_bytes(self, recipe: Recipe) -> int | None:
+        if recipe.source == "wheel":
+            wheel = Path(recipe.origin).expanduser()
+            return wheel.stat().st_size if wheel.is_file() else None
+        listed = self._catalog.remembered(Channel.of(recipe))
+        return next((release.wheel_bytes for release in listed if release.version == recipe.torch), None)
+
+
+def _build_of(recipe: Recipe) -> tuple[Channel, str, str]:
+    return Channel.of(recipe), recipe.torch, recipe.python
