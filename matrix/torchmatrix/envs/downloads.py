@@ -2,16 +2,19 @@
 
 import base64
 import hashlib
-import importlib.metadata
 import os
 import shutil
 import subprocess
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from torchmatrix.envs.cache import Cache
+
+if TYPE_CHECKING:
+    from importlib.metadata import PackagePath
 
 
 def uv_program() -> str:
@@ -46,6 +49,8 @@ def drop_conda_archives(cache: Cache) -> None:
 
 def damaged_packages(folder: Path) -> set[str]:
     """Those in an entry whose files are not what their wheel held. Changing a hard link changes the cache's copy."""
+    import importlib.metadata  # slow, and a run on ready environments never gets here
+
     places = [str(path) for path in folder.glob("*/lib/python*/site-packages")]
     return {
         canonicalize_name(distribution.name)
@@ -54,7 +59,7 @@ def damaged_packages(folder: Path) -> set[str]:
     }
 
 
-def _is_intact(file: importlib.metadata.PackagePath) -> bool:
+def _is_intact(file: "PackagePath") -> bool:
     if file.hash is None:
         return True
     try:

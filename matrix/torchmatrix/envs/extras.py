@@ -17,6 +17,10 @@ from torchmatrix.privacy import scrub
 _INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*(.+)")
 # These choose where packages come from, which is for the user's pip or uv settings to say.
 _SOURCE_OPTION = re.compile(r"-[if]|--(index-url|extra-index-url|find-links|trusted-host|pre|prefer-binary|no-index)\b")
+# `pip freeze` lists these too, in versions that fit only the torch that was frozen.
+_PART_OF_TORCH = re.compile(
+    r"torch|(pytorch-)?triton|cuda-toolkit|nvidia-(cu(blas|da|dnn|fft|file|rand|solver|sparse)|nccl|nv(jit|shmem|tx)).*"
+)
 _SCRIPT_BLOCK = re.compile(r"^# /// script\n((?:#(?: .*)?\n)*?)# ///$", re.MULTILINE)
 
 
@@ -43,12 +47,12 @@ def pin(package: str, version: str, *, newest_patch: bool = False) -> str:
 
 
 def read_requirements(path: Path) -> list[str]:
-    """What a pip requirements file asks for, apart from torch."""
+    """What a pip requirements file asks for, apart from torch and its GPU libraries."""
     return _without_torch(_read_file(Path(path).absolute(), ()))
 
 
 def inline_requirements(script: Path) -> list[str]:
-    """The dependencies in a script's PEP 723 block, apart from torch."""
+    """The dependencies in a script's PEP 723 block, apart from torch and its GPU libraries."""
     blocks = _SCRIPT_BLOCK.findall(_text(script))
     if not blocks:
         return []
@@ -64,7 +68,7 @@ def inline_requirements(script: Path) -> list[str]:
 
 
 def _without_torch(requirements: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(requirement for requirement in requirements if name_of(requirement) != "torch"))
+    return [each for each in dict.fromkeys(requirements) if not _PART_OF_TORCH.fullmatch(name_of(each))]
 
 
 def _read_file(path: Path, parents: tuple[Path, ...]) -> list[str]:

@@ -25,8 +25,9 @@ _SETUPTOOLS = (
     (SpecifierSet("<2.2"), "setuptools<70"),
     (SpecifierSet(">=2.2"), "setuptools"),
 )
-# From this release on, torchaudio's builds also serve later releases of torch.
-_PORTABLE_TORCHAUDIO = 11
+# Companion: (its major version, how far its minor runs ahead of torch 2's, the minor of torch from which its builds
+# serve later releases too and its numbers stop keeping step).
+_NUMBERING = {"torchvision": (0, 15, 14), "torchaudio": (2, 0, 11)}
 
 
 def requirements_for(torch: str, python: str, packages: Sequence[str], numpy: str | None = None) -> tuple[str, ...]:
@@ -34,7 +35,9 @@ def requirements_for(torch: str, python: str, packages: Sequence[str], numpy: st
     version = Version(torch)
     asked = [_companion(package, version) if name_of(package) in COMPANIONS else package for package in packages]
     setuptools = next(need for releases, need in _SETUPTOOLS if version.base_version in releases)
-    return tuple(sorted({*asked, *_numpy(python, packages, numpy), setuptools}))
+    if not any(name_of(package) == "setuptools" and Requirement(package).specifier for package in packages):
+        asked.append(setuptools)
+    return tuple(sorted({*asked, *_numpy(python, packages, numpy)}))
 
 
 def usable_pythons(torch: str, pythons: Sequence[str], packages: Sequence[str]) -> tuple[str, ...]:
@@ -60,8 +63,7 @@ def _companion(package: str, torch: Version) -> str:
         return package
     if torch.is_prerelease:
         return f"{name}>=0.dev0"
-    if name == "torchvision":
-        return f"{name}==0.{torch.minor + (15 if torch.major > 1 else 1)}.*"
     if torch.major < 2:
-        return f"{name}==0.{torch.minor}.*"
-    return f"{name}>=2.{min(torch.minor, _PORTABLE_TORCHAUDIO)},<2.{torch.minor + 1}"
+        return f"{name}==0.{torch.minor + 1 if name == 'torchvision' else torch.minor}.*"
+    major, ahead, portable = _NUMBERING[name]
+    return f"{name}>={major}.{min(torch.minor, portable) + ahead},<{major}.{torch.minor + ahead + 1}"

@@ -38,17 +38,25 @@ def in_order(pythons: Iterable[str]) -> tuple[str, ...]:
 
 @functools.cache
 def find(python: str) -> str | None:
-    """The path of a CPython of that version: ours, or one on PATH, in pyenv, mise, asdf or uv's store."""
+    """The path of a CPython of that version: ours, or one on PATH, in pyenv or in uv's store."""
     if python == RUNNING and "t" not in sys.abiflags:
         return sys.executable
     from python_discovery import DiskCache, get_interpreter
 
     found = get_interpreter(
         f"cpython{python}",
+        try_first_with=_inactive_in_pyenv(python),
         cache=DiskCache(root=cache_folder() / "pythons"),
         predicate=lambda info: not info.free_threaded,
     )
     return found.executable if found else None
+
+
+def _inactive_in_pyenv(python: str) -> list[str]:
+    """The search on PATH sees only the versions that pyenv has made active. Newest first."""
+    versions = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv", "versions")
+    paths = map(str, versions.glob(f"{python}.*/bin/python"))
+    return sorted(paths, key=lambda path: (len(path), path), reverse=True)
 
 
 def choose(offers: Sequence[Collection[str]], preferred: Sequence[str]) -> list[str]:
