@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torchmatrix.model.findings import Bisection, CaseBisection
 from torchmatrix.model.results import TOTAL, Comparison
 from torchmatrix.report import plot, units
-from torchmatrix.report.index import Index
+from torchmatrix.report.index import Index, part_name
 from torchmatrix.report.plot import Chart, Point, Scale, Tick
 from torchmatrix.report.text import natural_key
 
@@ -46,8 +46,8 @@ def release_chart(index: Index, case: str, part: str = TOTAL) -> Chart | None:
     if len(levels) == 1:
         return None
     base_s = index.seconds(case, index.columns[0], part)
-    title = ("Time" if base_s else "Ratio") + ("" if part == TOTAL else f" of {part}") + " by column"
-    worded = units.seconds if base_s else _times
+    title = ("Time" if base_s else "Ratio") + " by column" + ("" if part == TOTAL else f": {part_name(part)}")
+    worded = units.round_seconds if base_s else _times
     return _levels_chart(title, index.columns, levels, index.cases[case].threshold, base_s or 1.0, worded)
 
 

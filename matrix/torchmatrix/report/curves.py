@@ -72,7 +72,7 @@ def _chart(title: str, curves: Sequence[Curve]) -> Chart:
     scale = Scale(value for curve in curves for value in curve.steps_s)
     stride = round(plot.round_step(max(1, steps / 6)))
     x_ticks = [Tick(100 * plot.slot_x(step, steps) / plot.WIDTH, str(step)) for step in range(0, steps, stride)]
-    chart = Chart(title, scale.ticks(units.seconds), x_ticks=x_ticks)
+    chart = Chart(title, scale.ticks(units.round_seconds), x_ticks=x_ticks)
     named = _named(curves)
     for position, curve in enumerate(curves):
         if position not in named:

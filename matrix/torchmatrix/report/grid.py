@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL, Comparison
 from torchmatrix.report import units
-from torchmatrix.report.index import BROKEN, CHANGED, Against, Index, lead
+from torchmatrix.report.index import BROKEN, CHANGED, Against, Index, lead, part_name
 
 SIGNS = {"slower": "▲", "faster": "▼", "same": "=", "inconclusive": "?"}
 # A colour deepens at each of these factors, slower or faster.
@@ -67,7 +67,7 @@ def _part_remarks(leading: Comparison, pair: Sequence[Comparison]) -> list[str]:
     if leading.part == TOTAL:
         return []
     totals = [f"total {SIGNS[each.verdict]} {units.ratio(each)}" for each in pair if each.part == TOTAL]
-    return [leading.part, *totals]
+    return [part_name(leading.part), *totals]
 
 
 def style(comparison: Comparison) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.results import TOTAL, Comparison, Verdict
 from torchmatrix.report import units
-from torchmatrix.report.index import BROKEN, CHANGED, VERDICTS, Index, label, lead
+from torchmatrix.report.index import BROKEN, CHANGED, VERDICTS, Index, label, lead, sentence
 
 WORST_NAMED = 3
 _OUTCOMES = {
@@ -57,30 +57,52 @@ def _verdicts(index: Index) -> list[str]:
     counts = tally(index)
     compared = sum(counts.values())
     if not compared:
-        return ["Nothing was compared."]
-    base, *others = index.columns
-    where = others[0] if len(others) == 1 else f"at least one of {len(others)} columns"
-    if counts["slower"]:
-        verb = "is" if counts["slower"] == 1 else "are"
-        answer = f"{counts['slower']} of {units.count(compared, 'case')} {verb} slower in {where} than in {base}."
-    else:
-        # An undecided case may be slower, so the answer must not promise that none is.
-        state = "confirmed slower" if counts["inconclusive"] else "slower"
-        answer = f"No case is {state} in {where if len(others) == 1 else 'any column'} than in {base}."
+        later = index.has_previous()
+        return ["Nothing was compared with the baseline." if later else "Nothing was compared.", *_slowed_later(index)]
+    if len(index.cases) == 1:
+        return [*(sentence(each) for each in index.leads.values() if each), *_accepted(index), *_slowed_later(index)]
     rest = f"{counts['faster']} faster, {counts['same']} the same, {counts['inconclusive']} inconclusive"
     if compared < len(index.cases):
         rest += f", {len(index.cases) - compared} not compared"
-    return [answer, rest + ".", *_worst(index)]
+    return [_how_many_slower(index, counts), rest + ".", *_worst(index), *_accepted(index), *_slowed_later(index)]
+
+
+def _how_many_slower(index: Index, counts: dict[Verdict, int]) -> str:
+    base, *others = index.columns
+    than = f"in {others[0]} than in {base}" if len(others) == 1 else f"than in {base}"
+    if not counts["slower"]:
+        # An undecided case may be slower, so the answer must not promise that none is.
+        return f"No case is {'confirmed slower' if counts['inconclusive'] else 'slower'} {than}."
+    cases = f"{counts['slower']} of {units.count(sum(counts.values()), 'case')}"
+    where = "" if len(others) == 1 else " in some column"
+    return f"{cases} {'is' if counts['slower'] == 1 else 'are'} slower{where} {than}."
+
+
+def _slower(index: Index) -> list[Comparison]:
+    return [each for case in index.ranked_cases() if (each := index.leads[case]) and each.verdict == "slower"]
 
 
 def _worst(index: Index) -> list[str]:
-    slower = [each for case in index.ranked_cases() if (each := index.leads[case]) and each.verdict == "slower"]
     several = len(index.columns) > 2
-    named = [f"{label(each)} {units.ratio(each)}" + (f" in {each.column}" if several else "") for each in slower]
-    sentences = [f"Worst: {', '.join(named[:WORST_NAMED])}."] if named else []
-    if accepted := sum(bool(each.accepted) for each in slower):
-        sentences.append(f"{units.count(accepted, 'slowdown')} accepted.")
-    return sentences
+    worst = _slower(index)[:WORST_NAMED]
+    named = [f"{label(each)} {units.ratio(each)}" + (f" in {each.column}" if several else "") for each in worst]
+    return [f"Worst: {', '.join(named)}."] if named else []
+
+
+def _accepted(index: Index) -> list[str]:
+    accepted = sum(bool(each.accepted) for each in _slower(index))
+    return [f"{units.count(accepted, 'slowdown')} accepted."] if accepted else []
+
+
+def _slowed_later(index: Index) -> list[str]:
+    """Cases that lost an earlier gain, or that the baseline cannot run: the counts alone would pass them."""
+    counted = {each.case for each in _slower(index)}
+    cases = [
+        case
+        for case, comparisons in index.comparisons.items()
+        if case not in counted and (step := lead(comparisons)) and step.verdict == "slower"
+    ]
+    return [f"Slower only than the column before: {units.listed(cases, WORST_NAMED + 1)}."] if cases else []
 
 
 def _troubles(index: Index) -> list[str]:
@@ -96,7 +118,7 @@ def _troubles(index: Index) -> list[str]:
         (cases, f"{units.count(len(cases), 'case')} failed."),
         (not results.complete, "The run is incomplete."),
     ]
-    return [sentence for applies, sentence in sentences if applies]
+    return [text for applies, text in sentences if applies]
 
 
 def story(index: Index, case: str) -> str:
@@ -116,9 +138,9 @@ def story(index: Index, case: str) -> str:
             word = "fixed" if left[step.part] <= tolerated else "partly fixed"
         if word == "fixed":
             del left[step.part]
-        events.append(f"{word} in {column} ({part_and_ratio(step)})")
+        events.append(f"{word} in {column} ({_part_and_ratio(step)})")
     return ", ".join(events)
 
 
-def part_and_ratio(comparison: Comparison) -> str:
+def _part_and_ratio(comparison: Comparison) -> str:
     return units.ratio(comparison) if comparison.part == TOTAL else f"{comparison.part} {units.ratio(comparison)}"

@@ -6,6 +6,7 @@ from typing import Literal
 
 from torchmatrix.model.results import (
     FIRST,
+    LATER,
     STARTUP_PARTS,
     TOTAL,
     CaseInfo,
@@ -45,6 +46,10 @@ def lead(comparisons: Iterable[Comparison]) -> Comparison | None:
     return min((each for each in comparisons if each.part not in STARTUP_PARTS), key=rank, default=None)
 
 
+def part_name(part: str) -> str:
+    return "later steps" if part == LATER else part
+
+
 def label(comparison: Comparison) -> str:
     return comparison.case if comparison.part == TOTAL else f"{comparison.case} ({comparison.part})"
 
@@ -53,7 +58,8 @@ def sentence(comparison: Comparison) -> str:
     state = {"same": "the same in {} as in {}", "inconclusive": "inconclusive in {} against {}"}
     wording = state.get(comparison.verdict, comparison.verdict + " in {} than in {}")
     judged = wording.format(comparison.column, comparison.base)
-    return f"{label(comparison)} is {judged}: {units.ratio_with_interval(comparison)}."
+    amount = "" if comparison.ratio is None else f": {units.ratio_with_interval(comparison)}"
+    return f"{label(comparison)} is {judged}{amount}."
 
 
 class Index:

@@ -8,7 +8,7 @@ from torchmatrix.model.findings import Explanation, Findings
 from torchmatrix.privacy import scrubbed
 from torchmatrix.report import environments, job_tables, markup, units
 from torchmatrix.report.index import CHANGED
-from torchmatrix.report.table import Sentences, Table
+from torchmatrix.report.table import Block, Sentences, Table
 
 
 def issue_markdown(findings: Findings) -> str:
@@ -16,7 +16,7 @@ def issue_markdown(findings: Findings) -> str:
     explanation = findings.explanation
     if explanation is None:
         raise InputError(f"The run {findings.name} has no explanation to file. Make one with `torchmatrix explain`.")
-    evidence = (
+    evidence: tuple[Block, ...] = (
         *job_tables.profile_tables(explanation),
         job_tables.workarounds(explanation),
         job_tables.experiments(explanation),

@@ -141,13 +141,13 @@ def experiments(explanation: Explanation) -> Sentences:
 
 
 def _experiment(experiment: Experiment) -> str:
-    facts = [experiment.how] if experiment.how else []
+    sentences = [experiment.summary or f"{experiment.name}: {experiment.effect}."]
     if experiment.ratio is not None:
-        facts.append(f"gap {units.ratio_with_interval(experiment)}")
+        sentences.append(f"Gap: {units.ratio_with_interval(experiment)}.")
     if experiment.workaround and experiment.gain is not None:
-        facts.append(f"takes {units.factor(experiment.gain)} the time")
-    summary = experiment.summary or f"{experiment.name}: {experiment.effect}."
-    return f"{summary} [{'; '.join(facts)}]" if facts else summary
+        sentences.append(f"Time with it over time without: {experiment.gain:.2f}x.")
+    # Last, and with no full stop, so that it can be copied.
+    return " ".join([*sentences, f"How: {experiment.how}"] if experiment.how else sentences)
 
 
 def differences_table(explanation: Explanation) -> Table:

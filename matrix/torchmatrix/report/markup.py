@@ -15,7 +15,7 @@ _NUMBERED = re.compile(r"^(\d+)([.)]\s)")
 # A forge notifies whoever is named after an at sign, escaped or not, unless something invisible comes between.
 _MENTION = re.compile(r"(?<!\w)@(?=\w)")
 # Of a message. A pull-request comment holds 65,536 characters, and the HTML report has the rest.
-_LONGEST_TEXT = 400
+_LONGEST_TEXT = 1000
 
 
 def escaped(text: str) -> str:

@@ -26,11 +26,13 @@ class Notice:
     traceback: str = ""
 
     @property
+    def joint(self) -> str:
+        """The text either goes on from the case's id ("in 2.4.0: ...") or stands by itself."""
+        return " " if self.text.startswith("in ") else ": "
+
+    @property
     def sentence(self) -> str:
-        """A notice's text either goes on from its case's id ("in 2.4.0: ...") or stands by itself."""
-        if not self.case:
-            return self.text
-        return self.case + (" " if self.text.startswith("in ") else ": ") + self.text
+        return self.case + self.joint + self.text if self.case else self.text
 
     def __str__(self) -> str:
         return f"{self.sentence} (log: {self.log})" if self.log else self.sentence

@@ -38,6 +38,12 @@ def seconds(value: float | None) -> str:
     return f"{_significant(value / size, 3)} {unit}"
 
 
+def round_seconds(value: float) -> str:
+    """For an axis, whose values are exact: "5 ms", not "5.00 ms"."""
+    number, _, unit = seconds(value).partition(" ")
+    return f"{float(number):g} {unit}"
+
+
 def signed_seconds(value: float) -> str:
     return ("+" if value > 0 else "") + seconds(value)
 
@@ -60,20 +66,21 @@ def percent(share: float | None) -> str:
     return MISSING if share is None else f"{share:.0%}"
 
 
-def _ratio_digits(value: float, estimate: Estimate) -> str:
+def _ratio_digits(value: float, estimate: Estimate, *, fine: bool = True) -> str:
     low, high = estimate.low, estimate.high
     width = math.inf if low is None or high is None else high - low
     if value < 0.1:
         return _significant(value, 2)
     if value >= 10:
         return f"{value:.0f}" if width >= 2 or value >= 100 else f"{value:.1f}"
-    if width < 0.01:
+    if fine and width < 0.01:
         return f"{value:.3f}"
     return f"{value:.1f}" if 1 <= width < math.inf and value >= 2 else f"{value:.2f}"
 
 
 def ratio(estimate: Estimate) -> str:
-    return MISSING if estimate.ratio is None else _ratio_digits(estimate.ratio, estimate) + "x"
+    """Two decimals at most, so that a column of them can be scanned."""
+    return MISSING if estimate.ratio is None else _ratio_digits(estimate.ratio, estimate, fine=False) + "x"
 
 
 def interval(estimate: Estimate) -> str:
@@ -86,7 +93,9 @@ def interval(estimate: Estimate) -> str:
 
 
 def ratio_with_interval(estimate: Estimate) -> str:
-    return ratio(estimate) if estimate.low is None else f"{ratio(estimate)} ({interval(estimate)})"
+    if estimate.ratio is None or estimate.low is None:
+        return ratio(estimate)
+    return f"{_ratio_digits(estimate.ratio, estimate)}x ({interval(estimate)})"
 
 
 def factor(value: float) -> str:
@@ -99,6 +108,6 @@ def count(number: int, noun: str) -> str:
 
 
 def listed(items: Sequence[str], most: int = 6) -> str:
-    """ "a, b and c", or "a, b and 7 more"."""
+    """Such as "a, b and c", or "a, b and 7 more"."""
     shown = list(items) if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

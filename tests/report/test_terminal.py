@@ -1,0 +1,83 @@
+import io
+
+from rich.console import Console
+
+from report import invented
+from report.invented import compared, run_of
+from torchmatrix.report.terminal import show
+
+
+def shown(findings, **options):
+    console = Console(file=io.StringIO(), width=80, **options)
+    show(findings, console)
+    return console.file.getvalue()
+
+
+def test_the_worst_slowdown_is_first_and_the_headline_last():
+    findings = run_of(compared("fast", "faster", 0.5), compared("bad", "slower", 1.2), compared("worst", "slower", 3.0))
+    lines = shown(findings).splitlines()
+    assert " ".join(lines[1].split()) == "worst 1.00 ms 1.00 ms 3.00x 2.94 to 3.06 slower"
+    assert [line.split()[0] for line in lines[2:4]] == ["bad", "fast"]
+    assert lines[-1].startswith("2 of 3 cases are slower")
+
+
+def test_a_long_id_stays_whole_and_the_figures_fit():
+    name = "suite." + "x" * 90
+    lines = shown(run_of(compared(name, "same", 1.0))).splitlines()
+    assert lines[1] == name
+    assert lines[2].endswith("same")
+    assert len(lines[2]) <= 80
+
+
+def test_a_start_is_shown_only_when_it_changed():
+    parts = (compared("a", "inconclusive", 1.3, part="first"), compared("a", "slower", 2.0, part="import"))
+    text = shown(run_of(compared("a", "same", 1.0), *parts))
+    assert "import" in text
+    assert "first" not in text
+
+
+def test_everything_besides_ratios_is_said_in_order():
+    text = shown(invented.troubled())
+    expected = [
+        "2.4.0 becomes 8.7x slower from step 3; 1.13.0 does not",
+        "256 became 65536",
+        "8.00 MiB against 1.00 MiB",
+        "It is now exact",
+        "artefact of unsynchronized timing",
+        "needs torch>=2.0",
+        "RuntimeError: boom",
+        "logs/crash.log",
+        "do not share one Python",
+        "2 hosts",
+    ]
+    assert sorted(expected, key=text.index) == expected
+
+
+def test_tables_of_any_number_of_columns_fit_80_characters():
+    for columns in (2, 3, 7, 31):
+        tables = shown(invented.run(columns, 12)).partition("\n\n")[0]
+        assert max(map(len, tables.splitlines()[1:])) <= 80
+    assert "slower in " in shown(invented.run(12, 14)).partition("From column to column")[2]
+
+
+def test_bisect_and_audit_have_their_own_tables():
+    bisected, audited = (" ".join(shown(each).split()) for each in (invented.bisected(), invented.audited()))
+    assert "2.1.1 2.2.0 3.10x 3.00 to 3.20 98%" in bisected
+    assert "aten::sort 0 1.90 ms +1.90 ms appeared" in bisected
+    assert "lines 11-13 100 µs 42.7 ms misleading" in audited
+    assert "Fix: Synchronize before line 13." in audited
+
+
+def test_users_text_is_neither_markup_nor_an_escape():
+    text = shown(run_of(compared("[bold]a[/]:smile:\x1b[2J", "slower", 2.0)), force_terminal=True)
+    assert "[bold]a[/]:smile:" in text
+    assert "\x1b[2J" not in text
+
+
+def test_an_ascii_terminal_gets_plain_signs():
+    stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    show(invented.run(3, 12), Console(file=stream, width=80))
+    stream.seek(0)
+    text = stream.read()
+    assert " us" in text
+    assert "^ slower" in text
