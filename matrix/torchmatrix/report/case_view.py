@@ -82,7 +82,10 @@ def _judged(comparison: Comparison | None) -> tuple[str, str]:
 
 
 def _result(comparison: Comparison) -> str:
-    return f"{comparison.output}: {comparison.output_note}" if comparison.output_note else comparison.output
+    # A changed result is described among the case's notices already.
+    if comparison.output == "different" or not comparison.output_note:
+        return comparison.output
+    return f"{comparison.output}: {comparison.output_note}"
 
 
 def _resources_table(cells: Sequence[Cell]) -> Table:
