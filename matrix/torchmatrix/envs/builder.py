@@ -61,10 +61,13 @@ class Builder:
             downloads.drop_conda_archives(self._cache)
             ready = _verified(entry, recipe)
             entry.mark_ready(ready)
-        except BaseException:
-            if entry.is_ours():
-                with contextlib.suppress(OSError):  # it has no marker, so the next build or prune removes it
+        except BaseException as error:
+            with contextlib.suppress(OSError):  # it has no marker, so the next build or prune removes it
+                if entry.is_ours():
                     entry.remove()
+                # Downloads are otherwise kept for the next try, but the run itself needs room to write.
+                if faults.DISK_FULL in (str(error), isinstance(error, OSError) and cause_of(error)):
+                    downloads.sweep(self._cache)
             raise
         return ready
 

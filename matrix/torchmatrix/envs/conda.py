@@ -31,7 +31,6 @@ def variables(root: Path) -> dict[str, str]:
     return {
         "MAMBA_ROOT_PREFIX": str(root),
         "CONDA_PKGS_DIRS": str(root / "pkgs"),
-        "MAMBA_REGISTER_ENVS": "false",
         "PATH": os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(micromamba())]),
     }
 

@@ -34,6 +34,10 @@ def sweep(cache: Cache) -> None:
     _sweep_conda(cache)
 
 
+def has_torch(cache: Cache, version: str) -> bool:
+    return ("torch", canonicalize_version(version)) in _unpacked(cache)
+
+
 def forget(cache: Cache, packages: Collection[str]) -> None:
     if packages:
         _uv_cache(cache, "clean", "--", *sorted(packages))

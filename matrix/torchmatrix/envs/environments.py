@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torchmatrix.envs import extras, locks, pythons, sizes
+from torchmatrix.envs import downloads, extras, locks, pythons, sizes
 from torchmatrix.envs.axes import parse_axes
 from torchmatrix.envs.builder import Builder, append_to_log, cause_of
 from torchmatrix.envs.cache import Cache, Entry, Ready
@@ -25,6 +25,9 @@ from torchmatrix.envs.specs import parse_specs
 from torchmatrix.errors import BuildError, InputError
 from torchmatrix.model.columns import Column, Environment, Recipe, Sources
 from torchmatrix.privacy import scrub
+
+# What a second environment of one build adds: its bytecode, and a changed library as large as cuDNN.
+_UNSHARED_PART = 0.25
 
 
 class Environments:
@@ -84,8 +87,10 @@ class Environments:
 
     def announce(self, columns: Sequence[Column]) -> None:
         """Tells what will be downloaded, before any of it is."""
+        for recipe in {column.recipe for column in columns if column.recipe}:
+            self._cache.entry(recipe).touch()  # so that making room for one column does not evict the next
         missing = {column.recipe: column for column in reversed(columns) if column.recipe and not self.is_ready(column)}
-        present = {_build_of(ready.recipe) for _, ready in self._cache.ready_entries()}
+        present = {_build_of(recipe) for recipe in missing if self._is_downloaded(recipe)}
         for recipe, column in reversed(missing.items()):
             estimate = sizes.estimate(recipe, self._wheel_bytes(recipe))
             cost = f"about {size_text(estimate.download_bytes)} to download, {size_text(estimate.disk_bytes)} on disk"
@@ -151,12 +156,18 @@ class Environments:
         with self._cache.changing(self._tell) as lock:
             if ready := entry.ready():  # the process that we waited for built it
                 return ready
-            self._space.make_room(sizes.estimate(recipe, self._wheel_bytes(recipe)).disk_bytes, "it")
+            share = _UNSHARED_PART if self._is_downloaded(recipe) else 1
+            self._space.make_room(round(self._disk_bytes(recipe) * share))
             self._tell(f"Installing {name}...")
             first_index = self._catalog.address(Channel.of(recipe))
             ready = Builder(self._cache, self._indexes, first_index, lock, log).build(entry, recipe)
             self._space.settle()
             return ready
+
+    def _is_downloaded(self, recipe: Recipe) -> bool:
+        """Whether a new environment would only link to the files of another."""
+        twins = (_build_of(ready.recipe) == _build_of(recipe) for _, ready in self._cache.ready_entries())
+        return any(twins) and downloads.has_torch(self._cache, recipe.torch)
 
     def _disk_bytes(self, recipe: Recipe) -> int:
         ready = self._cache.entry(recipe).ready()

@@ -1,6 +1,7 @@
 """Reads a failed build's output for its cause and the next step."""
 
 import re
+import signal
 
 from torchmatrix.envs.pythons import how_to_get
 from torchmatrix.model.columns import Recipe
@@ -9,7 +10,7 @@ DISK_FULL = "the disk is full. Free some space, run `torchmatrix envs prune --al
 _LONGEST_QUOTE = 500
 # The first match wins.
 _CAUSES = (
-    (r"No space left on device|Disk quota exceeded|File too large", DISK_FULL),
+    (rf"No space left on device|Disk quota exceeded|File too large|exit code -{signal.SIGXFSZ:d}\b", DISK_FULL),
     (
         r"cannot enable executable stack",
         "this system's C library refuses that build's libraries. Use a newer release, or a conda: build.",
@@ -53,7 +54,7 @@ def explain(output: str, recipe: Recipe) -> str:
 
 
 def reached_probe(output: str) -> bool:
-    return re.search(r"^nox > python .*probe\.py", output, re.MULTILINE) is not None
+    return re.search(r"^nox > (Command )?python .*probe\.py", output, re.MULTILINE) is not None
 
 
 def _quoted(text: str) -> str:

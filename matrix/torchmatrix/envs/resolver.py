@@ -131,7 +131,7 @@ class Resolver:
     def _exact(self, spec: Published, version: Version) -> Build:
         channel, backend = self._channel(spec)
         line = _line(channel, backend, self._catalog.remembered(channel))
-        if version not in line.releases:
+        if version not in line.releases or not line.releases[version].pythons:
             offered = self._catalog.current(channel, recheck=True)
             line = _line(channel, backend, [*self._catalog.built(channel), *offered])
         if version not in line.releases:

@@ -18,7 +18,7 @@ _CUDA_WHEEL_BYTES = 400 * 10**6
 # A CPU build with its dependencies and bytecode, over its wheel.
 _CPU_GROWTH = 5
 # From which release on: a CUDA build's size with its libraries.
-_CUDA_BYTES = (((2, 11), 5.5 * GB), ((2, 7), 7 * GB), ((2, 0), 5.5 * GB), ((0,), 3.2 * GB))
+_CUDA_BYTES = (((2, 11), 5.5 * GB), ((2, 7), 7 * GB), ((2, 0), 5.5 * GB), ((0,), 3.5 * GB))
 _CONDA_BYTES = {"cpu": 2 * GB, "cuda": 7 * GB}
 _PACKED_SHARE = {"cpu": 0.25, "cuda": 0.55}
 
@@ -64,9 +64,14 @@ def bytes_under(*folders: Path) -> int:
     return sum(files_under(folders).values())
 
 
+def disk_bytes(folder: Path) -> tuple[int, int]:
+    """The total and the free space of the disk that holds a folder, which need not exist yet."""
+    usage = shutil.disk_usage(next(place for place in (folder, *folder.parents) if place.exists()))
+    return usage.total, usage.free
+
+
 def free_bytes(folder: Path) -> int:
-    """On the disk that holds a folder, which need not exist yet."""
-    return shutil.disk_usage(next(place for place in (folder, *folder.parents) if place.exists())).free
+    return disk_bytes(folder)[1]
 
 
 def size_text(count: int) -> str:

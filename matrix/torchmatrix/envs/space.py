@@ -1,6 +1,5 @@
 """Keeps the cache under its cap, and the disk from filling, by evicting the least recently used environments."""
 
-import shutil
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,22 +39,20 @@ class Space:
 
     def spare_bytes(self) -> int:
         """Free space beyond the reserve."""
-        disk = next(place for place in (self._cache.root, *self._cache.root.parents) if place.exists())
-        reserve = min(_RESERVE_BYTES, round(shutil.disk_usage(disk).total * _RESERVE_SHARE))
-        return sizes.free_bytes(disk) - reserve
+        total, free = sizes.disk_bytes(self._cache.root)
+        return free - min(_RESERVE_BYTES, round(total * _RESERVE_SHARE))
 
     def can_hold(self, total_bytes: int) -> bool:
         """Whether environments of this size fit once all others are evicted."""
-        if total_bytes > self.cap_bytes:
-            return False
-        return total_bytes <= self.spare_bytes() or total_bytes <= self.spare_bytes() + self.used_bytes()
+        return total_bytes <= self.cap_bytes and self._disk_could_hold(total_bytes)
 
-    def make_room(self, needed_bytes: int, what: str) -> None:
+    def make_room(self, needed_bytes: int) -> None:
         """The cap gives way to environments in use; the disk cannot. The caller holds `cache.changing`."""
-        self._evict_until(lambda: self.spare_bytes() >= needed_bytes and self._is_under_cap(needed_bytes))
+        if self._disk_could_hold(needed_bytes):  # or else evicting would lose environments and gain nothing
+            self._evict_until(lambda: self.spare_bytes() >= needed_bytes and self._is_under_cap(needed_bytes))
         if self.spare_bytes() < needed_bytes:
             raise BuildError(
-                f"{what} needs about {size_text(needed_bytes)}, which would fill the disk of {self._cache.root} "
+                f"it needs about {size_text(needed_bytes)}, which would fill the disk of {self._cache.root} "
                 f"({size_text(sizes.free_bytes(self._cache.root))} free). Free some space, move the cache with "
                 "TORCHMATRIX_CACHE, or use --backend cpu."
             )
@@ -90,6 +87,10 @@ class Space:
                 total -= freed
                 chosen.append((holding, freed))
         return chosen
+
+    def _disk_could_hold(self, total_bytes: int) -> bool:
+        missing = total_bytes - self.spare_bytes()
+        return missing <= 0 or missing <= self.used_bytes()
 
     def _is_under_cap(self, added_bytes: int = 0) -> bool:
         return self.used_bytes() + added_bytes <= self.cap_bytes
