@@ -52,6 +52,21 @@ def test_the_chart_follows_the_paired_ratio_and_not_the_raw_time():
     assert "bar slower" in paths
 
 
+def test_a_column_that_stands_in_for_the_baseline_is_named():
+    cells = (
+        Cell(case="a", column="1.13.0", status="skipped"),
+        *(Cell(case="a", column=name, status="ok", seconds=0.001) for name in ("2.0.1", "2.4.0")),
+    )
+    columns = tuple(map(invented.column, ("1.13.0", "2.0.1", "2.4.0")))
+    comparisons = (compared("a", "slower", 2.0, base="2.0.1", against="both"), compared("b", "same", 1.0))
+    findings = run_of(*comparisons, cells=cells, columns=columns)
+    assert dict(view(findings, "a").charts[0].paths)["dot base"].startswith("m500 ")
+    assert "--good 2.0.1" in view(findings, "a").commands["Find the release"]
+    document = render("md", [findings])
+    assert "a: compared against 2.0.1" in document
+    assert "than in 1.13.0" not in document
+
+
 def test_a_cliff_and_a_filling_queue_are_marked_and_named():
     steps, queue = (view(invented.troubled(), case).charts[-1] for case in ("shapes", "mlp"))
     assert [text for _, text in steps.legend] == ["1.13.0", "2.4.0: cliff at step 3, 8.7x"]

@@ -31,7 +31,10 @@ def test_a_slower_part_does_not_hide_behind_its_total(verdict, ratio):
 
 @pytest.mark.parametrize("part", ["first", "import"])
 def test_a_slower_start_does_not_make_a_case_slower(part):
-    assert said(run_of(compared("a", "same", 1.0), compared("a", "slower", 2.0, part=part))).startswith("a is the same")
+    findings = run_of(compared("a", "same", 1.0), compared("a", "slower", 2.0, part=part))
+    assert said(findings).startswith("a is the same")
+    (entry,) = grid.rows(Index(findings.results), "baseline")[0].entries
+    assert (entry.text, entry.remarks) == ("= 1.00x", [f"{part} ▲ 2.00x"])
 
 
 def test_undecided_cases_weaken_the_promise():

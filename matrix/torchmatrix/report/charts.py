@@ -40,12 +40,14 @@ def _times(value: float) -> str:
 
 def release_chart(index: Index, case: str, part: str = TOTAL) -> Chart | None:
     """Each paired ratio times the baseline's time: raw times come from different rounds, and would mislead."""
-    levels = [Level(0, "base", 1.0)]
+    base, levels = index.base_of(case), []
     for slot, column in enumerate(index.columns):
+        if column == base:
+            levels.append(Level(slot, "base", 1.0))
         levels += _level(slot, next((each for each in index.pair(case, column) if each.part == part), None))
-    if len(levels) == 1:
+    if len(levels) < 2:
         return None
-    base_s = index.seconds(case, index.columns[0], part)
+    base_s = index.seconds(case, base, part)
     title = ("Time" if base_s else "Ratio") + " by column" + ("" if part == TOTAL else f": {part_name(part)}")
     worded = units.round_seconds if base_s else _times
     return _levels_chart(title, index.columns, levels, index.cases[case].threshold, base_s or 1.0, worded)

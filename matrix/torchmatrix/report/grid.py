@@ -52,6 +52,9 @@ def _entry(index: Index, case: str, column: str, pair: Sequence[Comparison]) -> 
         why = index.why_not_compared(case, column)
         return Entry("failed" if why in BROKEN else "absent", why)
     remarks = _part_remarks(leading, pair)
+    if leading.verdict != "slower":
+        # Only a start-up part can be slower here. It decides nothing, but would otherwise go unseen.
+        remarks += [f"{each.part} {SIGNS['slower']} {units.ratio(each)}" for each in pair if each.verdict == "slower"]
     cell = index.cells.get((case, column))
     if cell and (cell.cliff or any(part.cliff for part in cell.parts)):
         remarks.append("cliff")

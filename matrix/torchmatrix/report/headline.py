@@ -57,8 +57,7 @@ def _verdicts(index: Index) -> list[str]:
     counts = tally(index)
     compared = sum(counts.values())
     if not compared:
-        later = index.has_previous()
-        return ["Nothing was compared with the baseline." if later else "Nothing was compared.", *_slowed_later(index)]
+        return ["Nothing was compared."]
     if len(index.cases) == 1:
         return [*(sentence(each) for each in index.leads.values() if each), *_accepted(index), *_slowed_later(index)]
     rest = f"{counts['faster']} faster, {counts['same']} the same, {counts['inconclusive']} inconclusive"
@@ -69,6 +68,8 @@ def _verdicts(index: Index) -> list[str]:
 
 def _how_many_slower(index: Index, counts: dict[Verdict, int]) -> str:
     base, *others = index.columns
+    if any(each.base != base for each in _slower(index)):
+        base = "the first that runs them" if counts["slower"] > 1 else "the first that runs it"
     than = f"in {others[0]} than in {base}" if len(others) == 1 else f"than in {base}"
     if not counts["slower"]:
         # An undecided case may be slower, so the answer must not promise that none is.
@@ -95,7 +96,7 @@ def _accepted(index: Index) -> list[str]:
 
 
 def _slowed_later(index: Index) -> list[str]:
-    """Cases that lost an earlier gain, or that the baseline cannot run: the counts alone would pass them."""
+    """Cases that lost an earlier gain: the counts alone would pass them."""
     counted = {each.case for each in _slower(index)}
     cases = [
         case

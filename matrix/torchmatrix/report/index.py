@@ -88,6 +88,11 @@ class Index:
         """A case's comparisons against the baseline."""
         return [each for each in self.comparisons[case] if each.against != "previous"]
 
+    def base_of(self, case: str) -> str:
+        """The baseline, or the column that stands in for it where the case does not run there."""
+        leading = self.leads[case]
+        return leading.base if leading else self.columns[0]
+
     def cells_of(self, case: str) -> list[Cell]:
         return [self.cells[case, column] for column in self.columns if (case, column) in self.cells]
 
@@ -112,4 +117,6 @@ class Index:
         if cell is None:
             failed = any(each.id == column and each.status == "failed" for each in self.results.columns)
             return "failed" if failed else "not run"
-        return "no base" if cell.status == "ok" else cell.status
+        if cell.status != "ok":
+            return cell.status
+        return "base" if column == self.base_of(case) else "no base"

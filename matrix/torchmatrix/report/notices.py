@@ -128,6 +128,8 @@ def _accepted(index: Index) -> Iterator[Notice]:
 
 def _notes(index: Index) -> Iterator[Notice]:
     for case in index.cases:
+        if index.results.job != "bisect" and (base := index.base_of(case)) != index.columns[0]:
+            yield Notice(f"compared against {base}, since it has no time in {index.columns[0]}.", case)
         yield from _by_text((case, column, text) for column, text in _case_notes(index, case))
 
 
@@ -151,7 +153,10 @@ def _case_notes(index: Index, case: str) -> Iterator[tuple[str, str]]:
 
 
 def _skips(index: Index) -> Iterator[Notice]:
-    skipped = (cell for cell in index.results.cells if cell.status == "skipped")
+    skipped = [cell for cell in index.results.cells if cell.status == "skipped"]
+    if index.results.job == "bisect":
+        # A search leaves most cells out by design, and its probes tell of the releases that it could not use.
+        skipped = [cell for cell in skipped if not index.comparisons[cell.case]]
     return _by_text((cell.case, cell.column, cell.message or "skipped") for cell in skipped)
 
 

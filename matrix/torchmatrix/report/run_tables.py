@@ -71,6 +71,8 @@ def _notable(index: Index, title: str, cases: Iterable[str], nested: bool) -> Ta
     for case in cases:
         for name, each in _named(_standing_out(index, case), nested):
             base_s, _, *judged = _measured(index, each)
+            if each.base != index.columns[0]:
+                base_s = f"({each.base})"
             rows.append((name, base_s, each.column, *judged))
     return Table(title, ("case", index.columns[0], "column", "ratio", "interval", "verdict"), rows, (1, 3, 4))
 
