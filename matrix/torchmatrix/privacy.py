@@ -23,11 +23,11 @@ def is_secret(variable: str) -> bool:
     return _SECRET_NAME.search(variable) is not None
 
 
-def scrubber() -> Callable[[str], str]:
+def scrubber(hide_home: bool = True) -> Callable[[str], str]:
     """A function that hides this user's home, the secrets in this environment and the logins in addresses."""
     secrets = [value for name, value in os.environ.items() if is_secret(name) and len(value) >= _SHORTEST_SECRET]
     home = str(Path.home())
-    home_pattern = re.compile(rf"(?<![\w.-]){re.escape(home)}(?![\w-])") if len(home) > 1 else None
+    home_pattern = re.compile(rf"(?<![\w.-]){re.escape(home)}(?![\w-])") if hide_home and len(home) > 1 else None
 
     def clean(text: str) -> str:
         for secret in secrets:
@@ -41,6 +41,11 @@ def scrubber() -> Callable[[str], str]:
 
 def scrub(text: str) -> str:
     return scrubber()(text)
+
+
+def without_secrets(text: str) -> str:
+    """For the user's own terminal, where paths should stay usable."""
+    return scrubber(hide_home=False)(text)
 
 
 def scrubbed(value: T) -> T:

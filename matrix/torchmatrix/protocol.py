@@ -1,6 +1,6 @@
 """Messages between the controller and its workers: one JSON object a line, over a Unix socket.
 
-To a parent: `fork` (with the child's socket attached) and `reap`.
+To a parent: first whether its import is timed, then `fork` (with the child's socket attached) and `reap`.
 To a child: one task, such as `time`, and then that task's turns. Each message gets exactly one reply.
 """
 

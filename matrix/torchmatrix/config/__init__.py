@@ -12,10 +12,10 @@ from torchmatrix.config.settings import Settings
 from torchmatrix.model.columns import Sources
 
 
-def load_settings(flags: Mapping[str, Any], config: Path | None = None, start: Settings | None = None) -> Settings:
-    """`flags` holds those that were given, by their key in the file. `start` stands in for the defaults."""
-    settings = start or Settings()
-    for key, value in (read_file(config) | read_table(flags, READERS)).items():
+def load_settings(flags: Mapping[str, Any], config: Path | None = None, stored: Settings | None = None) -> Settings:
+    """`flags` holds those that were given, by their key in the file. A resumed run's settings replace the file."""
+    settings = stored or Settings()
+    for key, value in (({} if stored else read_file(config)) | read_table(flags, READERS)).items():
         outer, _, inner = KEYS[key][1].partition(".")
         settings = replace(settings, **{outer: replace(getattr(settings, outer), **{inner: value}) if inner else value})
     return settings

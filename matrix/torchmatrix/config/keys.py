@@ -162,6 +162,7 @@ KEYS: dict[str, tuple[Reader, str]] = {
     "executor": (_choice("local", "slurm"), "executor"),
     "shards": (_typed(values.count), "slurm.shards"),
     "slurm-partition": (_text, "slurm.partition"),
+    "slurm-cpus": (_typed(values.count), "slurm.cpus"),
     "slurm-gpus": (_typed(values.count), "slurm.gpus"),
     "slurm-time": (_typed(values.duration_s), "slurm.time_s"),
     "slurm-exclusive": (_flag, "slurm.exclusive"),

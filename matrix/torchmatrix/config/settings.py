@@ -21,6 +21,7 @@ class Accepted(Struct, frozen=True, kw_only=True):
 class Slurm(Struct, frozen=True, kw_only=True):
     shards: int = 4
     partition: str | None = None
+    cpus: int | None = None
     gpus: int | None = None
     time_s: float = 3600
     exclusive: bool = False

@@ -16,7 +16,7 @@ TOTAL = "total"
 FIRST = "first"
 LATER = "later"
 IMPORT = "import"
-# Paid once a process and seen once a round: judged and shown, but they neither prolong a run nor trip the gate.
+# Paid once a process and seen once a round: judged and shown, but they never trip the gate.
 STARTUP_PARTS = (FIRST, IMPORT)
 
 

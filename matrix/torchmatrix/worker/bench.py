@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from time import perf_counter
 from typing import Any, Callable, ContextManager, Iterator, NamedTuple, NoReturn
 
 from torchmatrix.worker.device import synchronizer
 from torchmatrix.worker.inputs import Inputs
 
+SCRATCH = "TORCHMATRIX_SCRATCH"
 _RESERVED_PARTS = ("total", "first", "later", "import")
 _NO_PHASE = contextlib.nullcontext()
 
@@ -30,6 +32,7 @@ class Bench(Inputs):
     def __init__(self, device: Any) -> None:
         super().__init__(device)
         self.synchronize = synchronizer(device)
+        self.scratch = os.environ[SCRATCH]  # an empty folder that is removed with this process
         self.reset: Callable[[], Any] | None = None
         self.has_phases = False
         self.phases_s: dict[str, float] | None = None  # None while the total is being timed

@@ -29,7 +29,7 @@ def perform(channel: Channel, task: Message) -> Message:
     made = set_up()
     sequence = loading.is_sequence(made)
     output, inputs = Fingerprint(), hashlib.sha256()
-    drew_inputs = drew_in_call = False
+    drew_inputs = drew_in_call = found_tensors = False
     for index, step in enumerate(itertools.islice(loading.steps(made), CHECKED_STEPS) if sequence else [Step(made)]):
         if bench.reset:
             bench.reset()
@@ -38,6 +38,7 @@ def perform(channel: Channel, task: Message) -> Message:
         for leaf in itertools.islice(_reachable(step.call, set(), 0), _MAX_INPUTS):
             with contextlib.suppress(Exception):  # such as a meta or nested tensor
                 inputs.update(digest(leaf).encode())
+                found_tensors = found_tensors or isinstance(leaf, torch.Tensor)
         with _Seeding(torch) as seeding:
             value = step.call()
         drew_in_call = drew_in_call or seeding.happened or _streams(bench) != before
@@ -45,7 +46,9 @@ def perform(channel: Channel, task: Message) -> Message:
             output.add(value, f"step {index}" if sequence else "")
         except Exception as error:
             return {"unreadable": f"{type(error).__name__}: {error}"[:200]}
-    return {"leaves": output.stored(), "inputs": inputs.hexdigest(), "drew_inputs": drew_inputs, "drew": drew_in_call}
+    # Inputs that could not be found are not known to be equal.
+    known_inputs = inputs.hexdigest() if found_tensors else ""
+    return {"leaves": output.stored(), "inputs": known_inputs, "drew_inputs": drew_inputs, "drew": drew_in_call}
 
 
 class _Seeding:

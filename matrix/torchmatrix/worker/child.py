@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import importlib
 import os
+import signal
 import socket
 import sys
 import traceback
@@ -34,6 +36,8 @@ def serve(descriptor: int) -> None:
     channel = Channel(socket.socket(fileno=descriptor))
     os.set_inheritable(descriptor, False)
     pid = os.getpid()
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)  # the controller asks where a hung case is
     with contextlib.suppress(EOFError, ConnectionError):
         task = channel.receive()
         try:

@@ -48,7 +48,7 @@ def perform(channel: Channel, task: Message) -> Message:
         "build": str(torch.__version__),
         "python": platform.python_version(),
         "commit": str(_read("version.git_version") or ""),
-        "cpu": _cpu(),
+        "cpu": cpu_name(),
         "threads": _read("get_num_threads"),
         "libraries": _libraries(packages),
         "defaults": {name: str(_read(path)) for name, path in _DEFAULTS.items() if _read(path) is not None},
@@ -94,7 +94,7 @@ def _packages() -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
-def _cpu() -> str:
+def cpu_name() -> str:
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as info:
         for line in info:
             if line.startswith("model name"):

@@ -26,13 +26,14 @@ def perform(channel: Channel, task: Message) -> Message:
         declaration = getattr(function, MARK, None) if inspect.isfunction(function) else None
         if declaration is None:
             continue
-        for case_id, _ in expand(_stem(task["file"]), name, declaration):
+        for position, (case_id, _) in enumerate(expand(_stem(task["file"]), name, declaration)):
             cases.append(
                 {
                     **declaration._asdict(),
                     "params": None,
                     "id": case_id,
                     "function": name,
+                    "position": position,
                     "kind": "sequence" if inspect.isgeneratorfunction(function) else "steady",
                     "doc": inspect.getdoc(function) or "",
                 }

@@ -10,14 +10,17 @@ import ctypes
 import gc
 import glob
 import os
+import shutil
 import signal
 import socket
 import sys
+import tempfile
 import time
 import traceback
 
 from torchmatrix.protocol import Channel, Message
 from torchmatrix.worker import child
+from torchmatrix.worker.bench import SCRATCH
 
 _PR_SET_CHILD_SUBREAPER = 36
 _ENTRY = os.path.join(os.path.dirname(__file__), "__main__.py")
@@ -27,30 +30,31 @@ def serve(descriptor: int) -> None:
     channel = Channel(socket.socket(fileno=descriptor))
     os.set_inheritable(descriptor, False)
     _adopt_orphans()
-    children: set[int] = set()
+    children: dict[int, str] = {}  # each one's scratch folder
     try:
-        channel.send(_import_torch())
+        channel.send(_import_torch(channel.receive()["timed"]))
         while True:
             request = channel.receive()
             if request["do"] == "fork":
-                pid = _fork(channel, request)
-                children.add(pid)
+                scratch = tempfile.mkdtemp(prefix="torchmatrix-")
+                pid = _fork(channel, request, scratch)
+                children[pid] = scratch
                 channel.send({"pid": pid})
             else:
-                children.remove(request["pid"])
-                channel.send({"status": _reap(request["pid"])})
+                channel.send({"status": _reap(request["pid"], children.pop(request["pid"]))})
     except (EOFError, ConnectionError):
         pass  # the controller is done or dead
     finally:
-        for pid in children:
-            _reap(pid)
+        for pid, scratch in children.items():
+            _reap(pid, scratch)
     os._exit(0)
 
 
-def _import_torch() -> Message:
-    # Collecting during the import only costs time. Freezing afterwards keeps each child's collector from
-    # touching, and so copying, every page of its parent.
-    gc.disable()
+def _import_torch(timed: bool) -> Message:
+    # Unless the import itself is being measured, collecting during it only costs time. Freezing afterwards
+    # keeps each child's collector from touching, and so copying, every page of its parent.
+    if not timed:
+        gc.disable()
     began = time.perf_counter()
     try:
         import torch  # noqa: F401
@@ -63,7 +67,7 @@ def _import_torch() -> Message:
     return {"import_s": import_s}
 
 
-def _fork(channel: Channel, request: Message) -> int:
+def _fork(channel: Channel, request: Message, scratch: str) -> int:
     task = channel.descriptors.pop()
     sys.stdout.flush()
     sys.stderr.flush()
@@ -77,6 +81,11 @@ def _fork(channel: Channel, request: Message) -> int:
     try:
         os.setpgid(0, 0)
         channel.close()
+        os.environ[SCRATCH] = scratch
+        log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.close(log)
         if request.get("fresh"):
             os.set_inheritable(task, True)
             os.execv(sys.executable, [sys.executable, _ENTRY, "child", str(task)])
@@ -85,7 +94,7 @@ def _fork(channel: Channel, request: Message) -> int:
         os._exit(1)
 
 
-def _reap(pid: int) -> int:
+def _reap(pid: int, scratch: str) -> int:
     """End a child and all that it started. A negative status is the signal that ended it."""
     for kill in (os.killpg, os.kill):
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -98,6 +107,7 @@ def _reap(pid: int) -> int:
                 os.kill(orphan, signal.SIGKILL)
                 os.waitpid(orphan, 0)
         orphans = _own_children()
+    shutil.rmtree(scratch, ignore_errors=True)
     return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 

@@ -41,12 +41,12 @@ def burst(bench: Bench, call: Callable[[], Any], loops: int) -> tuple[float, flo
     return (perf_counter() - began) / loops, (returned - began) / loops
 
 
-def _phased(bench: Bench, call: Callable[[], Any], loops: int) -> dict[str, float]:
+def _phased(bench: Bench, call: Callable[[], Any], loops: int) -> Message:
     phases_s: dict[str, float] = {}
     bench.phases_s = phases_s
-    burst(bench, call, loops)
+    seconds, _ = burst(bench, call, loops)
     bench.phases_s = None
-    return {name: seconds / loops for name, seconds in phases_s.items()}
+    return {"seconds": seconds, "phases_s": {name: total_s / loops for name, total_s in phases_s.items()}}
 
 
 def _serve_bursts(channel: Channel, bench: Bench, call: Callable[[], Any]) -> Message:
@@ -60,7 +60,7 @@ def _serve_bursts(channel: Channel, bench: Bench, call: Callable[[], Any]) -> Me
         if turn.get("lead_in"):  # another process has just had the caches
             burst(bench, call, turn["lead_in"])
         if turn.get("phased"):
-            channel.send({"phases_s": _phased(bench, call, turn["loops"])})
+            channel.send(_phased(bench, call, turn["loops"]))
         else:
             seconds, returned_s = burst(bench, call, turn["loops"])
             channel.send({"seconds": seconds, "returned_s": returned_s, "has_phases": bench.has_phases})
@@ -78,7 +78,7 @@ def _serve_steps(channel: Channel, bench: Bench, steps: Iterator[Step], phased: 
         for _ in range(channel.receive()["steps"]):
             assert step is not None
             if phased:
-                taken.append({"phases_s": _phased(bench, step.call, 1)})
+                taken.append(_phased(bench, step.call, 1))
             else:
                 seconds, returned_s = burst(bench, step.call, 1)
                 taken.append({"seconds": seconds, "returned_s": returned_s, "work": step.work})

@@ -1,0 +1,27 @@
+"""`torchmatrix audit`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torchmatrix.cli import options
+
+
+@click.command(short_help="Check whether a script's own timers tell the truth.")
+@click.argument("script")
+@options.flag("--torch", "SPEC", "Where to run it.  [default: current]")
+@options.measuring
+def audit(script: str, config: Path | None, **flags: Any) -> None:
+    """Run a script as written and with synchronization, and set its timers side by side.
+
+    \b
+    Example:
+      torchmatrix audit train.py --args "--steps 100"
+    """
+    from torchmatrix.cli.outcome import conclude
+    from torchmatrix.cli.progress import Bar
+    from torchmatrix.jobs import auditing
+
+    settings = options.settings_from("audit", (script,), config, flags | {"torch_": flags["torch_"] or "current"})
+    conclude(auditing.audit(auditing.plan_audit(settings, Bar())), ())

@@ -1,0 +1,30 @@
+"""`torchmatrix explain`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torchmatrix.cli import options
+
+
+@click.command(short_help="Say what changed between two releases.")
+@click.argument("targets", nargs=-1, metavar="TARGET")
+@options.torch
+@options.switch("--experiments/--no-experiments", "Try settings that may close the gap.  [default: experiments]")
+@options.selection
+@options.measuring
+def explain(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
+    """Profile a case in two columns, try settings that may close the gap, and write issue.md.
+
+    \b
+    Example:
+      torchmatrix explain train.py --torch 2.1.2,2.2.0
+    """
+    from torchmatrix.cli.outcome import conclude
+    from torchmatrix.cli.progress import Bar
+    from torchmatrix.jobs import explanation
+    from torchmatrix.jobs.compare import plan_columns
+
+    settings = options.settings_from("explain", targets, config, flags)
+    conclude(explanation.explain(plan_columns("explain", settings, Bar())), settings.fail_on)

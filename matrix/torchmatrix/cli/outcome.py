@@ -1,0 +1,46 @@
+"""Prints what a job found, and ends with its exit status."""
+
+import sys
+from collections.abc import Collection
+from typing import NoReturn
+
+from rich.console import Console
+
+from torchmatrix.jobs.launch import Done
+from torchmatrix.model.findings import Findings
+from torchmatrix.report import terminal
+from torchmatrix.report.gate import tripped, write_step_summary
+from torchmatrix.store.folder import ISSUE, REPORT
+
+TRIPPED = 1
+FAILED = 3
+
+
+def conclude(done: Done, fail_on: Collection[str]) -> NoReturn:
+    console = Console(highlight=False, markup=False, emoji=False)
+    terminal.show(done.findings, console)
+    write_step_summary(done.findings)
+    offences = tripped(done.findings.results, fail_on)
+    failure = _failure(done.findings)
+    lines = [*(f"--fail-on: {offence}" for offence in offences), *([failure] if failure else [])]
+    lines += [f"For PyTorch's tracker: {done.folder.path / ISSUE}"] if done.folder.has(ISSUE) else []
+    for line in [*lines, f"Report: {(done.folder.path / REPORT).absolute()}"]:
+        console.print(line, soft_wrap=True)
+    sys.exit(FAILED if failure is not None else TRIPPED if offences else 0)
+
+
+def _failure(findings: Findings) -> str | None:
+    """None if nothing failed; otherwise whatever the tables above have not said already."""
+    results, bisection = findings.results, findings.bisection
+    broken = any(cell.status in ("failed", "timeout") for cell in results.cells)
+    if bisection and bisection.cases and all(case.outcome in ("found", "gradual") for case in bisection.cases):
+        return None  # it stepped around whatever failed
+    if not results.complete:
+        return "The run is incomplete; --resume goes on with it."
+    if broken or any(column.status == "failed" for column in results.columns):
+        return ""
+    if findings.audit or not results.cases or any(comparison.rounds for comparison in results.comparisons):
+        return None
+    if len(results.columns) == 1:
+        return "Nothing was compared: give --torch two columns, or add --vary."
+    return "Nothing was compared: no case ran in two columns."

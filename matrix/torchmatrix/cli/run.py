@@ -1,0 +1,54 @@
+"""`torchmatrix run`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torchmatrix.cli import options
+from torchmatrix.cli.options import flag, switch
+
+
+@click.command(short_help="Compare releases on cases or scripts, and write a report.")
+@click.argument("targets", nargs=-1, metavar="[TARGET]...")
+@options.torch
+@options.selection
+@options.measuring
+@flag("--repeat", "RUN", "Use that run's columns, with its exact package versions.")
+@flag("--executor", "NAME", "local, or slurm for a job array.  [default: local]")
+@flag("--shards", "N", "Jobs in the array.  [default: 4]")
+@flag("--slurm-partition", "NAME", "The partition to submit to.")
+@flag("--slurm-cpus", "N", "Cores for each job.")
+@flag("--slurm-gpus", "N", "GPUs for each job.")
+@flag("--slurm-time", "DURATION", "Each job's time limit.  [default: 1h]")
+@switch("--slurm-exclusive", "Give each job a whole node, which is quieter.")
+def run(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
+    """Compare columns (by default torch 1.13.0 and 2.4.0) and write a report.
+
+    A TARGET is a script, a notebook, a case file, a folder of them, file.py::function or a built-in case.
+    Without one, the built-in suite runs. Several GPUs (--device cuda:0,cuda:1) share the cases.
+
+    \b
+    Example:
+      torchmatrix run train.py --torch 2.1,2.4 --args "--epochs 1"
+      torchmatrix run matmul --torch 2.0..2.8 --threads 1
+    """
+    from torchmatrix.cli.outcome import conclude
+    from torchmatrix.cli.progress import Bar
+    from torchmatrix.jobs.compare import compare, plan_columns
+    from torchmatrix.jobs.spread import is_spread, spread
+
+    settings = options.settings_from("run", targets, config, flags)
+    plan = plan_columns("run", settings, Bar())
+    conclude(spread(plan) if is_spread(settings) else compare(plan), settings.fail_on)
+
+
+@click.command(hidden=True)
+@click.argument("folder", type=click.Path(path_type=Path))
+def shard(folder: Path) -> None:
+    """Measure, or go on with, a shard that `run` has prepared for a GPU or a cluster's node."""
+    from torchmatrix.cli.progress import Bar
+    from torchmatrix.jobs.compare import compare, plan_columns
+    from torchmatrix.store.folder import RunFolder
+
+    compare(plan_columns("run", RunFolder(folder).manifest().settings, Bar()))

@@ -1,0 +1,77 @@
+"""Whether a stored run may go on: new rounds are pooled with its own, so they must measure the same thing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from torchmatrix.config.settings import Settings
+from torchmatrix.errors import InputError
+from torchmatrix.model.cases import Case
+from torchmatrix.model.columns import Column
+from torchmatrix.model.ledger import Ledger
+from torchmatrix.store.folder import MANIFEST, RunFolder
+from torchmatrix.store.manifest import Manifest
+
+_CHOOSE_COLUMNS = ("torch", "vary", "threads", "sources", "requirements", "repeat", "good", "bad", "among")
+_MUST_STAY = {"args": "--args", "shard": "--shard", "sought": "--for", "part": "--part"}
+
+
+def folder_to_resume(out: str | None, job: str) -> Path:
+    if out is not None:
+        return Path(out).expanduser()
+    runs = sorted(Path("reports").glob(f"*-{job}*/{MANIFEST}"), key=lambda path: path.stat().st_mtime)
+    if not runs:
+        raise InputError(f"there is no {job} under reports/ to resume; name its folder with --out")
+    return runs[-1].parent
+
+
+def stored_manifest(path: Path) -> Manifest | None:
+    """None for a run that was killed before it had written anything."""
+    folder = RunFolder(path)
+    return folder.manifest() if folder.has(MANIFEST) else None
+
+
+def stored_columns(settings: Settings) -> Sequence[Column]:
+    """Asked for in the same words, they stay what they were, even if `latest` has moved since."""
+    stored = stored_manifest(Path(settings.out).expanduser()) if settings.resume and settings.out else None
+    if stored and all(getattr(stored.settings, name) == getattr(settings, name) for name in _CHOOSE_COLUMNS):
+        return stored.columns
+    return ()
+
+
+def continued(stored: Manifest, new: Manifest) -> Manifest:
+    if cause := _difference(stored, new):
+        raise InputError(f"cannot resume: {cause}. Start a new run with another --out")
+    return replace(new, created=stored.created, any_node=stored.any_node)
+
+
+def _difference(stored: Manifest, new: Manifest) -> str:
+    if stored.job != new.job:
+        return f"the folder holds a {stored.job}, not a {new.job}"
+    if stored.columns != new.columns:
+        before, now = (", ".join(column.id for column in manifest.columns) for manifest in (stored, new))
+        return f"the columns changed from {before} to {now}" if before != now else "the columns' settings changed"
+    for name in sorted(stored.files | new.files):
+        if stored.files.get(name) != new.files.get(name):
+            what = "edited" if name in stored.files and name in new.files else "added or removed"
+            return f"the cases changed: {name} was {what}"
+    for field, flag in _MUST_STAY.items():
+        if getattr(stored.settings, field) != getattr(new.settings, field):
+            return f"{flag} changed"
+    if stored.machine is None or new.machine is None:
+        return "" if stored.settings.devices == new.settings.devices else "--device changed"
+    if stored.device != new.device:
+        return f"the device changed from {stored.device} to {new.device}"
+    # A cluster may restart a shard on another node of the same kind.
+    machine = replace(new.machine, name=stored.machine.name) if stored.any_node else new.machine
+    if stored.machine != machine:
+        before, now = (f"{m.name} ({m.cpu}, {m.cores} cores, {m.gpu or 'no GPU'})" for m in (stored.machine, machine))
+        return f"the host changed from {before} to {now}"
+    return ""
+
+
+def require_same_cases(ledger: Ledger, cases: Sequence[Case]) -> None:
+    changed = {case.id for case in ledger.cases} ^ {case.id for case in cases}
+    if ledger.stages and changed:
+        raise InputError(f"cannot resume: the cases changed; {min(changed)} was added or removed")

@@ -1,0 +1,109 @@
+"""Spreads a run's cases over local GPUs or a cluster. Both sides of a comparison stay on one device."""
+
+import contextlib
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from torchmatrix.config.settings import Settings
+from torchmatrix.errors import BuildError, InputError
+from torchmatrix.jobs.executors import Executor, LocalExecutor, SlurmExecutor
+from torchmatrix.jobs.launch import Done, Plan, manifest_for, opened
+from torchmatrix.jobs.merging import join, read_shards
+from torchmatrix.measure.devices import choose_device
+from torchmatrix.store import folder as names
+from torchmatrix.store.folder import RunFolder
+
+_ATTEMPTS = 4
+
+
+def is_spread(settings: Settings) -> bool:
+    return settings.executor == "slurm" or len(settings.devices) > 1
+
+
+def spread(plan: Plan) -> Done:
+    executor, devices = _executor(plan.settings)
+    with opened(plan, None) as folder, contextlib.ExitStack() as held:
+        _build_once(plan, folder, held)
+        shards = _prepare_shards(plan, folder, devices)
+        with contextlib.closing(executor):
+            _see_through(plan, executor, shards)
+        return join(read_shards([shard.path for shard in shards]), folder, folder.manifest())
+
+
+def _executor(settings: Settings) -> tuple[Executor, Sequence[str]]:
+    """With each shard's device."""
+    if settings.shard:
+        raise InputError("--shard measures one share by hand; leave it out with several devices or --executor slurm")
+    if settings.executor == "local":
+        for device in settings.devices:
+            choose_device(device)
+        return LocalExecutor(), settings.devices
+    if len(settings.devices) > 1:
+        raise InputError("with --executor slurm each job has one device; use --device cuda and --slurm-gpus 1")
+    return SlurmExecutor(settings.slurm), settings.devices * settings.slurm.shards
+
+
+def _build_once(plan: Plan, folder: RunFolder, held: contextlib.ExitStack) -> None:
+    """Here, where the index can be reached. They are held until the last shard has ended."""
+    if not plan.environments.fit(plan.columns):
+        raise InputError("shards need all their environments at once, and these do not fit; raise --cache-cap")
+    plan.environments.announce(plan.columns)
+    for column in plan.columns:
+        try:
+            held.enter_context(plan.environments.use(column, folder.log(column.id, "build")))
+        except BuildError as error:
+            plan.progress.tell(f"{column.id} is left out: {error}")
+
+
+def _prepare_shards(plan: Plan, folder: RunFolder, devices: Sequence[str]) -> list[RunFolder]:
+    """Each gets the resolved columns, so `latest` means the same in all."""
+    shards = []
+    for number, device in enumerate(devices, 1):
+        path = (folder.path / "shards" / f"{number}-of-{len(devices)}").absolute()
+        shard = RunFolder.new(str(path), "run")
+        settings = replace(
+            plan.settings,
+            out=str(path),
+            resume=True,
+            shard=(number, len(devices)),
+            devices=(device,),
+            executor="local",
+            sources=replace(plan.settings.sources, offline=True),
+        )
+        if not shard.has(names.MANIFEST):
+            manifest = manifest_for(plan._replace(settings=settings), None)
+            shard.write(names.MANIFEST, replace(manifest, any_node=plan.settings.executor == "slurm"))
+        elif (finished := shard.ledger().finished) and finished.out_of_budget:
+            shard.write(names.MANIFEST, replace(shard.manifest(), settings=settings))
+            shard.reopen()
+        shards.append(shard)
+    return shards
+
+
+def _see_through(plan: Plan, executor: Executor, shards: Sequence[RunFolder]) -> None:
+    """A shard that ends without results, as when it is pre-empted, starts again from where it stopped."""
+    attempts: Counter[Path] = Counter()
+    began = time.monotonic()
+    while True:
+        active = executor.active()
+        unfinished = [shard.path for shard in shards if shard.path in active or not shard.has(names.RESULTS)]
+        idle = [path for path in unfinished if path not in active and attempts[path] < _ATTEMPTS]
+        if not idle and not active:
+            break
+        for path in (path for path in idle if attempts[path]):
+            plan.progress.tell(f"Shard {path.name} was lost; it goes on from where it stopped.")
+        if idle:
+            executor.start({path: [sys.executable, "-m", "torchmatrix", "shard", str(path)] for path in idle})
+            attempts.update(idle)
+        done, spent_s = len(shards) - len(unfinished), time.monotonic() - began
+        left_s = spent_s * len(unfinished) / done if done else None
+        plan.progress.update(f"{done} of {len(shards)} shards done", spent_s, left_s)
+        time.sleep(executor.poll_s)
+    for path in unfinished:
+        plan.progress.tell(f"Shard {path.name} failed {_ATTEMPTS} times; see {path / executor.LOG}")
+    plan.progress.pause()

@@ -1,0 +1,1 @@
+"""Drives workers. `run`, `bisect`, `explain` and `audit` all measure through `session.Session`."""

@@ -1,0 +1,79 @@
+"""Words for why a cell or a column ended, with the next step where one is known."""
+
+import re
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from torchmatrix.measure.workers import CellEnded
+from torchmatrix.model.cases import Case
+from torchmatrix.model.columns import Column, ColumnInfo
+from torchmatrix.protocol import Message
+
+_NO_CUDA = re.compile(
+    r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|NVIDIA driver on your system is too old"
+    r"|torch\.cuda\.is_available\(\) is False|not linked with support for cuda|from the 'CUDA' backend"
+    r"|dummy base class|CUDA driver version is insufficient|no CUDA-capable device"
+)
+_DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-python", "yaml": "pyyaml"}
+# compute capability: the oldest default builds with kernels for it
+_FIRST_BUILDS = {9: "2.1 or newer, or 2.0.1+cu118", 10: "2.8 or newer, or 2.7.0+cu128"}
+
+
+def reason_to_skip(case: Case, column: ColumnInfo, device_kind: str) -> str:
+    if case.devices and device_kind not in case.devices:
+        return f"needs {' or '.join(case.devices)}, and this run is on {device_kind}"
+    for text in case.requires:
+        requirement = Requirement(text)
+        name = str(canonicalize_name(requirement.name))
+        found = {"torch": column.torch, "python": column.python}.get(name) or column.packages.get(name)
+        if found is None:
+            return f"requires {text}; add it with --with {requirement.name}"
+        if not requirement.specifier.contains(_release(found), prereleases=True):
+            return f"requires {text}, and this column has {found}"
+    return ""
+
+
+def _release(version: str) -> str:
+    """A nightly or source build of 2.5.0 has what 2.5.0 has."""
+    try:
+        return Version(version).base_version
+    except InvalidVersion:
+        return "0"
+
+
+def word_failure(ended: CellEnded, case: Case, column: Column, device_kind: str) -> tuple[str, str]:
+    """The message and the traceback."""
+    reply = ended.reply
+    lines = [line for file, line, _ in reply.get("frames", ()) if file == case.file]
+    where = f"line {lines[-1]}" if lines else "it"
+    if device_kind != "cuda" and _NO_CUDA.search(ended.message):
+        return f"{where} needs a CUDA GPU, and this run has none", ""
+    message = ended.message.strip()
+    if module := (reply.get("module") or "").partition(".")[0]:
+        package = _DISTRIBUTIONS.get(module, module)
+        if module != "torch":
+            step = f"add it with --with {package}" if column.recipe else f"install {package} in that interpreter"
+            message = f"{where} imports {module}, which this column lacks; {step}"
+            message += "" if column.recipe else f" (--with {package} adds it to a release's environment)"
+    elif reply.get("type") == "SystemExit" and case.kind == "script":
+        message = f"the script ended with sys.exit({message.partition(': ')[2]}); arguments go in --args"
+    elif reply.get("type") == "EOFError" and "reading a line" in message:
+        message = f"{where} calls input(), and nobody can answer"
+    return message, reply.get("traceback", "")
+
+
+def word_device_failure(description: Message, device: str) -> str:
+    """Such a column is never measured on the CPU instead."""
+    build, error = description["build"], description["device_error"]
+    if "capability" in description and re.search(r"no kernel image|ARCH_MISMATCH|NOT_SUPPORTED", error):
+        major, minor = description["capability"]
+        builds = _FIRST_BUILDS.get(min(major, 10), "an older release or CUDA build, such as --backend cu118")
+        has = ", ".join(description["architectures"])
+        return f"torch {build} has no kernels for the {description['gpu']} (sm_{major}{minor}), only {has}; use {builds}"
+    if device == "cpu":
+        return f"torch {build} cannot run an operator: {error}"
+    if "driver" in error and "too old" in error:
+        return f"torch {build} needs a newer NVIDIA driver; update it, or choose an older CUDA with --backend cu126"
+    return f"torch {build} cannot use {device} ({error}); choose a build for it, or --device cpu"

@@ -1,0 +1,126 @@
+"""Chooses the device, keeps two runs from timing on it at once, and watches a GPU through NVML (read only)."""
+
+import contextlib
+import os
+import platform
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from torchmatrix.errors import InputError
+
+# NVML's reasons for lowered clocks. Idling and clocks that someone set are not disturbances.
+_THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "a power brake"}
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+class Gpu(NamedTuple):
+    name: str
+    uuid: str
+    selector: str  # its entry in CUDA_VISIBLE_DEVICES
+
+
+class Device(NamedTuple):
+    name: str  # as the user knows it: "cuda:1"
+    gpu: Gpu | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property
+    def in_worker(self) -> str:
+        """A worker sees the chosen GPU alone, so that a script's plain `.cuda()` lands on it too."""
+        return "cuda" if self.gpu else self.name
+
+    @property
+    def variables(self) -> dict[str, str]:
+        if self.gpu:
+            return {_VISIBLE: self.gpu.selector}
+        return {_VISIBLE: ""} if self.kind == "cpu" and visible_gpus() else {}
+
+
+@contextlib.contextmanager
+def _nvml() -> Iterator[Any]:
+    """Whatever NVML cannot tell, for want of a driver or of rights, is passed over."""
+    import pynvml
+
+    with contextlib.suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+    try:
+        with contextlib.suppress(pynvml.NVMLError):
+            yield pynvml
+    finally:
+        with contextlib.suppress(pynvml.NVMLError):
+            pynvml.nvmlShutdown()
+
+
+def visible_gpus() -> list[Gpu]:
+    gpus = []
+    with _nvml() as nvml:
+        for index in range(nvml.nvmlDeviceGetCount()):
+            handle = nvml.nvmlDeviceGetHandleByIndex(index)
+            uuid = nvml.nvmlDeviceGetUUID(handle)
+            # By UUID, since CUDA may number the cards in another order than NVML.
+            gpus.append(Gpu(nvml.nvmlDeviceGetName(handle), uuid, uuid))
+    if _VISIBLE not in os.environ or not gpus:
+        return gpus
+    visible = []
+    for entry in (entry.strip() for entry in os.environ[_VISIBLE].split(",")):
+        named = [gpu for index, gpu in enumerate(gpus) if entry and (entry == str(index) or gpu.uuid.startswith(entry))]
+        if not named and not entry.startswith("MIG-"):
+            break  # CUDA ignores all from the first entry that it does not know
+        visible.append((named[0] if named else Gpu("MIG instance", entry, ""))._replace(selector=entry))
+    return visible
+
+
+def choose_device(name: str, cpu_builds: bool = False) -> Device:
+    """`auto` is the GPU if there is one, unless builds without CUDA were asked for."""
+    gpus = visible_gpus() if name == "auto" or name.startswith("cuda") else []
+    if name == "auto":
+        return Device("cuda", gpus[0]) if gpus and not cpu_builds else Device("cpu")
+    index = int(name.partition(":")[2] or 0)
+    if name.startswith("cuda") and gpus and index >= len(gpus):
+        raise InputError(f"there is no {name}: this machine shows {len(gpus)} GPU(s), numbered from 0")
+    return Device(name, gpus[index] if gpus else None)
+
+
+def has_driver() -> bool:
+    """For NVIDIA's GPUs, or AMD's, which torch also calls cuda."""
+    return any(os.path.exists(node) for node in ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")) or sys.platform != "linux"
+
+
+def disturbances(device: Device, own_processes: int) -> list[str]:
+    """Processes are counted, not named: in a container NVML gives the host's numbers for them."""
+    found = []
+    if device.gpu is None:
+        return []
+    with _nvml() as nvml:
+        handle = nvml.nvmlDeviceGetHandleByUUID(device.gpu.uuid)
+        with contextlib.suppress(nvml.NVMLError):
+            if own_processes == 0 and nvml.nvmlDeviceGetComputeRunningProcesses(handle):
+                found.append(f"Other processes were using {device.name}, which adds noise.")
+        reasons = nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)
+        causes = dict.fromkeys(cause for bit, cause in _THROTTLES.items() if reasons & bit)
+        found += [f"{device.name} lowered its clocks because of {cause}; all columns share that." for cause in causes]
+    return found
+
+
+@contextlib.contextmanager
+def exclusive(device: Device, tell: Callable[[str], None]) -> Iterator[None]:
+    """Across all of this user's runs on this machine, whichever cache they use."""
+    key = device.gpu.uuid if device.gpu else device.name.removesuffix(":0").replace(":", "")
+    lock = FileLock(Path(tempfile.gettempdir()) / f"torchmatrix-{os.getuid()}-{platform.node()}-{key}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        tell(f"Waiting for another run to finish timing on {device.name}.")
+        lock.acquire(poll_interval=0.25)
+    try:
+        yield
+    finally:
+        lock.release()

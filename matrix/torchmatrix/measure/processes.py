@@ -1,0 +1,183 @@
+"""Real workers: a parent process for each column, and the children that it forks."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+
+from torchmatrix.measure import logs
+from torchmatrix.measure.staging import worker_command, worker_variables
+from torchmatrix.measure.workers import CellEnded, OutOfBudget, ParentLost
+from torchmatrix.model.columns import Column, Environment
+from torchmatrix.protocol import Channel, Message
+
+_IMPORT_LIMIT_S = 600  # a first import over a network file system can take minutes
+_REPLY_LIMIT_S = 120  # reaping a child waits for its memory to be freed
+_WATCH_S = 0.2  # how often a silent child's log and life are looked at
+_GRACE_S = 2
+
+
+class ParentProcess:
+    def __init__(self, column: Column, environment: Environment, device: dict[str, str], log: Path, timed: bool):
+        self._log = log
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
+        self._channel.send({"timed": timed})
+        try:
+            with theirs, open(log, "ab") as output:
+                self._process = subprocess.Popen(
+                    worker_command(environment, theirs.fileno()),
+                    env=worker_variables(column, environment, device),
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,  # Ctrl-C reaches the controller alone, which ends workers in order
+                )
+        except OSError as error:
+            ours.close()
+            raise ParentLost(f"cannot start {environment.python}: {error.strerror}") from None
+        self._ready = False
+
+    def wait_until_ready(self) -> float:
+        reply = self._receive(_IMPORT_LIMIT_S)
+        if "error" in reply:
+            logs.note(self._log, reply["error"])
+            raise ParentLost(f"`import torch` failed: {reply['error'].strip().splitlines()[-1]}")
+        self._ready = True
+        return float(reply["import_s"])
+
+    def fork(self, log: Path, fresh: bool, timeout_s: float, deadline: float) -> "ChildProcess":
+        ours, theirs = socket.socketpair()
+        try:
+            with theirs:
+                pid = self._ask({"do": "fork", "log": str(log), "fresh": fresh}, theirs.fileno())["pid"]
+        except BaseException:
+            ours.close()
+            raise
+        return ChildProcess(self, pid, Channel(ours), log, timeout_s, deadline)
+
+    def reap(self, pid: int) -> int:
+        try:
+            return int(self._ask({"do": "reap", "pid": pid})["status"])
+        except ParentLost:
+            _signal_group(pid, signal.SIGKILL)
+            return -signal.SIGKILL
+
+    def close(self) -> None:
+        """The end of the connection tells the parent to end its children and itself."""
+        self._channel.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE_S if self._ready else 0)
+        if self._process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                for descendant in psutil.Process(self._process.pid).children(recursive=True):
+                    descendant.kill()
+            self._process.kill()
+            self._process.wait()
+        logs.finish(self._log)
+
+    def _ask(self, message: Message, descriptor: int | None = None) -> Message:
+        try:
+            self._channel.send(message, descriptor)
+        except OSError:
+            raise ParentLost("its worker ended unexpectedly") from None
+        return self._receive(_REPLY_LIMIT_S)
+
+    def _receive(self, limit_s: float) -> Message:
+        self._channel.connection.settimeout(limit_s)
+        try:
+            return self._channel.receive()
+        except TimeoutError:
+            raise ParentLost(f"its worker did not answer within {limit_s:g} s") from None
+        except EOFError:
+            raise ParentLost(f"its worker {_how_it_ended(self._process.wait())}: {logs.tail(self._log, 1)}") from None
+        except BaseException:
+            self._channel.close()  # interrupted: the reply that is still to come would answer the next question
+            raise
+
+
+class ChildProcess:
+    def __init__(self, parent: ParentProcess, pid: int, channel: Channel, log: Path, timeout_s: float, deadline: float):
+        self._parent, self._pid, self._channel, self._log = parent, pid, channel, log
+        self._timeout_s, self._deadline = timeout_s, deadline
+        self._status: int | None = None
+        self.busy_s = 0.0
+        channel.connection.settimeout(_WATCH_S)
+
+    def ask(self, message: Message) -> Message:
+        began = time.monotonic()
+        _signal_group(self._pid, signal.SIGCONT)
+        try:
+            self._channel.send(message)
+            reply = self._wait(began)
+        except (EOFError, ConnectionError):
+            raise self._ended("failed", f"the process {_how_it_ended(self._reap())}") from None
+        finally:
+            self.busy_s += time.monotonic() - began
+        # Stopped, it cannot slow another column with spinning OpenMP threads, nor get ahead with a loader.
+        _signal_group(self._pid, signal.SIGSTOP)
+        if "skip" in reply:
+            raise CellEnded("skipped", reply["skip"])
+        if "error" in reply:
+            raise CellEnded("failed", reply["error"], reply)
+        return reply
+
+    def close(self) -> None:
+        self._reap()
+        self._channel.close()
+        logs.finish(self._log)
+
+    def _wait(self, began: float) -> Message:
+        while True:
+            now = time.monotonic()
+            if now > self._deadline:
+                raise OutOfBudget
+            if self.busy_s + now - began > self._timeout_s:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(self._pid, signal.SIGUSR1)  # it writes its stack to the log
+                time.sleep(_WATCH_S)
+                self._reap()
+                raise self._ended("timeout", f"it took over {self._timeout_s:g} s in one round; see --timeout")
+            try:
+                return self._channel.receive()
+            except TimeoutError:
+                logs.cap(self._log)
+                if self._is_dead():  # something that it forked may still hold the connection open
+                    with contextlib.suppress(TimeoutError):
+                        return self._channel.receive()
+                    raise EOFError from None
+
+    def _is_dead(self) -> bool:
+        try:
+            return psutil.Process(self._pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    def _reap(self) -> int:
+        if self._status is None:
+            self._status = self._parent.reap(self._pid)
+        return self._status
+
+    def _ended(self, status: str, message: str) -> CellEnded:
+        logs.cap(self._log)
+        reply = {"traceback": logs.tail(self._log)}
+        logs.note(self._log, message)
+        return CellEnded("timeout" if status == "timeout" else "failed", message, reply)
+
+
+def _signal_group(pid: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, number)
+
+
+def _how_it_ended(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    name = signal.Signals(-status).name if -status in signal.Signals.__members__.values() else f"signal {-status}"
+    return f"was killed by {name}" + (", as happens when memory runs out" if name == "SIGKILL" else "")

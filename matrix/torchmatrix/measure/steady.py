@@ -1,0 +1,94 @@
+"""A round of a steady case: the first call, then paired bursts."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection
+from statistics import median
+from typing import NamedTuple
+
+from torchmatrix.measure.turns import Turns
+from torchmatrix.model.records import Sample
+from torchmatrix.protocol import Message
+
+# Short enough that both sides of a pair meet the machine in the same mood, long enough to dwarf the hand-over.
+BURST_S = 0.002
+BURSTS = 20
+# With very unlike columns, the fast one still gets a burst worth timing unless the slow one's would pass this.
+_SHORTEST_BURST_S = 0.0005
+_LONGEST_BURST_S = 0.02
+# Slow calls get fewer bursts, to keep a column's share of a round near this, but never fewer than the least.
+_ROUND_S = 0.25
+_FEWEST_BURSTS = 2
+_WARM_UP_S = 0.05  # a call longer than this has been warmed enough by the first
+
+
+class Pace(NamedTuple):
+    loops: int
+    bursts: int
+    warm_up: int
+    lead_in: int
+
+
+def pace_for(calls_s: Collection[float], effort: int = 1) -> Pace:
+    slowest, fastest = max(*calls_s, 1e-9), max(min(calls_s), 1e-9)
+    for_fastest = min(math.ceil(_SHORTEST_BURST_S / fastest), int(_LONGEST_BURST_S / slowest))
+    loops = max(1, round(BURST_S / slowest), for_fastest)
+    bursts = max(_FEWEST_BURSTS, min(BURSTS * effort, int(_ROUND_S * effort / (loops * slowest))))
+    warm_up = 0 if slowest > _WARM_UP_S else 1 if slowest > BURST_S else 2
+    return Pace(loops, bursts, warm_up, lead_in=math.ceil(loops / 16) if slowest < BURST_S / 2 else 0)
+
+
+def play_steady(turns: Turns, known_s: dict[str, float], effort: int) -> dict[str, Sample]:
+    """`known_s` holds each column's seconds a call from earlier rounds; only the first round calibrates."""
+    first = turns.each({"do": "burst", "loops": 1})
+    if not known_s.keys() >= set(turns.columns):
+        known_s = known_s | _calibrate(turns)
+    if not turns.columns:
+        return {}
+    pace = pace_for(known_s.values(), effort)
+    burst = {"do": "burst", "loops": pace.loops, "lead_in": pace.lead_in}
+    for _ in range(pace.warm_up):
+        turns.each(burst)
+    timed = _repeat(turns, burst, pace.bursts)
+    has_phases = any(replies[-1]["has_phases"] for replies in timed.values())
+    phased = _repeat(turns, burst | {"phased": True}, pace.bursts) if has_phases else {}
+    return {
+        column: Sample(
+            seconds=tuple(reply["seconds"] for reply in timed[column]),
+            loops=pace.loops,
+            returned_s=median(reply["returned_s"] for reply in timed[column]),
+            first_s=first[column]["seconds"],
+            phases_s=by_phase(phased.get(column, [])),
+            memory=last["memory"],
+            busy_s=turns.children[column].busy_s,
+        )
+        for column, last in turns.each({"do": "finish"}).items()
+    }
+
+
+def by_phase(replies: list[Message]) -> dict[str, tuple[float, ...]]:
+    """A phase that a burst or step did not enter took no time in it."""
+    names = dict.fromkeys(name for reply in replies for name in reply["phases_s"])
+    return {name: tuple(reply["phases_s"].get(name, 0.0) for reply in replies) for name in names}
+
+
+def _repeat(turns: Turns, message: Message, times: int) -> dict[str, list[Message]]:
+    replies: dict[str, list[Message]] = defaultdict(list)
+    for _ in range(times):
+        for column, reply in turns.each(message).items():
+            replies[column].append(reply)
+    return replies
+
+
+def _calibrate(turns: Turns) -> dict[str, float]:
+    """Every column makes the same calls, so that a case with state is in the same state in all."""
+    loops = 1
+    best_s: dict[str, float] = {}
+    for attempt in range(20):
+        for column, reply in turns.each({"do": "burst", "loops": loops}).items():
+            best_s[column] = min(reply["seconds"], best_s.get(column, math.inf))
+        slowest_s = max(best_s.values(), default=math.inf)
+        if slowest_s > _ROUND_S or (attempt > 1 and loops * slowest_s >= BURST_S / 2):
+            break
+        loops = max(1, min(loops * 10, round(BURST_S / max(slowest_s, 1e-9))))
+    return best_s

@@ -1,0 +1,53 @@
+"""What the measuring code needs of a worker. `processes.py` has the real ones."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, Protocol
+
+from torchmatrix.model.columns import Column, Environment
+from torchmatrix.protocol import Message
+
+
+class CellEnded(Exception):
+    """A child skipped its case, raised, died or ran out of time."""
+
+    def __init__(self, status: Literal["skipped", "failed", "timeout"], message: str, reply: Message | None = None):
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.reply = reply or {}
+
+    @property
+    def lacks_memory(self) -> bool:
+        words = ("out of memory", "ALLOC_FAILED", "SIGKILL", "can't allocate memory")
+        return self.status == "failed" and any(word in self.message for word in words)
+
+
+class ParentLost(Exception):
+    """A parent could not import torch, or died."""
+
+
+class OutOfBudget(Exception):
+    """The run's time is up. The round in progress is dropped."""
+
+
+class Child(Protocol):
+    busy_s: float
+
+    def ask(self, message: Message) -> Message:
+        """Let the child run until it replies. Raises CellEnded or OutOfBudget."""
+
+    def close(self) -> None: ...
+
+
+class Parent(Protocol):
+    def wait_until_ready(self) -> float:
+        """Returns the seconds that `import torch` took. Raises ParentLost."""
+
+    def fork(self, log: Path, fresh: bool, timeout_s: float, deadline: float) -> Child: ...
+
+    def close(self) -> None: ...
+
+
+# The column, its environment, the device's variables, its log, and whether the import is timed.
+Launcher = Callable[[Column, Environment, dict[str, str], Path, bool], Parent]

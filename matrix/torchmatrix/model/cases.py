@@ -1,0 +1,25 @@
+"""A case as the controller knows it, without having run it."""
+
+from msgspec import Struct
+
+from torchmatrix.model.results import Kind
+
+
+class Case(Struct, frozen=True, kw_only=True):
+    id: str
+    file: str
+    function: str = ""  # empty for a script
+    position: int = 0  # among its function's combinations of parameters
+    kind: Kind = "steady"
+    target: str = ""
+    doc: str = ""
+    source: str = ""
+    digest: str = ""  # of the file, so that a run is never resumed on changed code
+    requires: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    random: bool = False
+    sum_of: tuple[str, ...] = ()
+    fresh: bool = False  # a script that must import torch itself, because it sets variables first
+    alone: bool = False  # a script whose copies could get in each other's way, so columns do not take turns
+    notes: tuple[str, ...] = ()

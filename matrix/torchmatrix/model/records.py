@@ -1,0 +1,109 @@
+"""samples.jsonl: what a run appends as it goes, one record a line."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from torchmatrix.model.cases import Case
+from torchmatrix.model.columns import ColumnInfo
+from torchmatrix.model.results import Kind
+
+MAIN = "main"  # the stage of a plain comparison
+
+
+class Timer(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One of a script's own timers, in one process."""
+
+    mean_s: float  # of a pass through it; for timeit, of one execution of the statement
+    steps_s: tuple[float, ...] = ()  # empty for timeit, which chooses its own counts
+    source: str = ""
+
+
+class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One column's share of a round."""
+
+    seconds: tuple[float, ...]  # a call, in each burst; each step; or the whole script
+    loops: int = 1
+    returned_s: float | None = None  # like the cell's `seconds`, until the call returned
+    first_s: float | None = None
+    import_s: float | None = None
+    work: tuple[float, ...] = ()
+    phases_s: dict[str, tuple[float, ...]] = {}
+    timers: dict[str, Timer] = {}
+    memory: dict[str, int] = {}
+    busy_s: float = 0.0  # all of its turns, with set-up
+
+
+class Round(Struct, frozen=True, kw_only=True, tag="round"):
+    stage: str
+    case: str
+    kind: Kind
+    parents: str  # rounds forked from the same parents share this
+    samples: dict[str, Sample]  # by column
+    wall_s: float = 0.0  # with its share of starting the parents
+
+
+class Ended(Struct, frozen=True, kw_only=True, tag="ended"):
+    """A cell that is measured no further."""
+
+    stage: str
+    case: str
+    column: str
+    status: Literal["skipped", "failed", "timeout"]
+    message: str
+    traceback: str = ""
+    log: str = ""
+
+
+class Leaf(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The summary of one tensor or plain value in a case's output."""
+
+    path: str
+    dtype: str
+    shape: tuple[int, ...]
+    digest: str
+    scale: float = 0.0  # the mean magnitude
+    nans: int = 0
+    infinities: int = 0
+    values: tuple[float, ...] = ()  # some elements, then the mean, least and greatest of each block
+    text: str = ""
+
+
+class Checked(Struct, frozen=True, kw_only=True, tag="checked"):
+    case: str
+    column: str
+    leaves: tuple[Leaf, ...] = ()
+    inputs: str = ""  # a digest of all that the callable can reach
+    drew_inputs: bool = False  # set-up used torch's generator
+    drew: bool = False  # the call used a generator
+    unreadable: str = ""
+    repeatable: bool | None = None  # whether a second process agreed; asked only where columns differ
+    unsynchronized_s: tuple[float, ...] = ()  # a sequence's steps on a device with a queue
+
+
+class Described(Struct, frozen=True, tag="column"):
+    column: ColumnInfo
+
+
+class Listed(Struct, frozen=True, tag="cases"):
+    """All of the run's cases, before sharding."""
+
+    cases: tuple[Case, ...]
+
+
+class Notice(Struct, frozen=True, tag="notice"):
+    text: str
+
+
+class Host(Struct, frozen=True, tag="host"):
+    """The machine that measured these cases."""
+
+    name: str
+    cases: tuple[str, ...]
+
+
+class Finished(Struct, frozen=True, tag="finished"):
+    out_of_budget: bool = False
+
+
+Record = Round | Ended | Checked | Described | Listed | Notice | Host | Finished

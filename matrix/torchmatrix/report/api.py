@@ -1,0 +1,76 @@
+"""`torchmatrix.load`: a run for programs and notebooks."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pandas as pd
+
+from torchmatrix.model.records import Sample
+from torchmatrix.model.results import FIRST, IMPORT, TOTAL, Cell, Comparison
+from torchmatrix.report.html import fragment
+from torchmatrix.report.loading import load_findings, run_folder
+
+_SAMPLE_FIELDS = ["stage", "case", "round", "parents", "column", "part", "index", "seconds"]
+
+
+class Run:
+    """`results`, `bisection`, `explanation` and `audit` mirror the folder's JSON files; the frames are tidy."""
+
+    def __init__(self, path: Path) -> None:
+        self._folder = run_folder(path)
+        self._findings = load_findings(path)
+        self.path = self._folder.path
+        self.results = self._findings.results
+        self.bisection = self._findings.bisection
+        self.explanation = self._findings.explanation
+        self.audit = self._findings.audit
+
+    @property
+    def comparisons(self) -> pd.DataFrame:
+        """A row for each part of each case and pair of columns."""
+        return _frame(self.results.comparisons, [f for f in Comparison.__struct_fields__ if f != "round_ratios"])
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """A row for each case and column."""
+        fields = ["case", "column", "status", "seconds", "first_s", "returned_s", "bound", "message"]
+        return _frame(self.results.cells, fields)
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """A row for each burst, step or timer reading; `index` counts them within their round."""
+        rows = (
+            (stage, case, number, round_.parents, column, part, index, seconds)
+            for (stage, case), rounds in self._folder.ledger().rounds.items()
+            for number, round_ in enumerate(rounds)
+            for column, sample in round_.samples.items()
+            for part, times_s in _readings(sample)
+            for index, seconds in enumerate(times_s)
+        )
+        return pd.DataFrame(list(rows), columns=_SAMPLE_FIELDS)
+
+    def __repr__(self) -> str:
+        columns = ", ".join(column.id for column in self.results.columns)
+        return f"<torchmatrix run {self._findings.name}: {len(self.results.cases)} cases on {columns}>"
+
+    def _repr_html_(self) -> str:
+        return fragment(self._findings)
+
+
+def load(run: str | os.PathLike[str]) -> Run:
+    return Run(Path(run).expanduser())
+
+
+def _frame(rows: Sequence[Cell | Comparison], fields: list[str]) -> pd.DataFrame:
+    records: list[dict[str, Any]] = [msgspec.structs.asdict(row) for row in rows]
+    return pd.DataFrame(records, columns=fields)
+
+
+def _readings(sample: Sample) -> Iterator[tuple[str, Sequence[float]]]:
+    yield TOTAL, sample.seconds
+    yield from ((part, (s,)) for part, s in ((FIRST, sample.first_s), (IMPORT, sample.import_s)) if s is not None)
+    yield from sample.phases_s.items()
+    yield from ((name, timer.steps_s or (timer.mean_s,)) for name, timer in sample.timers.items())

@@ -1,0 +1,60 @@
+"""A robust interval for the level of a few rounds, some of which share their parents."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+# Enough to shrug off one disturbed round in six, while losing little precision on a quiet machine.
+TRIM = 0.2
+FEWEST_ROUNDS = 3
+
+
+class Interval(NamedTuple):
+    """On the log scale."""
+
+    centre: float
+    low: float
+    high: float
+
+    @property
+    def half_width(self) -> float:
+        return (self.high - self.low) / 2
+
+    def ratios(self) -> tuple[float, float | None, float | None]:
+        low, high = (math.exp(end) if abs(end) < 100 else None for end in (self.low, self.high))
+        return math.exp(self.centre), low, high
+
+    def mirrored(self) -> "Interval":
+        return Interval(-self.centre, -self.high, -self.low)
+
+
+def interval(values: Sequence[float], parents: Sequence[str], alpha: float, trim: float = TRIM) -> Interval:
+    """Tukey and McLaughlin's interval for a trimmed mean, widened where rounds of the same parents agree."""
+    count = len(values)
+    cut = int(count * trim)
+    kept = sorted(values)[cut : count - cut]
+    centre = math.fsum(kept) / len(kept)
+    if count < FEWEST_ROUNDS or len(set(parents)) < 2:
+        return Interval(centre, -math.inf, math.inf)
+
+    winsorized = [min(max(value, kept[0]), kept[-1]) for value in values]
+    level = math.fsum(winsorized) / count
+    by_parents: dict[str, float] = defaultdict(float)
+    for value, parent in zip(winsorized, parents, strict=True):
+        by_parents[parent] += value - level
+    groups = len(by_parents)
+    as_rounds = math.fsum((value - level) ** 2 for value in winsorized) / (len(kept) * (len(kept) - 1))
+    as_parents = math.fsum(total**2 for total in by_parents.values()) * groups / (groups - 1) / len(kept) ** 2
+    # With no bias from parents there are `kept` observations; with nothing else, `groups`. The truth lies between.
+    freedom = min(len(kept) - 1, (len(kept) + groups) / 2 - 1)
+    half_width = _student(1 - alpha / 2, freedom) * math.sqrt(max(as_rounds, as_parents))
+    return Interval(centre, centre - half_width, centre + half_width)
+
+
+@functools.lru_cache(maxsize=4096)
+def _student(probability: float, freedom: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, probability))

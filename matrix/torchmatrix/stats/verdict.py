@@ -1,0 +1,155 @@
+"""The verdict rule: a few fixed looks, and a confirmation on new rounds."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from torchmatrix.model.results import Verdict
+from torchmatrix.stats.interval import TRIM, Interval, interval
+
+# Rounds are judged at these counts only: testing after every round would raise false alarms several-fold.
+LOOKS = (6, 12, 18, 26, 38, 54)
+# At each look. Six looks at overlapping rounds then miss the true ratio about 5% of the time in all.
+LOOK_ALPHA = 0.015
+# One-sided, for each look at the new rounds, and divided by the number of flagged comparisons.
+CONFIRM_ALPHA = 0.025
+# A mere suspicion that trimming hides something is enough to withhold `same`.
+SUSPICION_ALPHA = 0.1
+# An undecided comparison is not given up before this many rounds: early spreads are too uncertain.
+PATIENCE = 18
+
+# typical: the usual call in the usual process. calls: counts every call. processes: counts every process.
+View = Literal["typical", "calls", "processes"]
+_VIEWS: tuple[View, ...] = ("typical", "calls", "processes")
+_UNEVEN = {
+    "calls": "Only some calls are affected, as by a periodic stall; the ratio counts all calls.",
+    "processes": "Only some processes are affected, as with two modes; the ratio counts all rounds.",
+}
+
+
+class Observation(NamedTuple):
+    """One round's log ratio."""
+
+    parents: str
+    typical: float  # the median of its paired bursts
+    overall: float  # of their sums
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    interval: Interval | None = None
+    values: tuple[float, ...] = ()  # each round, in the view that gave the interval
+    flagged: bool = False  # it looked changed at some look, and so counts in the correction
+    awaits_confirmation: bool = False
+    is_open: bool = False  # more rounds are worth their time
+    more_rounds: int = 0  # about how many would decide it
+    note: str = ""
+
+
+def next_look(rounds: int) -> int | None:
+    return next((look for look in LOOKS if look > rounds), None)
+
+
+def estimate(observations: Sequence[Observation], view: View = "typical", alpha: float = LOOK_ALPHA) -> Interval:
+    parents = [observation.parents for observation in observations]
+    return interval(_values(observations, view), parents, alpha, 0 if view == "processes" else TRIM)
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def judge(observations: tuple[Observation, ...], threshold: float, flagged_in_run: int = 1) -> Judgement:
+    """`threshold` is on the log scale."""
+    looks = [look for look in LOOKS if look <= len(observations)]
+    if not looks:
+        note = f"Only {len(observations)} of the first {LOOKS[0]} rounds were measured."
+        found = estimate(observations) if observations else None
+        more = max(LOOKS[0] - len(observations), _rounds_to_decide(found, len(observations), threshold))
+        return Judgement("inconclusive", found, _values(observations), is_open=True, more_rounds=more, note=note)
+
+    seen = observations[: looks[-1]]
+    flags = {look: _flag(seen[:look], threshold) for look in looks}
+    flagged, flag = any(flags.values()), flags[len(seen)]
+    view = flag[0] if flag else "typical"
+    found, values = estimate(seen, view), _values(seen, view)
+    if flag and _is_confirmed(seen, flags, flagged_in_run):
+        return Judgement("slower" if flag[1] > 0 else "faster", found, values, True, note=_UNEVEN.get(view, ""))
+    hidden = _hidden_by_trimming(seen, threshold)
+    if not flag and not hidden and -threshold < found.low and found.high < threshold:
+        return Judgement("same", found, values, flagged)
+
+    hopeless = len(seen) >= PATIENCE and not flag and not hidden and _is_hopeless(found, len(seen), threshold)
+    return Judgement(
+        "inconclusive",
+        found,
+        values,
+        flagged,
+        awaits_confirmation=flag is not None,
+        is_open=len(seen) < LOOKS[-1] and not hopeless,
+        more_rounds=_rounds_to_decide(found, len(seen), threshold),
+        note="It looks changed, but new rounds have not confirmed that." if flag else hidden or _why(found, threshold),
+    )
+
+
+def _values(observations: Sequence[Observation], view: View = "typical") -> tuple[float, ...]:
+    return tuple(observation.overall if view == "calls" else observation.typical for observation in observations)
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def _flag(seen: tuple[Observation, ...], threshold: float) -> tuple[View, int] | None:
+    """The view in which the rounds look changed, and the sign of the change."""
+    found = {view: estimate(seen, view) for view in _VIEWS}
+    changed = [view for view, it in found.items() if abs(it.centre) > threshold and (it.low > 0 or it.high < 0)]
+    if not changed:
+        return None
+    view = changed[0]
+    if view == "typical" and "calls" in changed:
+        excess = interval([o.overall - o.typical for o in seen], [o.parents for o in seen], LOOK_ALPHA)
+        if excess.low > threshold or excess.high < -threshold:
+            view = "calls"  # the typical call tells only part of it
+    return view, 1 if found[view].centre > 0 else -1
+
+
+def _is_confirmed(seen: tuple[Observation, ...], flags: dict[int, tuple[View, int] | None], flagged: int) -> bool:
+    """Rounds after the first look that raised this flag show it too, by themselves."""
+    now = flags[len(seen)]
+    assert now is not None
+    view, sign = now
+    raised = next(look for look, flag in flags.items() if flag and flag[1] == sign)
+    if raised == len(seen):
+        return False
+    new = estimate(seen[raised:], view, 2 * CONFIRM_ALPHA / max(1, flagged))
+    return new.low > 0 if sign > 0 else new.high < 0
+
+
+def _hidden_by_trimming(seen: Sequence[Observation], threshold: float) -> str:
+    if abs(estimate(seen).centre) > threshold:
+        return ""
+    if abs(estimate(seen, "processes").centre) > threshold:
+        far = max(_values(seen), key=abs)
+        return f"Most rounds agree, but some differ by up to {math.exp(far):.2f}x: there may be two modes."
+    calls = estimate(seen, "calls", SUSPICION_ALPHA)
+    if abs(calls.centre) > threshold and (calls.low > 0 or calls.high < 0):
+        return f"The typical call is unchanged, but all calls together may differ by {math.exp(calls.centre):.2f}x."
+    return ""
+
+
+def _is_hopeless(found: Interval, rounds: int, threshold: float) -> bool:
+    at_the_end = found.half_width * math.sqrt(rounds / LOOKS[-1])
+    too_noisy = at_the_end > 1.5 * max(threshold, abs(found.centre))
+    on_the_threshold = found.half_width < threshold / 2 and at_the_end > threshold - abs(found.centre)
+    return too_noisy or on_the_threshold
+
+
+def _rounds_to_decide(found: Interval | None, rounds: int, threshold: float) -> int:
+    """An interval narrows with the square root of the rounds; a change also needs its confirmation."""
+    if found is None or math.isinf(found.half_width):
+        return LOOKS[1] - rounds
+    size = abs(found.centre)
+    room = size if size > threshold else max(threshold - size, threshold / 10)
+    return max(LOOKS[0], math.ceil(rounds * (found.half_width / room) ** 2) - rounds)
+
+
+def _why(found: Interval, threshold: float) -> str:
+    if found.half_width < threshold:
+        return "The change is too close to the threshold to call."
+    return "The rounds disagree by more than the threshold."

@@ -1,0 +1,1 @@
+"""The run folder: plain data, appended to as the run goes."""

@@ -1,0 +1,174 @@
+"""Creates, appends to and opens run folders. A kill at any moment leaves one that opens."""
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from torchmatrix.errors import InputError, TorchmatrixError
+from torchmatrix.model import FORMAT
+from torchmatrix.model.ledger import Ledger
+from torchmatrix.model.records import Record
+from torchmatrix.store.manifest import Manifest
+
+T = TypeVar("T")
+
+MANIFEST = "run.json"
+SAMPLES = "samples.jsonl"
+RESULTS = "results.json"
+BISECTION = "bisect.json"
+EXPLANATION = "explain.json"
+AUDIT = "audit.json"
+REPORT = "report.html"
+ISSUE = "issue.md"
+DATA = (MANIFEST, SAMPLES, RESULTS, BISECTION, EXPLANATION, AUDIT)
+_LOCK = ".lock"
+_UNFINISHED = ".partial"
+_RECORD = msgspec.json.Decoder(Record)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def new(cls, out: str | None, job: str) -> "RunFolder":
+        """An empty folder: the one asked for, or a new one under reports/."""
+        try:
+            if out is None:
+                return cls(_unused(Path("reports"), f"{datetime.now():%Y-%m-%d-%H%M%S}-{job}"))
+            Path(out).expanduser().mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot create the run folder {out or 'reports'}: {error.strerror}") from None
+        return cls(Path(out).expanduser())
+
+    def require_empty(self) -> None:
+        if any(entry.name not in (_LOCK, MANIFEST + _UNFINISHED) for entry in self.path.iterdir()):
+            advice = "add --resume to continue it, or choose" if self.has(MANIFEST) else "choose"
+            raise InputError(f"{self.path} is not empty and is never overwritten; {advice} another --out")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """One writer at a time. The lock dies with its process."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.path / _LOCK)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"another torchmatrix is writing to {self.path}") from None
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).is_file()
+
+    def log(self, column: str, name: str) -> Path:
+        folder = self.path / "logs" / file_name(column)
+        with _writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        return (folder / f"{file_name(name)}.log").absolute()
+
+    def relative(self, path: Path) -> str:
+        return os.path.relpath(path, self.path)
+
+    def write(self, name: str, content: str | msgspec.Struct) -> None:
+        """Whole or not at all."""
+        if isinstance(content, str):
+            data = content.encode(errors="backslashreplace")
+        else:
+            data = msgspec.json.encode(content)
+            # Indented, the largest runs' files would be several times the size.
+            data = (msgspec.json.format(data, indent=1) if len(data) < 100_000 else data) + b"\n"
+        unfinished = self.path / (name + _UNFINISHED)
+        with _writing(self.path / name):
+            unfinished.write_bytes(data)
+            unfinished.replace(self.path / name)
+
+    def append(self, *records: Record) -> None:
+        with _writing(self.path / SAMPLES), open(self.path / SAMPLES, "ab") as samples:
+            samples.write(b"".join(msgspec.json.encode(record) + b"\n" for record in records))
+
+    def reopen(self) -> None:
+        """Before appending again: drop a half-written line, and the findings that new rounds would outdate."""
+        if self.has(SAMPLES):
+            os.truncate(self.path / SAMPLES, (self.path / SAMPLES).read_bytes().rfind(b"\n") + 1)
+        (self.path / RESULTS).unlink(missing_ok=True)
+
+    def manifest(self) -> Manifest:
+        return self.read(MANIFEST, Manifest)
+
+    def ledger(self) -> Ledger:
+        return Ledger(self.records())
+
+    def records(self) -> list[Record]:
+        """A last line without its end is what a kill leaves, and is passed over."""
+        lines = self._bytes(SAMPLES).split(b"\n")[:-1] if self.has(SAMPLES) else []
+        records = []
+        for number, line in enumerate(lines, 1):
+            try:
+                records.append(_RECORD.decode(line))
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                raise InputError(f"{self.path / SAMPLES} is damaged at line {number}: {error}") from None
+        return records
+
+    def read(self, name: str, kind: type[T]) -> T:
+        data = self._bytes(name).removeprefix(b"\xef\xbb\xbf")
+        try:
+            stored = msgspec.json.decode(data, type=_Versioned).format
+            if stored > FORMAT:
+                raise InputError(f"{self.path / name} has format {stored}, newer than {FORMAT}; upgrade torchmatrix")
+            return msgspec.json.decode(data, type=kind)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{self.path / name} was not written by torchmatrix, or was edited: {error}") from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"{self.path / name} is truncated or damaged: {error}") from None
+
+    def _bytes(self, name: str) -> bytes:
+        if not self.path.is_dir():
+            raise InputError(f"there is no run folder at {self.path}")
+        if not self.has(name):
+            raise InputError(f"{self.path} is not a torchmatrix run folder: it has no {name}")
+        try:
+            return (self.path / name).read_bytes()
+        except OSError as error:
+            raise InputError(f"cannot read {self.path / name}: {error.strerror}") from None
+
+
+def file_name(text: str) -> str:
+    """Safe on any file system, and different for different texts."""
+    safe = re.sub(r"[^A-Za-z0-9._+-]+", "_", text).strip("._-")[:80]
+    return safe if safe == text else f"{safe}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def _unused(parent: Path, name: str) -> Path:
+    parent.mkdir(exist_ok=True)
+    number = 1
+    while True:
+        path = parent / (name if number == 1 else f"{name}-{number}")
+        with contextlib.suppress(FileExistsError):
+            path.mkdir()
+            return path
+        number += 1
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TorchmatrixError(f"cannot write {path}: {error.strerror}; make room, then use --resume") from None
