@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct, field
 
 from torchmatrix.model.columns import Sources
+from torchmatrix.model.findings import Sought
 
 DEFAULT_SPECS = ("1.13.0", "2.4.0")
 
@@ -54,7 +55,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     good: str | None = None
     bad: str | None = None
     among: tuple[str, ...] = ()
-    sought: str = "slowdown"
+    sought: Sought = "slowdown"
     part: str = "total"
     explain: bool = True
     experiments: bool = True

@@ -29,6 +29,7 @@ from torchmatrix.model.findings import Findings
 from torchmatrix.model.records import Finished, Host, Listed
 from torchmatrix.privacy import scrubbed
 from torchmatrix.report.formats import render
+from torchmatrix.report.issue import issue_markdown
 from torchmatrix.report.loading import load_findings, results_of
 from torchmatrix.stats.sharding import share
 from torchmatrix.store import folder as names
@@ -129,6 +130,9 @@ def finish(folder: RunFolder) -> Done:
     folder.write(names.RESULTS, results_of(folder.manifest(), folder.ledger()))
     findings = load_findings(folder.path)
     folder.write(names.REPORT, render("html", [findings]))
+    if findings.explanation:
+        folder.write(names.ISSUE, issue_markdown(findings))
+        folder.write(names.REPRODUCER, findings.explanation.reproducer)
     return Done(folder, findings)
 
 

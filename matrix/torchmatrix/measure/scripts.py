@@ -33,15 +33,13 @@ def run_to_the_end(turns: Turns) -> dict[str, Message]:
 
 
 def play_script(turns: Turns, case: Case) -> dict[str, Sample]:
-    return {
-        column: Sample(
-            seconds=(reply["seconds"],),
-            timers={name: _timer(region) for name, region in named(reply["regions"], case).items()},
-            memory=reply["memory"],
-            busy_s=turns.children[column].busy_s,
-        )
-        for column, reply in run_to_the_end(turns).items()
-    }
+    last = run_to_the_end(turns)
+    return {column: script_sample(reply, case, turns.children[column].busy_s) for column, reply in last.items()}
+
+
+def script_sample(reply: Message, case: Case, busy_s: float = 0.0) -> Sample:
+    timers = {name: _timer(region) for name, region in named(reply["regions"], case).items()}
+    return Sample(seconds=(reply["seconds"],), timers=timers, memory=reply["memory"], busy_s=busy_s)
 
 
 def named(regions: Sequence[Message], case: Case) -> dict[str, Message]:

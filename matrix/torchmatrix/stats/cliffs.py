@@ -29,7 +29,9 @@ def rise(costs: Sequence[float], step: int) -> float:
     return median(costs[step:]) / max(median_low(costs[1:step]), 1e-12)
 
 
-def find_cliff(rounds_s: Sequence[Sequence[float]], work: Sequence[float] = ()) -> Cliff | None:
+def find_cliff(
+    rounds_s: Sequence[Sequence[float]], work: Sequence[float] = (), smallest_rise_s: float = _SMALLEST_RISE_S
+) -> Cliff | None:
     rounds = [per_work(steps_s, work) for steps_s in rounds_s]
     costs = curve(rounds)
     if len(costs) < 4:
@@ -39,7 +41,7 @@ def find_cliff(rounds_s: Sequence[Sequence[float]], work: Sequence[float] = ()) 
     ratio = rise(costs, step)
     rise_s = median(curve(rounds_s)[step:]) * (1 - 1 / max(ratio, 1))
     repeats = sum(rise(one, step) >= _SMALLEST_JUMP for one in rounds) >= _AGREEMENT * len(rounds)
-    if ratio >= SMALLEST_CLIFF and rise_s >= _SMALLEST_RISE_S and repeats:
+    if ratio >= SMALLEST_CLIFF and rise_s >= smallest_rise_s and repeats:
         before, after = logs[1:step], logs[step:]
         if _lasts(before, after) and _is_sudden(before, after):
             return Cliff(step, ratio)

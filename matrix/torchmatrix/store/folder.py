@@ -27,6 +27,7 @@ EXPLANATION = "explain.json"
 AUDIT = "audit.json"
 REPORT = "report.html"
 ISSUE = "issue.md"
+REPRODUCER = "reproducer.py"
 DATA = (MANIFEST, SAMPLES, RESULTS, BISECTION, EXPLANATION, AUDIT)
 _LOCK = ".lock"
 _UNFINISHED = ".partial"

@@ -1,0 +1,64 @@
+"""Symptom 5: two modules back to back seem far slower than each alone. Synchronized, their times add up."""
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from torchmatrix import case
+
+BATCHES = [16, 128]
+
+
+def _inputs(bench, batch):
+    """Length 512 and width 768. On a CPU, length 16, width 96 and an eighth of the batch."""
+    return bench.randn(batch // 8, 16, 96) if bench.device.type == "cpu" else bench.randn(batch, 512, 768)
+
+
+def _encode(bench, inputs):
+    width = inputs.shape[-1]
+    layer = nn.TransformerEncoderLayer(width, 12, 4 * width, dropout=0.0, batch_first=True)
+    encoder = bench.init(nn.TransformerEncoder(layer, 2 if bench.device.type == "cpu" else 12)).eval()
+
+    def encode():
+        with torch.no_grad():
+            return encoder(inputs)
+
+    return encode
+
+
+def _train_vae(bench, inputs):
+    width = inputs.shape[-1]
+    down = bench.init(nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)))
+    up = bench.init(nn.Sequential(nn.Linear(width // 2, 4 * width), nn.GELU(), nn.Linear(4 * width, width)))
+    noise = bench.randn(*inputs.shape[:-1], width // 2)
+
+    def train(features):
+        mean, log_variance = down(features).chunk(2, -1)
+        rebuilt = up(mean + noise * (log_variance / 2).exp())
+        loss = functional.mse_loss(rebuilt, features) + (mean**2 + log_variance.exp() - log_variance - 1).mean() / 2
+        loss.backward()
+        return loss
+
+    return train
+
+
+@case(params={"batch": BATCHES}, tags=["symptom"])
+def encoder(bench, batch):
+    """A no-grad transformer encoder, alone."""
+    return _encode(bench, _inputs(bench, batch))
+
+
+@case(params={"batch": BATCHES}, tags=["symptom"])
+def vae(bench, batch):
+    """A VAE's forward and backward pass, alone."""
+    inputs = _inputs(bench, batch)
+    train = _train_vae(bench, inputs)
+    return lambda: train(inputs)
+
+
+@case(params={"batch": BATCHES}, sum_of=["encoder", "vae"], tags=["symptom"])
+def both(bench, batch):
+    """The encoder, then the VAE on its output."""
+    inputs = _inputs(bench, batch)
+    encode, train = _encode(bench, inputs), _train_vae(bench, inputs)
+    return lambda: train(encode())
