@@ -88,8 +88,8 @@ def manifest_for(plan: Plan, device: Device | None) -> Manifest:
 
 
 @contextlib.contextmanager
-def opened(plan: Plan, device: Device | None) -> Iterator[RunFolder]:
-    """A new or resumed run folder, which nobody else writes to meanwhile."""
+def opened(plan: Plan, device: Device | None) -> Iterator[tuple[RunFolder, Manifest]]:
+    """A new or resumed run folder, which nobody else writes to meanwhile. A resumed one keeps its old manifest."""
     folder = RunFolder.new(plan.settings.out, plan.job)
     manifest = manifest_for(plan, device)
     resumed = plan.settings.resume and folder.has(names.MANIFEST)
@@ -102,9 +102,9 @@ def opened(plan: Plan, device: Device | None) -> Iterator[RunFolder]:
             folder.reopen()
         else:
             folder.require_empty()
-        folder.write(names.MANIFEST, manifest)
+            folder.write(names.MANIFEST, manifest)
         try:
-            yield folder
+            yield folder, manifest
         except KeyboardInterrupt:
             with contextlib.suppress(TorchmatrixError):
                 folder.write(names.REPORT, render("html", [load_findings(folder.path)]))
@@ -114,12 +114,14 @@ def opened(plan: Plan, device: Device | None) -> Iterator[RunFolder]:
 
 def carry_out(plan: Plan, work: Callable[[Session, list[Case]], None]) -> Done:
     device = _device(plan)
-    with opened(plan, device) as folder:
+    with opened(plan, device) as (folder, manifest):
         session = Session(folder, plan.settings, device, plan.environments, plan.progress, plan.launcher)
         session.retry_failed_columns()
         ends = [plan.columns[0], plan.columns[-1]]
         plan.environments.announce(ends if plan.job == "bisect" else plan.columns)
-        work(session, _cases(plan, session))
+        cases = _cases(plan, session)
+        folder.write(names.MANIFEST, manifest)  # a resumed run is only now known to be the same one
+        work(session, cases)
         if session.out_of_budget:
             session.notice("The budget ended the run before everything was decided; --resume goes on from there.")
         session.record(Finished(session.out_of_budget))

@@ -27,12 +27,12 @@ def is_spread(settings: Settings) -> bool:
 
 def spread(plan: Plan) -> Done:
     executor, devices = _executor(plan.settings)
-    with opened(plan, None) as folder, contextlib.ExitStack() as held:
+    with opened(plan, None) as (folder, manifest), contextlib.ExitStack() as held:
         _build_once(plan, folder, held)
         shards = _prepare_shards(plan, folder, devices)
         with contextlib.closing(executor):
             _see_through(plan, executor, shards)
-        return join(read_shards([shard.path for shard in shards]), folder, folder.manifest())
+        return join(read_shards([shard.path for shard in shards]), folder, manifest)
 
 
 def _executor(settings: Settings) -> tuple[Executor, Sequence[str]]:
@@ -80,7 +80,7 @@ def _prepare_shards(plan: Plan, folder: RunFolder, devices: Sequence[str]) -> li
             shard.write(names.MANIFEST, replace(manifest, any_node=plan.settings.executor == "slurm"))
         elif (finished := shard.ledger().finished) and finished.out_of_budget:
             shard.write(names.MANIFEST, replace(shard.manifest(), settings=settings))
-            shard.reopen()
+            shard.drop_results()
         shards.append(shard)
     return shards
 

@@ -62,6 +62,9 @@ class ParentProcess:
             raise
         return ChildProcess(self, pid, Channel(ours), log, timeout_s, deadline)
 
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
     def reap(self, pid: int) -> int:
         try:
             return int(self._ask({"do": "reap", "pid": pid})["status"])
@@ -122,6 +125,8 @@ class ChildProcess:
             self.busy_s += time.monotonic() - began
         # Stopped, it cannot slow another column with spinning OpenMP threads, nor get ahead with a loader.
         _signal_group(self._pid, signal.SIGSTOP)
+        if not self._parent.is_alive():
+            raise self._ended("failed", "its worker's parent process died while it ran")
         if "skip" in reply:
             raise CellEnded("skipped", reply["skip"])
         if "error" in reply:

@@ -24,14 +24,14 @@ from torchmatrix.measure.scheduler import Scheduler
 from torchmatrix.measure.workers import CellEnded, Launcher, OutOfBudget
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.records import Described, Ended, Notice, Record
+from torchmatrix.model.records import Described, Ended, Notice, Record, Round
 from torchmatrix.privacy import scrubbed
 from torchmatrix.protocol import Message
 from torchmatrix.store.folder import RunFolder
 
 T = TypeVar("T")
 
-# A parent that is lost once may have been unlucky, as with the kernel's memory killer.
+# A parent that is lost once in a row may have been unlucky, as with the kernel's memory killer.
 _LOSSES_FORGIVEN = 1
 # Each may have to be installed, and a file that two cannot import is most likely broken.
 _COLUMNS_ASKED_TO_LIST = 2
@@ -57,6 +57,10 @@ class Session:
         self._seen: set[str] = set()
 
     def record(self, record: Record) -> None:
+        if isinstance(record, Round | Ended):
+            self.folder.drop_results()
+            for column in record.samples if isinstance(record, Round) else [record.column]:
+                self._losses[column] = 0
         self.folder.append(record)
         self.ledger.add(record)
 

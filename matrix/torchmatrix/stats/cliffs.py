@@ -70,15 +70,25 @@ def _lasts(before: Sequence[float], after: Sequence[float]) -> bool:
 
 
 def _is_sudden(before: Sequence[float], after: Sequence[float]) -> bool:
-    edge = [*before[-2:], *after[:2]]
-    jump = max(later - earlier for earlier, later in itertools.pairwise(edge))
+    """Steady growth is even on a plain scale or on a log scale, so the jump must stand out on both."""
     at_edge = median(after[:_NEAR]) - median_low(before[-_NEAR:])
-    growth = max(_growth(after), _growth(before[:-1]))
-    whole = median(after) - median_low(before)
-    return jump >= max(math.log(_SMALLEST_JUMP), _SUDDENNESS * growth) and at_edge >= whole / 2
+    plain = [[math.exp(value) for value in side] for side in (before, after)]
+    return (
+        at_edge >= (median(after) - median_low(before)) / 2
+        and _jump(before, after) >= math.log(_SMALLEST_JUMP)
+        and all(_jump(*sides) >= _SUDDENNESS * _growth_beside(*sides) for sides in ((before, after), plain))
+    )
 
 
-def _growth(logs: Sequence[float]) -> float:
+def _jump(before: Sequence[float], after: Sequence[float]) -> float:
+    return max(later - earlier for earlier, later in itertools.pairwise([*before[-2:], *after[:2]]))
+
+
+def _growth_beside(before: Sequence[float], after: Sequence[float]) -> float:
+    return max(_growth(after), _growth(before[:-1]))
+
+
+def _growth(values: Sequence[float]) -> float:
     """The typical rise a step, from steps half the stretch apart."""
-    lag = len(logs) // 2
-    return median((logs[index + lag] - logs[index]) / lag for index in range(len(logs) - lag)) if lag else 0.0
+    lag = len(values) // 2
+    return median((values[at + lag] - values[at]) / lag for at in range(len(values) - lag)) if lag else 0.0

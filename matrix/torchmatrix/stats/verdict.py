@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from statistics import median
 from typing import Literal, NamedTuple
 
 from torchmatrix.model.results import Verdict
@@ -13,19 +14,24 @@ LOOKS = (6, 12, 18, 26, 38, 54)
 # At each look. Six looks at overlapping rounds then miss the true ratio about 5% of the time in all.
 LOOK_ALPHA = 0.015
 # One-sided, for each look at the new rounds, and divided by the number of flagged comparisons.
-CONFIRM_ALPHA = 0.025
+CONFIRM_ALPHA = 0.04
+# The cap for a few flagged comparisons, each of which gets up to five looks at its new rounds.
+MOST_CONFIRM_ALPHA = 0.005
 # A mere suspicion that trimming hides something is enough to withhold `same`.
 SUSPICION_ALPHA = 0.1
 # An undecided comparison is not given up before this many rounds: early spreads are too uncertain.
 PATIENCE = 18
+# A round this many typical deviations from the others is not part of the same bell.
+_FAR = 6
 
 # typical: the usual call in the usual process. calls: counts every call. processes: counts every process.
 View = Literal["typical", "calls", "processes"]
-_VIEWS: tuple[View, ...] = ("typical", "calls", "processes")
+_VIEWS: tuple[View, ...] = ("typical", "processes", "calls")
 _UNEVEN = {
     "calls": "Only some calls are affected, as by a periodic stall; the ratio counts all calls.",
     "processes": "Only some processes are affected, as with two modes; the ratio counts all rounds.",
 }
+_UNCONFIRMED = "It looks changed, but new rounds have not confirmed that."
 
 
 class Observation(NamedTuple):
@@ -73,11 +79,13 @@ def judge(observations: tuple[Observation, ...], threshold: float, flagged_in_ru
     found, values = estimate(seen, view), _values(seen, view)
     if flag and _is_confirmed(seen, flags, flagged_in_run):
         return Judgement("slower" if flag[1] > 0 else "faster", found, values, True, note=_UNEVEN.get(view, ""))
-    hidden = _hidden_by_trimming(seen, threshold)
-    if not flag and not hidden and -threshold < found.low and found.high < threshold:
+    inside = -threshold < found.low and found.high < threshold
+    hidden = _hidden_by_trimming(seen, threshold) if inside else ""
+    if inside and not flag and not hidden:
         return Judgement("same", found, values, flagged)
 
-    hopeless = len(seen) >= PATIENCE and not flag and not hidden and _is_hopeless(found, len(seen), threshold)
+    promising = flag or hidden or any(_leans(seen, view, threshold) for view in _VIEWS)
+    hopeless = len(seen) >= PATIENCE and not promising and _is_hopeless(found, len(seen), threshold)
     return Judgement(
         "inconclusive",
         found,
@@ -86,7 +94,7 @@ def judge(observations: tuple[Observation, ...], threshold: float, flagged_in_ru
         awaits_confirmation=flag is not None,
         is_open=len(seen) < LOOKS[-1] and not hopeless,
         more_rounds=_rounds_to_decide(found, len(seen), threshold),
-        note="It looks changed, but new rounds have not confirmed that." if flag else hidden or _why(found, threshold),
+        note=_UNCONFIRMED if flag else hidden or _second_mode(seen, threshold) or _why(found, threshold),
     )
 
 
@@ -102,11 +110,20 @@ def _flag(seen: tuple[Observation, ...], threshold: float) -> tuple[View, int] |
     if not changed:
         return None
     view = changed[0]
-    if view == "typical" and "calls" in changed:
-        excess = interval([o.overall - o.typical for o in seen], [o.parents for o in seen], LOOK_ALPHA)
-        if excess.low > threshold or excess.high < -threshold:
-            view = "calls"  # the typical call tells only part of it
+    if view == "typical" and "processes" in changed and _least(found["processes"]) > _least(found[view]) + threshold:
+        view = "processes"
+    if "calls" in changed and _has_stalls(seen, threshold):
+        view = "calls"  # the typical call tells only part of it
     return view, 1 if found[view].centre > 0 else -1
+
+
+def _has_stalls(seen: Sequence[Observation], threshold: float) -> bool:
+    excess = interval([o.overall - o.typical for o in seen], [o.parents for o in seen], LOOK_ALPHA)
+    return excess.low > threshold or excess.high < -threshold
+
+
+def _least(found: Interval) -> float:
+    return min(abs(found.low), abs(found.high))
 
 
 def _is_confirmed(seen: tuple[Observation, ...], flags: dict[int, tuple[View, int] | None], flagged: int) -> bool:
@@ -117,20 +134,32 @@ def _is_confirmed(seen: tuple[Observation, ...], flags: dict[int, tuple[View, in
     raised = next(look for look, flag in flags.items() if flag and flag[1] == sign)
     if raised == len(seen):
         return False
-    new = estimate(seen[raised:], view, 2 * CONFIRM_ALPHA / max(1, flagged))
+    new = estimate(seen[raised:], view, 2 * min(MOST_CONFIRM_ALPHA, CONFIRM_ALPHA / max(1, flagged)))
     return new.low > 0 if sign > 0 else new.high < 0
 
 
 def _hidden_by_trimming(seen: Sequence[Observation], threshold: float) -> str:
-    if abs(estimate(seen).centre) > threshold:
-        return ""
     if abs(estimate(seen, "processes").centre) > threshold:
         far = max(_values(seen), key=abs)
         return f"Most rounds agree, but some differ by up to {math.exp(far):.2f}x: there may be two modes."
-    calls = estimate(seen, "calls", SUSPICION_ALPHA)
-    if abs(calls.centre) > threshold and (calls.low > 0 or calls.high < 0):
-        return f"The typical call is unchanged, but all calls together may differ by {math.exp(calls.centre):.2f}x."
+    if _leans(seen, "calls", threshold):
+        ratio = math.exp(estimate(seen, "calls").centre)
+        return f"The typical call is unchanged, but all calls together may differ by {ratio:.2f}x."
     return ""
+
+
+def _second_mode(seen: Sequence[Observation], threshold: float) -> str:
+    middle = median(_values(seen))
+    spread = max(threshold, median(abs(value - middle) for value in _values(seen)))
+    far = [value for value in _values(seen) if abs(value - middle) > _FAR * spread]
+    if len(far) < 2 or min(far) < middle < max(far):
+        return ""
+    return f"{len(far)} of {len(seen)} rounds stand apart, at about {math.exp(median(far)):.2f}x: there may be two modes."
+
+
+def _leans(seen: Sequence[Observation], view: View, threshold: float) -> bool:
+    found = estimate(seen, view, SUSPICION_ALPHA)
+    return abs(found.centre) > threshold and (found.low > 0 or found.high < 0)
 
 
 def _is_hopeless(found: Interval, rounds: int, threshold: float) -> bool:

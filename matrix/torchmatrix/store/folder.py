@@ -105,9 +105,12 @@ class RunFolder:
             samples.write(b"".join(msgspec.json.encode(record) + b"\n" for record in records))
 
     def reopen(self) -> None:
-        """Before appending again: drop a half-written line, and the findings that new rounds would outdate."""
+        """Before appending again, drop a half-written line."""
         if self.has(SAMPLES):
             os.truncate(self.path / SAMPLES, (self.path / SAMPLES).read_bytes().rfind(b"\n") + 1)
+
+    def drop_results(self) -> None:
+        """New rounds outdate them. Until the run ends, reports are made from the samples."""
         (self.path / RESULTS).unlink(missing_ok=True)
 
     def manifest(self) -> Manifest:

@@ -1,0 +1,1 @@
+"""Measures torchmatrix itself. Run it with `nox -s benchmark`."""

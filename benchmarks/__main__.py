@@ -1,0 +1,35 @@
+"""Runs the named benchmarks, or all of them, and prints their figures. Keep the machine otherwise idle."""
+
+import argparse
+
+from benchmarks import peers, simulated, speed, verdicts
+
+BENCHMARKS = {
+    "peers": peers.peers,
+    "accuracy": verdicts.accuracy,
+    "busy": verdicts.busy,
+    "threads": verdicts.threads,
+    "uneven": verdicts.uneven,
+    "slow-calls": verdicts.slow_calls,
+    "start-up": speed.start_up,
+    "overhead": speed.overhead,
+    "columns": speed.columns,
+    "gate": simulated.gate,
+    "bisection": simulated.bisection,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="nox -s benchmark --", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of cells and simulations")
+    options = parser.parse_args()
+    for name in set(options.names) - set(BENCHMARKS):
+        parser.error(f"unknown benchmark {name!r}; choose from {', '.join(BENCHMARKS)}")
+    for name in options.names or BENCHMARKS:
+        for measure, figure in BENCHMARKS[name](options.scale):
+            print(f"{measure:64} {figure}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,153 @@
+"""The same ten kernels under asv, pyperf and torch.utils.benchmark, each with its own default verdict."""
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
+
+from benchmarks.running import RELEASE, WORKLOADS, Row, plant, run
+from torchmatrix.envs import Environments
+from torchmatrix.model.columns import Sources
+
+_PLANTS = {"false changes": 20, "+5% caught": 21, "+10% caught": 22}
+_PYPERF_SUBSET = ("bmm", "layer_norm")
+
+_ASV_SUITE = """
+from kernels import KERNELS, planted
+
+class Kernels:
+    params = list(KERNELS)
+
+    def setup(self, name):
+        self.call = planted(name)
+
+    def time_kernel(self, name):
+        self.call()
+"""
+_PYPERF_SUITE = f"""
+import pyperf
+from kernels import planted
+
+runner = pyperf.Runner()
+for name in {_PYPERF_SUBSET}:
+    runner.bench_func(name, planted(name))
+"""
+_TORCH_SUITE = """
+import json
+from kernels import KERNELS, planted
+from torch.utils.benchmark import Timer
+
+print(json.dumps([Timer("call()", globals={"call": planted(n)}).blocked_autorange().median for n in KERNELS]))
+"""
+
+
+class Bench:
+    """A scratch folder and an environment with torch and the peers."""
+
+    def __init__(self, python: str, folder: Path) -> None:
+        self.python, self.folder = python, folder
+
+    def call(self, *command: str, operators: int = 20) -> str:
+        variables = {"PYTHONPATH": str(WORKLOADS), "PLANT": f"20:{operators}", "OMP_NUM_THREADS": "1"}
+        variables |= {"HOME": str(self.folder), "PYTHONPYCACHEPREFIX": str(self.folder / "bytecode")}
+        environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+        done = subprocess.run(command, cwd=self.folder, env=environment | variables, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(f"{command} failed: {done.stdout}{done.stderr}")
+        return done.stdout
+
+
+def peers(scale: float) -> Iterator[Row]:
+    environments = Environments(Sources(packages=("asv", "pyperf")), print)
+    (column,) = environments.plan([RELEASE])
+    with tempfile.TemporaryDirectory() as scratch, environments.use(column, Path(scratch, "build.log")) as built:
+        bench = Bench(built.python, Path(scratch))
+        bench.call(bench.python, "-c", "import kernels, torch.utils.benchmark")  # bytecode, as torchmatrix has it
+        yield _ours()
+        yield _tally("asv", *_asv(bench))
+        yield _tally("asv --record-samples", *_asv(bench, "--record-samples"))
+        yield _tally("torch.utils.benchmark, medians 5% apart", *_torch(bench))
+        yield _tally(f"pyperf, {len(_PYPERF_SUBSET)} cases", *_pyperf(bench))
+
+
+def _ours() -> Row:
+    counts, times_s = [], []
+    for label, operators in _PLANTS.items():
+        found = run("ten.py", plant(20, operators))
+        wanted = ("slower", "faster") if operators == 20 else ("slower",)
+        counts.append(f"{label} {sum(c.verdict in wanted for c in found.totals)}/{len(found.totals)}")
+        times_s.append(found.wall_s)
+    return "torchmatrix", f"{', '.join(counts)}; {', '.join(f'{s:.0f}' for s in times_s)} s"
+
+
+def _tally(name: str, measure: Callable[[int, int], None], compare: Callable[[int], tuple[int, int, int]]) -> Row:
+    """Side 0 is the base. `compare` gives the cases that are slower, faster, and all of them."""
+    times_s = []
+    for side, operators in enumerate([20, *_PLANTS.values()]):
+        began = time.perf_counter()
+        measure(side, operators)
+        times_s.append(time.perf_counter() - began)
+    counts = []
+    for side, label in enumerate(_PLANTS, 1):
+        slower, faster, cases = compare(side)
+        counts.append(f"{label} {slower + (faster if side == 1 else 0)}/{cases}")
+    return name, f"{', '.join(counts)}; {2 * median(times_s):.0f} s for two sides"
+
+
+Peer = tuple[Callable[[int, int], None], Callable[[int], tuple[int, int, int]]]
+
+
+def _asv(bench: Bench, *flags: str) -> Peer:
+    (bench.folder / "suite").mkdir(exist_ok=True)
+    (bench.folder / "suite" / "__init__.py").write_text("")
+    (bench.folder / "suite" / "ten.py").write_text(_ASV_SUITE)
+    settings = {"version": 1, "project": "ten", "repo": ".", "branches": ["main"], "benchmark_dir": "suite"}
+    (bench.folder / "asv.conf.json").write_text(json.dumps(settings))
+    asv = (bench.python, "-m", "asv")
+    bench.call("git", "init", "--initial-branch=main")
+    bench.call(*asv, "machine", "--yes")
+    commits = []
+    for _ in range(1 + len(_PLANTS)):
+        bench.call("git", "-c", "user.name=b", "-c", "user.email=b@localhost", "commit", "--allow-empty", "-m", "side")
+        commits.append(bench.call("git", "rev-parse", "HEAD").strip())
+
+    def measure(side: int, operators: int) -> None:
+        bench.call(*asv, "run", "--python=same", f"--set-commit-hash={commits[side]}", *flags, operators=operators)
+
+    def compare(side: int) -> tuple[int, int, int]:
+        rows = re.findall(r"^\|\s*([-+]?)\s*\|.*time_kernel", bench.call(*asv, "compare", commits[0], commits[side]), re.M)
+        return rows.count("+"), rows.count("-"), len(rows)
+
+    return measure, compare
+
+
+def _pyperf(bench: Bench) -> Peer:
+    (bench.folder / "two.py").write_text(_PYPERF_SUITE)
+
+    def measure(side: int, operators: int) -> None:
+        bench.call(bench.python, "two.py", "--copy-env", "-o", f"{side}.json", operators=operators)
+
+    def compare(side: int) -> tuple[int, int, int]:
+        text = bench.call(bench.python, "-m", "pyperf", "compare_to", "0.json", f"{side}.json")
+        changes = re.findall(r"Mean \+- std dev.*x (slower|faster)", text)
+        return changes.count("slower"), changes.count("faster"), len(_PYPERF_SUBSET)
+
+    return measure, compare
+
+
+def _torch(bench: Bench) -> Peer:
+    medians: dict[int, list[float]] = {}
+
+    def measure(side: int, operators: int) -> None:
+        medians[side] = json.loads(bench.call(bench.python, "-c", _TORCH_SUITE, operators=operators))
+
+    def compare(side: int) -> tuple[int, int, int]:
+        ratios = [new / old for old, new in zip(medians[0], medians[side], strict=True)]
+        return sum(ratio > 1.05 for ratio in ratios), sum(ratio < 1 / 1.05 for ratio in ratios), len(ratios)
+
+    return measure, compare

@@ -1,0 +1,60 @@
+"""Runs the real command, and counts its verdicts."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from torchmatrix.model.results import TOTAL, Comparison
+from torchmatrix.report.loading import load_findings
+
+WORKLOADS = Path(__file__).parent / "workloads"
+RELEASE = "2.4.0"
+COMMAND = (sys.executable, "-m", "torchmatrix")
+Row = tuple[str, str]
+
+
+class Run(NamedTuple):
+    totals: list[Comparison]
+    wall_s: float
+    path: Path
+
+
+def arguments(target: str, vary: str, threads: int = 1) -> list[str]:
+    return ["run", f"{WORKLOADS}/{target}", "--torch", RELEASE, "--vary", vary, "--threads", str(threads)]
+
+
+def new_folder() -> Path:
+    Path("reports/benchmark").mkdir(parents=True, exist_ok=True)
+    return Path(tempfile.mkdtemp(prefix=time.strftime("%H%M%S-"), dir="reports/benchmark"))
+
+
+def run(target: str, vary: str, *flags: str, threads: int = 1, **variables: str) -> Run:
+    out = new_folder()
+    began = time.perf_counter()
+    command = [*COMMAND, *arguments(target, vary, threads), "--out", str(out), *flags]
+    subprocess.run(command, env=os.environ | variables, check=True, capture_output=True)
+    wall_s = time.perf_counter() - began
+    comparisons = load_findings(out).results.comparisons
+    return Run([c for c in comparisons if c.part == TOTAL and c.against != "previous"], wall_s, out)
+
+
+def plant(base: int, column: int) -> str:
+    return f"env.PLANT={base}:{base},{base}:{column}"
+
+
+def count(totals: Sequence[Comparison], *verdicts: str) -> str:
+    return share(comparison.verdict in verdicts for comparison in totals)
+
+
+def share(hits: Iterable[bool]) -> str:
+    found = list(hits)
+    return f"{sum(found)}/{len(found)} ({sum(found) / len(found):.1%})"
+
+
+def covers(comparison: Comparison, ratio: float) -> bool:
+    return (comparison.low or 0) <= ratio <= (comparison.high or float("inf"))

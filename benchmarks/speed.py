@@ -1,0 +1,66 @@
+"""What torchmatrix itself costs."""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from statistics import median
+
+import psutil
+
+from benchmarks.running import COMMAND, Row, arguments, new_folder, plant, run
+from torchmatrix.store.folder import RunFolder
+
+
+def start_up(scale: float) -> Iterator[Row]:
+    times_s = []
+    for _ in range(9):
+        began = time.perf_counter()
+        subprocess.run([*COMMAND, "--help"], check=True, capture_output=True)
+        times_s.append(time.perf_counter() - began)
+    yield "torchmatrix --help", f"{median(times_s):.2f} s"
+    yield "start to the end of the first round", f"{median(_first_round_s() for _ in range(3)):.1f} s"
+
+
+def _first_round_s() -> float:
+    out = new_folder()
+    began = time.perf_counter()
+    command = [*COMMAND, *arguments("ten.py", plant(20, 20)), "--out", str(out)]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not _has_round(out / "samples.jsonl"):
+            time.sleep(0.05)
+        taken_s = time.perf_counter() - began
+        process.terminate()
+    return taken_s
+
+
+def _has_round(samples: os.PathLike[str]) -> bool:
+    if not os.path.exists(samples):
+        return False
+    with open(samples, "rb") as file:
+        return b'{"type":"round"' in file.read()
+
+
+def overhead(scale: float) -> Iterator[Row]:
+    """Each process times the call in a bare loop too, just before torchmatrix does."""
+    ratios = []
+    for _ in range(3):
+        bare = new_folder() / "bare.txt"
+        found = run("special.py::tiny", plant(20, 20), BARE_LOOP=str(bare.absolute()))
+        (rounds,) = RunFolder(found.path).ledger().rounds.values()
+        ours_s = [median(sample.seconds) for round_ in rounds for sample in round_.samples.values()]
+        ratios.append(median(ours_s) / median(map(float, bare.read_text().split())))
+    yield f"a {median(ours_s) * 1e6:.1f} us call against a bare loop", f"{median(ratios) - 1:+.1%}"
+
+
+def columns(scale: float) -> Iterator[Row]:
+    two_s = median(run("ten.py", "env.N=1,2").wall_s for _ in range(3))
+    began, peak = time.perf_counter(), 0
+    command = [*COMMAND, *arguments("ten.py", "env.N=" + ",".join(map(str, range(12)))), "--out", str(new_folder())]
+    idle = psutil.virtual_memory().available
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, idle - psutil.virtual_memory().available)
+            time.sleep(0.5)
+    twelve_s = time.perf_counter() - began
+    yield "12 columns against 2", f"{twelve_s / two_s:.1f}x ({twelve_s:.0f} s, {two_s:.0f} s), {peak / 1e9:.1f} GB"

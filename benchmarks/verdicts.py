@@ -1,0 +1,70 @@
+"""Error rates on real workloads with planted slowdowns."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from benchmarks.running import Row, count, covers, plant, run, share
+
+_BURSTY = """
+import random, time
+while True:
+    until = time.monotonic() + random.expovariate(1 / 0.05)
+    while time.monotonic() < until:
+        pass
+    time.sleep(random.expovariate(1 / 0.1))
+"""
+
+
+def accuracy(scale: float) -> Iterator[Row]:
+    copies = str(max(1, round(6 * scale)))
+    same = [c for _ in range(5) for c in run("planted.py", plant(20, 20), COPIES=copies).totals]
+    yield "same against same: false changes", count(same, "slower", "faster")
+    yield "same against same: `same`", count(same, "same")
+    covered = []
+    for base, column, flags, cells in ((20, 21, (), 4), (20, 22, (), 3), (50, 51, ("--threshold", "1"), 2)):
+        totals = run("planted.py", plant(base, column), *flags, COPIES=str(max(1, round(cells * scale)))).totals
+        yield f"+{column / base - 1:.0%} caught {' '.join(flags)}", count(totals, "slower")
+        covered += [covers(comparison, column / base) for comparison in totals]
+    yield "intervals that contain the planted ratio", share(covered)
+    yield "intervals that contain 1, same against same", share(covers(comparison, 1) for comparison in same)
+
+
+def busy(scale: float) -> Iterator[Row]:
+    with _bursty_load():
+        totals = run("planted.py", plant(20, 20), COPIES=str(max(1, round(3 * scale)))).totals
+    yield "beside a bursty load on every core: false changes", count(totals, "slower", "faster")
+    yield "beside a bursty load on every core: `same`", count(totals, "same")
+
+
+def threads(scale: float) -> Iterator[Row]:
+    copies = str(max(1, round(2 * scale)))
+    same = run("planted.py", plant(20, 20), threads=2, COPIES=copies).totals
+    yield "2 threads: false changes", count(same, "slower", "faster")
+    yield "2 threads: `same`", count(same, "same")
+    yield "2 threads: +5% caught", count(run("planted.py", plant(20, 21), threads=2, COPIES=copies).totals, "slower")
+
+
+def uneven(scale: float) -> Iterator[Row]:
+    for name in ("stall", "two_modes"):
+        for comparison in run(f"special.py::{name}", "env.UNEVEN=0,1").totals:
+            yield comparison.case, f"{comparison.verdict} {comparison.ratio:.2f}x. {comparison.note}"
+
+
+def slow_calls(scale: float) -> Iterator[Row]:
+    for column in (20, 22):
+        found = run("special.py::slow", plant(20, column))
+        (total,) = found.totals
+        interval = f"{total.ratio:.3f} ({total.low:.3f} to {total.high:.3f})"
+        yield f"a call of over a second, +{column / 20 - 1:.0%}", f"{total.verdict} {interval} in {found.wall_s:.0f} s"
+
+
+@contextlib.contextmanager
+def _bursty_load() -> Iterator[None]:
+    """A process for each core that is busy for about 50 ms in every 150."""
+    with contextlib.ExitStack() as stack:
+        for _ in range(os.cpu_count() or 1):
+            stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", _BURSTY])).kill)
+        yield

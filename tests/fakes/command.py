@@ -1,0 +1,72 @@
+"""Runs the real command in a process of its own."""
+
+import json
+import subprocess
+import sys
+import textwrap
+import time
+
+import psutil
+
+
+class Command:
+    def __init__(self, folder, variables, spec):
+        self.folder, self.variables, self.spec = folder, variables, spec
+
+    def write(self, name, source):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(source).lstrip("\n"))
+        return name
+
+    def start(self, *arguments):
+        command = [sys.executable, "-m", "torchmatrix", *map(str, arguments)]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.Popen(command, cwd=self.folder, env=self.variables, text=True, **pipes)
+
+    def __call__(self, *arguments, status=0):
+        with self.start(*arguments) as process:
+            output = process.communicate()[0]
+        assert process.returncode == status, output
+        assert "Traceback (most recent call last):\n  File \"<frozen runpy>" not in output
+        return output
+
+    def arguments(self, *arguments, out="run"):
+        """Two columns, with SIDE=a and SIDE=b. Sleeping workloads are far from exact, hence the wide threshold."""
+        return ["run", *arguments, "--torch", self.spec, "--vary", "env.SIDE=a,b", "--threshold", "40", "--out", out]
+
+    def run(self, *arguments, status=0, out="run"):
+        self.output = self(*self.arguments(*arguments, out=out), status=status)
+        return self.read(f"{out}/results.json")
+
+    def read(self, name):
+        return json.loads((self.folder / name).read_text())
+
+    def survivors(self):
+        """Processes of this command that are still there, after a moment to end."""
+
+        def alive():
+            found = psutil.process_iter(["environ", "status"])
+            ours = (p for p in found if (p.info["environ"] or {}).get("TEST_FOLDER") == str(self.folder))
+            return [process for process in ours if process.info["status"] != psutil.STATUS_ZOMBIE]
+
+        wait_for(lambda: not alive(), limit_s=10, must=False)
+        return alive()
+
+
+def wait_for(condition, limit_s=60, must=True):
+    deadline = time.monotonic() + limit_s
+    while not condition():
+        if time.monotonic() > deadline:
+            assert not must, "timed out"
+            return
+        time.sleep(0.02)
+
+
+def cells(results, column=1):
+    wanted = results["columns"][column]["id"]
+    return {cell["case"].partition(".")[2] or cell["case"]: cell for cell in results["cells"] if cell["column"] == wanted}
+
+
+def parts(results, case=None):
+    return {c["part"]: c for c in results["comparisons"] if case is None or c["case"].endswith(case)}

@@ -1,0 +1,129 @@
+"""A fake worker and fake environments with planted timings, behind the real interfaces. No process is started."""
+
+import contextlib
+import math
+import random
+
+from torchmatrix.config.settings import Settings
+from torchmatrix.errors import BuildError
+from torchmatrix.jobs.bisection import bisect
+from torchmatrix.jobs.compare import compare
+from torchmatrix.jobs.launch import Plan
+from torchmatrix.jobs.targets import Targets
+from torchmatrix.measure.progress import Silent
+from torchmatrix.measure.workers import CellEnded, ParentLost
+from torchmatrix.model.columns import Column, Environment
+
+
+class World:
+    """Each case is a function of the column's id that gives seconds a call, a list of steps, or raises CellEnded."""
+
+    def __init__(self, folder, columns, noise=0.005, **cases):
+        self.folder, self.ids, self.noise, self.cases = folder, columns, noise, cases
+        self.draw = random.Random(0)
+        self.unbuildable, self.unimportable, self.room, self.gpu_room = set(), set(), 99, 99
+        self.output = lambda case, column: 0
+        self.host_bytes = lambda case, column: 0
+        self.before_reply = lambda: None
+        self.installed, self.in_use, self.most_in_use, self.children = set(), set(), 0, 0
+        lines = [f"@case\ndef {name}(bench): ..." for name in cases]
+        (folder / "fake.py").write_text("\n".join(["from torchmatrix import case", *lines]))
+
+    def plan(self, job, out="run", **options):
+        options = {"targets": (str(self.folder / "fake.py"),), "devices": ("cpu",), "explain": False} | options
+        settings = Settings(out=str(self.folder / out), **options)
+        columns = [Column(id=name, spec=name, interpreter=name) for name in self.ids]
+        return Plan(job, settings, Targets(settings), self, columns, Silent(), lambda c, *_: _Parent(self, c.id))
+
+    def run(self, **options):
+        return compare(self.plan("run", **options)).findings.results
+
+    def bisect(self, **options):
+        return bisect(self.plan("bisect", **options)).findings.bisection
+
+    def fit(self, columns):
+        return len(columns) <= self.room
+
+    def is_ready(self, column):
+        return column.id in self.installed
+
+    def announce(self, columns):
+        pass
+
+    def discard(self, column):
+        return False
+
+    @contextlib.contextmanager
+    def use(self, column, log):
+        if column.id in self.unbuildable:
+            raise BuildError(f"no wheel for {column.id}")
+        self.installed.add(column.id)
+        self.in_use.add(column.id)
+        self.most_in_use = max(self.most_in_use, len(self.in_use))
+        try:
+            yield Environment(python="", bytecode="")
+        finally:
+            self.in_use.remove(column.id)
+
+
+class _Parent:
+    def __init__(self, world, column):
+        self.world, self.column = world, column
+
+    def wait_until_ready(self):
+        if self.column in self.world.unimportable:
+            raise ParentLost("`import torch` failed")
+        return 1.0
+
+    def fork(self, log, fresh, timeout_s, deadline):
+        return _Child(self.world, self.column)
+
+    def close(self):
+        pass
+
+
+class _Child:
+    busy_s = 0.1
+
+    def __init__(self, world, column):
+        self.world, self.column = world, column
+        self.bias = world.draw.gauss(0, world.noise)
+        world.children += 1
+
+    def close(self):
+        self.world.children -= 1
+
+    def noisy(self, seconds):
+        return seconds * math.exp(self.bias + self.world.draw.gauss(0, self.world.noise))
+
+    def ask(self, message):
+        self.world.before_reply()
+        task = message.get("do")
+        if task == "describe":
+            return {"build": self.column, "python": "3.11.7", "env": {}}
+        if task in ("check", "time"):
+            return self.set_up(task, message["function"])
+        memory = {"host": self.world.host_bytes(self.name, self.column)}
+        if task == "finish":
+            return {"memory": memory}
+        if task == "burst":
+            seconds = self.noisy(self.cost() if callable(self.cost) else self.cost)
+            return {"seconds": seconds, "returned_s": seconds, "has_phases": False}
+        taken, self.cost = [self.noisy(s) for s in self.cost[: message["steps"]]], self.cost[message["steps"] :]
+        steps = [{"seconds": seconds, "returned_s": seconds, "work": None} for seconds in taken]
+        return {"steps": steps, "done": not self.cost, "memory": memory, "has_phases": False}
+
+    def set_up(self, task, name):
+        if self.world.children > self.world.gpu_room:
+            raise CellEnded("failed", "OutOfMemoryError: CUDA out of memory")
+        self.name, self.cost = name, self.world.cases[name](self.column)
+        if task == "check":
+            digest = str(self.world.output(name, self.column))
+            return {"leaves": [{"path": "", "dtype": "int", "shape": [], "digest": digest, "text": digest}]}
+        return {"kind": "sequence" if isinstance(self.cost, list) else "steady"}
+
+
+def verdicts(results, part="total"):
+    """Against the baseline, by function and column."""
+    chosen = (c for c in results.comparisons if c.part == part and c.against != "previous")
+    return {(c.case.removeprefix("fake."), c.column): c.verdict for c in chosen}

@@ -1,0 +1,110 @@
+import itertools
+
+import pytest
+
+from fakes.world import World
+from torchmatrix.errors import InputError
+from torchmatrix.measure.workers import CellEnded
+
+RELEASES = [f"2.{minor}.0" for minor in range(12)]
+
+
+def since(release, after, before=1e-4):
+    return lambda column: after if RELEASES.index(column) >= RELEASES.index(release) else before
+
+
+def steps(bisection):
+    return [(step.good, step.bad) for step in bisection.steps]
+
+
+def test_a_step_is_named_with_its_ratio_and_share(tmp_path):
+    found = World(tmp_path, RELEASES, work=since("2.10.0", 2e-4)).bisect()
+    assert (found.outcome, steps(found)) == ("found", [("2.9.0", "2.10.0")])
+    assert found.steps[0].ratio == pytest.approx(2, rel=0.02)
+    assert found.steps[0].share == pytest.approx(1, abs=0.05)
+    assert list(found.probed) == sorted(found.probed, key=RELEASES.index)
+    assert len(found.probed) <= 6
+    assert "2.10.0 made it 2.0" in (tmp_path / "run/report.html").read_text()
+
+
+def test_only_the_cases_that_changed_are_searched(tmp_path):
+    found = World(tmp_path, RELEASES, flat=since("2.0.0", 1e-4), work=since("2.3.0", 2e-4)).bisect()
+    assert [(case.case, case.outcome, len(case.probes)) for case in found.cases] == [
+        ("fake.work", "found", 5),
+        ("fake.flat", "no-change", 2),
+    ]
+
+
+def test_a_faster_end_says_so_and_can_be_bisected_as_a_speedup(tmp_path):
+    world = World(tmp_path, RELEASES, work=since("2.4.0", 0.25e-4))
+    found = world.bisect()
+    assert found.outcome == "no-change"
+    assert "is faster than" in found.cases[0].answer and "2.0.0..2.11.0" in found.cases[0].answer
+    found = world.bisect(out="up", sought="speedup")
+    assert steps(found) == [("2.3.0", "2.4.0")]
+    assert found.steps[0].low < 0.26 and found.steps[0].high > 0.24
+
+
+def test_broken_releases_widen_the_answer(tmp_path):
+    world = World(tmp_path, RELEASES, work=since("2.5.0", 2e-4))
+    world.unbuildable = {"2.5.0", "2.8.0"}
+    found = world.bisect()
+    assert (found.outcome, steps(found), found.steps[0].between) == ("range", [("2.4.0", "2.6.0")], ("2.5.0",))
+
+
+def test_a_broken_end_is_inconclusive_with_its_cause(tmp_path):
+    world = World(tmp_path, RELEASES, work=since("2.5.0", 2e-4))
+    world.unbuildable = {"2.0.0"}
+    found = world.bisect()
+    assert found.outcome == "inconclusive"
+    assert "no wheel for 2.0.0" in found.cases[0].answer
+
+
+def test_a_timeout_is_a_lower_bound(tmp_path):
+    def hangs(column):
+        if since("2.7.0", True, False)(column):
+            raise CellEnded("timeout", "too long")
+        return 1e-4
+
+    found = World(tmp_path, RELEASES, work=hangs).bisect(timeout_s=10)
+    assert steps(found) == [("2.6.0", "2.7.0")]
+    assert (found.steps[0].low, found.steps[0].high) == (pytest.approx(100), None)
+    assert "at least" in found.cases[0].answer
+
+
+def test_results_memory_cliffs_and_parts(tmp_path):
+    flat, cliff = [1e-3] * 6, [1e-3] * 3 + [5e-3] * 3
+    world = World(tmp_path, RELEASES, work=since("2.8.0", cliff, flat))
+    world.output = lambda case, column: since("2.2.0", 1, 0)(column)
+    world.host_bytes = lambda case, column: since("2.6.0", 3 * 10**8, 10**8)(column)
+    assert steps(world.bisect(out="result", sought="result")) == [("2.1.0", "2.2.0")]
+    assert steps(world.bisect(out="memory", sought="memory")) == [("2.5.0", "2.6.0")]
+    assert steps(world.bisect(out="cliff", sought="cliff")) == [("2.7.0", "2.8.0")]
+    assert steps(world.bisect(out="later", part="later")) == [("2.7.0", "2.8.0")]
+    assert world.bisect(out="first", part="first").outcome == "no-change"
+    with pytest.raises(InputError, match="no part 'nope'; it has total, first, later"):
+        world.bisect(out="nope", part="nope")
+
+
+def test_it_works_with_room_for_two_environments(tmp_path):
+    world = World(tmp_path, RELEASES, work=since("2.3.0", 2e-4))
+    world.room = 2
+    assert steps(world.bisect()) == [("2.2.0", "2.3.0")]
+    assert world.most_in_use == 2
+
+
+def test_it_resumes_without_measuring_again(tmp_path):
+    world = World(tmp_path, RELEASES, work=since("2.3.0", 2e-4))
+    replies = itertools.count()
+
+    def interrupt():
+        if next(replies) == 1200:
+            raise KeyboardInterrupt
+
+    world.before_reply = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        world.bisect()
+    first = world.bisect(resume=True)
+    assert steps(first) == [("2.2.0", "2.3.0")]
+    world.before_reply = lambda: pytest.fail("everything was stored")
+    assert world.bisect(resume=True) == first

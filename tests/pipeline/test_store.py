@@ -1,0 +1,86 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from torchmatrix.errors import InputError
+from torchmatrix.model.records import Notice, Round, Sample
+from torchmatrix.report.formats import FORMATS, render
+from torchmatrix.report.loading import load_findings
+from torchmatrix.store.folder import RunFolder, file_name
+
+FORMAT_1 = Path(__file__).parents[1] / "data/format-1"
+seconds = st.lists(st.floats(1e-9, 1e3), min_size=1, max_size=3).map(tuple)
+samples = st.dictionaries(st.text(), st.builds(Sample, seconds=seconds), max_size=2)
+rounds = st.builds(Round, stage=st.text(), case=st.text(), kind=st.just("steady"), parents=st.text(), samples=samples)
+seeded = settings(derandomize=True, deadline=None, database=None)
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return Path(shutil.copytree(FORMAT_1 / "run", tmp_path / "run"))
+
+
+@seeded
+@given(st.lists(rounds | st.builds(Notice, st.text()), min_size=1, max_size=5), st.data())
+def test_samples_cut_anywhere_keep_their_whole_records(tmp_path_factory, records, data):
+    folder = RunFolder(tmp_path_factory.mktemp("run"))
+    folder.append(*records)
+    written = (folder.path / "samples.jsonl").read_bytes()
+    cut = written[: data.draw(st.integers(0, len(written)))]
+    (folder.path / "samples.jsonl").write_bytes(cut)
+    folder.reopen()
+    folder.append(Notice("after"))
+    assert folder.records() == [*records[: cut.count(b"\n")], Notice("after")]
+
+
+@seeded
+@given(st.text(), st.text())
+def test_file_names_are_safe_and_distinct(one, other):
+    assert "/" not in file_name(one) and file_name(one) not in ("", ".", "..")
+    assert (file_name(one) == file_name(other)) == (one == other)
+
+
+@pytest.mark.parametrize("job", ["run", "bisect", "audit"])
+def test_format_1_opens_whole(job):
+    findings = load_findings(FORMAT_1 / job)
+    assert findings.results.job == job
+    assert (findings.bisection is not None, findings.audit is not None) == (job == "bisect", job == "audit")
+    assert RunFolder(FORMAT_1 / job).manifest().job == job
+    assert RunFolder(FORMAT_1 / job).ledger().finished
+    for name in FORMATS:
+        assert render(name, [findings])
+
+
+def test_format_1_rebuilds_from_its_samples(stored):
+    before = load_findings(stored).results
+    (stored / "results.json").unlink()
+    after = load_findings(stored).results
+    assert [(c.case, c.column, c.seconds) for c in after.cells] == [(c.case, c.column, c.seconds) for c in before.cells]
+    assert [c.verdict for c in after.comparisons] == [c.verdict for c in before.comparisons]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('{"format": 1, "colu', "truncated or damaged"),
+        ("", "truncated or damaged"),
+        ('{"name": "something else"}', "not written by torchmatrix"),
+        ("[1, 2]", "not written by torchmatrix"),
+        (json.dumps({"format": 2}), "format 2, newer than 1; upgrade"),
+    ],
+)
+def test_a_bad_file_gets_a_message(stored, content, words):
+    (stored / "results.json").write_text(content)
+    with pytest.raises(InputError, match=words):
+        load_findings(stored)
+
+
+def test_other_folders_get_a_message(tmp_path):
+    with pytest.raises(InputError, match="not a torchmatrix run folder"):
+        load_findings(tmp_path)
+    with pytest.raises(InputError, match="no run folder"):
+        load_findings(tmp_path / "absent")
