@@ -120,7 +120,9 @@ def _asv(bench: Bench, *flags: str) -> Peer:
         bench.call(*asv, "run", "--python=same", f"--set-commit-hash={commits[side]}", *flags, operators=operators)
 
     def compare(side: int) -> tuple[int, int, int]:
-        rows = re.findall(r"^\|\s*([-+]?)\s*\|.*time_kernel", bench.call(*asv, "compare", commits[0], commits[side]), re.M)
+        rows = re.findall(
+            r"^\|\s*([-+]?)\s*\|.*time_kernel", bench.call(*asv, "compare", commits[0], commits[side]), re.M
+        )
         return rows.count("+"), rows.count("-"), len(rows)
 
     return measure, compare

@@ -20,7 +20,7 @@ Source = Callable[[], Sequence[tuple[float, float]]]
 
 
 def heavy_tailed(draw: random.Random, level: float, noise: float) -> Source:
-    """Student's t with 3 degrees of freedom, scaled to this standard deviation; a fifth of the variance is the parents'."""
+    """Student's t with 3 degrees of freedom and this standard deviation; a fifth of the variance is the parents'."""
 
     def student() -> float:
         return draw.gauss(0, 1) / math.sqrt(draw.gammavariate(1.5, 2 / 3)) / math.sqrt(3)

@@ -69,7 +69,12 @@ def test_each_fault_costs_one_cell_and_leaves_no_process(command):
     assert {cell["status"] for cell in cells(results, 0).values()} == {"ok"}
     assert parts(results, "sound")["total"]["verdict"] == "same"
     assert [name for name, cell in found.items() if cell["status"] == "timeout"] == ["hangs", "floods"]
-    for name, words in {"raises": "ZeroDivision", "segfaults": "SIGSEGV", "exits": "status 7", "killed": "memory"}.items():
+    for name, words in {
+        "raises": "ZeroDivision",
+        "segfaults": "SIGSEGV",
+        "exits": "status 7",
+        "killed": "memory",
+    }.items():
         assert words in found[name]["message"]
     assert found["reads"]["status"] == found["leaves"]["status"] == "failed"
     for name in ("raises", "segfaults", "hangs"):
@@ -82,11 +87,14 @@ def test_each_fault_costs_one_cell_and_leaves_no_process(command):
 
 
 def test_a_case_that_kills_its_parent_costs_one_cell(command):
-    source = STEADY + """
+    source = (
+        STEADY
+        + """
     @case
     def patricide(bench):
         return lambda: os.environ["SIDE"] == "b" and os.kill(os.getppid(), 9)
     """
+    )
     results = command.run(command.write("some.py", source), status=3)
     assert [cell["status"] for cell in cells(results).values()] == ["ok", "ok", "failed"]
     assert command.survivors() == []

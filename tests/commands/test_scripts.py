@@ -68,7 +68,9 @@ def notebook(*sources):
 
 
 def audit(command, source, device="cuda"):
-    output = command("audit", command.write("s.py", source), "--torch", command.spec, "--device", device, "--out", "run")
+    output = command(
+        "audit", command.write("s.py", source), "--torch", command.spec, "--device", device, "--out", "run"
+    )
     return command.read("run/audit.json"), output
 
 
@@ -110,7 +112,9 @@ def test_a_script_sees_what_it_sees_under_plain_python(command, stub, name, data
 
 
 def test_variables_set_before_the_import_take_effect(command):
-    source = "import os\nos.environ['STUB_VERSION'] = '9'\nimport torch\nassert torch.__version__ == '9'\ntorch.spin(0.01)"
+    source = (
+        "import os\nos.environ['STUB_VERSION'] = '9'\nimport torch\nassert torch.__version__ == '9'\ntorch.spin(0.01)"
+    )
     assert cells(command.run(command.write("bisect.py", source)))["bisect"]["status"] == "ok"
 
 
@@ -138,10 +142,15 @@ def test_scripts_that_cannot_run_get_one_plain_sentence(command):
     sources = {
         "asks": ("import torch\ninput('name?')", "line 2 calls input()"),
         "imports": ("import torch\nimport sklearn.svm", "--with scikit-learn"),
-        "gpu": ("import torch\n\nraise AssertionError('Torch not compiled with CUDA enabled')", "line 3 needs a CUDA GPU"),
+        "gpu": (
+            "import torch\n\nraise AssertionError('Torch not compiled with CUDA enabled')",
+            "line 3 needs a CUDA GPU",
+        ),
         "exits": ("import sys\nsys.exit(2)", "sys.exit(2)"),
     }
-    found = cells(command.run(*(command.write(f"{name}.py", source) for name, (source, _) in sources.items()), status=3))
+    found = cells(
+        command.run(*(command.write(f"{name}.py", source) for name, (source, _) in sources.items()), status=3)
+    )
     for name, (_, words) in sources.items():
         assert words in found[name]["message"]
 

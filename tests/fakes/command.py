@@ -28,7 +28,7 @@ class Command:
         with self.start(*arguments) as process:
             output = process.communicate()[0]
         assert process.returncode == status, output
-        assert "Traceback (most recent call last):\n  File \"<frozen runpy>" not in output
+        assert 'Traceback (most recent call last):\n  File "<frozen runpy>' not in output
         return output
 
     def arguments(self, *arguments, out="run"):
@@ -65,7 +65,9 @@ def wait_for(condition, limit_s=60, must=True):
 
 def cells(results, column=1):
     wanted = results["columns"][column]["id"]
-    return {cell["case"].partition(".")[2] or cell["case"]: cell for cell in results["cells"] if cell["column"] == wanted}
+    return {
+        cell["case"].partition(".")[2] or cell["case"]: cell for cell in results["cells"] if cell["column"] == wanted
+    }
 
 
 def parts(results, case=None):

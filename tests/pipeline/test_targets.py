@@ -76,7 +76,7 @@ def test_unknown_targets(target, words):
         ("params={'n': [1, 1]}", "have the id"),
         ("devices=['gpu']", "unknown device 'gpu'"),
         ("requires='torch=>2'", "not a requirement"),
-        (f"params={dict.fromkeys('abcdefghijkl', [*range(10)])}", "the limit for one function is 1000"),
+        (f"params={dict.fromkeys('abcdefghijkl', tuple(range(10)))}", "the limit for one function is 1000"),
         ("(", "line 2 is not valid Python"),
     ],
 )

@@ -31,7 +31,9 @@ def test_no_change_mostly_ends_as_same():
     assert rate(simulate(lambda draw: heavy_tailed(draw, 0, 0.03)), "same") >= 0.95
 
 
-@pytest.mark.parametrize(("ratio", "verdict", "least"), [(1.05, "slower", 0.95), (1.1, "slower", 0.99), (0.9, "faster", 0.99)])
+@pytest.mark.parametrize(
+    ("ratio", "verdict", "least"), [(1.05, "slower", 0.95), (1.1, "slower", 0.99), (0.9, "faster", 0.99)]
+)
 def test_changes_are_caught_with_intervals_that_hold(ratio, verdict, least):
     found = simulate(lambda draw: heavy_tailed(draw, math.log(ratio), 0.03))
     assert rate(found, verdict) >= least

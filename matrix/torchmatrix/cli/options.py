@@ -13,11 +13,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[F], F]
 
 
-def flag(name: str, metavar: str, text: str, multiple: bool = False) -> Decorator[F]:
+def flag(name: str, metavar: str, text: str, multiple: bool = False) -> Decorator[Any]:
     return click.option(name, _parameter(name), metavar=metavar, help=text, multiple=multiple)
 
 
-def switch(name: str, text: str) -> Decorator[F]:
+def switch(name: str, text: str) -> Decorator[Any]:
     return click.option(name, _parameter(name.partition("/")[0]), is_flag=True, default=None, help=text)
 
 
@@ -25,7 +25,7 @@ def _parameter(name: str) -> str:
     return name.lstrip("-").replace("-", "_") + "_"  # `with` and `for` are keywords
 
 
-def _all(*decorators: Decorator[Any]) -> Decorator[F]:
+def _all(*decorators: Decorator[Any]) -> Decorator[Any]:
     def apply(function: F) -> F:
         for decorator in reversed(decorators):
             function = decorator(function)

@@ -88,7 +88,7 @@ def _axis(key: str, choices: Any) -> str:
 
 def _thresholds(value: Any) -> dict[str, float]:
     """TOML reads an unquoted `matmul.square = 5` as a table inside a table."""
-    found = {}
+    found: dict[str, float] = {}
     for key, inner in _table(value).items():
         if isinstance(inner, Mapping):
             found |= {f"{key}.{rest}": percent for rest, percent in _thresholds(inner).items()}

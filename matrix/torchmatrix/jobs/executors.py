@@ -15,12 +15,12 @@ from torchmatrix.config.settings import Slurm
 from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.resources import cache_folder
 
+SHARD_LOG = "shard.log"
 _GRACE_S = 15
 _SLURM_LIMIT_S = 60
 
 
 class Executor(Protocol):
-    LOG = "shard.log"
     poll_s: float
 
     def start(self, commands: Mapping[Path, list[str]]) -> None:
@@ -40,7 +40,7 @@ class LocalExecutor(Executor):
 
     def start(self, commands: Mapping[Path, list[str]]) -> None:
         for folder, command in commands.items():
-            with open(folder / self.LOG, "ab") as log:
+            with open(folder / SHARD_LOG, "ab") as log:
                 self._processes[folder] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def active(self) -> set[Path]:
@@ -88,7 +88,9 @@ class SlurmExecutor(Executor):
             signal_delay_s=10,
             **{name: value for name, value in chosen.items() if value},
         )
-        lines = [f"exec {shlex.join(command)} >>{shlex.quote(str(f / self.LOG))} 2>&1" for f, command in commands.items()]
+        lines = [
+            f"exec {shlex.join(command)} >>{shlex.quote(str(f / SHARD_LOG))} 2>&1" for f, command in commands.items()
+        ]
         try:
             jobs = executor.map_array(subprocess.call, [["sh", "-c", line] for line in lines])
         except self._submitit.core.utils.FailedJobError as error:

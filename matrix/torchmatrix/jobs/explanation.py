@@ -68,7 +68,9 @@ def explain(plan: Plan) -> Done:
 def explain_subjects(session: Session, subjects: Sequence[Subject]) -> None:
     """The worst slowdown first; unchanged cases only if there is nothing else."""
     judged = [(subject, _judged(session, subject)) for subject in subjects if subject.rounds]
-    judged.sort(key=lambda entry: (entry[1].verdict != "slower", -abs(entry[1].interval.centre if entry[1].interval else 0)))
+    judged.sort(
+        key=lambda entry: (entry[1].verdict != "slower", -abs(entry[1].interval.centre if entry[1].interval else 0))
+    )
     chosen = [entry for entry in judged if entry[1].verdict in ("slower", "faster")] or judged[:1]
     if len(chosen) > MOST_SUBJECTS:
         session.notice(f"The {MOST_SUBJECTS} largest of {len(chosen)} changes were explained; choose others with -k.")

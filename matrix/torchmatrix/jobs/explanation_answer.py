@@ -46,7 +46,10 @@ def answer(found: Explanation) -> str:
     if found.verdict == "inconclusive":
         return f"No change in {found.case} was proven, so the differences below may be noise."
     factor = found.ratio if found.verdict == "slower" else 1 / found.ratio
-    sentences = [f"{found.case} is {factor:.2f}x {found.verdict} in {found.column} than in {found.base}.", _where(found)]
+    sentences = [
+        f"{found.case} is {factor:.2f}x {found.verdict} in {found.column} than in {found.base}.",
+        _where(found),
+    ]
     workarounds = [experiment for experiment in found.experiments if experiment.workaround]
     if workarounds:
         best = min(workarounds, key=lambda experiment: experiment.gain or 1)

@@ -95,8 +95,9 @@ class SourceFile:
             except (InvalidRequirement, TypeError):
                 raise InputError(f"{self.typed}: requires={text!r} is not a requirement such as 'torch>=2.0'") from None
         node = self.functions.get(function)
-        first = min(part.lineno for part in (node, *node.decorator_list)) if node else 1
+        first = min([node.lineno, *(mark.lineno for mark in node.decorator_list)]) if node else 1
         source = "\n".join(self.text.split("\n")[first - 1 : node.end_lineno]) if node else ""
+        fields = {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
         return Case(
             file=str(self.path),
             function=function,
@@ -104,7 +105,7 @@ class SourceFile:
             doc=doc or (ast.get_docstring(self.tree) if len(self.functions) == 1 else None) or "",
             source=source[:_LONGEST_SOURCE],
             digest=self.digest,
-            **{key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()},
+            **fields,
         )
 
     def _uses_of_case(self) -> Iterator[ast.AST]:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from torchmatrix.config.settings import Settings
 from torchmatrix.errors import BuildError, InputError
-from torchmatrix.jobs.executors import Executor, LocalExecutor, SlurmExecutor
+from torchmatrix.jobs.executors import SHARD_LOG, Executor, LocalExecutor, SlurmExecutor
 from torchmatrix.jobs.launch import Done, Plan, manifest_for, opened
 from torchmatrix.jobs.merging import join, read_shards
 from torchmatrix.measure.devices import choose_device
@@ -105,5 +105,5 @@ def _see_through(plan: Plan, executor: Executor, shards: Sequence[RunFolder]) ->
         plan.progress.update(f"{done} of {len(shards)} shards done", spent_s, left_s)
         time.sleep(executor.poll_s)
     for path in unfinished:
-        plan.progress.tell(f"Shard {path.name} failed {_ATTEMPTS} times; see {path / executor.LOG}")
+        plan.progress.tell(f"Shard {path.name} failed {_ATTEMPTS} times; see {path / SHARD_LOG}")
     plan.progress.pause()

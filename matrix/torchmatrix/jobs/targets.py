@@ -94,7 +94,9 @@ def _resolve(typed: str) -> Sequence[Case | Unlisted]:
         raise InputError(f"there is no file or folder {name}{hint}")
     known = {name for case in suite for name in (case.target, case.id.partition("[")[0])}
     hint = nearest(typed, known)
-    raise InputError(f"{typed!r} is no file, folder or built-in case; {hint if '?' in hint else 'see torchmatrix list'}")
+    raise InputError(
+        f"{typed!r} is no file, folder or built-in case; {hint if '?' in hint else 'see torchmatrix list'}"
+    )
 
 
 def _case_file(source: SourceFile) -> Sequence[Case | Unlisted]:

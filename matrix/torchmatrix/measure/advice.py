@@ -71,7 +71,9 @@ def word_device_failure(description: Message, device: str) -> str:
         major, minor = description["capability"]
         builds = _FIRST_BUILDS.get(min(major, 10), "an older release or CUDA build, such as --backend cu118")
         has = ", ".join(description["architectures"])
-        return f"torch {build} has no kernels for the {description['gpu']} (sm_{major}{minor}), only {has}; use {builds}"
+        return (
+            f"torch {build} has no kernels for the {description['gpu']} (sm_{major}{minor}), only {has}; use {builds}"
+        )
     if device == "cpu":
         return f"torch {build} cannot run an operator: {error}"
     if "driver" in error and "too old" in error:

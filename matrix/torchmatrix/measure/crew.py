@@ -75,7 +75,7 @@ class Crew:
             yield Turns(children, {name: self._task(self.columns[name], task, case) for name in children})
 
     def _task(self, column: Column, task: Message, case: Case | None) -> Message:
-        common = {"device": self.device.in_worker, "threads": column.threads, "flags": column.flags}
+        common: Message = {"device": self.device.in_worker, "threads": column.threads, "flags": column.flags}
         if case:
             common |= {"case": case.id, "file": case.file, "function": case.function}
             common |= {"typed": case.target, "args": self._settings.args}

@@ -65,7 +65,8 @@ def doubted(case: Case, checks: Sequence[Checked]) -> list[Checked]:
     return [
         one
         for one in checks
-        if one.repeatable is None and any(compare_outputs(one, other, case.random)[0] == "different" for other in checks)
+        if one.repeatable is None
+        and any(compare_outputs(one, other, case.random)[0] == "different" for other in checks)
     ]
 
 

@@ -60,6 +60,8 @@ class Scheduler:
         self._report(wants, "starting workers")
         with self._session.crew([seats[column] for column in columns], time_imports) as crew:
             start_s = time.monotonic() - began
+            for want in wants:
+                self._skip_unfit(crew, want)
             late = min(want.done for want in wants) >= LOOKS[2]
             sweeps = _LATE_ROUNDS_A_GENERATION if late else _ROUNDS_A_GENERATION
             share_s = start_s / sweeps / len(wants)
@@ -92,12 +94,15 @@ class Scheduler:
             return Want(case, [tuple(here)], done, FEWEST_ROUNDS) if done < FEWEST_ROUNDS else None
         return None
 
+    def _skip_unfit(self, crew: Crew, want: Want) -> None:
+        for column in self._alive(want.case, want.columns):
+            if reason := reason_to_skip(want.case, self._ledger.columns[column], crew.device.kind):
+                self._session.end_cell(self._stage.name, want.case, crew.columns[column], CellEnded("skipped", reason))
+
     def _prepare(self, crew: Crew, want: Want) -> None:
         case, session = want.case, self._session
         for column in self._alive(case, want.columns):
             try:
-                if reason := reason_to_skip(case, self._ledger.columns[column], crew.device.kind):
-                    raise CellEnded("skipped", reason)
                 if (case.id, column) not in self._ledger.checks:
                     session.record(inspection.check(crew, case, column))
             except CellEnded as ended:

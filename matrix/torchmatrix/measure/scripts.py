@@ -83,7 +83,6 @@ def _source(file: str, start_line: int, end_line: int) -> str:
     return textwrap.dedent("\n".join(lines))
 
 
-
 def read_script(file: str) -> notebook.Notebook:
     """A plain script is a notebook without cells."""
     if file.endswith(".ipynb"):

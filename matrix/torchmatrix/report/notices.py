@@ -142,9 +142,12 @@ def _case_notes(index: Index, case: str) -> Iterator[tuple[str, str]]:
                 f"timed without synchronizing, it seems to slow down at step {cell.queue.fills_at}, where the launch "
                 "queue fills. That is an artefact of unsynchronized timing, not a slowdown.",
             )
+    said = set()
     for each in index.of_case(case):
-        if each.part in STARTUP_PARTS:
+        # A case that was never reached is among the skips, and parts often repeat what the total has said.
+        if each.part in STARTUP_PARTS or (each.ratio is None and each.more_s) or (each.column, each.note) in said:
             continue
+        said.add((each.column, each.note))
         sentences = [each.note] if each.note else []
         if each.verdict == "inconclusive" and each.more_s:
             sentences.append(f"About {units.duration(each.more_s)} more of measuring may decide it.")

@@ -49,7 +49,9 @@ class Timed(NamedTuple):
         rise = find_cliff(_steps_s(self.as_written))
         if rise is None or find_cliff(_steps_s(self.synchronized)):
             return None
-        early_s = [[median(steps[1 : rise.step]) for steps in _steps_s(p)] for p in (self.synchronized, self.as_written)]
+        early_s = [
+            [median(steps[1 : rise.step]) for steps in _steps_s(p)] for p in (self.synchronized, self.as_written)
+        ]
         return rise.step if _exceeds(*early_s) else None
 
 

@@ -7,7 +7,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Checked, Round, Sample
+from torchmatrix.model.records import Checked, Round
 from torchmatrix.model.results import FIRST, TOTAL, Cell, Cliff, Part, Queue
 from torchmatrix.stats import series
 from torchmatrix.stats.cliffs import curve, find_cliff

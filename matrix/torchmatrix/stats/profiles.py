@@ -45,7 +45,9 @@ def is_operator(row: Operator) -> bool:
     return "::" in row.name
 
 
-def shares(gap_s: float, operators: Sequence[Operator], kernels: Sequence[Operator], python: Sequence[Operator]) -> Shares:
+def shares(
+    gap_s: float, operators: Sequence[Operator], kernels: Sequence[Operator], python: Sequence[Operator]
+) -> Shares:
     """Profilers inflate what they watch, so no share may exceed what the ones before it have left."""
     on_host_s = sum(row.delta_s for row in operators if is_operator(row))
     on_device_s = sum(row.delta_s for row in kernels)

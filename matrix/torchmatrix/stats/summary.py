@@ -65,7 +65,7 @@ def _matrix_pairs(ledger: Ledger, cases: Sequence[Case], ids: Sequence[str]) -> 
 
 
 def _searched_pairs(ledger: Ledger, cases: Sequence[Case], ids: Sequence[str]) -> list[tuple[str, Case, Pair]]:
-    found = {}
+    found: dict[tuple[str, Pair], tuple[int, tuple[str, Case, Pair]]] = {}
     for case, stage in itertools.product(cases, ledger.stages):
         for round_ in ledger.rounds[stage, case.id]:
             for base, column in itertools.combinations([c for c in ids if c in round_.samples], 2):

@@ -154,7 +154,9 @@ def _second_mode(seen: Sequence[Observation], threshold: float) -> str:
     far = [value for value in _values(seen) if abs(value - middle) > _FAR * spread]
     if len(far) < 2 or min(far) < middle < max(far):
         return ""
-    return f"{len(far)} of {len(seen)} rounds stand apart, at about {math.exp(median(far)):.2f}x: there may be two modes."
+    return (
+        f"{len(far)} of {len(seen)} rounds stand apart, at about {math.exp(median(far)):.2f}x: there may be two modes."
+    )
 
 
 def _leans(seen: Sequence[Observation], view: View, threshold: float) -> bool:

@@ -20,6 +20,8 @@ from torchmatrix.worker.fingerprint import Fingerprint, digest, leaves
 CHECKED_STEPS = 2
 _MAX_INPUTS = 20_000
 _MAX_DEPTH = 6
+# Where two random streams differ they differ nearly everywhere, so a sample of a large input tells them apart.
+_MAX_ELEMENTS = 1 << 20
 
 
 def perform(channel: Channel, task: Message) -> Message:
@@ -37,11 +39,10 @@ def perform(channel: Channel, task: Message) -> Message:
         drew_inputs = drew_inputs or before[0] != _seeded(bench)
         for leaf in itertools.islice(_reachable(step.call, set(), 0), _MAX_INPUTS):
             with contextlib.suppress(Exception):  # such as a meta or nested tensor
-                inputs.update(digest(leaf).encode())
+                inputs.update(digest(_thinned(leaf)).encode())
                 found_tensors = found_tensors or isinstance(leaf, torch.Tensor)
-        with _Seeding(torch) as seeding:
-            value = step.call()
-        drew_in_call = drew_in_call or seeding.happened or _streams(bench) != before
+        value = step.call()
+        drew_in_call = drew_in_call or _streams(bench) != before
         try:
             output.add(value, f"step {index}" if sequence else "")
         except Exception as error:
@@ -51,23 +52,9 @@ def perform(channel: Channel, task: Message) -> Message:
     return {"leaves": output.stored(), "inputs": known_inputs, "drew_inputs": drew_inputs, "drew": drew_in_call}
 
 
-class _Seeding:
-    """A call that seeds and then draws leaves the generator as the previous call left it."""
-
-    def __init__(self, torch: Any) -> None:
-        self.happened = False
-        self._torch, self._manual_seed = torch, torch.manual_seed
-
-    def __enter__(self) -> _Seeding:
-        self._torch.manual_seed = self._seed
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._torch.manual_seed = self._manual_seed
-
-    def _seed(self, seed: int) -> Any:
-        self.happened = True
-        return self._manual_seed(seed)
+def _thinned(leaf: Any) -> Any:
+    count = leaf.numel() if hasattr(leaf, "numel") else 0
+    return leaf.detach().reshape(-1)[:: count // _MAX_ELEMENTS | 1] if count > _MAX_ELEMENTS else leaf
 
 
 def _streams(bench: Bench) -> tuple[list[str], Any, str]:

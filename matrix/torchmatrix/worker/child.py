@@ -70,4 +70,4 @@ def _failure(error: BaseException) -> Message:
 
 
 def _is_ours(filename: str) -> bool:
-    return filename.startswith(_PACKAGE + os.sep) or filename.startswith("<frozen importlib")
+    return filename.startswith((_PACKAGE + os.sep, "<frozen importlib"))

@@ -36,7 +36,7 @@ def perform(channel: Channel, task: Message) -> Message:
     return running.tables(1 if sequence else task["calls"])
 
 
-def profiler(task: Message) -> Any:
+def profiler(task: Message) -> _Functions | _Operators:
     return _Functions() if task["profiler"] == "python" else _Operators(task)
 
 

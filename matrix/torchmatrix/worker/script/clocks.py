@@ -97,7 +97,7 @@ def _install_datetime(recorder: Recorder) -> None:
             return stand_in
         return real_import(name, globals, locals, fromlist, level)
 
-    builtins.__import__ = importing  # type: ignore[assignment]
+    builtins.__import__ = importing
 
 
 def _moment_class(recorder: Recorder) -> type:

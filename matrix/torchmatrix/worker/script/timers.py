@@ -24,7 +24,7 @@ def _caller(recorder: Recorder, frame: FrameType | None) -> Place | None:
 def install_timeit(recorder: Recorder) -> None:
     real = timeit.Timer.timeit
 
-    def listening(self: Any, number: int = timeit.default_number) -> float:
+    def listening(self: Any, number: int = 1_000_000) -> float:
         place = _caller(recorder, sys._getframe(1))
         if place is None or number < 1:
             return real(self, number)

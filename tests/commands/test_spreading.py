@@ -1,0 +1,84 @@
+"""Shards on several devices and on a real Slurm."""
+
+import signal
+
+import pytest
+
+from fakes.cluster import cluster, slurm, why_not
+from fakes.command import wait_for
+
+CASES = """
+    import os, time, torch
+    from torchmatrix import case
+
+    @case(params={"n": [1, 2, 3]})
+    def work(bench, n):
+        open("started", "a").close()
+        while os.path.exists("hold"):
+            time.sleep(0.05)
+        return lambda: torch.spin(2e-4 * (3 if os.environ["SIDE"] == "b" and n == 2 else 1))
+"""
+VERDICTS = ["same", "slower", "same"]
+ON_SLURM = ("--executor", "slurm", "--shards", "2", "--slurm-partition", "main", "--slurm-time", "10m")
+
+
+@pytest.fixture(scope="module")
+def daemons():
+    if reason := why_not():
+        pytest.skip(reason)
+    with cluster() as variables:
+        yield variables
+
+
+@pytest.fixture
+def on_slurm(command, daemons):
+    command.variables |= daemons
+    return command
+
+
+def verdicts(results):
+    return [c["verdict"] for c in results["comparisons"] if c["part"] == "total"]
+
+
+def test_several_gpus_share_the_cases(command):
+    results = command.run(command.write("some.py", CASES), "--device", "cuda:0,cuda:1")
+    assert verdicts(results) == VERDICTS
+    shards = [command.read(f"run/shards/{number}-of-2/results.json") for number in (1, 2)]
+    assert [(shard["device"], len(shard["cases"])) for shard in shards] == [("cuda:0", 2), ("cuda:1", 1)]
+
+
+def test_a_cancelled_shard_goes_on_from_where_it_stopped(on_slurm, daemons):
+    with on_slurm.start(*on_slurm.arguments(on_slurm.write("some.py", CASES), *ON_SLURM)) as process:
+        samples = on_slurm.folder / "run/shards/1-of-2/samples.jsonl"
+        wait_for(lambda: samples.exists() and '"round"' in samples.read_text())
+        kept = samples.read_text().rpartition("\n")[0]
+        jobs = slurm(daemons, "squeue", "--noheader", "--array", "--format=%i").split()
+        slurm(daemons, "scancel", next(job for job in jobs if job.endswith("_0")))
+        output = process.communicate()[0]
+    assert process.returncode == 0, output
+    assert "Shard 1-of-2 was lost" in output
+    assert samples.read_text().startswith(kept)
+    assert verdicts(on_slurm.read("run/results.json")) == VERDICTS
+    assert not list(on_slurm.folder.rglob("*.pkl"))
+
+
+def test_ctrl_c_cancels_the_jobs(on_slurm, daemons):
+    (on_slurm.folder / "hold").touch()
+    with on_slurm.start(*on_slurm.arguments(on_slurm.write("some.py", CASES), *ON_SLURM)) as process:
+        wait_for((on_slurm.folder / "started").exists)
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert process.returncode == 130
+    wait_for(lambda: not slurm(daemons, "squeue", "--noheader"))
+    assert on_slurm.survivors() == []
+
+
+def test_an_unknown_partition_is_bad_input(on_slurm):
+    arguments = on_slurm.arguments(on_slurm.write("some.py", CASES), *ON_SLURM, "--slurm-partition", "nope")
+    assert "Slurm refused the jobs" in on_slurm(*arguments, status=2)
+
+
+def test_without_slurm_it_says_what_is_missing(command):
+    command.variables["PATH"] = ""
+    assert "needs Slurm's sbatch" in command(*command.arguments("matmul", "--executor", "slurm"), status=2)
+    assert not (command.folder / "run").exists()

@@ -1,0 +1,46 @@
+import pytest
+
+from torchmatrix.config.settings import Settings
+from torchmatrix.jobs.experiments import Evidence, applicable
+from torchmatrix.jobs.reproducer import reproducer
+from torchmatrix.jobs.targets import Targets
+from torchmatrix.model.cases import Case
+from torchmatrix.model.columns import ColumnInfo
+from torchmatrix.stats import profiles
+
+
+def table(**seconds):
+    return {f"aten::{name}": {"seconds": value, "calls": 1} for name, value in seconds.items()}
+
+
+def test_operators_are_ranked_by_their_change_in_the_median_pass():
+    base = [table(mm=5, old=1), table(mm=5, old=1), table(mm=50, old=1)]
+    rows = profiles.changes(base, [table(mm=5, sort=3)] * 3, {})
+    assert [(row.name, row.delta_s, row.base_calls, row.column_calls) for row in rows] == [
+        ("aten::sort", 3, 0, 1),
+        ("aten::old", -1, 1, 0),
+        ("aten::mm", 0, 1, 1),
+    ]
+    assert profiles.shares(4, rows, [], []) == (0.5, 0, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("device", "threads", "names", "expected"),
+    [
+        ("cpu", 1, "list.append", []),
+        ("cpu", 4, "numpy.array", ["with one thread", "with the base's numpy"]),
+        ("cpu", 1, "aten::mkldnn_convolution", ["without oneDNN", "with glibc keeping freed memory"]),
+        ("cuda", 4, "aten::cudnn_convolution", ["without cuDNN", "with cuDNN's autotuner"]),
+    ],
+)
+def test_only_experiments_that_apply_are_run(device, threads, names, expected):
+    old, new = (ColumnInfo(id=version, threads=threads, packages={"numpy": version}) for version in "12")
+    assert [trial.name for trial in applicable(Evidence(Case(id="c", file=""), old, new, names), device)] == expected
+
+
+def test_every_built_in_case_has_a_reproducer_without_torchmatrix():
+    for case in Targets(Settings(all=True)).cases(lambda path: None):
+        code = reproducer(case, "cuda", 1, ())
+        compile(code, case.id, "exec")
+        assert "torchmatrix" not in code and "@case" not in code
+        assert f"{case.function}(bench" in code.rpartition("manual_seed")[2]
