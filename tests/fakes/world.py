@@ -90,6 +90,9 @@ class _Child:
         self.bias = world.draw.gauss(0, world.noise)
         world.children += 1
 
+    def kill(self):
+        pass
+
     def close(self):
         self.world.children -= 1
 

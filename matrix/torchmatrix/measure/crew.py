@@ -13,6 +13,7 @@ from torchmatrix.measure.workers import Launcher, Parent, ParentLost
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, Environment
 from torchmatrix.protocol import Message
+from torchmatrix.stats.interval import warm_up
 from torchmatrix.store.folder import RunFolder
 
 WORKER_LOG = "worker"
@@ -50,6 +51,7 @@ class Crew:
                 self._parents[name] = self._launcher(column, environment, variables, log, time_imports)
                 if time_imports:
                     self.import_s[name] = self._parents[name].wait_until_ready()
+        warm_up()  # while this process would only wait
         for name in () if time_imports else by_id:
             with _blaming(name):
                 self._parents[name].wait_until_ready()
@@ -72,6 +74,8 @@ class Crew:
                     log = self._folder.log(name, case.id if case else WORKER_LOG)
                     children[name] = self._parents[name].fork(log, fresh, timeout_s, self.deadline)
                 closing.callback(children[name].close)
+            for child in children.values():
+                closing.callback(child.kill)
             yield Turns(children, {name: self._task(self.columns[name], task, case) for name in children})
 
     def _task(self, column: Column, task: Message, case: Case | None) -> Message:

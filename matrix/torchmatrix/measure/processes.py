@@ -133,6 +133,10 @@ class ChildProcess:
             raise CellEnded("failed", reply["error"], reply)
         return reply
 
+    def kill(self) -> None:
+        if self._status is None:
+            _signal_group(self._pid, signal.SIGKILL)
+
     def close(self) -> None:
         self._reap()
         self._channel.close()

@@ -28,7 +28,7 @@ class Played(NamedTuple):
         return scripts_clashed or any(ended.lacks_memory for ended in self.ended.values())
 
 
-def play_together(crew: Crew, case: Case, columns: Sequence[str], known_s: dict[str, float], effort: int) -> Played:
+def play_together(crew: Crew, case: Case, columns: Sequence[str], known_s: dict[str, float], effort: float) -> Played:
     kind, has_phases = case.kind, False
     with crew.turns(columns, {"do": "script" if kind == "script" else "time"}, case) as turns:
         kinds = {column: reply["kind"] for column, reply in turns.start().items()}
@@ -45,7 +45,7 @@ def play_together(crew: Crew, case: Case, columns: Sequence[str], known_s: dict[
     return _with_phases(crew, case, played) if has_phases else played
 
 
-def play_apart(crew: Crew, case: Case, order: Sequence[str], known_s: dict[str, float], effort: int) -> Played:
+def play_apart(crew: Crew, case: Case, order: Sequence[str], known_s: dict[str, float], effort: float) -> Played:
     """One column after the other. Still an observation, since the order is random, but a noisier one."""
     alone = [play_together(crew, case, [column], known_s, effort) for column in order]
     return Played(

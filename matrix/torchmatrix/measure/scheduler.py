@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 # Children share their parents' bias, so even the first look rests on three generations.
 _ROUNDS_A_GENERATION = 2
-_LATE_ROUNDS_A_GENERATION = 4
+_LATER_ROUNDS_A_GENERATION = (3, 4)  # up to the third look, and from there on
+# Once few cases are left, starting parents is the main cost, and rounds grow by up to this factor to match it.
+_MOST_EFFORT = 6
 # Where a sweep over the cases takes this many times the parents' start, each sweep gets new parents.
 _CHEAP_START = 4
 _TOGETHER, _IN_PAIRS, _APART = range(3)
@@ -48,6 +50,8 @@ class Scheduler:
         self._spacing = {case.id: _APART if case.alone else _TOGETHER for case in stage.cases}
         self._began: float | None = None
         self._round_s: dict[str, float] = {}
+        self._plain_round_s: dict[str, float] = {}
+        self._effort = 1.0
 
     def wants(self) -> list[Want]:
         self._stage.goal.refresh()
@@ -62,8 +66,10 @@ class Scheduler:
             start_s = time.monotonic() - began
             for want in wants:
                 self._skip_unfit(crew, want)
-            late = min(want.done for want in wants) >= LOOKS[2]
-            sweeps = _LATE_ROUNDS_A_GENERATION if late else _ROUNDS_A_GENERATION
+            done = min(want.done for want in wants)
+            sweeps = _ROUNDS_A_GENERATION if done < LOOKS[0] else _LATER_ROUNDS_A_GENERATION[done >= LOOKS[2]]
+            plain_s = sweeps * sum(self._plain_round_s.get(want.case.id, start_s) for want in wants)
+            self._effort = 1 if done < LOOKS[0] else min(_MOST_EFFORT, max(1 + (done >= LOOKS[1]), start_s / plain_s))
             share_s = start_s / sweeps / len(wants)
             for sweep in range(sweeps):
                 for index, want in enumerate(wants):
@@ -123,14 +129,15 @@ class Scheduler:
             if not columns or (len(columns) == 1 and len(side) > 1):
                 continue
             round_began = time.monotonic()
-            effort = 1 if want.done < LOOKS[1] else 2
             play = play_apart if spacing == _APART else play_together
-            played = play(crew, case, shuffled(columns), self._known_s(case, columns), effort)
+            played = play(crew, case, shuffled(columns), self._known_s(case, columns), self._effort)
             if spacing != _APART and len(columns) > 1 and played.was_crowded():
                 self._spread_out(case, len(columns))
                 return
             self._keep(crew, case, played, share_s + time.monotonic() - round_began, with_import)
         self._round_s[case.id] = share_s + time.monotonic() - began
+        if self._effort == 1:
+            self._plain_round_s[case.id] = time.monotonic() - began
 
     def _spread_out(self, case: Case, columns: int) -> None:
         self._spacing[case.id] = _IN_PAIRS if columns > 2 else _APART

@@ -22,7 +22,7 @@ def run_to_the_end(turns: Turns) -> dict[str, Message]:
     """Each column's last reply."""
     last: dict[str, Message] = {}
     while running := shuffled(column for column in turns.columns if column not in last):
-        turn: Message = {"for_s": 2 * BURST_S} if len(running) > 1 and not last else {}
+        turn: Message = {"for_s": 4 * BURST_S} if len(running) > 1 and not last else {}
         for column in running:
             reply = turns.ask(column, turn) or {}
             if reply.get("done"):

@@ -11,14 +11,17 @@ from torchmatrix.model.records import Sample
 from torchmatrix.protocol import Message
 
 # Short enough that both sides of a pair meet the machine in the same mood, long enough to dwarf the hand-over.
-BURST_S = 0.002
-BURSTS = 20
+# For the same time spent, many short bursts measure a ratio better than a few long ones.
+BURST_S = 0.001
+BURSTS = 28
+_CALLS = 52  # a round holds at least this many where they fit, so that a stall in every 50th call is seen
 # With very unlike columns, the fast one still gets a burst worth timing unless the slow one's would pass this.
-_SHORTEST_BURST_S = 0.0005
+_SHORTEST_BURST_S = 0.0003
 _LONGEST_BURST_S = 0.02
 # Slow calls get fewer bursts, to keep a column's share of a round near this, but never fewer than the least.
-_ROUND_S = 0.25
-_FEWEST_BURSTS = 2
+_ROUND_S = 0.12
+_FEWEST_BURSTS = 3
+_LONG_CALL_S = 0.5  # two of these average the machine's moods as well as three shorter ones
 _WARM_UP_S = 0.05  # a call longer than this has been warmed enough by the first
 
 
@@ -29,16 +32,17 @@ class Pace(NamedTuple):
     lead_in: int
 
 
-def pace_for(calls_s: Collection[float], effort: int = 1) -> Pace:
+def pace_for(calls_s: Collection[float], effort: float = 1) -> Pace:
     slowest, fastest = max(*calls_s, 1e-9), max(min(calls_s), 1e-9)
     for_fastest = min(math.ceil(_SHORTEST_BURST_S / fastest), int(_LONGEST_BURST_S / slowest))
     loops = max(1, round(BURST_S / slowest), for_fastest)
-    bursts = max(_FEWEST_BURSTS, min(BURSTS * effort, int(_ROUND_S * effort / (loops * slowest))))
+    wanted = min(max(BURSTS, _CALLS / loops), _ROUND_S / (loops * slowest))
+    bursts = max(_FEWEST_BURSTS - (slowest > _LONG_CALL_S), int(wanted * effort))
     warm_up = 0 if slowest > _WARM_UP_S else 1 if slowest > BURST_S else 2
-    return Pace(loops, bursts, warm_up, lead_in=math.ceil(loops / 16) if slowest < BURST_S / 2 else 0)
+    return Pace(loops, bursts, warm_up, lead_in=math.ceil(loops / 8) if slowest < BURST_S / 3 else 0)
 
 
-def play_steady(turns: Turns, known_s: dict[str, float], effort: int) -> dict[str, Sample]:
+def play_steady(turns: Turns, known_s: dict[str, float], effort: float) -> dict[str, Sample]:
     """`known_s` holds each column's seconds a call from earlier rounds; only the first round calibrates."""
     first = turns.each({"do": "burst", "loops": 1})
     if not known_s.keys() >= set(turns.columns):
@@ -88,7 +92,7 @@ def _calibrate(turns: Turns) -> dict[str, float]:
         for column, reply in turns.each({"do": "burst", "loops": loops}).items():
             best_s[column] = min(reply["seconds"], best_s.get(column, math.inf))
         slowest_s = max(best_s.values(), default=math.inf)
-        if slowest_s > _ROUND_S or (attempt > 1 and loops * slowest_s >= BURST_S / 2):
+        if slowest_s > _WARM_UP_S or (attempt > 1 and loops * slowest_s >= BURST_S / 2):
             break
         loops = max(1, min(loops * 10, round(BURST_S / max(slowest_s, 1e-9))))
     return best_s

@@ -37,6 +37,9 @@ class Child(Protocol):
     def ask(self, message: Message) -> Message:
         """Let the child run until it replies. Raises CellEnded or OutOfBudget."""
 
+    def kill(self) -> None:
+        """Does not wait, so that several children can be torn down side by side."""
+
     def close(self) -> None: ...
 
 

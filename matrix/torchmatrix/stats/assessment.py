@@ -6,9 +6,9 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from torchmatrix.model.ledger import Ledger
-from torchmatrix.model.results import STARTUP_PARTS
+from torchmatrix.model.results import STARTUP_PARTS, TOTAL
 from torchmatrix.stats import series
-from torchmatrix.stats.verdict import Judgement, Observation, judge
+from torchmatrix.stats.verdict import LOOKS, Judgement, Observation, judge
 
 # A start-up cost that changed by less than this is not worth rounds of its own.
 _NOTABLE_STARTUP_S = 0.01
@@ -52,8 +52,8 @@ class Assessment:
         }
 
     def is_open(self, case: str, pair: Pair) -> bool:
-        """Neighbours and start-up costs get rounds of their own only to confirm a change."""
-        return any(
+        """After the first look, neighbours and start-up costs get rounds of their own only to confirm a change."""
+        return len(self._observations(case, pair)[TOTAL]) < LOOKS[0] or any(
             judgement.is_open
             and (judgement.awaits_confirmation or (pair.against != "previous" and part not in STARTUP_PARTS))
             and (part not in STARTUP_PARTS or self._is_notable(case, part, pair))

@@ -53,6 +53,11 @@ def interval(values: Sequence[float], parents: Sequence[str], alpha: float, trim
     return Interval(centre, centre - half_width, centre + half_width)
 
 
+def warm_up() -> None:
+    """Import scipy now, rather than at the first interval."""
+    _student(0.5, 1)
+
+
 @functools.lru_cache(maxsize=4096)
 def _student(probability: float, freedom: float) -> float:
     from scipy.special import stdtrit
