@@ -10,7 +10,7 @@ from statistics import median
 from benchmarks.running import Row, share
 from torchmatrix.stats.search import Evidence, Purpose, Span, search
 from torchmatrix.stats.series import log_threshold
-from torchmatrix.stats.verdict import Judgement, Observation, judge, next_look
+from torchmatrix.stats.verdict import Judgement, Observation, correction, judge, next_look
 
 NOISE = Path(__file__).with_name("noise.json")
 THRESHOLD = log_threshold(3)
@@ -44,7 +44,7 @@ def to_next_look(seen: tuple[Observation, ...], source: Source) -> tuple[Observa
 def simulate_run(sources: Sequence[Source], threshold: float = THRESHOLD) -> list[Judgement]:
     series: list[tuple[Observation, ...]] = [() for _ in sources]
     while True:
-        flagged = sum(judge(seen, threshold).flagged for seen in series)
+        flagged = correction([(seen, threshold) for seen in series])
         judgements = [judge(seen, threshold, flagged) for seen in series]
         if not any(judgement.is_open for judgement in judgements):
             return judgements

@@ -26,7 +26,7 @@ def transposed(bench):
     return lambda: functional.conv_transpose2d(images, weight, stride=2, padding=1)
 
 
-@case(devices=["cpu"], tags=["convolution", "cliff"])
+@case(devices=["cpu"], tags=["convolution", "cliff", "extra"])
 def many_sizes(bench):
     """A 3x3 convolution (batch 2, 16 channels) cycling through more and more input sizes.
 

@@ -18,7 +18,7 @@ def add(bench, dtype):
     return lambda: a + b
 
 
-@case(params={"dtype": ["float32", "bfloat16"]}, tags=["elementwise"])
+@case(params={"dtype": ["float32", "bfloat16"]}, tags=["elementwise", "extra"])
 def gelu(bench, dtype):
     """An activation: bound by arithmetic."""
     a = _values(bench, dtype)

@@ -13,7 +13,7 @@ def embedding(bench):
     return lambda: functional.embedding(tokens, table)
 
 
-@case(tags=["indexing"])
+@case(tags=["indexing", "extra"])
 def mask(bench):
     """Elements by a boolean mask."""
     a = bench.rand(128, 256)

@@ -1,4 +1,7 @@
-"""Optimizers on many small parameters, where their Python matters."""
+"""Optimizers on many small parameters, where their Python matters.
+
+They are `extra` because building the first optimizer imports torch's compiler, which costs each round seconds.
+"""
 
 import torch
 
@@ -17,7 +20,6 @@ def _parameters(bench):
     return parameters, give_gradients
 
 
-# Building the first optimizer imports torch's compiler, which costs each round seconds from 2.1 on.
 @case(params={"name": ["SGD", "AdamW"]}, tags=["optimizer", "extra"])
 def step(bench, name):
     """One update of 20 tensors."""
@@ -31,7 +33,7 @@ def step(bench, name):
     return update
 
 
-@case(tags=["optimizer"])
+@case(tags=["optimizer", "extra"])
 def zero_grad(bench):
     """Dropping 20 gradients, which are put back before every call."""
     parameters, give_gradients = _parameters(bench)

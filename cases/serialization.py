@@ -11,7 +11,7 @@ def _state(bench):
     return {f"layer{index}.weight": bench.randn(16, 16) for index in range(30)}
 
 
-@case(tags=["serialization"])
+@case(tags=["serialization", "extra"])
 def save(bench):
     """30 small tensors."""
     state = _state(bench)

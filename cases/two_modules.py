@@ -10,8 +10,12 @@ BATCHES = [16, 128]
 
 
 def _inputs(bench, batch):
-    """Length 512 and width 768. On a CPU, length 16, width 96 and an eighth of the batch."""
-    return bench.randn(batch // 8, 16, 96) if bench.device.type == "cpu" else bench.randn(batch, 512, 768)
+    """Length 512 and width 768. On a CPU, length 16 and width 96, with the small batch alone."""
+    if bench.device.type != "cpu":
+        return bench.randn(batch, 512, 768)
+    if batch > BATCHES[0]:
+        bench.skip("on a CPU the small batch says as much")
+    return bench.randn(batch, 16, 96)
 
 
 def _encode(bench, inputs):

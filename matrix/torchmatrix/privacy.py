@@ -30,6 +30,7 @@ def scrubber(hide_home: bool = True) -> Callable[[str], str]:
     home_pattern = re.compile(rf"(?<![\w.-]){re.escape(home)}(?![\w-])") if hide_home and len(home) > 1 else None
 
     def clean(text: str) -> str:
+        text = text.encode(errors="backslashreplace").decode()  # a lone surrogate cannot be stored
         for secret in secrets:
             text = text.replace(secret, HIDDEN)
         text = _URL_SECRET.sub(rf"\1{HIDDEN}", _URL_LOGIN.sub(f"{HIDDEN}@", text))

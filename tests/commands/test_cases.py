@@ -141,3 +141,16 @@ def test_list_asks_a_worker_only_for_computed_parameters(command):
     command.variables["TORCHMATRIX_CURRENT"] = "/nowhere/python"
     assert "known only once the file is imported" in command("list", "some.py")
     assert "matmul.square[n=256]" in command("list")
+
+
+def test_a_home_path_in_an_id_and_odd_bytes_in_an_error_are_stored_safely(command):
+    body = """
+@case(params={"path": [os.path.expanduser("~/data")], "fails": [0, 1]})
+def f(bench, path, fails):
+    if fails:
+        raise OSError(os.fsdecode(b"caf\\xe9"))
+    return lambda: torch.spin(1e-3)
+"""
+    found = cells(command.run(write(command, body), status=3))
+    assert found["f[path=~/data,fails=0]"]["status"] == "ok"
+    assert found["f[path=~/data,fails=1]"]["message"] == "OSError: caf\\udce9"

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from torchmatrix.config.settings import DEFAULT_SPECS, Settings
 from torchmatrix.envs import Environments
 from torchmatrix.jobs.launch import Done, Plan, carry_out, make_plan
@@ -15,6 +17,9 @@ from torchmatrix.model.records import MAIN
 from torchmatrix.store.folder import RunFolder
 from torchmatrix.store.manifest import Job
 
+# For each column. A first run should end in five minutes, even where a few cases would take longer to decide.
+_DEFAULT_SUITE_S = 140
+
 
 def plan_columns(job: Job, settings: Settings, progress: Progress) -> Plan:
     def choose(environments: Environments) -> Sequence[Column]:
@@ -24,7 +29,16 @@ def plan_columns(job: Job, settings: Settings, progress: Progress) -> Plan:
         packages = {column.id: column.packages for column in past.ledger().columns.values()}
         return environments.repeat(past.manifest().columns, packages)
 
-    return make_plan(job, settings, progress, choose)
+    return _with_default_budget(make_plan(job, settings, progress, choose))
+
+
+def _with_default_budget(plan: Plan) -> Plan:
+    settings = plan.settings
+    chosen = settings.targets or settings.select or settings.tags or settings.all or settings.budget_s
+    on_cpu = settings.devices == ("cpu",) or (settings.devices == ("auto",) and not plan.environments.has_gpu)
+    if chosen or not on_cpu:
+        return plan
+    return plan._replace(settings=replace(settings, budget_s=_DEFAULT_SUITE_S * len(plan.columns)))
 
 
 def compare(plan: Plan) -> Done:

@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from torchmatrix.config.settings import Settings
 from torchmatrix.envs import Environments
 from torchmatrix.errors import BuildError
@@ -25,7 +27,7 @@ from torchmatrix.measure.workers import CellEnded, Launcher, OutOfBudget
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import Described, Ended, Notice, Record, Round
-from torchmatrix.privacy import scrubbed
+from torchmatrix.privacy import scrub, scrubbed
 from torchmatrix.protocol import Message
 from torchmatrix.store.folder import RunFolder
 
@@ -71,8 +73,8 @@ class Session:
     def end_cell(self, stage: str, case: Case, column: Column, ended: CellEnded) -> None:
         message, traceback = word_failure(ended, case, column, self.device.kind)
         log = "" if ended.status == "skipped" else self.folder.relative(self.folder.log(column.id, case.id))
-        details = {"case": case.id, "column": column.id, "message": message, "traceback": traceback, "log": log}
-        self.record(scrubbed(Ended(stage=stage, status=ended.status, **details)))
+        details = {"message": scrub(message), "traceback": scrub(traceback), "log": log}
+        self.record(Ended(stage=stage, case=case.id, column=column.id, status=ended.status, **details))
 
     def retry_failed_columns(self) -> None:
         """What failed before a resume, such as a download, may work now."""
@@ -177,7 +179,8 @@ class Session:
 
     def _describe(self, crew: Crew, column: Column) -> None:
         log = self.folder.relative(self.folder.log(column.id, WORKER_LOG))
-        found, stored = scrubbed(inspection.describe(crew, column, log)), self.ledger.columns.get(column.id)
+        found = replace(scrubbed(inspection.describe(crew, column, log)), id=column.id)
+        stored = self.ledger.columns.get(column.id)
         if stored is None or found.status == "failed":
             self.record(Described(found))
         else:
@@ -193,4 +196,4 @@ class Session:
 
     def _fail(self, column: Column, message: str, log: str) -> None:
         path = self.folder.relative(self.folder.log(column.id, log))
-        self.record(Described(scrubbed(inspection.failed_column(column, message, path))))
+        self.record(Described(inspection.failed_column(column, scrub(message), path)))

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from torchmatrix.model.ledger import Ledger
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL
 from torchmatrix.stats import series
-from torchmatrix.stats.verdict import LOOKS, Judgement, Observation, judge
+from torchmatrix.stats.verdict import LOOKS, Judgement, Observation, Series, correction, judge
 
 # A start-up cost that changed by less than this is not worth rounds of its own.
 _NOTABLE_STARTUP_S = 0.01
@@ -38,16 +38,15 @@ class Assessment:
         self._observed: dict[tuple[str, Pair], tuple[int, dict[str, tuple[Observation, ...]]]] = {}
 
     def recount(self, pairs: Iterable[tuple[str, Pair]]) -> None:
-        self._flagged = Counter(
-            part in STARTUP_PARTS
-            for case, pair in pairs
-            for part, observations in self._observations(case, pair).items()
-            if judge(observations, self._threshold(case)).flagged
-        )
+        families: dict[bool, list[Series]] = {False: [], True: []}
+        for case, pair in pairs:
+            for part, observations in self._observations(case, pair).items():
+                families[part in STARTUP_PARTS].append((observations, self._threshold(case)))
+        self._flagged = Counter({key: correction(family, self._shards) for key, family in families.items()})
 
     def judgements(self, case: str, pair: Pair) -> dict[str, Judgement]:
         return {
-            part: judge(observations, self._threshold(case), self._flagged[part in STARTUP_PARTS] * self._shards)
+            part: judge(observations, self._threshold(case), self._flagged[part in STARTUP_PARTS])
             for part, observations in self._observations(case, pair).items()
         }
 

@@ -42,6 +42,9 @@ class Observation(NamedTuple):
     overall: float  # of their sums
 
 
+Series = tuple[tuple[Observation, ...], float]  # with its threshold
+
+
 class Judgement(NamedTuple):
     verdict: Verdict
     interval: Interval | None = None
@@ -96,6 +99,17 @@ def judge(observations: tuple[Observation, ...], threshold: float, flagged_in_ru
         more_rounds=_rounds_to_decide(found, len(seen), threshold),
         note=_UNCONFIRMED if flag else hidden or _second_mode(seen, threshold) or _why(found, threshold),
     )
+
+
+def correction(family: Sequence[Series], shards: int = 1) -> int:
+    """Holm's step-down: the number to correct for is that of the flagged comparisons which stay unconfirmed."""
+    waiting = [series for series in family if judge(*series).flagged]
+    while True:
+        count = max(1, len(waiting)) * shards
+        left = [series for series in waiting if judge(*series, count).verdict not in ("slower", "faster")]
+        if len(left) == len(waiting):
+            return count
+        waiting = left
 
 
 def _values(observations: Sequence[Observation], view: View = "typical") -> tuple[float, ...]:
@@ -176,7 +190,7 @@ def _rounds_to_decide(found: Interval | None, rounds: int, threshold: float) -> 
     if found is None or math.isinf(found.half_width):
         return LOOKS[1] - rounds
     size = abs(found.centre)
-    room = size if size > threshold else max(threshold - size, threshold / 10)
+    room = size if size > threshold else max(threshold - size, min(threshold, found.half_width) / 2)
     return max(LOOKS[0], math.ceil(rounds * (found.half_width / room) ** 2) - rounds)
 
 

@@ -13,6 +13,8 @@ from torchmatrix.worker import loading
 from torchmatrix.worker.timing import burst
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
+# Neither is the case's own time: one is the profiler's, the other is spent waiting for the listed kernels.
+_LEFT_OUT = ("Activity Buffer Request", "cudaDeviceSynchronize")
 _UNTIMED = "torchmatrix: untimed"
 
 
@@ -32,7 +34,8 @@ def perform(channel: Channel, task: Message) -> Message:
             if call is None:
                 break
             call()
-        bench.synchronize()
+        with running.paused():
+            bench.synchronize()
     return running.tables(1 if sequence else task["calls"])
 
 
@@ -63,14 +66,19 @@ class _Operators:
             self._profile.export_chrome_trace(self._trace)
         operators: Message = {}
         kernels: Message = {}
+        launched: set[int] = set()
         for event in self._profile.events():
+            if event.name in _LEFT_OUT:
+                continue
             callers = list(_callers(event))
             if "CPU" not in str(event.device_type) or _UNTIMED in (event.name, *callers):
                 continue
             inside = next((name for name in reversed(callers) if name.startswith("aten::")), "")
             shapes = ", ".join(str(shape) for shape in event.input_shapes or () if shape)
             _add(operators, event.name, event.self_cpu_time_total / 1e6 / calls, 1 / calls, shapes, inside)
-            for kernel in event.kernels:
+            # The runtime's own events can carry their operator's id, and so its kernels a second time.
+            for kernel in () if event.id in launched else event.kernels:
+                launched.add(event.id)
                 _add(kernels, kernel.name, kernel.duration / 1e6 / calls, 1 / calls, shapes, inside or event.name)
         return {"operators": operators, "kernels": kernels}
 

@@ -1,0 +1,26 @@
+"""The manual's examples on real releases."""
+
+import shutil
+
+import pytest
+
+from fakes.command import parts
+from fakes.manual import ROOT, blocks, commands
+
+pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
+
+
+def test_the_cases_page(real_command):
+    target = real_command.write("my_cases.py", blocks(ROOT / "docs/cases.md", "python")[0])
+    real_command("run", target, "--threads", "1", "--threshold", "100", "--budget", "20s", "--out", "run")
+    results = real_command.read("run/results.json")
+    assert [cell["status"] for cell in results["cells"]] == [*["ok"] * 4, "skipped", *["ok"] * 3]
+    assert {"forward", "backward"} <= set(parts(results, "train"))
+
+
+def test_the_walkthroughs_first_command(real_command):
+    page = ROOT / "docs/slower-after-an-upgrade.md"
+    assert blocks(page, "python") == [(ROOT / "docs/examples/count_labels.py").read_text()]
+    shutil.copy(ROOT / "docs/examples/count_labels.py", real_command.folder)
+    real_command(*next(commands(page)), "--device", "cpu", "--budget", "50s", "--out", "run")
+    assert parts(real_command.read("run/results.json"))["lines 7-10"]["verdict"] == "slower"
