@@ -27,7 +27,9 @@ PLANTED = """
 
 def test_no_change_and_a_planted_5_percent(real_command):
     target = real_command.write("some.py", PLANTED)
-    real_command("run", target, "--torch", "current", "--vary", "env.COUNT=20,20,21", "--budget", "100s", "--out", "run")
+    real_command(
+        "run", target, "--torch", "current", "--vary", "env.COUNT=20,20,21", "--budget", "100s", "--out", "run"
+    )
     results = real_command.read("run/results.json")
     totals = [c for c in results["comparisons"] if c["part"] == "total" and c["against"] != "previous"]
     assert [c["verdict"] for c in totals if "4096" in c["case"]] == ["same", "slower"]

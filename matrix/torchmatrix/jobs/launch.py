@@ -153,7 +153,9 @@ def _cases(plan: Plan, session: Session) -> list[Case]:
     resuming.require_same_cases(session.ledger, cases)
     # Ids are keys here, and are scrubbed only on their way into results.
     stored = scrubbed(Listed(tuple(cases))).cases
-    session.record(Listed(tuple(replace(s, id=c.id, file=Path(c.file).name) for s, c in zip(stored, cases, strict=True))))
+    session.record(
+        Listed(tuple(replace(s, id=c.id, file=Path(c.file).name) for s, c in zip(stored, cases, strict=True)))
+    )
     mine = share(cases, plan.settings.shard)
     session.record(Host(platform.node(), tuple(case.id for case in mine)))
     return mine
