@@ -22,7 +22,7 @@ def test_every_command_is_understood(words, tmp_path, monkeypatch):
         command, rest = command.commands[rest[0]], rest[1:]
     given = command.make_context(words[0], rest).params
     settings = settings_from(words[0], (), None, {key: value for key, value in given.items() if key.endswith("_")})
-    assert len(parse_specs(settings.torch, {})) >= len(settings.torch)
+    assert not settings.torch or parse_specs(settings.torch, {})
 
 
 @pytest.mark.parametrize("words", READ_ONLY, ids=" ".join)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from torchmatrix.config.settings import Settings
@@ -44,3 +46,7 @@ def test_every_built_in_case_has_a_reproducer_without_torchmatrix():
         compile(code, case.id, "exec")
         assert "torchmatrix" not in code and "@case" not in code
         assert f"{case.function}(bench" in code.rpartition("manual_seed")[2]
+        assert set(re.findall(r"bench\.(\w+)\(", code)) - {"reset", "synchronize"} <= set(
+            re.findall(r"def (\w+)", code)
+        )
+        assert ("def randint" in code) == (".randint" in code)

@@ -85,13 +85,14 @@ def reproducer(case: Case, device: str, threads: int | None, args: Sequence[str]
     modules = ["statistics", "time", *(["itertools"] if grid else [])]
     modules += ["contextlib", "math", "random", "tempfile"] if takes_bench else []
     call = f"{case.function}({', '.join([*(['bench'] if takes_bench else []), *(['**params'] if grid else [])])})"
+    code = _needed_code(source, case.function)
     pieces = [
         f"# {case.id!a}",
         "from __future__ import annotations",
         "\n".join(f"import {module}" for module in [*sorted(modules), "torch"]),
-        _needed_code(source, case.function),
+        code,
         f"def synchronize():\n    {'pass' if device == 'cpu' else f'torch.{device}.synchronize()'}",
-        _inputs_code() + "\n\n" + _BENCH if takes_bench else "",
+        _bench_code(code) if takes_bench else "",
         _TIMING.format(reset="if bench.reset:\n        bench.reset()\n    " if takes_bench else ""),
         f"torch.set_num_threads({threads})" if threads else "",
         "torch.manual_seed(0)" + (f"\nbench = Bench(torch.device({device!r}))" if takes_bench else ""),
@@ -135,7 +136,19 @@ def _needed_code(source: SourceFile, name: str) -> str:
     return ast.unparse(ast.Module(kept, []))
 
 
-def _inputs_code() -> str:
+def _bench_code(case_code: str) -> str:
     """The worker's own generator of inputs, so that the reproducer times the very same tensors."""
-    tree = ast.parse((PACKAGE / "worker" / "inputs.py").read_text(encoding="utf-8"))
-    return ast.unparse(ast.Module([n for n in tree.body[1:] if not isinstance(n, ast.Import | ast.ImportFrom)], []))
+    tree = ast.parse((PACKAGE / "worker" / "inputs.py").read_text(encoding="utf-8") + _BENCH)
+    tree.body = [node for node in tree.body[1:] if not isinstance(node, ast.Import | ast.ImportFrom)]
+    while _drop_unused_methods(tree, case_code):
+        pass
+    return ast.unparse(tree)
+
+
+def _drop_unused_methods(tree: ast.Module, case_code: str) -> bool:
+    used = {"__init__", *re.findall(r"\.(\w+)", case_code + ast.unparse(tree))}
+    classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
+    before = sum(len(node.body) for node in classes)
+    for node in classes:
+        node.body = [member for member in node.body if not isinstance(member, ast.FunctionDef) or member.name in used]
+    return sum(len(node.body) for node in classes) < before

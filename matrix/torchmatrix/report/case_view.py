@@ -12,6 +12,9 @@ from torchmatrix.report.plot import Chart
 from torchmatrix.report.run_tables import pairs_table
 from torchmatrix.report.table import Table
 
+# A call that synchronizes, as `.item()` does, returns late just as one that is bound by its launches.
+_BOUND_BY = {"device": "the device", "launches": "launches, or its own wait"}
+
 
 @dataclass(frozen=True)
 class CaseView:
@@ -95,7 +98,7 @@ def _resources_table(cells: Sequence[Cell]) -> Table:
         sizes = memory.host_bytes, memory.allocated_bytes, memory.reserved_bytes, memory.growth_bytes
         # Without a device to wait for, a call returns when it is done.
         returned = units.seconds(cell.returned_s if cell.bound else None)
-        row = (*map(units.size, sizes), returned, cell.bound or units.MISSING)
+        row = (*map(units.size, sizes), returned, _BOUND_BY.get(cell.bound or "", units.MISSING))
         if set(row) != {units.MISSING}:
             rows.append((cell.column, *row))
     headers = ("column", "host peak", "device allocated", "device reserved", "growth", "returns after", "bound by")

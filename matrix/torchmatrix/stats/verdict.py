@@ -28,8 +28,8 @@ _FAR = 6
 View = Literal["typical", "calls", "processes"]
 _VIEWS: tuple[View, ...] = ("typical", "processes", "calls")
 _UNEVEN = {
-    "calls": "Only some calls are affected, as by a periodic stall; the ratio counts all calls.",
-    "processes": "Only some processes are affected, as with two modes; the ratio counts all rounds.",
+    "calls": "Some calls are affected more than others, as by a periodic stall; the ratio counts all calls.",
+    "processes": "Some processes are affected more than others, as with two modes; the ratio counts all rounds.",
 }
 _UNCONFIRMED = "It looks changed, but new rounds have not confirmed that."
 
@@ -124,8 +124,8 @@ def _flag(seen: tuple[Observation, ...], threshold: float) -> tuple[View, int] |
     if not changed:
         return None
     view = changed[0]
-    if view == "typical" and "processes" in changed and _least(found["processes"]) > _least(found[view]) + threshold:
-        view = "processes"
+    if "processes" in changed and _least(found["processes"]) > 2 * _least(found[view]) + threshold:
+        view = "processes"  # trimming took most of the change away
     if "calls" in changed and _has_stalls(seen, threshold):
         view = "calls"  # the typical call tells only part of it
     return view, 1 if found[view].centre > 0 else -1

@@ -156,7 +156,7 @@ class RunFolder:
 def file_name(text: str) -> str:
     """Safe on any file system, and different for different texts."""
     safe = re.sub(r"[^A-Za-z0-9._+-]+", "_", text).strip("._-")[:80]
-    return safe if safe == text else f"{safe}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}"
+    return safe if safe and safe == text else f"{safe}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}"
 
 
 def _unused(parent: Path, name: str) -> Path:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from typing import Any
 
 
@@ -19,9 +20,8 @@ class MemoryWatch:
     """Starts when set-up has ended."""
 
     def __init__(self, device: Any) -> None:
-        import torch
-
-        self._allocator = getattr(torch, device.type) if device.type in ("cuda", "xpu") else None
+        # No import: a script that sets variables first must be the one to import torch.
+        self._allocator = getattr(sys.modules["torch"], device.type) if device.type in ("cuda", "xpu") else None
         self._first_held: int | None = None
         self._peak_is_ours = False
         with contextlib.suppress(OSError):
