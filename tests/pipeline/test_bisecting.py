@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import pytest
 
@@ -24,7 +25,7 @@ def test_a_step_is_named_with_its_ratio_and_share(tmp_path):
     assert found.steps[0].share == pytest.approx(1, abs=0.05)
     assert list(found.probed) == sorted(found.probed, key=RELEASES.index)
     assert len(found.probed) <= 6
-    assert "2.10.0 made it 2.0" in (tmp_path / "run/report.html").read_text()
+    assert re.search(r"2\.10\.0 made \S+ 2\.0\dx slower", (tmp_path / "run/report.html").read_text())
 
 
 def test_only_the_cases_that_changed_are_searched(tmp_path):

@@ -74,7 +74,7 @@ def test_one_generation_of_parents_decides_nothing():
 def test_a_stall_that_the_median_misses_is_reported():
     found = simulate(lambda draw: lambda: [(draw.gauss(0, 0.01), draw.gauss(0.3, 0.05)) for _ in range(2)], runs=10)
     assert rate(found, "slower") >= 0.99
-    assert "some calls" in found[0].note
+    assert "Some calls" in found[0].note
 
 
 def test_a_second_mode_is_not_trimmed_away():

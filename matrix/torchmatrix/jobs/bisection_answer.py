@@ -94,12 +94,12 @@ def _sentences(
 
 
 def _step_sentence(step: Step, sought: str) -> str:
-    what = "changed the result" if sought == "result" else f"made it {_size(step, sought)}"
-    share = f", {min(step.share, 9.99):.0%} of the whole change" if step.share else ""
+    what = f"changed the result of {step.case}" if sought == "result" else f"made {step.case} {_size(step, sought)}"
+    share = f": {min(step.share, 9.99):.0%} of the whole change" if step.share else ""
     if step.between:
         broken = ", ".join(step.between)
         return f"A release after {step.good}, up to {step.bad}, {what}{share}; {broken} could not be measured."
-    return f"{step.bad} {what}, against {step.good}{share}."
+    return f"{step.bad} {what}, compared with {step.good}{share}."
 
 
 def _size(step: Step, sought: str) -> str:

@@ -136,7 +136,7 @@ def _worded(trial: Trial, column: Column, left: Interval, gain: Judgement, gap: 
     ratio, low, high = left.ratios()
     own = gain.interval.ratios()[0] if gain.interval else None
     workaround = gain.verdict == "faster" and gap > 0 and effect in ("closes", "narrows")
-    summary = f"The gap {'is unclear' if effect == 'inconclusive' else effect}: the ratio is then {ratio:.2f}."
+    summary = f"The gap {'is unclear' if effect == 'inconclusive' else effect}."
     if own and gain.verdict == "faster":
         summary += f" {column.id} itself becomes {1 / own:.2f}x faster."
     elif effect in ("closes", "narrows") and gap > 0:

@@ -49,6 +49,8 @@ def probes_table(case: CaseBisection, sought: Sought) -> Table:
 def _level(probe: Probe, sought: Sought) -> tuple[str, str]:
     if probe.ratio is None:
         return "not measured", units.MISSING
+    if probe.ratio == probe.low == probe.high == 1 and not probe.order:
+        return "good end", units.MISSING
     if sought == "result":
         return "same" if probe.ratio == 1 else "different", units.MISSING
     return units.ratio(probe), units.interval(probe)
@@ -141,11 +143,9 @@ def experiments(explanation: Explanation) -> Sentences:
 
 
 def _experiment(experiment: Experiment) -> str:
-    sentences = [experiment.summary or f"{experiment.name}: {experiment.effect}."]
+    sentences = [f"Tried {experiment.name}.", experiment.summary or f"Effect: {experiment.effect}."]
     if experiment.ratio is not None:
-        sentences.append(f"Gap: {units.ratio_with_interval(experiment)}.")
-    if experiment.workaround and experiment.gain is not None:
-        sentences.append(f"Time with it over time without: {experiment.gain:.2f}x.")
+        sentences.append(f"The ratio is then {units.ratio_with_interval(experiment)}.")
     # Last, and with no full stop, so that it can be copied.
     return " ".join([*sentences, f"How: {experiment.how}"] if experiment.how else sentences)
 

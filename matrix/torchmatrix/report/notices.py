@@ -147,6 +147,8 @@ def _case_notes(index: Index, case: str) -> Iterator[tuple[str, str]]:
         # A case that was never reached is among the skips, and parts often repeat what the total has said.
         if each.part in STARTUP_PARTS or (each.ratio is None and each.more_s) or (each.column, each.note) in said:
             continue
+        if index.results.job == "bisect" and each.verdict == "inconclusive":
+            continue  # a probe is measured only until the search knows where to go on
         said.add((each.column, each.note))
         sentences = [each.note] if each.note else []
         if each.verdict == "inconclusive" and each.more_s:

@@ -10,6 +10,7 @@ from typing import Any, Callable, Iterator
 
 from torchmatrix.protocol import Channel, Message
 from torchmatrix.worker import loading
+from torchmatrix.worker.bench import Bench
 from torchmatrix.worker.timing import burst
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
@@ -26,17 +27,22 @@ def perform(channel: Channel, task: Message) -> Message:
         burst(bench, made, max(2, task["calls"] // 4))
     calls = (step.call for step in loading.steps(made)) if sequence else (made for _ in range(task["calls"]))
     with profiler(task) as running:
-        while True:
-            with running.paused() if sequence or bench.reset else contextlib.nullcontext():
-                call = next(calls, None)
-                if call and bench.reset:
-                    bench.reset()
-            if call is None:
-                break
+        for call in _prepared_unseen(calls, bench, running) if sequence or bench.reset else calls:
             call()
         with running.paused():
             bench.synchronize()
     return running.tables(1 if sequence else task["calls"])
+
+
+def _prepared_unseen(calls: Iterator[Any], bench: Bench, running: _Functions | _Operators) -> Iterator[Any]:
+    while True:
+        with running.paused():
+            call = next(calls, None)
+            if call and bench.reset:
+                bench.reset()
+        if call is None:
+            return
+        yield call
 
 
 def profiler(task: Message) -> _Functions | _Operators:
