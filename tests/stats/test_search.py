@@ -42,6 +42,11 @@ def test_two_steps_are_both_found():
     assert [step.span for step in answer.steps] == [(1, 2), (19, 20)]
 
 
+def test_a_step_that_matters_is_found_beside_one_that_dwarfs_it():
+    answer, _ = searched([0.2 * (index >= 2) + 2.3 * (index >= 20) for index in range(31)])
+    assert [step.span for step in answer.steps] == [(1, 2), (19, 20)]
+
+
 def test_drift_is_gradual():
     for count in (5, 9, 31):
         answer, _ = searched([0.6 * index / count for index in range(count)])

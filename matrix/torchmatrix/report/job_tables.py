@@ -143,9 +143,8 @@ def experiments(explanation: Explanation) -> Sentences:
 
 
 def _experiment(experiment: Experiment) -> str:
-    sentences = [f"Tried {experiment.name}.", experiment.summary or f"Effect: {experiment.effect}."]
-    if experiment.ratio is not None:
-        sentences.append(f"The ratio is then {units.ratio_with_interval(experiment)}.")
+    ratio = "" if experiment.ratio is None else f": the ratio is then {units.ratio_with_interval(experiment)}"
+    sentences = [f"Tried {experiment.name}{ratio}.", experiment.summary or f"Effect: {experiment.effect}."]
     # Last, and with no full stop, so that it can be copied.
     return " ".join([*sentences, f"How: {experiment.how}"] if experiment.how else sentences)
 

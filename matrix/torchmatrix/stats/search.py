@@ -15,6 +15,8 @@ from torchmatrix.stats.verdict import LOOKS, Observation, estimate, judge
 
 # A side with less of the whole change than this is drift, and not worth further installs.
 SMALLEST_SHARE = 0.15
+# A side that is this much slower is worth them, even beside a step that dwarfs it.
+_ALWAYS_FOLLOWED = math.log(1.15)
 # A step stands out if it is this much of the whole, or this many times the others' average.
 _DOMINANT_SHARE = 0.4
 _STANDS_OUT = 2
@@ -84,7 +86,7 @@ def search(count: int, oracle: Oracle, threshold: float, cases: int = 1) -> Answ
 class _Search:
     def __init__(self, oracle: Oracle, answer: Answer, whole: float, threshold: float) -> None:
         self._oracle, self._answer, self._whole = oracle, answer, whole
-        self._floor = max(SMALLEST_SHARE * whole, min(threshold, whole / 2))
+        self._floor = max(min(SMALLEST_SHARE * whole, _ALWAYS_FOLLOWED), min(threshold, whole / 2))
         self._broken: set[int] = set()
 
     def narrow(self, span: Span, size: Interval) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import sys
@@ -108,15 +107,14 @@ class _Functions:
     def __exit__(self, *_: object) -> None:
         self._profile.disable()
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        self._profile.disable()
-        yield
-        self._profile.enable()
+    def paused(self) -> _Pause:
+        return _Pause(self._profile)
 
     def tables(self, calls: int) -> Message:
         functions: Message = {}
         for entry in self._profile.getstats():
+            if "_lsprof" in str(entry.code):
+                continue
             if isinstance(entry.code, str):
                 name = re.sub(r" at 0x[0-9a-f]+", "", entry.code)
             elif entry.code.co_filename.startswith(_HERE):
@@ -125,6 +123,19 @@ class _Functions:
                 name = f"{_short(entry.code.co_filename)}:{entry.code.co_name}"
             _add(functions, name, entry.inlinetime / calls, entry.callcount / calls, "", "")
         return {"python": functions}
+
+
+class _Pause:
+    """Not contextlib's, whose frames would show in the profile as the case's own."""
+
+    def __init__(self, profile: Any) -> None:
+        self._profile = profile
+
+    def __enter__(self) -> None:
+        self._profile.disable()
+
+    def __exit__(self, *_: object) -> None:
+        self._profile.enable()
 
 
 def _short(filename: str) -> str:
