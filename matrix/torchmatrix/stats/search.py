@@ -118,7 +118,8 @@ class _Search:
             return len(seen) < _PROBE_ROUNDS
         found = _best_view(seen, self._floor)
         carries = found.centre >= self._floor and found.low > self._floor / 2
-        is_clear = found.centre < self._floor and found.high < max(self._floor, stretch / 2)
+        most_hidden = max(self._floor, min(stretch / 2, 2 * _ALWAYS_FOLLOWED))
+        is_clear = found.centre < self._floor and found.high < most_hidden
         return not carries and not is_clear
 
     def _follow(self, sides: dict[Span, Interval]) -> None:
