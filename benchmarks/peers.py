@@ -107,6 +107,7 @@ def _asv(bench: Bench, *flags: str) -> Peer:
     (bench.folder / "suite" / "__init__.py").write_text("")
     (bench.folder / "suite" / "ten.py").write_text(_ASV_SUITE)
     settings = {"version": 1, "project": "ten", "repo": ".", "branches": ["main"], "benchmark_dir": "suite"}
+    settings |= {"environment_type": "existing"}
     (bench.folder / "asv.conf.json").write_text(json.dumps(settings))
     asv = (bench.python, "-m", "asv")
     bench.call("git", "init", "--initial-branch=main")

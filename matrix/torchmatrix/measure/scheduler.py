@@ -22,9 +22,8 @@ from torchmatrix.stats.verdict import LOOKS, next_look
 if TYPE_CHECKING:
     from torchmatrix.measure.session import Session
 
-# Children share their parents' bias, so even the first look rests on three generations.
-_ROUNDS_A_GENERATION = 2
-_LATER_ROUNDS_A_GENERATION = (3, 4)  # up to the third look, and from there on
+# Children share their parents' bias, so the first look rests on three generations, and each later one adds two.
+_FIRST_GENERATIONS, _LATER_GENERATIONS = 3, 2
 # Once few cases are left, starting parents is the main cost, and rounds grow by up to this factor to match it.
 _MOST_EFFORT = 6
 # Where a sweep over the cases takes this many times the parents' start, each sweep gets new parents.
@@ -41,6 +40,12 @@ class Want(NamedTuple):
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(column for side in self.sides for column in side))
+
+
+def _rounds_a_generation(done: int) -> int:
+    passed = max((look for look in LOOKS if look <= done), default=0)
+    ahead = (next_look(done) or done) - passed
+    return max(1, ahead // (_LATER_GENERATIONS if passed else _FIRST_GENERATIONS))
 
 
 class Scheduler:
@@ -67,7 +72,7 @@ class Scheduler:
             for want in wants:
                 self._skip_unfit(crew, want)
             done = min(want.done for want in wants)
-            sweeps = _ROUNDS_A_GENERATION if done < LOOKS[0] else _LATER_ROUNDS_A_GENERATION[done >= LOOKS[2]]
+            sweeps = _rounds_a_generation(done)
             plain_s = sweeps * sum(self._plain_round_s.get(want.case.id, start_s) for want in wants)
             self._effort = 1 if done < LOOKS[0] else min(_MOST_EFFORT, max(1 + (done >= LOOKS[1]), start_s / plain_s))
             share_s = start_s / sweeps / len(wants)

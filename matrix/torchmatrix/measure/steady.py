@@ -13,7 +13,11 @@ from torchmatrix.protocol import Message
 # Short enough that both sides of a pair meet the machine in the same mood, long enough to dwarf the hand-over.
 # For the same time spent, many short bursts measure a ratio better than a few long ones.
 BURST_S = 0.001
-BURSTS = 28
+# A burst starts on cold caches, which costs both sides some 60 us and so pulls a ratio towards 1. Quick calls get
+# an untimed lead-in. For slower ones that would waste a whole call, so a longer burst dilutes the cost instead.
+_LED_IN_CALL_S = BURST_S / 3
+_COLD_BURST_S = 0.0025
+BURSTS = 26
 _CALLS = 52  # a round holds at least this many where they fit, so that a stall in every 50th call is seen
 # With very unlike columns, the fast one still gets a burst worth timing unless the slow one's would pass this.
 _SHORTEST_BURST_S = 0.0003
@@ -35,11 +39,12 @@ class Pace(NamedTuple):
 def pace_for(calls_s: Collection[float], effort: float = 1) -> Pace:
     slowest, fastest = max(*calls_s, 1e-9), max(min(calls_s), 1e-9)
     for_fastest = min(math.ceil(_SHORTEST_BURST_S / fastest), int(_LONGEST_BURST_S / slowest))
-    loops = max(1, round(BURST_S / slowest), for_fastest)
+    is_led_in = slowest < _LED_IN_CALL_S
+    loops = max(1, round((BURST_S if is_led_in else _COLD_BURST_S) / slowest), for_fastest)
     wanted = min(max(BURSTS, _CALLS / loops), _ROUND_S / (loops * slowest))
     bursts = max(_FEWEST_BURSTS - (slowest > _LONG_CALL_S), int(wanted * effort))
-    warm_up = 0 if slowest > _WARM_UP_S else 1 if slowest > BURST_S else 2
-    return Pace(loops, bursts, warm_up, lead_in=math.ceil(loops / 8) if slowest < BURST_S / 3 else 0)
+    warm_up = 0 if slowest > _WARM_UP_S else 2 if is_led_in else 1
+    return Pace(loops, bursts, warm_up, lead_in=math.ceil(loops / 8) if is_led_in else 0)
 
 
 def play_steady(turns: Turns, known_s: dict[str, float], effort: float) -> dict[str, Sample]:

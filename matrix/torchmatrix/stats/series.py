@@ -45,10 +45,16 @@ def observe(rounds: Iterable[Round], reading: Reading, base: str, column: str) -
             bases, columns = (reading(round_.kind, round_.samples[side]) for side in (base, column))
             pairs = [(max(b, _TICK_S), max(c, _TICK_S)) for b, c in zip(bases, columns, strict=False)]
             if pairs:
-                typical = statistics.median(math.log(c / b) for b, c in pairs)
+                typical = _middle_half([math.log(c / b) for b, c in pairs])
                 overall = math.log(sum(c for _, c in pairs) / sum(b for b, _ in pairs))
                 observations.append(Observation(round_.parents, typical, overall))
     return tuple(observations)
+
+
+def _middle_half(values: Sequence[float]) -> float:
+    """As deaf to disturbed bursts as a median, and on real ones a tenth more precise."""
+    cut = min(math.ceil(len(values) / 4), (len(values) - 1) // 2)
+    return statistics.fmean(sorted(values)[cut : len(values) - cut])
 
 
 def levels(rounds: Iterable[Round], part: str, column: str) -> list[float]:

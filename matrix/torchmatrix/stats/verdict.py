@@ -38,7 +38,7 @@ class Observation(NamedTuple):
     """One round's log ratio."""
 
     parents: str
-    typical: float  # the median of its paired bursts
+    typical: float  # the mean of the middle half of its paired bursts
     overall: float  # of their sums
 
 
