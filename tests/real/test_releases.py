@@ -35,6 +35,7 @@ INPUTS = """
 
 
 def test_1_13_against_2_4(real_command):
+    """Only changes of algorithm: how vectorized kernels such as dropout's and mish's compare depends on the CPU."""
     real_command("run", DATA / "workloads", "--threshold", "10", *ON_THE_CPU, status=3)
     results = real_command.read("run/results.json")
     totals = {c["case"].partition(".")[0]: c for c in results["comparisons"] if c["part"] == "total"}
@@ -42,8 +43,6 @@ def test_1_13_against_2_4(real_command):
         "unique_few_ints": "slower",
         "tensor_from_list": "slower",
         "reflection_pad2d": "faster",
-        "dropout_train": "faster",
-        "flat_mish": "same",
     }
     assert [name for name, total in totals.items() if total["output"] == "different"] == ["dot_bf16"]
     (failed,) = (cell for cell in results["cells"] if cell["status"] != "ok")
@@ -90,7 +89,8 @@ def test_bisect_explains_its_culprit_with_a_working_reproducer(real_command):
     real_command("bisect", "reductions.unique", *ends, *ON_THE_CPU)
     assert real_command.read("run/bisect.json")["outcome"] == "found"
     explanation = real_command.read("run/explain.json")
-    assert {operator["name"] for operator in explanation["operators"][:2]} == {"aten::sort", "aten::_unique2"}
+    assert "aten::sort" in [operator["name"] for operator in explanation["operators"][:2]]
+    assert {o["inside"] for o in explanation["operators"] if o["name"] == "aten::sort"} == {"aten::_unique2"}
     assert all((real_command.folder / "run" / trace).stat().st_size for trace in explanation["traces"])
     assert explanation["reproducer"].strip() in (real_command.folder / "run/issue.md").read_text()
 
