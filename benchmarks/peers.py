@@ -54,6 +54,7 @@ class Bench:
 
     def call(self, *command: str, operators: int = 20) -> str:
         variables = {"PYTHONPATH": str(WORKLOADS), "PLANT": f"20:{operators}", "OMP_NUM_THREADS": "1"}
+        variables |= {"ASV_PYTHONPATH": str(WORKLOADS)}  # asv drops PYTHONPATH
         variables |= {"HOME": str(self.folder), "PYTHONPYCACHEPREFIX": str(self.folder / "bytecode")}
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
         done = subprocess.run(command, cwd=self.folder, env=environment | variables, capture_output=True, text=True)
