@@ -6,6 +6,7 @@ import pytest
 
 from fakes.cluster import cluster, slurm, why_not
 from fakes.command import wait_for
+from torchmatrix.jobs.spread import time_left_s
 
 CASES = """
     import os, time, torch
@@ -82,3 +83,8 @@ def test_without_slurm_it_says_what_is_missing(command):
     command.variables["PATH"] = ""
     assert "needs Slurm's sbatch" in command(*command.arguments("matmul", "--executor", "slurm"), status=2)
     assert not (command.folder / "run").exists()
+
+
+def test_the_time_left_counts_down_between_shards():
+    assert time_left_s([], 4, 30) is None
+    assert [time_left_s([50, 100], 4, spent_s) for spent_s in (100, 160, 230)] == [100, 40, None]

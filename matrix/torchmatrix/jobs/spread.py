@@ -35,6 +35,12 @@ def spread(plan: Plan) -> Done:
         return join(read_shards([shard.path for shard in shards]), folder, manifest)
 
 
+def time_left_s(ends_s: Sequence[float], shards: int, spent_s: float) -> float | None:
+    """At the rate at which shards have ended so far. None before the first, and once that time has passed."""
+    left_s = ends_s[-1] * shards / len(ends_s) - spent_s if ends_s else 0
+    return left_s if left_s > 0 else None
+
+
 def _executor(settings: Settings) -> tuple[Executor, Sequence[str]]:
     """With each shard's device."""
     if settings.shard:
@@ -88,7 +94,7 @@ def _prepare_shards(plan: Plan, folder: RunFolder, devices: Sequence[str]) -> li
 def _see_through(plan: Plan, executor: Executor, shards: Sequence[RunFolder]) -> None:
     """A shard that ends without results, as when it is pre-empted, starts again from where it stopped."""
     attempts: Counter[Path] = Counter()
-    began = time.monotonic()
+    began, ends_s = time.monotonic(), list[float]()
     while True:
         active = executor.active()
         unfinished = [shard.path for shard in shards if shard.path in active or not shard.has(names.RESULTS)]
@@ -101,8 +107,8 @@ def _see_through(plan: Plan, executor: Executor, shards: Sequence[RunFolder]) ->
             executor.start({path: [sys.executable, "-m", "torchmatrix", "shard", str(path)] for path in idle})
             attempts.update(idle)
         done, spent_s = len(shards) - len(unfinished), time.monotonic() - began
-        left_s = spent_s * len(unfinished) / done if done else None
-        plan.progress.update(f"{done} of {len(shards)} shards done", spent_s, left_s)
+        ends_s += [spent_s] * (done - len(ends_s))
+        plan.progress.update(f"{done} of {len(shards)} shards done", spent_s, time_left_s(ends_s, len(shards), spent_s))
         time.sleep(executor.poll_s)
     for path in unfinished:
         plan.progress.tell(f"Shard {path.name} failed {_ATTEMPTS} times; see {path / SHARD_LOG}")
