@@ -1,8 +1,13 @@
+import csv
 import random
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from torchmatrix.stats.cliffs import find_cliff
+
+RECORDED = Path(__file__).parents[1] / "data/convolution_steps.csv"
 
 
 def noisy(steps_ms, seed=0, rounds=6):
@@ -55,3 +60,14 @@ def test_more_work_is_no_cliff():
 
 def test_a_cliff_must_repeat_across_rounds():
     assert find_cliff(noisy([1, 1, 1, 8, 8, 8], rounds=4) + noisy([1] * 6, rounds=3)) is None
+
+
+@pytest.mark.parametrize(("capacity", "step"), [("1024", 3), ("16384", None)])
+@pytest.mark.parametrize(("rounds", "least"), [(3, 980), (6, 995), (12, 1000)])
+def test_real_rounds_from_a_machine_with_two_speeds(capacity, step, rounds, least):
+    """Rounds of convolution.many_sizes on 2.4.0, on shared cores whose speed jumps by 1.6x between steps."""
+    rows = csv.reader(RECORDED.read_text().splitlines())
+    recorded = [[float(ms) / 1000 for ms in steps] for its, *steps in rows if its == capacity]
+    draw = random.Random(0)
+    cliffs = (find_cliff(draw.sample(recorded, rounds)) for _ in range(1000))
+    assert Counter(cliff and cliff.step for cliff in cliffs)[step] >= least

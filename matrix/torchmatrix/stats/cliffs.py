@@ -3,13 +3,14 @@
 import itertools
 import math
 from collections.abc import Sequence
-from statistics import median, median_low
+from statistics import fmean, median, median_low
 
 from torchmatrix.model.results import Cliff
 
 SMALLEST_CLIFF = 1.5  # the level of a noisy machine moves by up to a third by itself
-_SMALLEST_JUMP = 1.25  # between two neighbouring steps; and between the two levels in a single round
-_SUDDENNESS = 3  # the jump is at least this many times the growth a step on either side of it
+_SMALLEST_JUMP = 1.4  # between two neighbouring steps
+_SMALLEST_REPEAT = 1.25  # between the two levels in a single round
+_SUDDENNESS = 3  # the jump is at least this many times the growth a step beside it
 _AGREEMENT = 0.75  # the share of rounds, and of steps, that must show it
 _NEAR = 3  # steps on each side that make up the level at the edge
 _SMALLEST_RISE_S = 20e-6  # below this a single reading of the clock says little
@@ -40,7 +41,7 @@ def find_cliff(
     step = _best_split(logs)
     ratio = rise(costs, step)
     rise_s = median(curve(rounds_s)[step:]) * (1 - 1 / max(ratio, 1))
-    repeats = sum(rise(one, step) >= _SMALLEST_JUMP for one in rounds) >= _AGREEMENT * len(rounds)
+    repeats = sum(rise(one, step) >= _SMALLEST_REPEAT for one in rounds) >= _AGREEMENT * len(rounds)
     if ratio >= SMALLEST_CLIFF and rise_s >= smallest_rise_s and repeats:
         before, after = logs[1:step], logs[step:]
         if _lasts(before, after) and _is_sudden(before, after):
@@ -76,16 +77,14 @@ def _is_sudden(before: Sequence[float], after: Sequence[float]) -> bool:
     return (
         at_edge >= (median(after) - median_low(before)) / 2
         and _jump(before, after) >= math.log(_SMALLEST_JUMP)
-        and all(_jump(*sides) >= _SUDDENNESS * _growth_beside(*sides) for sides in ((before, after), plain))
+        and _jump(before, after) >= _SUDDENNESS * max(_growth(after), _growth(before[:-1]))
+        # On a plain scale the higher level's noise looks like growth, but true growth shows on both sides.
+        and _jump(*plain) >= _SUDDENNESS * fmean(_growth(side) for side in plain if len(side) > 1)
     )
 
 
 def _jump(before: Sequence[float], after: Sequence[float]) -> float:
     return max(later - earlier for earlier, later in itertools.pairwise([*before[-2:], *after[:2]]))
-
-
-def _growth_beside(before: Sequence[float], after: Sequence[float]) -> float:
-    return max(_growth(after), _growth(before[:-1]))
 
 
 def _growth(values: Sequence[float]) -> float:
