@@ -11,8 +11,9 @@ from torchmatrix.jobs.compare import compare
 from torchmatrix.jobs.launch import Plan
 from torchmatrix.jobs.targets import Targets
 from torchmatrix.measure.progress import Silent
-from torchmatrix.measure.workers import CellEnded, ParentLost
+from torchmatrix.measure.workers import CellEnded, OutOfBudget, ParentLost
 from torchmatrix.model.columns import Column, Environment
+from torchmatrix.store.folder import RunFolder
 
 
 class World:
@@ -40,6 +41,13 @@ class World:
 
     def bisect(self, **options):
         return bisect(self.plan("bisect", **options)).findings.bisection
+
+    def end_the_budget_after(self, rounds):
+        def check():
+            if sum(map(len, RunFolder(self.folder / "run").ledger().rounds.values())) >= rounds:
+                raise OutOfBudget
+
+        self.before_reply = check
 
     def fit(self, columns):
         return len(columns) <= self.room

@@ -87,6 +87,16 @@ def test_results_memory_cliffs_and_parts(tmp_path):
         world.bisect(out="nope", part="nope")
 
 
+def test_a_cliff_is_ruled_out_only_after_the_first_look(tmp_path):
+    world = World(tmp_path, RELEASES, work=lambda column: [1e-3] * 6)
+    world.end_the_budget_after(rounds=1)
+    found = world.bisect(sought="cliff")
+    assert (found.outcome, "budget" in found.cases[0].answer) == ("inconclusive", True)
+    world.before_reply = lambda: None
+    found = world.bisect(sought="cliff", resume=True)
+    assert (found.outcome, found.cases[0].answer) == ("no-change", "2.11.0 shows no cliff.")
+
+
 def test_it_works_with_room_for_two_environments(tmp_path):
     world = World(tmp_path, RELEASES, work=since("2.3.0", 2e-4))
     world.room = 2

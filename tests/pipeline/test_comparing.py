@@ -56,6 +56,22 @@ def test_the_reported_cliff_of_symptom_1(tmp_path):
     assert {c.part: c.verdict for c in results.comparisons} == {"total": "slower", "first": "faster", "later": "slower"}
 
 
+def test_a_cliff_is_not_denied_on_too_few_rounds(tmp_path):
+    world = World(tmp_path, ["a", "b"], loop=by_column(a=[1e-3] * 6, b=[1e-3] * 3 + [5e-3] * 3))
+    world.end_the_budget_after(rounds=2)
+    assert [(cell.cliff, cell.cliff_unknown) for cell in world.run().cells] == [(None, True)] * 2
+    assert "Too few rounds were measured to look for a cliff" in (tmp_path / "run/report.html").read_text()
+    world.before_reply = lambda: None
+    assert [(bool(c.cliff), c.cliff_unknown) for c in world.run(resume=True).cells] == [(False, False), (True, False)]
+
+
+def test_the_budgets_warning_goes_once_the_run_is_finished(world):
+    world.end_the_budget_after(rounds=1)
+    assert ["budget" in warning for warning in world.run().warnings] == [True]
+    world.before_reply = lambda: None
+    assert world.run(resume=True).warnings == ()
+
+
 def test_neighbours_are_judged_too(tmp_path):
     results = World(tmp_path, list("abcd"), hump=by_column(b=2e-4, c=2e-4)).run()
     found = {(c.base, c.column): c.verdict for c in results.comparisons if c.part == "total"}

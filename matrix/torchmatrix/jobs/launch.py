@@ -122,8 +122,6 @@ def carry_out(plan: Plan, work: Callable[[Session, list[Case]], None]) -> Done:
         cases = _cases(plan, session)
         folder.write(names.MANIFEST, manifest)  # a resumed run is only now known to be the same one
         work(session, cases)
-        if session.out_of_budget:
-            session.notice("The budget ended the run before everything was decided; --resume goes on from there.")
         session.record(Finished(session.out_of_budget))
         return finish(folder)
 

@@ -156,6 +156,8 @@ class Prober:
 
     def _nothing_to_read(self) -> Evidence:
         if self._sought == "cliff":
+            if len(self._ledger.shared(ENDS, self.case.id, self._columns[-1].id)) < LOOKS[0]:
+                return None  # the budget ended before a cliff could be ruled out
             self.remark = f"{self._columns[-1].id} shows no cliff."
             return Certain(0.0)
         if self._sought == "memory":

@@ -81,6 +81,7 @@ class Cell(Struct, frozen=True, kw_only=True):
     memory: Memory | None = None
     queue: Queue | None = None
     notes: tuple[str, ...] = ()  # whole sentences
+    cliff_unknown: bool = False  # it has a curve, but too few rounds to look for a cliff in it
 
 
 class Comparison(Struct, frozen=True, kw_only=True):

@@ -79,7 +79,7 @@ def _cliffs(index: Index) -> Iterator[Notice]:
     for case in index.cases:
         curves: dict[str, dict[str, Cliff | None]] = defaultdict(dict)
         for cell in index.cells_of(case):
-            if cell.status == "ok":
+            if cell.status == "ok" and not cell.cliff_unknown:
                 curves[TOTAL][cell.column] = cell.cliff
                 for part in cell.parts:
                     curves[part.name][cell.column] = part.cliff
@@ -136,6 +136,8 @@ def _notes(index: Index) -> Iterator[Notice]:
 def _case_notes(index: Index, case: str) -> Iterator[tuple[str, str]]:
     for cell in index.cells_of(case):
         yield from ((cell.column, note) for note in cell.notes)
+        if cell.cliff_unknown:
+            yield cell.column, "Too few rounds were measured to look for a cliff."
         if cell.queue and cell.queue.fills_at is not None:
             yield (
                 cell.column,

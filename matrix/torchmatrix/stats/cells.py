@@ -41,6 +41,7 @@ def measured_cell(case: Case, column: str, rounds: Sequence[Round], check: Check
         parts=tuple(filter(None, parts)),
         memory=typical_memory(samples),
         notes=case.notes,
+        cliff_unknown=len(rounds) < FEWEST_ROUNDS and bool(steps or any(part and part.steps_s for part in parts)),
     )
     return _with_queue_view(cell, check) if has_queue else cell
 

@@ -19,6 +19,7 @@ from torchmatrix.stats.sharding import share
 from torchmatrix.stats.verdict import LOOKS
 
 _DIGITS = 5
+_CUT_SHORT = "The budget ended the run before everything was decided; --resume goes on from there."
 
 
 def summarize(ledger: Ledger, settings: Settings, planned: Sequence[Column], device: str, search: bool) -> Results:
@@ -45,7 +46,7 @@ def summarize(ledger: Ledger, settings: Settings, planned: Sequence[Column], dev
             if pair.against != "previous"
             for change in memory_changes(ledger.shared(stage, case.id, *pair[:2]), *pair[:2])
         ),
-        warnings=tuple(ledger.notices),
+        warnings=(*ledger.notices, *([_CUT_SHORT] if ledger.finished and ledger.finished.out_of_budget else [])),
         complete=ledger.finished is not None,
         device=device,
         threshold=settings.threshold,
