@@ -129,8 +129,16 @@ def test_a_run_that_compares_nothing_fails(command):
 
 
 def test_the_budget_leaves_honest_inconclusives(command):
-    target = write(command, "@case\ndef f(bench):\n    return lambda: time.sleep(0.06 * (1 + B))")
-    total = parts(command.run(target, "--budget", "4s"))["total"]
+    body = """
+@case
+def f(bench):
+    while os.path.exists("hold"):
+        time.sleep(0.05)
+    return lambda: time.sleep(0.01 * (1 + B))
+"""
+    command.stop(write(command, body), after_rounds=2)
+    (command.folder / "hold").touch()
+    total = parts(command.run("some.py", "--resume", "--budget", "2s"))["total"]
     assert (total["verdict"], total["more_s"] > 0) == ("inconclusive", True)
     assert "budget" in command.output
 

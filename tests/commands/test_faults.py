@@ -1,13 +1,12 @@
 """Faults, injected for real."""
 
-import json
 import random
 import signal
 import time
 
 import pytest
 
-from fakes.command import cells, parts, wait_for
+from fakes.command import cells, parts
 
 FAULTS = """
     import ctypes, os, signal, subprocess, sys, time
@@ -56,12 +55,6 @@ STEADY = """
 """
 
 
-def rounds(command, out="run"):
-    path = command.folder / out / "samples.jsonl"
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return [record for record in map(json.loads, lines) if record["type"] == "round"]
-
-
 def test_each_fault_costs_one_cell_and_leaves_no_process(command):
     command.variables["INDEX_TOKEN"] = "hunter2hunter2"
     results = command.run(command.write("some.py", FAULTS), "--timeout", "1.5", "--fail-on", "slower", status=3)
@@ -102,11 +95,7 @@ def test_a_case_that_kills_its_parent_costs_one_cell(command):
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
 def test_a_stopped_controller_ends_its_workers_and_can_go_on(command, number, status):
-    with command.start(*command.arguments(command.write("some.py", STEADY))) as process:
-        wait_for(lambda: len(rounds(command)) >= 3)
-        process.send_signal(number)
-        process.communicate()
-    assert process.returncode == status
+    assert command.stop(command.write("some.py", STEADY), after_rounds=3, number=number) == status
     assert command.survivors() == []
     assert "inconclusive" in command("report", "run", "--format", "csv")
     command("run", "--resume", "--out", "run")
@@ -120,12 +109,12 @@ def test_killed_at_20_random_moments_it_loses_and_repeats_nothing(command):
             time.sleep(draw.uniform(0.1, 1.3))
             process.kill()
             process.communicate()
-        assert rounds(command)[: len(kept)] == kept
-        kept = rounds(command)
+        assert command.rounds()[: len(kept)] == kept
+        kept = command.rounds()
     command(*arguments)
     totals = [c for c in command.read("run/results.json")["comparisons"] if c["part"] == "total"]
     assert [total["verdict"] for total in totals] == ["slower", "slower"]
-    assert len(rounds(command)) == sum(total["rounds"] for total in totals)
+    assert len(command.rounds()) == sum(total["rounds"] for total in totals)
     assert command.survivors() == []
 
 
@@ -148,6 +137,6 @@ def test_two_runs_never_time_at_the_same_moment(command):
 
 
 def test_a_changed_environment_is_not_resumed(command):
-    command.run(command.write("some.py", STEADY), "--budget", "1.5s")
+    command.stop(command.write("some.py", STEADY), after_rounds=1)
     command.variables["STUB_VERSION"] = "2.1.0"
     assert "its build was 2.0.0 and is 2.1.0" in command("run", "--resume", "--out", "run", "--budget", "1m", status=2)

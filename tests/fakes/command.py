@@ -1,6 +1,7 @@
 """Runs the real command in a process of its own."""
 
 import json
+import signal
 import subprocess
 import sys
 import textwrap
@@ -30,6 +31,31 @@ class Command:
         assert process.returncode == status, output
         assert 'Traceback (most recent call last):\n  File "<frozen runpy>' not in output
         return output
+
+    def until(self, enough, *arguments, budget_s, status=0):
+        """Resumes a run until `enough(results)` or its end, so that a slow machine takes longer but gets as far."""
+        while True:
+            with self.start(*arguments, "--resume", "--budget", f"{budget_s}s") as process:
+                output = process.communicate()[0]
+            assert process.returncode in (0, 3), output
+            results = self.read("run/results.json")
+            if enough(results) or not any("budget" in warning for warning in results["warnings"]):
+                assert process.returncode == status, output
+                return results
+            budget_s *= 1.5
+
+    def stop(self, *arguments, after_rounds, number=signal.SIGINT):
+        """The exit status of a run that gets this signal."""
+        with self.start(*self.arguments(*arguments)) as process:
+            wait_for(lambda: len(self.rounds()) >= after_rounds)
+            process.send_signal(number)
+            process.communicate()
+        return process.returncode
+
+    def rounds(self):
+        path = self.folder / "run/samples.jsonl"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [record for record in map(json.loads, lines) if record["type"] == "round"]
 
     def arguments(self, *arguments, out="run"):
         """Two columns, with SIDE=a and SIDE=b. Sleeping workloads are far from exact, hence the wide threshold."""
@@ -72,3 +98,11 @@ def cells(results, column=1):
 
 def parts(results, case=None):
     return {c["part"]: c for c in results["comparisons"] if case is None or c["case"].endswith(case)}
+
+
+def all_reached(results):
+    return bool(results["cells"]) and not any("budget" in cell["message"] for cell in results["cells"])
+
+
+def decided(results, case, part):
+    return parts(results, case).get(part, {}).get("verdict", "inconclusive") != "inconclusive"

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from fakes.command import parts
+from fakes.command import all_reached, decided, parts
 from fakes.manual import ROOT, blocks, commands
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
@@ -12,8 +12,8 @@ pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
 
 def test_the_cases_page(real_command):
     target = real_command.write("my_cases.py", blocks(ROOT / "docs/cases.md", "python")[0])
-    real_command("run", target, "--threads", "1", "--threshold", "100", "--budget", "20s", "--out", "run")
-    results = real_command.read("run/results.json")
+    arguments = ("run", target, "--threads", "1", "--threshold", "100", "--out", "run")
+    results = real_command.until(all_reached, *arguments, budget_s=12)
     assert [cell["status"] for cell in results["cells"]] == [*["ok"] * 4, "skipped", *["ok"] * 3]
     assert {"forward", "backward"} <= set(parts(results, "train"))
 
@@ -22,5 +22,6 @@ def test_the_walkthroughs_first_command(real_command):
     page = ROOT / "docs/slower-after-an-upgrade.md"
     assert blocks(page, "python") == [(ROOT / "docs/examples/count_labels.py").read_text()]
     shutil.copy(ROOT / "docs/examples/count_labels.py", real_command.folder)
-    real_command(*next(commands(page)), "--device", "cpu", "--budget", "50s", "--out", "run")
-    assert parts(real_command.read("run/results.json"))["lines 7-10"]["verdict"] == "slower"
+    arguments = (*next(commands(page)), "--device", "cpu", "--out", "run")
+    results = real_command.until(lambda found: decided(found, "count_labels", "lines 7-10"), *arguments, budget_s=50)
+    assert parts(results)["lines 7-10"]["verdict"] == "slower"

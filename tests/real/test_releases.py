@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fakes.command import cells, parts
+from fakes.command import all_reached, cells, decided, parts
 from torchmatrix.envs import Environments
 from torchmatrix.model.columns import Sources
 
@@ -64,24 +64,30 @@ def test_inputs_are_the_same_in_every_release(real_command):
 
 def test_the_starter_runs_as_it_is(real_command):
     real_command("init")
-    real_command("run", "--threshold", "100", "--budget", "15s", *ON_THE_CPU)
-    assert {cell["status"] for cell in real_command.read("run/results.json")["cells"]} == {"ok"}
+    results = real_command.until(all_reached, "run", "--threshold", "100", *ON_THE_CPU, budget_s=10)
+    assert {cell["status"] for cell in results["cells"]} == {"ok"}
 
 
 def test_posted_scripts(real_command):
     scripts = [DATA / "scripts" / name for name in ("torch_timer.py", "notebook.ipynb", "blames_the_loss.py")]
-    real_command("run", *scripts, "--threshold", "30", "--budget", "60s", *ON_THE_CPU, status=3)
-    results = real_command.read("run/results.json")
-    assert parts(results, "torch_timer")["lines 5-5"]["verdict"] == "slower"
-    assert parts(results, "notebook")["lines 5-5 in cell 3"]["verdict"] == "slower"
+    timers = [("torch_timer", "lines 5-5"), ("notebook", "lines 5-5 in cell 3")]
+
+    def enough(results):
+        return all(decided(results, *timer) for timer in timers)
+
+    results = real_command.until(enough, "run", *scripts, "--threshold", "30", *ON_THE_CPU, budget_s=60, status=3)
+    assert [parts(results, script)[timer]["verdict"] for script, timer in timers] == ["slower", "slower"]
     assert cells(results)["blames_the_loss"]["message"] == "line 6 needs a CUDA GPU, and this run has none"
 
 
 def test_the_convolution_cliff_follows_the_cache(real_command):
-    vary = ("--vary", "env.ONEDNN_PRIMITIVE_CACHE_CAPACITY=1024,16384", "--budget", "25s")
-    real_command("run", "convolution.many_sizes", "--torch", "2.4.0", *vary, *ON_THE_CPU)
-    small, large = real_command.read("run/results.json")["cells"]
-    assert (small["cliff"]["step"], large["cliff"]) == (3, None)
+    columns = ("--torch", "2.4.0", "--vary", "env.ONEDNN_PRIMITIVE_CACHE_CAPACITY=1024,16384")
+
+    def enough(results):
+        return len(results["cells"][0]["rounds_s"]) >= 6
+
+    results = real_command.until(enough, "run", "convolution.many_sizes", *columns, *ON_THE_CPU, budget_s=35)
+    assert [cell["cliff"] and cell["cliff"]["step"] for cell in results["cells"]] == [3, None], results["cells"]
 
 
 def test_bisect_explains_its_culprit_with_a_working_reproducer(real_command):
