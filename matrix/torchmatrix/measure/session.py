@@ -113,11 +113,10 @@ class Session:
         def all_run() -> bool:
             return not any(self.ledger.column_failed(column.id) for column in columns)
 
-        while all_run():
-            with self._surviving(columns), self._seated(columns) as seats, self.crew(list(seats.values())) as crew:
-                return work(crew) if all_run() else None
-            if self.out_of_budget:
-                break
+        with self._within_budget():
+            while all_run():
+                with self._surviving(columns), self._seated(columns) as seats, self.crew([*seats.values()]) as crew:
+                    return work(crew) if all_run() else None
         return None
 
     @contextlib.contextmanager
@@ -136,14 +135,19 @@ class Session:
 
     def _measure_group(self, stage: Stage, columns: Sequence[Column], share: float) -> None:
         scheduler = Scheduler(self, stage, [column.id for column in columns])
-        self._group_deadline = self._deadline
-        while scheduler.wants():
-            with self._surviving(columns), self._seated(columns) as seats:
-                self._group_deadline = time.monotonic() + (self._deadline - time.monotonic()) * share
-                while wants := scheduler.wants():
-                    scheduler.generation(wants, seats)
-            if time.monotonic() > self._group_deadline:
-                return
+        with self._within_budget():
+            while scheduler.wants():
+                with self._surviving(columns), self._seated(columns) as seats:
+                    self._group_deadline = time.monotonic() + (self._deadline - time.monotonic()) * share
+                    while wants := scheduler.wants():
+                        scheduler.generation(wants, seats)
+
+    @contextlib.contextmanager
+    def _within_budget(self) -> Iterator[None]:
+        try:
+            yield
+        except OutOfBudget:
+            self.out_of_budget = True
 
     @contextlib.contextmanager
     def _surviving(self, columns: Sequence[Column]) -> Iterator[None]:
@@ -151,8 +155,6 @@ class Session:
             yield
         except ColumnLost as lost:
             self._lose(next(column for column in columns if column.id == lost.column), str(lost))
-        except OutOfBudget:
-            self.out_of_budget = True
         finally:
             self.progress.pause()
 
