@@ -85,7 +85,8 @@ def test_a_case_that_kills_its_parent_costs_one_cell(command):
         + """
     @case
     def patricide(bench):
-        return lambda: os.environ["SIDE"] == "b" and os.kill(os.getppid(), 9)
+        parent = os.getppid()  # whoever adopts this process afterwards must be left alone
+        return lambda: os.environ["SIDE"] == "b" and os.getppid() == parent and os.kill(parent, 9)
     """
     )
     results = command.run(command.write("some.py", source), status=3)
