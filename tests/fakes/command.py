@@ -25,22 +25,25 @@ class Command:
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen(command, cwd=self.folder, env=self.variables, text=True, **pipes)
 
-    def __call__(self, *arguments, status=0):
+    def _complete(self, *arguments):
         with self.start(*arguments) as process:
             output = process.communicate()[0]
-        assert process.returncode == status, output
-        assert 'Traceback (most recent call last):\n  File "<frozen runpy>' not in output
+        assert 'Traceback (most recent call last):\n  File "<frozen runpy>' not in output, output
+        return process.returncode, output
+
+    def __call__(self, *arguments, status=0):
+        returned, output = self._complete(*arguments)
+        assert returned == status, output
         return output
 
     def until(self, enough, *arguments, budget_s, status=0):
         """Resumes a run until `enough(results)` or its end, so that a slow machine takes longer but gets as far."""
         while True:
-            with self.start(*arguments, "--resume", "--budget", f"{budget_s}s") as process:
-                output = process.communicate()[0]
-            assert process.returncode in (0, 3), output
+            returned, output = self._complete(*arguments, "--resume", "--budget", f"{budget_s}s")
+            assert returned in (0, 3), output
             results = self.read("run/results.json")
             if enough(results) or not any("budget" in warning for warning in results["warnings"]):
-                assert process.returncode == status, output
+                assert returned == status, output
                 return results
             budget_s *= 1.5
 
