@@ -128,8 +128,7 @@ class Prober:
         if self._sought != "cliff":
             return series.part_reading(self._part_name())
         bad = self._columns[-1].id
-        rounds = self._ledger.shared(ENDS, self.case.id, bad)[: LOOKS[0]]
-        curves = [self._costs(round_.kind, round_.samples[bad]) for round_ in rounds]
+        curves = [self._costs(round_.kind, round_.samples[bad]) for round_ in self._cliff_rounds()]
         cliff = find_cliff(curves, smallest_rise_s=0) if curves else None
         if cliff is None:
             return None
@@ -139,6 +138,10 @@ class Prober:
             return (rise(costs, cliff.step),) if len(costs) > cliff.step else ()
 
         return height
+
+    def _cliff_rounds(self) -> list[Round]:
+        """The first look at the bad end, in which a cliff is sought."""
+        return self._ledger.shared(ENDS, self.case.id, self._columns[-1].id)[: LOOKS[0]]
 
     def _costs(self, kind: Kind, sample: Sample) -> Sequence[float]:
         if kind == "sequence":
@@ -156,7 +159,7 @@ class Prober:
 
     def _nothing_to_read(self) -> Evidence:
         if self._sought == "cliff":
-            if len(self._ledger.shared(ENDS, self.case.id, self._columns[-1].id)) < LOOKS[0]:
+            if len(self._cliff_rounds()) < LOOKS[0]:
                 return None  # the budget ended before a cliff could be ruled out
             self.remark = f"{self._columns[-1].id} shows no cliff."
             return Certain(0.0)
