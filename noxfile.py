@@ -1,4 +1,4 @@
-"""`nox -s matrix`, `bisect` and `report` run the torchmatrix command; `tests`, `lint` and `benchmark` check it."""
+"""`nox -s matrix`, `bisect` and `report` run the torchmatrix command; the other sessions check it."""
 
 import os
 import sys
@@ -65,6 +65,13 @@ def tests(session: nox.Session) -> None:
     """Run the tests. Leave out those that install PyTorch with: nox -s tests -- -m "not real" """
     install(session, *nox.project.dependency_groups(PROJECT, "test"))
     session.run("pytest", *session.posargs)
+
+
+@nox.session
+def slurm(session: nox.Session) -> None:
+    """Run the tests that start a one-node Slurm on loopback. They need root, and Slurm and munge installed."""
+    install(session, *nox.project.dependency_groups(PROJECT, "test"))
+    session.run("pytest", "--slurm", *session.posargs)
 
 
 @nox.session

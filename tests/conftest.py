@@ -9,6 +9,20 @@ import pytest
 
 from fakes.command import Command
 
+OPT_IN = {"slurm": "start Slurm's daemons on loopback, which needs root"}
+
+
+def pytest_addoption(parser):
+    for name, what in OPT_IN.items():
+        parser.addoption(f"--{name}", action="store_true", help=f"run only the tests that {what}")
+
+
+def pytest_collection_modifyitems(config, items):
+    asked = {name for name in OPT_IN if config.getoption(name)}
+    left_out = [item for item in items if {name for name in OPT_IN if item.get_closest_marker(name)} != asked]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
 
 def stub_environment(python, folder):
     subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)

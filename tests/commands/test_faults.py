@@ -1,12 +1,14 @@
 """Faults, injected for real."""
 
+import os
 import random
 import signal
 import time
 
+import psutil
 import pytest
 
-from fakes.command import cells, parts
+from fakes.command import cells, parts, wait_for
 
 FAULTS = """
     import ctypes, os, signal, subprocess, sys, time
@@ -79,18 +81,28 @@ def test_each_fault_costs_one_cell_and_leaves_no_process(command):
     assert command.survivors() == []
 
 
-def test_a_case_that_kills_its_parent_costs_one_cell(command):
-    source = (
-        STEADY
-        + """
+def test_a_parent_that_dies_costs_one_cell(command):
+    source = """
     @case
-    def patricide(bench):
-        parent = os.getppid()  # whoever adopts this process afterwards must be left alone
-        return lambda: os.environ["SIDE"] == "b" and os.getppid() == parent and os.kill(parent, 9)
+    def orphaned(bench):
+        if os.environ["SIDE"] == "b":
+            os.symlink(str(os.getpid()), "waiting")
+            while os.path.lexists("waiting"):
+                torch.spin(0.001)
+        return lambda: None
     """
-    )
-    results = command.run(command.write("some.py", source), status=3)
-    assert [cell["status"] for cell in cells(results).values()] == ["ok", "ok", "failed"]
+    waiting = command.folder / "waiting"
+    with command.start(*command.arguments(command.write("some.py", STEADY + source))) as process:
+        wait_for(waiting.is_symlink)
+        # A child of the command that this test started. psutil checks that its number has not changed hands.
+        parents = psutil.Process(process.pid).children()
+        (parent,) = (one for one in parents if int(os.readlink(waiting)) in [child.pid for child in one.children()])
+        parent.kill()
+        wait_for(lambda: not parent.is_running() or parent.status() == psutil.STATUS_ZOMBIE)
+        waiting.unlink()
+        output = process.communicate()[0]
+    assert process.returncode == 3, output
+    assert [cell["status"] for cell in cells(command.read("run/results.json")).values()] == ["ok", "ok", "failed"]
     assert command.survivors() == []
 
 

@@ -48,6 +48,7 @@ def test_several_gpus_share_the_cases(command):
     assert [(shard["device"], len(shard["cases"])) for shard in shards] == [("cuda:0", 2), ("cuda:1", 1)]
 
 
+@pytest.mark.slurm
 def test_a_cancelled_shard_goes_on_from_where_it_stopped(on_slurm, daemons):
     with on_slurm.start(*on_slurm.arguments(on_slurm.write("some.py", CASES), *ON_SLURM)) as process:
         samples = on_slurm.folder / "run/shards/1-of-2/samples.jsonl"
@@ -63,6 +64,7 @@ def test_a_cancelled_shard_goes_on_from_where_it_stopped(on_slurm, daemons):
     assert not list(on_slurm.folder.rglob("*.pkl"))
 
 
+@pytest.mark.slurm
 def test_ctrl_c_cancels_the_jobs(on_slurm, daemons):
     (on_slurm.folder / "hold").touch()
     with on_slurm.start(*on_slurm.arguments(on_slurm.write("some.py", CASES), *ON_SLURM)) as process:
@@ -74,6 +76,7 @@ def test_ctrl_c_cancels_the_jobs(on_slurm, daemons):
     assert on_slurm.survivors() == []
 
 
+@pytest.mark.slurm
 def test_an_unknown_partition_is_bad_input(on_slurm):
     arguments = on_slurm.arguments(on_slurm.write("some.py", CASES), *ON_SLURM, "--slurm-partition", "nope")
     assert "Slurm refused the jobs" in on_slurm(*arguments, status=2)

@@ -5,7 +5,6 @@ import errno
 import hashlib
 import json
 import os
-import signal
 import subprocess
 import sys
 from collections import deque
@@ -15,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 from packaging.utils import canonicalize_version
 
+from torchmatrix import signals
 from torchmatrix.envs import downloads, faults, sizes
 from torchmatrix.envs.cache import Cache, Entry, Ready
 from torchmatrix.envs.indexes import Indexes
@@ -91,7 +91,8 @@ class Builder:
             subprocess.Popen(
                 command,
                 cwd=order["folder"],
-                env=variables | {"TORCHMATRIX_ORDER": json.dumps({**order, "lifeline": lifeline})},
+                env=variables
+                | {"TORCHMATRIX_ORDER": json.dumps({**order, "lifeline": lifeline, "signals": signals.__file__})},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -101,11 +102,11 @@ class Builder:
                 errors="replace",
             ) as nox,
         ):
+            installer = signals.identify(nox.pid)
             try:
                 lines = deque(nox.stdout or (), maxlen=_KEPT_LINES)
             except BaseException:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(nox.pid, signal.SIGKILL)
+                signals.kill_tree(installer)
                 nox.wait()
                 raise
         # Scrubbed before it is cut, since half an address is no longer known for one.

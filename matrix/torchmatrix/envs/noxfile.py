@@ -2,18 +2,20 @@
 
 import json
 import os
-import signal
+import runpy
 import threading
 
 import nox
 
 ORDER = json.loads(os.environ["TORCHMATRIX_ORDER"])
+# By its path, since the controller may have found torchmatrix through a folder that this process does not search.
+SIGNALS = runpy.run_path(ORDER["signals"])
 
 
 def die_with_controller() -> None:
-    """The pipe closes however the controller ends, and an installer must not outlive it."""
+    """End this process and its installer once the pipe closes, which it does however the controller ends."""
     os.read(ORDER["lifeline"], 1)
-    os.killpg(0, signal.SIGKILL)
+    SIGNALS["kill_tree"](SIGNALS["identify"](os.getpid()))
 
 
 threading.Thread(target=die_with_controller, daemon=True).start()

@@ -5,12 +5,14 @@ import math
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
+from torchmatrix import signals
 from torchmatrix.config.settings import Slurm
 from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.resources import cache_folder
@@ -47,12 +49,13 @@ class LocalExecutor(Executor):
         return {folder for folder, process in self._processes.items() if process.poll() is None}
 
     def close(self) -> None:
-        for process in self._processes.values():
-            process.terminate()
-        for process in self._processes.values():
+        running = {p: signals.identify(p.pid) for p in self._processes.values() if p.poll() is None}
+        for identity in running.values():
+            identity.send(signal.SIGTERM)
+        for process, identity in running.items():
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_GRACE_S)
-            process.kill()
+            identity.send(signal.SIGKILL)
             process.wait()
 
 

@@ -1,7 +1,6 @@
 """Real workers: a parent process for each column, and the children that it forks."""
 
 import contextlib
-import os
 import signal
 import socket
 import subprocess
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from torchmatrix import signals
 from torchmatrix.measure import logs
 from torchmatrix.measure.staging import worker_command, worker_variables
 from torchmatrix.measure.workers import CellEnded, OutOfBudget, ParentLost
@@ -42,6 +42,7 @@ class ParentProcess:
         except OSError as error:
             ours.close()
             raise ParentLost(f"cannot start {environment.python}: {error.strerror}") from None
+        self._identity = signals.identify(self._process.pid)
         self._ready = False
 
     def wait_until_ready(self) -> float:
@@ -56,20 +57,20 @@ class ParentProcess:
         ours, theirs = socket.socketpair()
         try:
             with theirs:
-                pid = self._ask({"do": "fork", "log": str(log), "fresh": fresh}, theirs.fileno())["pid"]
+                reply = self._ask({"do": "fork", "log": str(log), "fresh": fresh}, theirs.fileno())
         except BaseException:
             ours.close()
             raise
-        return ChildProcess(self, pid, Channel(ours), log, timeout_s, deadline)
+        return ChildProcess(self, signals.Process(*reply["process"]), Channel(ours), log, timeout_s, deadline)
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def reap(self, pid: int) -> int:
+    def reap(self, child: signals.Process) -> int:
         try:
-            return int(self._ask({"do": "reap", "pid": pid})["status"])
+            return int(self._ask({"do": "reap", "pid": child.pid})["status"])
         except ParentLost:
-            _signal_group(pid, signal.SIGKILL)
+            signals.kill_tree(child)
             return -signal.SIGKILL
 
     def close(self) -> None:
@@ -78,10 +79,7 @@ class ParentProcess:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_GRACE_S if self._ready else 0)
         if self._process.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                for descendant in psutil.Process(self._process.pid).children(recursive=True):
-                    descendant.kill()
-            self._process.kill()
+            signals.kill_tree(self._identity)
             self._process.wait()
         logs.finish(self._log)
 
@@ -106,8 +104,16 @@ class ParentProcess:
 
 
 class ChildProcess:
-    def __init__(self, parent: ParentProcess, pid: int, channel: Channel, log: Path, timeout_s: float, deadline: float):
-        self._parent, self._pid, self._channel, self._log = parent, pid, channel, log
+    def __init__(
+        self,
+        parent: ParentProcess,
+        process: signals.Process,
+        channel: Channel,
+        log: Path,
+        timeout_s: float,
+        deadline: float,
+    ):
+        self._parent, self._process, self._channel, self._log = parent, process, channel, log
         self._timeout_s, self._deadline = timeout_s, deadline
         self._status: int | None = None
         self.busy_s = 0.0
@@ -115,7 +121,7 @@ class ChildProcess:
 
     def ask(self, message: Message) -> Message:
         began = time.monotonic()
-        _signal_group(self._pid, signal.SIGCONT)
+        self._process.send_to_group(signal.SIGCONT)
         try:
             self._channel.send(message)
             reply = self._wait(began)
@@ -124,7 +130,7 @@ class ChildProcess:
         finally:
             self.busy_s += time.monotonic() - began
         # Stopped, it cannot slow another column with spinning OpenMP threads, nor get ahead with a loader.
-        _signal_group(self._pid, signal.SIGSTOP)
+        self._process.send_to_group(signal.SIGSTOP)
         if not self._parent.is_alive():
             raise self._ended("failed", "its worker's parent process died while it ran")
         if "skip" in reply:
@@ -135,7 +141,7 @@ class ChildProcess:
 
     def kill(self) -> None:
         if self._status is None:
-            _signal_group(self._pid, signal.SIGKILL)
+            self._process.send_to_group(signal.SIGKILL)
 
     def close(self) -> None:
         self._reap()
@@ -148,8 +154,7 @@ class ChildProcess:
             if now > self._deadline:
                 raise OutOfBudget
             if self.busy_s + now - began > self._timeout_s:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(self._pid, signal.SIGUSR1)  # it writes its stack to the log
+                self._process.send(signal.SIGUSR1)  # it writes its stack to the log
                 time.sleep(_WATCH_S)
                 self._reap()
                 raise self._ended("timeout", f"it took over {self._timeout_s:g} s in one round; see --timeout")
@@ -164,13 +169,13 @@ class ChildProcess:
 
     def _is_dead(self) -> bool:
         try:
-            return psutil.Process(self._pid).status() == psutil.STATUS_ZOMBIE
+            return not self._process.is_ours() or psutil.Process(self._process.pid).status() == psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return True
 
     def _reap(self) -> int:
         if self._status is None:
-            self._status = self._parent.reap(self._pid)
+            self._status = self._parent.reap(self._process)
         return self._status
 
     def _ended(self, status: str, message: str) -> CellEnded:
@@ -178,11 +183,6 @@ class ChildProcess:
         reply = {"traceback": logs.tail(self._log)}
         logs.note(self._log, message)
         return CellEnded("timeout" if status == "timeout" else "failed", message, reply)
-
-
-def _signal_group(pid: int, number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, number)
 
 
 def _how_it_ended(status: int) -> str:

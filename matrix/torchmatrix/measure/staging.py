@@ -18,7 +18,7 @@ _LEAKS = ("VIRTUAL_ENV", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONINSPECT", "UV_PYT
 @functools.cache
 def worker_entry(cache: Path) -> Path:
     """A worker never sees the controller's site-packages, whose numpy would replace the column's."""
-    files = [PACKAGE / f"{name}.py" for name in ("__init__", "case", "protocol")]
+    files = [PACKAGE / f"{name}.py" for name in ("__init__", "case", "protocol", "signals")]
     files += sorted((PACKAGE / "worker").rglob("*.py"))
     sources = {file.relative_to(PACKAGE.parent): file.read_bytes() for file in files}
     staged = cache / "worker" / hashlib.sha256(repr(sources).encode()).hexdigest()[:12]

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
-import glob
 import os
 import shutil
 import signal
@@ -18,6 +17,7 @@ import tempfile
 import time
 import traceback
 
+from torchmatrix import signals
 from torchmatrix.protocol import Channel, Message
 from torchmatrix.worker import child
 from torchmatrix.worker.bench import SCRATCH
@@ -30,23 +30,23 @@ def serve(descriptor: int) -> None:
     channel = Channel(socket.socket(fileno=descriptor))
     os.set_inheritable(descriptor, False)
     _adopt_orphans()
-    children: dict[int, str] = {}  # each one's scratch folder
+    children: dict[int, tuple[signals.Process, str]] = {}  # each with its scratch folder
     try:
         channel.send(_import_torch(channel.receive()["timed"]))
         while True:
             request = channel.receive()
             if request["do"] == "fork":
                 scratch = tempfile.mkdtemp(prefix="torchmatrix-")
-                pid = _fork(channel, request, scratch)
-                children[pid] = scratch
-                channel.send({"pid": pid})
+                forked = signals.identify(_fork(channel, request, scratch))
+                children[forked.pid] = (forked, scratch)
+                channel.send({"process": forked})
             else:
-                channel.send({"status": _reap(request["pid"], children.pop(request["pid"]))})
+                channel.send({"status": _reap(*children.pop(request["pid"]))})
     except (EOFError, ConnectionError):
         pass  # the controller is done or dead
     finally:
-        for pid, scratch in children.items():
-            _reap(pid, scratch)
+        while children:
+            _reap(*children.popitem()[1])
     os._exit(0)
 
 
@@ -94,19 +94,14 @@ def _fork(channel: Channel, request: Message, scratch: str) -> int:
         os._exit(1)
 
 
-def _reap(pid: int, scratch: str) -> int:
+def _reap(forked: signals.Process, scratch: str) -> int:
     """End a child and all that it started. A negative status is the signal that ended it."""
-    for kill in (os.killpg, os.kill):
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            kill(pid, signal.SIGKILL)
-    _, status = os.waitpid(pid, 0)
-    orphans = _own_children()
-    while orphans:
+    forked.send_to_group(signal.SIGKILL)
+    _, status = os.waitpid(forked.pid, 0)
+    while orphans := _orphans():
         for orphan in orphans:
-            with contextlib.suppress(ProcessLookupError, ChildProcessError):
-                os.kill(orphan, signal.SIGKILL)
-                os.waitpid(orphan, 0)
-        orphans = _own_children()
+            orphan.send(signal.SIGKILL)
+        time.sleep(0.001)
     shutil.rmtree(scratch, ignore_errors=True)
     return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
@@ -117,14 +112,10 @@ def _adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _own_children() -> list[int]:
+def _orphans() -> list[signals.Process]:
     try:
-        os.waitpid(-1, os.WNOHANG)
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
     except ChildProcessError:
-        return []
-    found = []
-    for path in glob.glob("/proc/[0-9]*/stat"):
-        with contextlib.suppress(OSError, IndexError), open(path, "rb") as stat:
-            if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(path.split("/")[2]))
-    return found
+        return []  # the usual case, which spares reading all of /proc
+    return signals.descendants(signals.identify(os.getpid()))
