@@ -11,8 +11,8 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.running import RELEASE, WORKLOADS, Row, plant, run
+from torchmatrix.config.settings import Sources
 from torchmatrix.envs import Environments
-from torchmatrix.model.columns import Sources
 
 _PLANTS = {"false changes": 20, "+5% caught": 21, "+10% caught": 22}
 _PYPERF_SUBSET = ("bmm", "layer_norm")

@@ -7,8 +7,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.simulated import NOISE
+from torchmatrix.analysis import series
 from torchmatrix.model.results import TOTAL
-from torchmatrix.stats import series
 from torchmatrix.store.folder import RunFolder
 
 
@@ -17,7 +17,7 @@ def main(paths: list[str]) -> None:
     kernels = defaultdict(list)
     for folder in (RunFolder(Path(path)) for path in paths):
         base, column = (planned.id for planned in folder.manifest().columns)
-        for (_, case), rounds in folder.ledger().rounds.items():
+        for (_, case), rounds in folder.run_log().rounds.items():
             seen = series.observe(rounds, series.part_reading(TOTAL), base, column)
             for _, generation in itertools.groupby(seen, key=lambda observation: observation.parents):
                 name = case.partition("name=")[2].partition(",")[0]

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from torchmatrix.analysis.loading import load_findings
 from torchmatrix.model.results import TOTAL, Comparison
-from torchmatrix.report.loading import load_findings
 
 WORKLOADS = Path(__file__).parent / "workloads"
 RELEASE = "2.4.0"

@@ -8,12 +8,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.running import Row, share
+from torchmatrix.model.thresholds import as_threshold
 from torchmatrix.stats.search import Evidence, Purpose, Span, search
-from torchmatrix.stats.series import log_threshold
 from torchmatrix.stats.verdict import Judgement, Observation, correction, judge, next_look
 
 NOISE = Path(__file__).with_name("noise.json")
-THRESHOLD = log_threshold(3)
+THRESHOLD = as_threshold(3)
 RELEASES = 31
 # Gives the next generation's rounds.
 Source = Callable[[], Sequence[tuple[float, float]]]

@@ -77,7 +77,7 @@ def case(function: Any = None, **options: Any) -> Any:
 
 
 def expand(stem: str, function: str, declaration: Declaration) -> list[tuple[str, dict[str, Any]]]:
-    """Each case's id and arguments."""
+    """Return each case's id and arguments."""
     axes = [
         [(name, _label(value, index), value) for index, value in enumerate(values)]
         for name, values in declaration.params.items()
@@ -91,7 +91,10 @@ def expand(stem: str, function: str, declaration: Declaration) -> list[tuple[str
 
 
 def _label(value: Any, index: int) -> str:
-    """Text that is the same in every process and release: an address or a module's repr is neither."""
+    """Return a parameter's part of an id.
+
+    Text that is the same in every process and release: an address or a module's repr is neither.
+    """
     if type(value).__name__ in ("dtype", "device", "memory_format"):
         return str(value)
     if isinstance(value, (tuple, list, dict)):

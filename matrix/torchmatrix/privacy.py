@@ -24,7 +24,7 @@ def is_secret(variable: str) -> bool:
 
 
 def scrubber(hide_home: bool = True) -> Callable[[str], str]:
-    """A function that hides this user's home, the secrets in this environment and the logins in addresses."""
+    """Return a function that hides this user's home, the secrets in this environment and the logins in addresses."""
     secrets = [value for name, value in os.environ.items() if is_secret(name) and len(value) >= _SHORTEST_SECRET]
     home = str(Path.home())
     home_pattern = re.compile(rf"(?<![\w.-]){re.escape(home)}(?![\w-])") if hide_home and len(home) > 1 else None
@@ -45,12 +45,12 @@ def scrub(text: str) -> str:
 
 
 def without_secrets(text: str) -> str:
-    """For the user's own terminal, where paths should stay usable."""
+    """Hide secrets but not paths, for the user's own terminal."""
     return scrubber(hide_home=False)(text)
 
 
 def scrubbed(value: T) -> T:
-    """A copy of a struct with every string in it scrubbed."""
+    """Return a copy of a struct with every string in it scrubbed."""
     clean = scrubber()
     seen: dict[str, str] = {}
 

@@ -1,17 +1,13 @@
-"""Messages between the controller and its workers: one JSON object a line, over a Unix socket.
-
-To a parent: first whether its import is timed, then `fork` (with the child's socket attached) and `reap`.
-To a child: one task, such as `time`, and then that task's turns. Each message gets exactly one reply.
-"""
+"""Carries messages between the controller and its workers: one JSON object a line, over a Unix socket."""
 
 from __future__ import annotations
 
 import array
 import json
 import socket
-from typing import Any, Dict
+from typing import Any
 
-Message = Dict[str, Any]
+from torchmatrix.messages import Reply, Request
 
 
 class Channel:
@@ -20,7 +16,7 @@ class Channel:
         self.descriptors: list[int] = []
         self._buffer = bytearray()
 
-    def send(self, message: Message, descriptor: int | None = None) -> None:
+    def send(self, message: Request | Reply, descriptor: int | None = None) -> None:
         line = json.dumps(message).encode() + b"\n"
         if descriptor is not None:
             attached = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [descriptor]))]
@@ -28,8 +24,8 @@ class Channel:
         if line:
             self.connection.sendall(line)
 
-    def receive(self) -> Message:
-        """Raises EOFError once the other side is gone."""
+    def receive(self) -> Any:
+        """Return the next message, whose type follows from the one before. Raises EOFError once the peer is gone."""
         while not self._buffer.endswith(b"\n"):
             try:
                 data, attached, _, _ = self.connection.recvmsg(1 << 16, socket.CMSG_SPACE(4))
@@ -40,7 +36,7 @@ class Channel:
             for _, _, packed in attached:
                 self.descriptors.extend(array.array("i", packed))
             self._buffer += data
-        message: Message = json.loads(self._buffer)
+        message = json.loads(self._buffer)
         self._buffer.clear()
         return message
 

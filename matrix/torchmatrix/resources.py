@@ -9,7 +9,7 @@ PACKAGE = Path(__file__).resolve().parent
 
 
 def shipped(name: str) -> Path:
-    """`cases` or `templates`: inside the package in a wheel, at the top of a checkout."""
+    """Return the folder `cases` or `templates`: inside the package in a wheel, at the top of a checkout."""
     inside = PACKAGE / name
     return inside if inside.is_dir() else PACKAGE.parents[1] / name
 

@@ -1,55 +1,107 @@
 """The manual's commands, configuration and links. Those that need torch run in real/test_manual_examples.py."""
 
+import json
 import re
+import shlex
 import shutil
+from xml.etree import ElementTree
 
 import pytest
+from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
-from fakes.manual import PAGES, ROOT, blocks, commands
+from fakes.manual import PAGES, ROOT, blocks, commands, documented_flags
 from torchmatrix.cli import torchmatrix
 from torchmatrix.cli.options import settings_from
 from torchmatrix.config import load_settings
-from torchmatrix.envs.specs import parse_specs
+from torchmatrix.envs.plan.specs import parse_specs
+from torchmatrix.model.thresholds import as_percent
+from torchmatrix.report.content.grid import SIGNS
+from torchmatrix.targets.selection import Targets
 
-READ_ONLY = [words for page in PAGES for words in commands(page) if words[0] == "list" or "reports/example" in words]
+COMMANDS = [words for page in PAGES for words in commands(page)]
+EXAMPLE = json.loads((ROOT / "reports/example/results.json").read_text())
 
 
-@pytest.mark.parametrize("words", [words for page in PAGES for words in commands(page)], ids=" ".join)
-def test_every_command_is_understood(words, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def understood(words):
+    """The settings that a command line gives."""
     command, rest = torchmatrix, words
     while hasattr(command, "commands"):
         command, rest = command.commands[rest[0]], rest[1:]
     given = command.make_context(words[0], rest).params
-    settings = settings_from(words[0], (), None, {key: value for key, value in given.items() if key.endswith("_")})
-    assert not settings.torch or parse_specs(settings.torch, {})
+    flags = {key: value for key, value in given.items() if key.endswith("_")}
+    return settings_from(words[0], given.get("targets", ()), None, flags)
 
 
-@pytest.mark.parametrize("words", READ_ONLY, ids=" ".join)
-def test_commands_that_need_no_torch_run(words, command):
+@pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
+def test_every_command_gives_the_columns_and_targets_that_it_names(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = understood(words)
+    assert bool(settings.torch and parse_specs(settings.torch, {})) == ("--torch" in words)
+    built_in = tuple(target for target in settings.targets if not re.search(r"\.(py|ipynb)\b", target))
+    assert Targets(replace(settings, targets=built_in)).known_cases
+
+
+def tables(markdown):
+    """Each table's rows of cells, as a Markdown reader shows them."""
+    html = MarkdownIt().enable("table").render(markdown)
+    found = (ElementTree.fromstring(table) for table in re.findall(r"<table>.*?</table>", html, re.S))
+    return [[["".join(cell.itertext()) for cell in row] for row in table.iter("tr")] for table in found]
+
+
+@pytest.mark.parametrize("words", [words for words in COMMANDS if "reports/example" in words], ids=" ".join)
+def test_an_export_holds_each_stored_verdict(words, command):
     shutil.copytree(ROOT / "reports/example", command.folder / "reports/example")
-    assert command(*words)
+    command(*words)
+    (_, _, *columns), *rows = tables((command.folder / words[-1]).read_text())[0]
+    shown = {(row[0], column): cell[0] for row in rows for column, cell in zip(columns, row[2:], strict=True)}
+    totals = [c for c in EXAMPLE["comparisons"] if c["part"] == "total" and c["against"] != "previous"]
+    assert totals
+    assert all(shown[c["case"], c["column"]] == SIGNS[c["verdict"]] for c in totals)
 
 
-def test_the_python_api_example_runs(monkeypatch, capsys):
+def test_the_symptoms_page_has_figures_only_for_cases_that_list_gives(command):
+    listed = {line.split()[0].partition("[")[0] for line in command("list", "--all").splitlines()}
+    topics = {name.partition(".")[0] for name in listed}
+    named = re.findall(r"`((\w+)\.\w+)`", (ROOT / "docs/symptoms.md").read_text())
+    assert {name for name, topic in named if topic in topics} - listed == set()
+    assert len(named) > 5
+
+
+def test_the_python_api_example_gives_the_stored_slowdowns(monkeypatch):
     monkeypatch.chdir(ROOT)
-    (code,) = blocks(ROOT / "docs/run-format.md", "python")
-    exec(code, {})
-    assert "unique" in capsys.readouterr().out
+    (code,), names = blocks(ROOT / "docs/run-format.md", "python"), {}
+    exec(code, names)
+    stored = [c for c in EXAMPLE["comparisons"] if (c["verdict"], c["part"]) == ("slower", "total")]
+    assert list(zip(names["slower"].case, names["slower"].ratio, strict=True)) == [
+        (c["case"], c["ratio"]) for c in stored
+    ]
 
 
-@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "toml")])
-def test_configurations_load(text, tmp_path):
-    (tmp_path / "torchmatrix.toml").write_text(text)
-    assert load_settings({}, tmp_path / "torchmatrix.toml") != load_settings({})
+def test_the_configuration_example_means_what_its_comments_say(tmp_path):
+    (tmp_path / "torchmatrix.toml").write_text(*blocks(ROOT / "docs/commands.md", "toml"))
+    found = load_settings({}, tmp_path / "torchmatrix.toml")
+    assert (found.targets, found.threads, found.fail_on) == (("matmul", "attention"), 1, ("slower", "different"))
+    assert [as_percent(found.threshold_for(case)) for case in ("attention.multihead", "matmul.batched")] == [10, 5]
+    accepted = [
+        bool(found.acceptance("matmul.batched", *at)) for at in (("2.4.0", 1.2), ("2.4.0", 1.4), ("1.13.0", 1.2))
+    ]
+    assert accepted == [True, False, False]
+    assert found.sources.named["prod"].packages == ("numpy<2",)
 
 
-def test_every_flag_is_documented_and_every_command_has_an_example():
-    manual = "".join(page.read_text() for page in PAGES)
-    for command in (*torchmatrix.commands.values(), *torchmatrix.commands["envs"].commands.values()):
-        assert command.hidden or "Example" in command.help
-        for option in (option for option in command.params if option.opts[0].startswith("-")):
-            assert any(flag in manual for flag in (*option.opts, *option.secondary_opts)), option.opts
+def test_every_flag_is_documented_and_every_example_in_a_help_is_understood(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    visible = [
+        c for c in (*torchmatrix.commands.values(), *torchmatrix.commands["envs"].commands.values()) if not c.hidden
+    ]
+    names = ((*each.opts, *each.secondary_opts) for c in visible for each in c.params if each.opts[0].startswith("-"))
+    assert [flags for flags in names if not set(flags) & documented_flags()] == []
+    for command in visible:
+        examples = re.findall(r"torchmatrix ([^&\n]+)", command.help.partition("Example:")[2])
+        assert examples
+        for example in examples:
+            understood(shlex.split(example))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -6,7 +6,7 @@ import pytest
 
 from fakes.cluster import cluster, slurm, why_not
 from fakes.command import wait_for
-from torchmatrix.jobs.spread import time_left_s
+from torchmatrix.jobs.shards.spread import time_left_s
 
 CASES = """
     import os, time, torch

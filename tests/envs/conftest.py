@@ -8,15 +8,16 @@ import threading
 import pytest
 
 from envs.loopback import Index
-from torchmatrix.envs import Environments, catalog, pythons
-from torchmatrix.model.columns import Sources
+from torchmatrix.config.settings import Sources
+from torchmatrix.envs import Environments, pythons
+from torchmatrix.envs.index import catalog
 
 HOLDER = """
 import sys
 from pathlib import Path
 from torchmatrix.envs import Environments
 from torchmatrix.errors import BuildError
-from torchmatrix.model.columns import Sources
+from torchmatrix.config.settings import Sources
 
 exec(sys.argv[3])
 environments = Environments(Sources(), lambda line: print(line, flush=True))

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from torchmatrix.envs import pythons
-from torchmatrix.envs.cache import Cache
+from torchmatrix.envs.cache.layout import Cache
 from torchmatrix.errors import BuildError
 from torchmatrix.resources import PACKAGE
 
@@ -55,7 +55,7 @@ def test_the_first_use_installs_and_later_ones_need_no_index(environments, insta
 
 
 def test_the_hint_about_cpu_builds_comes_once_and_only_without_a_gpu(environments, index, told, monkeypatch):
-    monkeypatch.setattr("torchmatrix.envs.sizes._CUDA_WHEEL_BYTES", 1)
+    monkeypatch.setattr("torchmatrix.envs.cache.sizes._CUDA_WHEEL_BYTES", 1)
     index.add_torch("2.4.0")
     owner = environments()
     for owner.has_gpu, hints in [(True, 0), (False, 1), (False, 1)]:

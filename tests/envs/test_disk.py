@@ -4,8 +4,8 @@ import pytest
 from click.testing import CliRunner
 
 from torchmatrix.cli.envs import envs
-from torchmatrix.envs.cache import Cache
-from torchmatrix.envs.sizes import bytes_under
+from torchmatrix.envs.cache.layout import Cache
+from torchmatrix.envs.cache.sizes import bytes_under
 from torchmatrix.errors import BuildError
 
 MB = 10**6
@@ -15,7 +15,7 @@ MB = 10**6
 def releases(index, monkeypatch):
     """Each takes about 22 MB with its bytecode, and is estimated at its wheel's 20 MB."""
     index.add_torch("2.1.0", "2.2.0", "2.3.0", ballast_bytes=20 * MB)
-    monkeypatch.setattr("torchmatrix.envs.sizes._CPU_GROWTH", 1)
+    monkeypatch.setattr("torchmatrix.envs.cache.sizes._CPU_GROWTH", 1)
 
 
 def command(*arguments):

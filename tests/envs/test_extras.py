@@ -1,7 +1,7 @@
 import pytest
 
-from torchmatrix.envs.extras import checked, inline_requirements, read_requirements
-from torchmatrix.envs.needs import requirements_for, usable_pythons
+from torchmatrix.envs.plan.extras import checked, inline_requirements, read_requirements
+from torchmatrix.envs.plan.needs import requirements_for, usable_pythons
 from torchmatrix.errors import InputError
 
 

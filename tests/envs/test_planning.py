@@ -3,9 +3,9 @@ import sys
 import pytest
 
 from envs.loopback import wheel
+from torchmatrix.config.settings import NamedColumn
 from torchmatrix.envs import pythons
 from torchmatrix.errors import InputError
-from torchmatrix.model.columns import NamedColumn
 
 
 @pytest.fixture(autouse=True)

@@ -5,13 +5,14 @@ import sys
 import pytest
 
 from envs.loopback import wheel
-from torchmatrix.envs import catalog, pythons
-from torchmatrix.envs.cache import Cache
-from torchmatrix.envs.indexes import read_indexes
-from torchmatrix.envs.order import write_order
+from torchmatrix.config.settings import Sources
+from torchmatrix.envs import pythons
+from torchmatrix.envs.build.order import write_order
+from torchmatrix.envs.cache.layout import Cache
+from torchmatrix.envs.index import catalog
+from torchmatrix.envs.index.settings import read_indexes
 from torchmatrix.envs.survey import survey
 from torchmatrix.errors import BuildError, InputError, TorchmatrixError
-from torchmatrix.model.columns import Sources
 
 
 def everything_written(tmp_path):

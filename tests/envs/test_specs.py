@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from torchmatrix.envs.axes import parse_axes
-from torchmatrix.envs.specs import MAX_COLUMNS, Current, Local, Named, Nightly, Point, Published, parse_specs
+from torchmatrix.envs.plan.axes import parse_axes
+from torchmatrix.envs.plan.specs import MAX_COLUMNS, Current, Local, Named, Nightly, Point, Published, parse_specs
 from torchmatrix.errors import InputError
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))

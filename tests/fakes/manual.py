@@ -21,3 +21,16 @@ def commands(page):
             yield words[1:]
         elif words[:2] == ["nox", "-s"] and words[2] in SESSIONS:
             yield [SESSIONS[words[2]], *words[4:]]
+
+
+def documented_flags():
+    """Every flag that stands in a code span or a shell block of the manual."""
+    code = " ".join(span for page in PAGES for span in re.findall(r"`+([^`]+)`+", page.read_text()))
+    return set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*[a-z]\b|-k\b", code))
+
+
+def verdict_rows(text):
+    """The headings of a table of verdicts as the terminal prints it, and each row's name and verdict."""
+    lines = text[text.index("case  ") :].partition("\n\n")[0].splitlines()
+    headings, *rows = (re.split(r"\s{2,}", line.strip()) for line in lines)
+    return headings, {row[0]: row[-1] for row in rows}

@@ -6,14 +6,15 @@ import random
 
 from torchmatrix.config.settings import Settings
 from torchmatrix.errors import BuildError
-from torchmatrix.jobs.bisection import bisect
+from torchmatrix.jobs.bisect.job import bisect
 from torchmatrix.jobs.compare import compare
-from torchmatrix.jobs.launch import Plan
-from torchmatrix.jobs.targets import Targets
+from torchmatrix.jobs.planning import Plan
+from torchmatrix.measure.budget import OutOfBudget
 from torchmatrix.measure.progress import Silent
-from torchmatrix.measure.workers import CellEnded, OutOfBudget, ParentLost
+from torchmatrix.measure.workers.interface import CellEnded, ParentLost
 from torchmatrix.model.columns import Column, Environment
 from torchmatrix.store.folder import RunFolder
+from torchmatrix.targets.selection import Targets
 
 
 class World:
@@ -44,7 +45,7 @@ class World:
 
     def end_the_budget_after(self, rounds):
         def check():
-            if sum(map(len, RunFolder(self.folder / "run").ledger().rounds.values())) >= rounds:
+            if sum(map(len, RunFolder(self.folder / "run").run_log().rounds.values())) >= rounds:
                 raise OutOfBudget
 
         self.before_reply = check
@@ -83,7 +84,7 @@ class _Parent:
             raise ParentLost("`import torch` failed")
         return 1.0
 
-    def fork(self, log, fresh, timeout_s, deadline):
+    def fork(self, log, fresh, timeout_s, budget):
         return _Child(self.world, self.column)
 
     def close(self):
@@ -111,13 +112,13 @@ class _Child:
         self.world.before_reply()
         task = message.get("do")
         if task == "describe":
-            return {"build": self.column, "python": "3.11.7", "env": {}}
+            return {"build": self.column, "python": "3.11.7", "env": {}, "trial": {}}
         if task in ("check", "time"):
             return self.set_up(task, message["function"])
         memory = {"host": self.world.host_bytes(self.name, self.column)}
-        if task == "finish":
+        if "finish" in message:
             return {"memory": memory}
-        if task == "burst":
+        if "loops" in message:
             seconds = self.noisy(self.cost() if callable(self.cost) else self.cost)
             return {"seconds": seconds, "returned_s": seconds, "has_phases": False}
         taken, self.cost = [self.noisy(s) for s in self.cost[: message["steps"]]], self.cost[message["steps"] :]
@@ -128,10 +129,11 @@ class _Child:
         if self.world.children > self.world.gpu_room:
             raise CellEnded("failed", "OutOfMemoryError: CUDA out of memory")
         self.name, self.cost = name, self.world.cases[name](self.column)
+        ready = {"is_sequence": isinstance(self.cost, list)}
         if task == "check":
             digest = str(self.world.output(name, self.column))
-            return {"leaves": [{"path": "", "dtype": "int", "shape": [], "digest": digest, "text": digest}]}
-        return {"kind": "sequence" if isinstance(self.cost, list) else "steady"}
+            return ready | {"leaves": [{"path": "", "dtype": "int", "shape": [], "digest": digest, "text": digest}]}
+        return ready
 
 
 def verdicts(results, part="total"):

@@ -5,7 +5,7 @@ import pytest
 
 from fakes.world import World
 from torchmatrix.errors import InputError
-from torchmatrix.measure.workers import CellEnded
+from torchmatrix.measure.workers.interface import CellEnded
 
 RELEASES = [f"2.{minor}.0" for minor in range(12)]
 

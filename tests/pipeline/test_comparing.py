@@ -6,11 +6,11 @@ import pytest
 
 import torchmatrix
 from fakes.world import World, verdicts
+from torchmatrix.analysis.loading import load_findings
 from torchmatrix.config.settings import Accepted
 from torchmatrix.errors import InputError
-from torchmatrix.measure.workers import CellEnded
+from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.report.gate import tripped
-from torchmatrix.report.loading import load_findings
 from torchmatrix.store.folder import RunFolder
 
 
@@ -42,7 +42,7 @@ def test_verdicts_ratios_and_early_stopping(world):
 
 def test_a_confirmation_shares_no_parents_with_what_it_confirms(world):
     world.run()
-    parents = [r.parents for r in RunFolder(world.folder / "run").ledger().rounds["main", "fake.slow"]]
+    parents = [r.parents for r in RunFolder(world.folder / "run").run_log().rounds["main", "fake.slow"]]
     assert len(set(parents[:6])) >= 3
     assert not set(parents[:6]) & set(parents[6:])
 
@@ -136,7 +136,7 @@ def test_an_output_that_differs_in_every_process_is_unchecked(world):
 
 def test_thresholds_per_case_and_accepted_regressions(world):
     assert len(tripped(world.run(out="plain"), ["slower"])) == 1
-    assert verdicts(world.run(out="wide", thresholds={"*.slow": 20}))["slow", "b"] == "same"
+    assert verdicts(world.run(out="wide", thresholds_percent={"*.slow": 20}))["slow", "b"] == "same"
     assert not tripped(world.run(out="known", accepted=(Accepted(case="fake.slow", reason="known"),)), ["slower"])
     limited = (Accepted(case="fake.slow", reason="known", up_to=1.05),)
     assert tripped(world.run(out="worse", accepted=limited), ["slower"])
@@ -158,7 +158,7 @@ def test_an_interrupted_run_reports_and_resumes(world, replies):
     results = world.run(resume=True)
     assert RunFolder(world.folder / "run").records()[: len(before)] == before
     assert verdicts(results) == {("flat", "b"): "same", ("slow", "b"): "slower", ("fast", "b"): "faster"}
-    assert len(RunFolder(world.folder / "run").ledger().rounds["main", "fake.slow"]) == 12
+    assert len(RunFolder(world.folder / "run").run_log().rounds["main", "fake.slow"]) == 12
 
 
 def test_a_run_folder_is_never_overwritten_nor_resumed_on_other_terms(world, monkeypatch):

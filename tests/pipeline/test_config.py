@@ -2,6 +2,7 @@ import pytest
 
 from torchmatrix.config import load_settings, values
 from torchmatrix.errors import InputError
+from torchmatrix.model.thresholds import as_percent
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +45,7 @@ def test_bad_values_name_their_key(key, text):
 
 def test_an_unquoted_version_stays_as_typed_with_a_bom_and_crlf(tmp_path):
     found = settings_of(tmp_path, "\ufefftorch = [2.9, 2.10]\r\nthreshold = 2.5\r\n[vary]\r\npython = [3.10]\r\n")
-    assert (found.torch, found.threshold, found.vary) == (("2.9", "2.10"), 2.5, ("python=3.10",))
+    assert (found.torch, found.threshold_percent, found.vary) == (("2.9", "2.10"), 2.5, ("python=3.10",))
 
 
 def test_flags_win_over_pyproject(tmp_path):
@@ -68,7 +69,11 @@ def test_tables(tmp_path):
         env = { A = 1 }
         """,
     )
-    assert [found.threshold_for(case) for case in ("matmul.square[n=1]", "matmul.batched", "other")] == [20, 10, 3]
+    assert [as_percent(found.threshold_for(case)) for case in ("matmul.square[n=1]", "matmul.batched", "other")] == [
+        20,
+        10,
+        3,
+    ]
     assert [found.acceptance(case, "2.4.0", 2) for case in ("a.b[n=1]", "a.b[n=2]")] == ["known", ""]
     assert (found.sources.named["prod"].torch, found.sources.named["prod"].env) == ("2.10", {"A": "1"})
 

@@ -2,13 +2,13 @@ import re
 
 import pytest
 
+from torchmatrix.analysis import profiles
 from torchmatrix.config.settings import Settings
-from torchmatrix.jobs.experiments import Evidence, applicable
-from torchmatrix.jobs.reproducer import reproducer
-from torchmatrix.jobs.targets import Targets
-from torchmatrix.model.cases import Case
+from torchmatrix.jobs.explain.experiments import Evidence, applicable
+from torchmatrix.jobs.explain.reproducer import reproducer
+from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.model.columns import ColumnInfo
-from torchmatrix.stats import profiles
+from torchmatrix.targets.selection import Targets
 
 
 def table(**seconds):
@@ -37,12 +37,12 @@ def test_operators_are_ranked_by_their_change_in_the_median_pass():
 )
 def test_only_experiments_that_apply_are_run(device, threads, names, expected):
     old, new = (ColumnInfo(id=version, threads=threads, packages={"numpy": version}) for version in "12")
-    assert [trial.name for trial in applicable(Evidence(Case(id="c", file=""), old, new, names), device)] == expected
+    assert [trial.name for trial in applicable(Evidence(old, new, names, True), device)] == expected
 
 
 def test_every_built_in_case_has_a_reproducer_without_torchmatrix():
     for case in Targets(Settings(all=True)).cases(lambda path: None):
-        code = reproducer(case, "cuda", 1, ())
+        code = reproducer(case, mode_of(case), "cuda", 1)
         compile(code, case.id, "exec")
         assert "torchmatrix" not in code and "@case" not in code
         assert f"{case.function}(bench" in code.rpartition("manual_seed")[2]

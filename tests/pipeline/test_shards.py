@@ -2,7 +2,7 @@ import pytest
 
 from fakes.world import World, verdicts
 from torchmatrix.errors import InputError
-from torchmatrix.jobs.merging import merge
+from torchmatrix.jobs.shards.merging import merge
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_missing_repeated_and_mismatched_shards_are_named(world):
         ([one], "shard 2/2 is missing"),
         ([one, shard(world, 1)], "shard 1/2 is repeated"),
         ([one, shard(world, 2, 3)], "the number of shards"),
-        ([one, shard(world, 2, threshold=9)], "their thresholds"),
+        ([one, shard(world, 2, threshold_percent=9)], "their thresholds"),
         ([one, shard(world, 2, select=("c1", "c2"))], "their cases"),
     ):
         with pytest.raises(InputError, match=words):

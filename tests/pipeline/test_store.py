@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from torchmatrix.analysis.loading import load_findings
 from torchmatrix.errors import InputError
 from torchmatrix.model.records import Notice, Round, Sample
 from torchmatrix.report.formats import FORMATS, render
-from torchmatrix.report.loading import load_findings
 from torchmatrix.store.folder import RunFolder, file_name
 
 FORMAT_1 = Path(__file__).parents[1] / "data/format-1"
@@ -50,17 +50,18 @@ def test_format_1_opens_whole(job):
     assert findings.results.job == job
     assert (findings.bisection is not None, findings.audit is not None) == (job == "bisect", job == "audit")
     assert RunFolder(FORMAT_1 / job).manifest().job == job
-    assert RunFolder(FORMAT_1 / job).ledger().finished
+    assert RunFolder(FORMAT_1 / job).run_log().finished
     for name in FORMATS:
         assert render(name, [findings])
 
 
-def test_format_1_rebuilds_from_its_samples(stored):
+@pytest.mark.parametrize("job", ["run", "bisect", "audit"])
+def test_format_1_rebuilds_from_its_samples(job, tmp_path):
+    stored = Path(shutil.copytree(FORMAT_1 / job, tmp_path / job))
     before = load_findings(stored).results
     (stored / "results.json").unlink()
     after = load_findings(stored).results
-    assert [(c.case, c.column, c.seconds) for c in after.cells] == [(c.case, c.column, c.seconds) for c in before.cells]
-    assert [c.verdict for c in after.comparisons] == [c.verdict for c in before.comparisons]
+    assert after == before
 
 
 @pytest.mark.parametrize(

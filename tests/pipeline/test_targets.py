@@ -2,7 +2,7 @@ import pytest
 
 from torchmatrix.config.settings import Settings
 from torchmatrix.errors import InputError
-from torchmatrix.jobs.targets import Targets
+from torchmatrix.targets.selection import Targets
 
 CASES = """
 import torchmatrix as tm

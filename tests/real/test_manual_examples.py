@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from fakes.command import all_reached, decided, parts
-from fakes.manual import ROOT, blocks, commands
+from fakes.command import all_reached, parts
+from fakes.manual import ROOT, blocks, commands, verdict_rows
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
 
@@ -22,6 +22,7 @@ def test_the_walkthroughs_first_command(real_command):
     page = ROOT / "docs/slower-after-an-upgrade.md"
     assert blocks(page, "python") == [(ROOT / "docs/examples/count_labels.py").read_text()]
     shutil.copy(ROOT / "docs/examples/count_labels.py", real_command.folder)
-    arguments = (*next(commands(page)), "--device", "cpu", "--out", "run")
-    results = real_command.until(lambda found: decided(found, "count_labels", "lines 7-10"), *arguments, budget_s=50)
-    assert parts(results)["lines 7-10"]["verdict"] == "slower"
+    headings, rows = verdict_rows(real_command(*next(commands(page))))
+    shown_headings, shown_rows = verdict_rows(blocks(page, "text")[0])
+    assert headings == shown_headings
+    assert rows.items() >= shown_rows.items()

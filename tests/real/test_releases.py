@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from fakes.command import all_reached, cells, decided, parts
+from torchmatrix.config.settings import Sources
 from torchmatrix.envs import Environments
-from torchmatrix.model.columns import Sources
 
 DATA = Path(__file__).parents[1] / "data"
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]

@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from report import invented
 from report.invented import compared, run_of
+from torchmatrix.analysis.index import Index
 from torchmatrix.model.results import CaseInfo, Cell
-from torchmatrix.report.case_view import case_view
-from torchmatrix.report.charts import probes_chart
 from torchmatrix.report.formats import render
-from torchmatrix.report.index import Index
+from torchmatrix.report.html.case_view import case_view
+from torchmatrix.report.html.charts import probes_chart
 
 
 def view(findings, case):

@@ -15,9 +15,9 @@ from torchmatrix.errors import InputError
 from torchmatrix.model.columns import ColumnInfo
 from torchmatrix.model.findings import Audit, Bisection, CaseBisection, Explanation, Probe, Step
 from torchmatrix.model.results import CaseInfo, Cell, Results
+from torchmatrix.report.export.issue import issue_markdown
 from torchmatrix.report.formats import FORMATS, render
-from torchmatrix.report.html import fragment
-from torchmatrix.report.issue import issue_markdown
+from torchmatrix.report.html.pages import fragment
 
 BARE = run_of(compared("a", "inconclusive", None), columns=(ColumnInfo(id="1.13.0"), ColumnInfo(id="2.4.0")))
 UNMEASURED = Step(good="1.13.0", bad="2.4.0", ratio=None, low=None, high=None)

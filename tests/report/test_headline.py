@@ -3,9 +3,9 @@ from msgspec.structs import replace
 
 from report import invented
 from report.invented import compared, run_of
-from torchmatrix.report import grid
-from torchmatrix.report.headline import headline, story
-from torchmatrix.report.index import Index
+from torchmatrix.analysis.index import Index
+from torchmatrix.report.content import grid
+from torchmatrix.report.content.headline import headline, story
 
 
 def said(findings):

@@ -1,8 +1,9 @@
 import pytest
 
 from report.invented import compared
-from torchmatrix.report import units
-from torchmatrix.report.text import natural_key, printable
+from torchmatrix.analysis.ordering import natural_key
+from torchmatrix.report.content import units
+from torchmatrix.report.content.text import printable
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
+from torchmatrix.analysis.outputs import compare_outputs
 from torchmatrix.model.records import Checked, Leaf
-from torchmatrix.stats.outputs import compare_outputs
 
 LEAF = Leaf(path="", dtype="float32", shape=(2,), digest="a", scale=1.0, values=(1.0, -1.0))
 

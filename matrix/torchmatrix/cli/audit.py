@@ -10,8 +10,7 @@ from torchmatrix.cli import options
 
 @click.command(short_help="Check whether a script's own timers tell the truth.")
 @click.argument("script")
-@options.flag("--torch", "SPEC", "Where to run it.  [default: current]")
-@options.measuring
+@options.of("audit", torch="Where to run it.  [default: current]")
 def audit(script: str, config: Path | None, **flags: Any) -> None:
     """Run a script as written and with synchronization, and set its timers side by side.
 
@@ -21,7 +20,7 @@ def audit(script: str, config: Path | None, **flags: Any) -> None:
     """
     from torchmatrix.cli.outcome import conclude
     from torchmatrix.cli.progress import Bar
-    from torchmatrix.jobs import auditing
+    from torchmatrix.jobs.audit import job
 
     settings = options.settings_from("audit", (script,), config, flags | {"torch_": flags["torch_"] or "current"})
-    conclude(auditing.audit(auditing.plan_audit(settings, Bar())), ())
+    conclude(job.audit(job.plan_audit(settings, Bar())), ())

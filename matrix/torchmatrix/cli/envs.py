@@ -35,7 +35,7 @@ def list_environments(config: Path | None) -> None:
     from tabulate import tabulate
 
     from torchmatrix.config import load_sources
-    from torchmatrix.envs import pruning
+    from torchmatrix.envs.cache import pruning
 
     rows, totals = pruning.listing(load_sources(config).cache_cap_bytes)
     click.echo(tabulate(rows, pruning.HEADINGS, disable_numparse=True) if rows else "No environments yet.")
@@ -56,7 +56,7 @@ def prune(dry_run: bool, everything: bool, cap: str | None, config: Path | None)
     """
     from torchmatrix.config import load_sources
     from torchmatrix.config.values import size_bytes
-    from torchmatrix.envs import pruning
+    from torchmatrix.envs.cache import pruning
 
     cap_bytes = load_sources(config).cache_cap_bytes if cap is None else size_bytes(cap)
     pruning.prune(cap_bytes, click.echo, everything=everything, dry_run=dry_run)

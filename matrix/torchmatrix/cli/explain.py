@@ -10,10 +10,7 @@ from torchmatrix.cli import options
 
 @click.command(short_help="Say what changed between two releases.")
 @click.argument("targets", nargs=-1, metavar="TARGET")
-@options.torch
-@options.switch("--experiments/--no-experiments", "Try settings that may close the gap.  [default: experiments]")
-@options.selection
-@options.measuring
+@options.of("explain")
 def explain(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
     """Profile a case in two columns, try settings that may close the gap, and write issue.md.
 
@@ -23,8 +20,8 @@ def explain(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None
     """
     from torchmatrix.cli.outcome import conclude
     from torchmatrix.cli.progress import Bar
-    from torchmatrix.jobs import explanation
-    from torchmatrix.jobs.compare import plan_columns
+    from torchmatrix.jobs.explain import job
+    from torchmatrix.jobs.planning import plan_columns
 
     settings = options.settings_from("explain", targets, config, flags)
-    conclude(explanation.explain(plan_columns("explain", settings, Bar())), settings.fail_on)
+    conclude(job.explain(plan_columns("explain", settings, Bar())), settings.fail_on)

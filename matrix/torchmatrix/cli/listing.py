@@ -10,10 +10,7 @@ from torchmatrix.cli import options
 
 @click.command("list", short_help="List cases without running them.")
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
-@options.flag("--torch", "SPEC", "A ready column that can import files whose parameters are computed.")
-@options.selection
-@options.flag("--shard", "I/N", "Only this share of the cases.")
-@options.config
+@options.of("list", torch="A ready column that can import files whose parameters are computed.")
 def list_cases(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
     """List the cases that `run` would measure, with their tags and what they need.
 

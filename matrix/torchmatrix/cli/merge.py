@@ -12,8 +12,7 @@ from torchmatrix.cli import options
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...", type=click.Path(path_type=Path))
 @click.option("--out", required=True, metavar="DIR", help="The new run folder.")
 @click.option("--partial", is_flag=True, help="Merge even though shards are missing.")
-@options.flag("--fail-on", "WHAT", "Exit with status 1 on slower, changed or different.", multiple=True)
-@options.config
+@options.of("merge")
 def merge(runs: tuple[Path, ...], out: str, partial: bool, config: Path | None, **flags: Any) -> None:
     """Join the runs of --shard 1/N to N/N, and judge them again as one.
 
@@ -22,7 +21,7 @@ def merge(runs: tuple[Path, ...], out: str, partial: bool, config: Path | None, 
       torchmatrix merge shard-1 shard-2 --out whole
     """
     from torchmatrix.cli.outcome import conclude
-    from torchmatrix.jobs import merging
+    from torchmatrix.jobs.shards import merging
 
     fail_on = options.settings_from("run", (), config, flags).fail_on
     conclude(merging.merge(runs, out, partial), fail_on)

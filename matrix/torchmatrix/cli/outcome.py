@@ -30,7 +30,7 @@ def conclude(done: Done, fail_on: Collection[str]) -> NoReturn:
 
 
 def _failure(findings: Findings) -> str | None:
-    """None if nothing failed; otherwise whatever the tables above have not said already."""
+    """Return None if nothing failed, and otherwise whatever the tables above have not said already."""
     results, bisection = findings.results, findings.bisection
     broken = any(cell.status in ("failed", "timeout") for cell in results.cells)
     if bisection and bisection.cases and all(case.outcome in ("found", "gradual") for case in bisection.cases):

@@ -27,8 +27,8 @@ def report(runs: tuple[Path, ...], chosen: str | None, out: Path | None) -> None
     Example:
       torchmatrix report reports/example --format md
     """
+    from torchmatrix.analysis.loading import load_findings, run_folder
     from torchmatrix.report.formats import render
-    from torchmatrix.report.loading import load_findings, run_folder
     from torchmatrix.store import folder as names
 
     chosen = chosen or _BY_SUFFIX.get(out.suffix.lower() if out else "", "html")

@@ -6,22 +6,11 @@ from typing import Any
 import click
 
 from torchmatrix.cli import options
-from torchmatrix.cli.options import flag, switch
 
 
 @click.command(short_help="Compare releases on cases or scripts, and write a report.")
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
-@options.torch
-@options.selection
-@options.measuring
-@flag("--repeat", "RUN", "Use that run's columns, with its exact package versions.")
-@flag("--executor", "NAME", "local, or slurm for a job array.  [default: local]")
-@flag("--shards", "N", "Jobs in the array.  [default: 4]")
-@flag("--slurm-partition", "NAME", "The partition to submit to.")
-@flag("--slurm-cpus", "N", "Cores for each job.")
-@flag("--slurm-gpus", "N", "GPUs for each job.")
-@flag("--slurm-time", "DURATION", "Each job's time limit.  [default: 1h]")
-@switch("--slurm-exclusive", "Give each job a whole node, which is quieter.")
+@options.of("run")
 def run(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
     """Compare columns (by default torch 1.13.0 and 2.4.0) and write a report.
 
@@ -35,8 +24,9 @@ def run(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
     """
     from torchmatrix.cli.outcome import conclude
     from torchmatrix.cli.progress import Bar
-    from torchmatrix.jobs.compare import compare, plan_columns
-    from torchmatrix.jobs.spread import is_spread, spread
+    from torchmatrix.jobs.compare import compare
+    from torchmatrix.jobs.planning import plan_columns
+    from torchmatrix.jobs.shards.spread import is_spread, spread
 
     settings = options.settings_from("run", targets, config, flags)
     plan = plan_columns("run", settings, Bar())
@@ -48,7 +38,8 @@ def run(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
 def shard(folder: Path) -> None:
     """Measure, or go on with, a shard that `run` has prepared for a GPU or a cluster's node."""
     from torchmatrix.cli.progress import Bar
-    from torchmatrix.jobs.compare import compare, plan_columns
+    from torchmatrix.jobs.compare import compare
+    from torchmatrix.jobs.planning import plan_columns
     from torchmatrix.store.folder import RunFolder
 
     compare(plan_columns("run", RunFolder(folder).manifest().settings, Bar()))

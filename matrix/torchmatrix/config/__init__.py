@@ -1,25 +1,32 @@
 """Joins flags and the configuration file into Settings. Flags win."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from torchmatrix.config.file import read_file
-from torchmatrix.config.keys import KEYS, READERS, read_table
-from torchmatrix.config.settings import Settings
-from torchmatrix.model.columns import Sources
+from torchmatrix.config.options import declared
+from torchmatrix.config.reading import read_options
+from torchmatrix.config.settings import Settings, Sources
+
+S = TypeVar("S", bound=Struct)
 
 
 def load_settings(flags: Mapping[str, Any], config: Path | None = None, stored: Settings | None = None) -> Settings:
-    """`flags` holds those that were given, by their key in the file. A resumed run's settings replace the file."""
+    """Return the settings for the given flags, by key. A resumed run's stored settings replace the file."""
     settings = stored or Settings()
-    for key, value in (({} if stored else read_file(config)) | read_table(flags, READERS)).items():
-        outer, _, inner = KEYS[key][1].partition(".")
-        settings = replace(settings, **{outer: replace(getattr(settings, outer), **{inner: value}) if inner else value})
+    for key, value in (({} if stored else read_file(config)) | read_options(flags)).items():
+        settings = _with(settings, declared(Settings)[key].place, value)
     return settings
 
 
 def load_sources(config: Path | None = None) -> Sources:
     return load_settings({}, config).sources
+
+
+def _with(struct: S, place: Sequence[str], value: Any) -> S:
+    name, *deeper = place
+    return replace(struct, **{name: _with(getattr(struct, name), deeper, value) if deeper else value})

@@ -1,28 +1,26 @@
 """Finds and reads `torchmatrix.toml`, or `[tool.torchmatrix]` in `pyproject.toml`."""
 
-import os
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from torchmatrix.config.keys import READERS, read_table
+from torchmatrix.config.reading import read_options
 from torchmatrix.errors import InputError
 
 NAME = "torchmatrix.toml"
 
 
 def read_file(path: Path | None) -> dict[str, Any]:
-    """The given file's options, or those of the nearest one from the working folder up to its repository's top."""
+    """Return the given file's options, or the nearest one's from the working folder up to its repository's top."""
     for candidate in [path] if path else _candidates():
         document = _parse(candidate)
         table = document.get("tool", {}).get("torchmatrix") if isinstance(document.get("tool"), dict) else None
         if table is None and candidate.name == "pyproject.toml":
             continue
         try:
-            options = read_table(document.get("torchmatrix", document) if table is None else table, READERS)
+            return read_options(document.get("torchmatrix", document) if table is None else table, candidate.parent)
         except InputError as error:
             raise InputError(f"{candidate}: {error}") from None
-        return _anchored(options, candidate.parent)
     return {}
 
 
@@ -45,16 +43,3 @@ def _parse(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f'{path} is not valid TOML: {error}. Text needs quotes, as in torch = "2.4.0"') from None
-
-
-def _anchored(options: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Paths in a file are relative to that file."""
-
-    def anchor(typed: str) -> str:
-        exists = os.path.exists(folder / typed.partition("::")[0])
-        return os.path.relpath(folder / typed) if exists and not os.path.isabs(typed) else typed
-
-    if folder.resolve() == Path.cwd():
-        return options
-    paths = {key: tuple(map(anchor, options[key])) for key in ("targets", "requirements", "torch") if key in options}
-    return options | paths

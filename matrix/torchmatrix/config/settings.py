@@ -1,13 +1,25 @@
-"""What a measuring command was asked to do, after flags and file are joined."""
+"""Declares every option once, as a field of the settings that a run stores."""
 
 from fnmatch import fnmatchcase
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
-from torchmatrix.model.columns import Sources
+from torchmatrix.config import values
+from torchmatrix.config.options import MEASURING, SELECTING, option
 from torchmatrix.model.findings import Sought
+from torchmatrix.model.thresholds import as_threshold
 
 DEFAULT_SPECS = ("1.13.0", "2.4.0")
+DEFAULT_TIMEOUT_S = 300
+_RUN, _BISECT = ("run",), ("bisect",)
+
+Count = Annotated[int, Meta(ge=1, le=999_999)]
+Seconds = Annotated[float, Meta(extra={"parse": values.duration_s})]
+Bytes = Annotated[int, Meta(extra={"parse": values.size_bytes})]
+Ratio = Annotated[float, Meta(extra={"parse": values.ratio})]
+MaybePath = Annotated[str, Meta(extra={"path": True})]  # in a file, relative to that file
+Offence = Literal["slower", "changed", "different"]
 
 
 class Accepted(Struct, frozen=True, kw_only=True):
@@ -16,62 +28,191 @@ class Accepted(Struct, frozen=True, kw_only=True):
     case: str
     reason: str
     column: str = "*"
-    up_to: float | None = None  # a ratio; beyond it the gate trips again
+    up_to: Ratio | None = None  # beyond it the gate trips again
+
+
+class NamedColumn(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename={"packages": "with"}):
+    """A column spelled out in the configuration."""
+
+    torch: str
+    python: str | None = None
+    packages: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    threads: Count | None = None
+
+
+class Sources(Struct, frozen=True, kw_only=True):
+    """Where environments come from, and what goes into all of them."""
+
+    backend: Annotated[
+        str | None, option("--backend NAME", "Take every release from PyTorch's index: cpu, cu126...", rerun=True)
+    ] = None
+    torch_index: Annotated[str | None, option("--torch-index URL", "PyTorch's index, or a mirror of it.")] = None
+    python: Annotated[str | None, option("--python X.Y", "The Python for the environments.", rerun=True)] = None
+    packages: Annotated[
+        tuple[str, ...], option("--with PACKAGE", "Install this in every environment too.", rerun=True)
+    ] = ()
+    named: Annotated[dict[str, NamedColumn], option("columns", commands=())] = {}
+    cache_cap_bytes: Annotated[
+        Bytes | None, option("--cache-cap SIZE", "Evict old environments to stay under this, such as 25GB.")
+    ] = None
+    offline: Annotated[bool, option("--offline", "Use ready environments only.")] = False
 
 
 class Slurm(Struct, frozen=True, kw_only=True):
-    shards: int = 4
-    partition: str | None = None
-    cpus: int | None = None
-    gpus: int | None = None
-    time_s: float = 3600
-    exclusive: bool = False
+    shards: Annotated[Count, option("--shards N", "Jobs in the array.", commands=_RUN)] = 4
+    partition: Annotated[str | None, option("--slurm-partition NAME", "Where to submit.", commands=_RUN)] = None
+    cpus: Annotated[Count | None, option("--slurm-cpus N", "Cores for each job.", commands=_RUN)] = None
+    gpus: Annotated[Count | None, option("--slurm-gpus N", "GPUs for each job.", commands=_RUN)] = None
+    time_s: Annotated[Seconds, option("--slurm-time DURATION", "Each job's limit in time.", commands=_RUN)] = 3600
+    exclusive: Annotated[
+        bool, option("--slurm-exclusive", "Give each job a whole node, which is quieter.", commands=_RUN)
+    ] = False
 
 
 class Settings(Struct, frozen=True, kw_only=True):
-    targets: tuple[str, ...] = ()
-    select: tuple[str, ...] = ()
-    tags: tuple[str, ...] = ()
-    all: bool = False
-    args: tuple[str, ...] = ()
-    requirements: tuple[str, ...] = ()
+    """What a command was asked to do, once flags and file are joined. `--help` lists the flags in this order."""
 
-    torch: tuple[str, ...] = ()
-    vary: tuple[str, ...] = ()
+    targets: Annotated[tuple[MaybePath, ...], option("targets", commands=())] = ()
+    torch: Annotated[
+        tuple[MaybePath, ...],
+        option(
+            "--torch SPEC,...",
+            "2.4.0, 2.4, latest, 2.0..2.4, current, a path, conda:2.4.0, 2.4.0+cu118 or nightly. "
+            "The first is the baseline.",
+            commands=("run", "explain", "audit", "list", "doctor"),
+        ),
+    ] = ()
+
+    good: Annotated[str | None, option("--good SPEC", "A release without the change.", commands=_BISECT)] = None
+    bad: Annotated[str | None, option("--bad SPEC", "A release with it.", commands=_BISECT)] = None
+    among: Annotated[
+        tuple[str, ...],
+        option("--among SPEC,...", "The candidates.  [default: every release between]", commands=_BISECT),
+    ] = ()
+    sought: Annotated[
+        Sought, option("--for WHAT", "slowdown, speedup, result, memory or cliff.", commands=_BISECT, fixed=True)
+    ] = "slowdown"
+    part: Annotated[
+        str, option("--part NAME", "A phase, a script's timer, first or later.", commands=_BISECT, fixed=True)
+    ] = "total"
+    explain: Annotated[
+        bool, option("--explain/--no-explain", "Explain the largest step that is found.", commands=_BISECT)
+    ] = True
+    experiments: Annotated[
+        bool,
+        option(
+            "--experiments/--no-experiments", "Try settings that may close the gap.", commands=("bisect", "explain")
+        ),
+    ] = True
+
+    select: Annotated[
+        tuple[str, ...], option("-k TEXT", "Only cases whose id holds this text.", commands=SELECTING)
+    ] = ()
+    tags: Annotated[
+        tuple[str, ...], option("--tag TAG", "Only cases with this tag.", parse=values.listed, commands=SELECTING)
+    ] = ()
+    all: Annotated[
+        bool, option("--all", "The whole built-in suite, not only its default selection.", commands=SELECTING)
+    ] = False
+
+    out: Annotated[str | None, option("--out DIR", "The run folder.  [default: a new one under reports/]")] = None
+    devices: Annotated[
+        tuple[str, ...],
+        option(
+            "--device DEVICE",
+            "auto, cpu, cuda, cuda:N, mps or xpu.  [default: auto]",
+            parse=values.devices,
+            commands=(*MEASURING, "doctor"),
+            once=True,
+            rerun=True,
+        ),
+    ] = ("auto",)
+    threads: Annotated[
+        Count | None,
+        option(
+            "--threads N",
+            "Threads in each worker.  [default: torch's own]",
+            commands=(*MEASURING, "doctor"),
+            rerun=True,
+        ),
+    ] = None
+    threshold_percent: Annotated[
+        float, option("--threshold PERCENT", "The smallest change that counts.", parse=values.percent, rerun=True)
+    ] = field(default=3.0, name="threshold")
+    thresholds_percent: Annotated[dict[str, float], option("thresholds", parse=values.percents, commands=())] = field(
+        default_factory=dict, name="thresholds"
+    )
+    timeout_s: Annotated[Seconds, option("--timeout SECONDS", "For one case in one round.")] = DEFAULT_TIMEOUT_S
+    budget_s: Annotated[
+        Seconds | None, option("--budget DURATION", "Stop measuring after this long, such as 90s or 5m.")
+    ] = None
+    args: Annotated[
+        tuple[str, ...],
+        option("--args TEXT", "A script's own arguments.", parse=values.words, once=True, rerun=True, fixed=True),
+    ] = ()
+
     sources: Sources = field(default_factory=Sources)
-    repeat: str | None = None
+    requirements: Annotated[
+        tuple[MaybePath, ...], option("--requirements FILE", "Install these in every environment too.", rerun=True)
+    ] = ()
+    vary: Annotated[
+        tuple[str, ...],
+        option(
+            "--vary KEY=A,B",
+            "Cross the columns with env.NAME, with.PACKAGE, python or threads.",
+            parse=values.axes,
+            rerun=True,
+        ),
+    ] = ()
+    repeat: Annotated[
+        str | None, option("--repeat RUN", "Use that run's columns, with its exact package versions.", commands=_RUN)
+    ] = None
+    memory_cap_bytes: Annotated[
+        Bytes | None,
+        option("--memory-cap SIZE", "For idle workers; more columns go in groups.  [default: half of what is free]"),
+    ] = None
 
-    devices: tuple[str, ...] = ("auto",)
-    threads: int | None = None
-    timeout_s: float = 300
-    budget_s: float | None = None
-    memory_cap_bytes: int | None = None
+    accepted: Annotated[tuple[Accepted, ...], option("accepted", commands=())] = ()
+    fail_on: Annotated[
+        tuple[Offence, ...],
+        option(
+            "--fail-on WHAT",
+            "Exit with status 1 on slower, changed or different.",
+            parse=values.listed,
+            commands=(*MEASURING, "merge"),
+        ),
+    ] = ()
 
-    threshold: float = 3.0
-    thresholds: dict[str, float] = {}
-    accepted: tuple[Accepted, ...] = ()
-    fail_on: tuple[str, ...] = ()
-
-    good: str | None = None
-    bad: str | None = None
-    among: tuple[str, ...] = ()
-    sought: Sought = "slowdown"
-    part: str = "total"
-    explain: bool = True
-    experiments: bool = True
-
-    out: str | None = None
-    resume: bool = False
-    shard: tuple[int, int] | None = None
-    executor: str = "local"
+    resume: Annotated[bool, option("--resume", "Go on with the run in --out, or else the newest under reports/.")] = (
+        False
+    )
+    shard: Annotated[
+        tuple[int, int] | None,
+        option(
+            "--shard I/N",
+            "Only one share of the cases, counting from 1.",
+            parse=values.shard,
+            commands=(*MEASURING, "list"),
+            fixed=True,
+        ),
+    ] = None
+    executor: Annotated[
+        Literal["local", "slurm"], option("--executor NAME", "local, or slurm for a job array.", commands=_RUN)
+    ] = "local"
     slurm: Slurm = field(default_factory=Slurm)
 
+    @property
+    def shards(self) -> int:
+        return self.shard[1] if self.shard else 1
+
     def threshold_for(self, case: str) -> float:
-        """The longest matching pattern is the most specific one."""
-        patterns = [pattern for pattern in self.thresholds if matches(case, pattern)]
-        return self.thresholds[max(patterns, key=len)] if patterns else self.threshold
+        """Return a case's threshold as a log ratio. The longest matching pattern is the most specific one."""
+        patterns = [pattern for pattern in self.thresholds_percent if matches(case, pattern)]
+        return as_threshold(self.thresholds_percent[max(patterns, key=len)] if patterns else self.threshold_percent)
 
     def acceptance(self, case: str, column: str, ratio: float | None) -> str:
+        """Return the configured reason why this change does not trip the gate, if there is one."""
         for entry in self.accepted:
             within = entry.up_to is None or ratio is None or ratio <= entry.up_to
             if within and matches(case, entry.case) and matches(column, entry.column):
@@ -80,6 +221,9 @@ class Settings(Struct, frozen=True, kw_only=True):
 
 
 def matches(name: str, pattern: str) -> bool:
-    """`*` and `?` are wild, brackets are not: ids hold them. A function's name matches all its parameters."""
+    """Return whether a name fits a pattern. A function's name fits all its parameters.
+
+    `*` and `?` are wild. Brackets are not, since ids hold them.
+    """
     literal = pattern.replace("[", "[[]")
     return fnmatchcase(name, literal) or fnmatchcase(name.partition("[")[0], literal)

@@ -1,8 +1,11 @@
-"""Values as people type them, on the command line or in a file."""
+"""Parses values as people type them, on the command line or in a file."""
 
+import difflib
 import math
 import re
 import shlex
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from torchmatrix.errors import InputError
 
@@ -15,58 +18,107 @@ _POWERS = {"k": 1, "m": 2, "g": 3, "t": 4}
 _LONGEST_S = 20 * 24 * 3600
 
 
-def percent(text: str) -> float:
-    match = re.fullmatch(rf"({_NUMBER})\s*%?", text.strip())
+def nearest(word: str, known: Collection[str]) -> str:
+    """Return advice on a word that is not among the known ones."""
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(sorted(known))}"
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise InputError(f"expected one value, not {value!r}")
+    return str(value)
+
+
+def table(value: Any) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"expected a table, not {value!r}")
+    return value
+
+
+def listed(value: Any) -> list[str]:
+    """Return the words of one or several texts that are separated by commas."""
+    return [word.strip() for each in _texts(value) for word in each.split(",")]
+
+
+def axes(value: Any) -> list[str]:
+    """Return --vary's texts, also from a table of lists."""
+    if not isinstance(value, Mapping):
+        return _texts(value)
+    return [f"{key}={','.join(_texts(choices))}" for key, choices in _flattened(value).items()]
+
+
+def percents(value: Any) -> dict[str, float]:
+    return {key: percent(inner) for key, inner in _flattened(table(value)).items()}
+
+
+def ratio(value: Any) -> float:
+    try:
+        return float(text(value).lower().removesuffix("x"))
+    except ValueError:
+        raise InputError(f"{value!r} is not a ratio, such as 1.5") from None
+
+
+def percent(value: Any) -> float:
+    match = re.fullmatch(rf"({_NUMBER})\s*%?", text(value).strip())
     if not match or not 0 < float(match[1]) < 10_000:
-        raise InputError(f"{text!r} is not a percentage above zero, such as 5 or 2.5%")
+        raise InputError(f"{value!r} is not a percentage above zero, such as 5 or 2.5%")
     return float(match[1])
 
 
-def duration_s(text: str) -> float:
-    typed = text.strip().lower()
+def duration_s(value: Any) -> float:
+    typed = text(value).strip().lower()
     pieces = [(typed, "s")] if re.fullmatch(_NUMBER, typed) else []
     if re.fullmatch(r"(?:[\d.]+ ?[a-z]+ ?)+", typed):
         pieces = re.findall(r"([\d.]+) ?([a-z]+)", typed)
     known = all(re.fullmatch(_NUMBER, number) and unit in _SECONDS for number, unit in pieces)
     seconds = math.fsum(float(number) * _SECONDS[unit] for number, unit in pieces) if known else 0
     if not 0 < seconds <= _LONGEST_S:
-        raise InputError(f"{text!r} is not a duration above zero and up to 20 days, such as 90, 90s, 5m or 1h30m")
+        raise InputError(f"{value!r} is not a duration above zero and up to 20 days, such as 90, 90s, 5m or 1h30m")
     return seconds
 
 
-def size_bytes(text: str) -> int:
-    """A bare number is in gigabytes."""
-    match = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgt])(i?)b?)?", text.strip().lower())
+def size_bytes(value: Any) -> int:
+    """Return a size in bytes. A bare number is in gigabytes."""
+    match = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgt])(i?)b?)?", text(value).strip().lower())
     if not match:
-        raise InputError(f"{text!r} is not a size, such as 25GB or 500MB")
+        raise InputError(f"{value!r} is not a size, such as 25GB or 500MB")
     return int(float(match[1]) * (1024 if match[3] else 1000) ** _POWERS[match[2] or "g"])
 
 
-def count(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,6}", text.strip()) or int(text) < 1:
-        raise InputError(f"{text!r} is not a whole number from 1")
-    return int(text)
-
-
-def shard(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d{1,9})\s*/\s*(\d{1,9})", text.strip())
+def shard(value: Any) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})\s*/\s*(\d{1,9})", text(value).strip())
     if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
-        raise InputError(f"{text!r} is not I/N with 1 <= I <= N <= {MAX_SHARDS}, such as 2/4")
+        raise InputError(f"{value!r} is not I/N with 1 <= I <= N <= {MAX_SHARDS}, such as 2/4")
     return int(match[1]), int(match[2])
 
 
-def devices(text: str) -> tuple[str, ...]:
-    names = tuple(name.strip().lower() for name in text.split(","))
+def devices(value: Any) -> tuple[str, ...]:
+    names = tuple(name.lower() for name in listed(value))
     for name in names:
         if not re.fullmatch(r"auto|cpu|mps|(cuda|xpu)(:\d+)?", name):
             raise InputError(f"{name!r} is not a device; choose auto, cpu, cuda, cuda:N, mps or xpu")
     if len(names) > 1 and (len(set(names)) < len(names) or not all(":" in name for name in names)):
-        raise InputError(f"{text!r} must name different numbered devices, such as cuda:0,cuda:1")
+        raise InputError(f"{value!r} must name different numbered devices, such as cuda:0,cuda:1")
     return names
 
 
-def words(text: str) -> tuple[str, ...]:
+def words(value: Any) -> list[str]:
+    """Return a list of arguments as it is, and split a text as a shell would."""
     try:
-        return tuple(shlex.split(text))
+        return _texts(value) if isinstance(value, list) else shlex.split(text(value))
     except ValueError as error:
-        raise InputError(f"{text!r} cannot be split into arguments: {error}") from None
+        raise InputError(f"{value!r} cannot be split into arguments: {error}") from None
+
+
+def _texts(value: Any) -> list[str]:
+    return [text(each) for each in (value if isinstance(value, list | tuple) else [value])]
+
+
+def _flattened(nested: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a table with dotted keys. TOML reads an unquoted `matmul.square = 5` as a table inside a table."""
+    flat: dict[str, Any] = {}
+    for key, inner in nested.items():
+        is_table = isinstance(inner, Mapping)
+        flat |= {f"{key}.{rest}": item for rest, item in _flattened(inner).items()} if is_table else {key: inner}
+    return flat

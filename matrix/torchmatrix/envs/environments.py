@@ -9,21 +9,24 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torchmatrix.envs import downloads, extras, locks, pythons, sizes
-from torchmatrix.envs.axes import parse_axes
-from torchmatrix.envs.builder import Builder, append_to_log, cause_of
-from torchmatrix.envs.cache import Cache, Entry, Ready
-from torchmatrix.envs.catalog import Catalog, Channel
-from torchmatrix.envs.indexes import Indexes, read_indexes
-from torchmatrix.envs.planner import Planner, forced
-from torchmatrix.envs.replay import repeated
-from torchmatrix.envs.resolver import Resolver
-from torchmatrix.envs.sizes import size_text
-from torchmatrix.envs.space import Space, remove_if_idle
-from torchmatrix.envs.span import span
-from torchmatrix.envs.specs import parse_specs
+from torchmatrix.config.settings import Sources
+from torchmatrix.envs import pythons
+from torchmatrix.envs.build.builder import Builder, append_to_log, cause_of
+from torchmatrix.envs.cache import downloads, locks, sizes
+from torchmatrix.envs.cache.layout import Cache, Entry, Ready
+from torchmatrix.envs.cache.sizes import size_text
+from torchmatrix.envs.cache.space import Space, remove_if_idle
+from torchmatrix.envs.index.catalog import Catalog, Channel
+from torchmatrix.envs.index.settings import Indexes, read_indexes
+from torchmatrix.envs.plan import extras
+from torchmatrix.envs.plan.axes import parse_axes
+from torchmatrix.envs.plan.planner import Planner, forced
+from torchmatrix.envs.plan.replay import repeated
+from torchmatrix.envs.plan.resolver import Resolver
+from torchmatrix.envs.plan.span import span
+from torchmatrix.envs.plan.specs import parse_specs
 from torchmatrix.errors import BuildError, InputError
-from torchmatrix.model.columns import Column, Environment, Recipe, Sources
+from torchmatrix.model.columns import Column, Environment, Recipe
 from torchmatrix.privacy import scrub
 
 # What a second environment of one build adds: its bytecode, and a changed library as large as cuDNN.
@@ -41,7 +44,7 @@ class Environments:
         self._hinted = False
 
     def plan(self, specs: Sequence[str], vary: Sequence[str] = (), threads: int | None = None) -> list[Column]:
-        """The columns for specs and axes as typed. Installs nothing."""
+        """Return the columns for specs and axes as typed. Installs nothing."""
         parsed, axes = parse_specs(specs, self._sources.named), parse_axes(vary)
         planner, resolver = self._planner(), self._resolver()
         return planner.columns([build for spec in parsed for build in resolver.builds(spec)], axes, threads)
@@ -49,7 +52,7 @@ class Environments:
     def candidates(
         self, good: str, bad: str, among: Sequence[str] = (), vary: Sequence[str] = (), threads: int | None = None
     ) -> list[Column]:
-        """A bisection's axis from good to bad, ends included."""
+        """Return a bisection's axis from good to bad, ends included."""
         axes = parse_axes(vary)
         if any(len(axis) > 1 for axis in axes):
             raise InputError("A bisection varies only torch. Give each --vary a single value.")
@@ -62,11 +65,11 @@ class Environments:
         return planner.columns([first, *(b for b in inner if b.label not in left_out), last], axes, threads)
 
     def pinned(self, column: Column, package: str, version: str) -> Column:
-        """The column with one package forced to a version, even against torch's own pin."""
+        """Return the column with one package forced to a version, even against torch's own pin."""
         return replace(forced(column, extras.pin(package, version)), id=f"{column.id} {package}={version}")
 
     def repeat(self, columns: Sequence[Column], packages: Mapping[str, Mapping[str, str]]) -> list[Column]:
-        """The columns with exactly the packages that a past run recorded for their ids."""
+        """Return the columns with exactly the packages that a past run recorded for their ids."""
         return [
             replace(column, recipe=repeated(self._cache, column.recipe, packages[column.id]))
             if column.recipe and packages.get(column.id)
@@ -78,7 +81,7 @@ class Environments:
         return column.recipe is None or self._cache.entry(column.recipe).ready() is not None
 
     def fit(self, columns: Sequence[Column]) -> bool:
-        """Whether these can be on disk together, once every other environment is evicted."""
+        """Return whether these can be on disk together, once every other environment is evicted."""
         if all(map(self.is_ready, columns)):
             return True
         # Environments of one build share their large files through hard links.
@@ -86,7 +89,7 @@ class Environments:
         return self._space.can_hold(sum(builds.values()))
 
     def announce(self, columns: Sequence[Column]) -> None:
-        """Tells what will be downloaded, before any of it is."""
+        """Tell what will be downloaded, before any of it is."""
         for recipe in {column.recipe for column in columns if column.recipe}:
             self._cache.entry(recipe).touch()  # so that making room for one column does not evict the next
         missing = {column.recipe: column for column in reversed(columns) if column.recipe and not self.is_ready(column)}
@@ -108,7 +111,7 @@ class Environments:
 
     @contextlib.contextmanager
     def use(self, column: Column, log: Path) -> Iterator[Environment]:
-        """The column's environment, built if need be. Nobody evicts it until the block ends or the process dies."""
+        """Lend out the column's environment, built if need be. Nobody evicts it while the block runs."""
         if column.recipe is None:
             yield self._existing(column)
             return
@@ -126,7 +129,7 @@ class Environments:
             yield entry.environment(ready)
 
     def discard(self, column: Column) -> bool:
-        """Drops a damaged environment, so that the next use builds it anew. False if it is not ours to drop."""
+        """Drop a damaged environment, so that the next use builds it anew. False if it is not ours to drop."""
         if column.recipe is None:
             return False
         with self._cache.changing(self._tell):
@@ -165,7 +168,7 @@ class Environments:
             return ready
 
     def _is_downloaded(self, recipe: Recipe) -> bool:
-        """Whether a new environment would only link to the files of another."""
+        """Return whether a new environment would only link to the files of another."""
         twins = (_build_of(ready.recipe) == _build_of(recipe) for _, ready in self._cache.ready_entries())
         return any(twins) and downloads.has_torch(self._cache, recipe.torch)
 

@@ -38,7 +38,7 @@ def in_order(pythons: Iterable[str]) -> tuple[str, ...]:
 
 @functools.cache
 def find(python: str) -> str | None:
-    """The path of a CPython of that version: ours, or one on PATH, in pyenv or in uv's store."""
+    """Return the path of a CPython of that version: ours, or one on PATH, in pyenv or in uv's store."""
     if python == RUNNING and "t" not in sys.abiflags:
         return sys.executable
     from python_discovery import DiskCache, get_interpreter
@@ -53,14 +53,14 @@ def find(python: str) -> str | None:
 
 
 def _inactive_in_pyenv(python: str) -> list[str]:
-    """The search on PATH sees only the versions that pyenv has made active. Newest first."""
+    """Return pyenv's interpreters of a version, newest first. A search on PATH sees only the active ones."""
     versions = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv", "versions")
     paths = map(str, versions.glob(f"{python}.*/bin/python"))
     return sorted(paths, key=lambda path: (len(path), path), reverse=True)
 
 
 def choose(offers: Sequence[Collection[str]], preferred: Sequence[str]) -> list[str]:
-    """A Python for each offer, with as few different ones as the offers allow."""
+    """Return a Python for each offer, with as few different ones as the offers allow."""
     chosen: dict[int, str] = {}
     while waiting := [place for place in range(len(offers)) if place not in chosen]:
         served = {python: sum(python in offers[place] for place in waiting) for python in KNOWN}
@@ -82,13 +82,16 @@ def how_to_get(python: str) -> str:
 
 
 def current() -> str:
-    """The noxfile names the interpreter that started nox, since ours is then a session's own."""
+    """Return the interpreter that `current` stands for.
+
+    The noxfile names the interpreter that started nox, since ours is then a session's own.
+    """
     named = os.environ.get("TORCHMATRIX_CURRENT")
     return interpreter_at(os.path.abspath(os.path.expanduser(named))) if named else sys.executable
 
 
 def interpreter_at(path: str) -> str:
-    """The interpreter that a path stands for: itself, or a virtual or conda environment's."""
+    """Return the interpreter that a path stands for: itself, or a virtual or conda environment's."""
     place = Path(path)
     for candidate in (place / "bin" / "python", place / "bin" / "python3", place / "python", place):
         if candidate.is_file() and os.access(candidate, os.X_OK):
@@ -99,7 +102,7 @@ def interpreter_at(path: str) -> str:
 
 
 def describe(interpreter: str) -> tuple[str | None, str | None]:
-    """An existing interpreter's versions of Python and numpy. Its worker reports it if it does not run."""
+    """Return an existing interpreter's versions of Python and numpy. Its worker reports it if it does not run."""
     try:
         command = [interpreter, "-B", "-c", _DESCRIBE]
         answer = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=_DESCRIBE_TIMEOUT_S)

@@ -2,23 +2,25 @@
 
 import shutil
 
-from torchmatrix.envs import pages, pythons, sizes
-from torchmatrix.envs.cache import Cache
-from torchmatrix.envs.catalog import Catalog
-from torchmatrix.envs.indexes import Indexes, read_indexes, without_login
-from torchmatrix.envs.releases import releases_of
-from torchmatrix.envs.sizes import size_text
-from torchmatrix.envs.space import Space
-from torchmatrix.envs.specs import parse_backend
+from torchmatrix.config.settings import Sources
+from torchmatrix.envs import pythons
+from torchmatrix.envs.cache import sizes
+from torchmatrix.envs.cache.layout import Cache
+from torchmatrix.envs.cache.sizes import size_text
+from torchmatrix.envs.cache.space import Space
+from torchmatrix.envs.index import pages
+from torchmatrix.envs.index.catalog import Catalog
+from torchmatrix.envs.index.releases import releases_of
+from torchmatrix.envs.index.settings import Indexes, read_indexes, without_login
+from torchmatrix.envs.plan.specs import parse_backend
 from torchmatrix.errors import TorchmatrixError
-from torchmatrix.model.columns import Sources
 from torchmatrix.privacy import scrub
 
 _NEWEST_SOUGHT = "3.15"
 
 
 def survey(sources: Sources) -> list[tuple[str, str]]:
-    """Rows of a label and a text."""
+    """Return rows of a label and a text."""
     cache, indexes = Cache(), read_indexes(sources.offline)
     space = Space(cache, sources.cache_cap_bytes, print)
     sought = pythons.in_order([*pythons.KNOWN[: pythons.KNOWN.index(_NEWEST_SOUGHT) + 1], pythons.RUNNING])

@@ -1,53 +1,49 @@
-"""The steps that every measuring job begins and ends with."""
+"""Opens and closes a run: the steps that every measuring job begins and ends with."""
 
 import contextlib
 import os
 import platform
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from torchmatrix import __version__
-from torchmatrix.config.settings import Settings
-from torchmatrix.envs import Environments
-from torchmatrix.envs.extras import inline_requirements, read_requirements
+from torchmatrix.analysis.loading import load_findings, results_of
 from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.jobs import resuming
-from torchmatrix.jobs.targets import Targets
-from torchmatrix.measure.devices import Device, choose_device, has_driver, visible_gpus
-from torchmatrix.measure.processes import ParentProcess
-from torchmatrix.measure.progress import Progress
-from torchmatrix.measure.session import Session
-from torchmatrix.measure.workers import Launcher
+from torchmatrix.jobs.planning import Plan
+from torchmatrix.measure.budget import Budget
+from torchmatrix.measure.devices import Device, choose_device, has_driver
+from torchmatrix.measure.log import OpenLog
+from torchmatrix.measure.pool import ColumnPool
+from torchmatrix.measure.scheduler import Scheduler
+from torchmatrix.measure.workers.generation import Conditions
 from torchmatrix.model.cases import Case
-from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.records import Finished, Host, Listed
 from torchmatrix.privacy import scrubbed
+from torchmatrix.report.export.issue import issue_markdown
 from torchmatrix.report.formats import render
-from torchmatrix.report.issue import issue_markdown
-from torchmatrix.report.loading import load_findings, results_of
 from torchmatrix.stats.sharding import share
 from torchmatrix.store import folder as names
 from torchmatrix.store.folder import RunFolder
-from torchmatrix.store.manifest import Job, Machine, Manifest
+from torchmatrix.store.manifest import Machine, Manifest
 from torchmatrix.worker.describing import cpu_name
 
 
-class Plan(NamedTuple):
-    """Checked input. Making one installs and writes nothing."""
+class OpenRun(NamedTuple):
+    """The parts of a run in progress. A job hands each of its steps those that it needs."""
 
-    job: Job
-    settings: Settings
-    targets: Targets
-    environments: Environments
-    columns: Sequence[Column]
-    progress: Progress
-    launcher: Launcher = ParentProcess
+    folder: RunFolder
+    device: Device
+    log: OpenLog
+    budget: Budget
+    pool: ColumnPool
+    scheduler: Scheduler
 
 
 class Done(NamedTuple):
@@ -55,25 +51,8 @@ class Done(NamedTuple):
     findings: Findings
 
 
-def make_plan(
-    job: Job, settings: Settings, progress: Progress, choose: Callable[[Environments], Sequence[Column]]
-) -> Plan:
-    if sys.platform == "win32":
-        raise InputError("torchmatrix forks its workers, which Windows cannot do; run it under WSL")
-    targets = Targets(settings)
-    if settings.args and not targets.scripts:
-        raise InputError("--args is for scripts, and no TARGET is one")
-    packages = [*settings.sources.packages]
-    packages += [package for path in settings.requirements for package in read_requirements(Path(path))]
-    packages += [package for path in targets.files if path.suffix != ".ipynb" for package in inline_requirements(path)]
-    environments = Environments(replace(settings.sources, packages=tuple(dict.fromkeys(packages))), progress.tell)
-    environments.has_gpu = bool(visible_gpus() or settings.slurm.gpus)
-    columns = resuming.stored_columns(settings) or choose(environments)
-    return Plan(job, settings, targets, environments, columns, progress)
-
-
 def manifest_for(plan: Plan, device: Device | None) -> Manifest:
-    """Without a device, for a run that starts elsewhere."""
+    """Return what a run sets out to do. One that starts elsewhere has no device yet."""
     gpu = device.gpu.name if device and device.gpu else ""
     return Manifest(
         job=plan.job,
@@ -89,7 +68,7 @@ def manifest_for(plan: Plan, device: Device | None) -> Manifest:
 
 @contextlib.contextmanager
 def opened(plan: Plan, device: Device | None) -> Iterator[tuple[RunFolder, Manifest]]:
-    """A new or resumed run folder, which nobody else writes to meanwhile. A resumed one keeps its old manifest."""
+    """Open a new or resumed run folder, and keep other writers out. A resumed one keeps its old manifest."""
     folder = RunFolder.new(plan.settings.out, plan.job)
     manifest = manifest_for(plan, device)
     resumed = plan.settings.resume and folder.has(names.MANIFEST)
@@ -98,7 +77,7 @@ def opened(plan: Plan, device: Device | None) -> Iterator[tuple[RunFolder, Manif
     with folder.locked():
         if resumed:
             manifest = resuming.continued(folder.manifest(), manifest)
-            folder.ledger()  # a damaged one is refused before anything is changed
+            folder.run_log()  # a damaged one is refused before anything is changed
             folder.reopen()
         else:
             folder.require_empty()
@@ -112,22 +91,22 @@ def opened(plan: Plan, device: Device | None) -> Iterator[tuple[RunFolder, Manif
             raise
 
 
-def carry_out(plan: Plan, work: Callable[[Session, list[Case]], None]) -> Done:
+def carry_out(plan: Plan, work: Callable[[OpenRun, list[Case]], None]) -> Done:
+    """Open the run, list its cases, do a job's work on them, and write the results."""
     device = _device(plan)
     with opened(plan, device) as (folder, manifest):
-        session = Session(folder, plan.settings, device, plan.environments, plan.progress, plan.launcher)
-        session.retry_failed_columns()
-        ends = [plan.columns[0], plan.columns[-1]]
-        plan.environments.announce(ends if plan.job == "bisect" else plan.columns)
-        cases = _cases(plan, session)
+        run = _open_run(plan, folder, device)
+        plan.environments.announce([plan.columns[0], plan.columns[-1]] if plan.job == "bisect" else plan.columns)
+        cases = plan.targets.cases(partial(run.pool.list_cases, plan.columns))
+        mine = _record_cases(run.log, cases, plan.settings.shard)
         folder.write(names.MANIFEST, manifest)  # a resumed run is only now known to be the same one
-        work(session, cases)
-        session.record(Finished(session.out_of_budget))
+        work(run, mine)
+        run.log.record(Finished(run.budget.ran_out))
         return finish(folder)
 
 
 def finish(folder: RunFolder) -> Done:
-    folder.write(names.RESULTS, results_of(folder.manifest(), folder.ledger()))
+    folder.write(names.RESULTS, results_of(folder.manifest(), folder.run_log()))
     findings = load_findings(folder.path)
     folder.write(names.REPORT, render("html", [findings]))
     if findings.explanation:
@@ -146,14 +125,19 @@ def _device(plan: Plan) -> Device:
     return device
 
 
-def _cases(plan: Plan, session: Session) -> list[Case]:
-    cases = plan.targets.cases(lambda path: session.list_cases(plan.columns, path))
-    resuming.require_same_cases(session.ledger, cases)
+def _open_run(plan: Plan, folder: RunFolder, device: Device) -> OpenRun:
+    log, budget = OpenLog(folder, device.kind), Budget(plan.settings.budget_s)
+    conditions = Conditions(plan.launcher, device, plan.settings.timeout_s, budget, folder.log)
+    pool = ColumnPool(plan.environments, conditions, log, plan.progress, plan.settings.memory_cap_bytes)
+    return OpenRun(folder, device, log, budget, pool, Scheduler(log, pool, budget, plan.progress))
+
+
+def _record_cases(log: OpenLog, cases: Sequence[Case], shard: tuple[int, int] | None) -> list[Case]:
+    """Record all cases, and return those that this shard measures."""
+    resuming.require_same_cases(log, cases)
     # Ids are keys here, and are scrubbed only on their way into results.
     stored = scrubbed(Listed(tuple(cases))).cases
-    session.record(
-        Listed(tuple(replace(s, id=c.id, file=Path(c.file).name) for s, c in zip(stored, cases, strict=True)))
-    )
-    mine = share(cases, plan.settings.shard)
-    session.record(Host(platform.node(), tuple(case.id for case in mine)))
+    log.record(Listed(tuple(replace(s, id=c.id, file=Path(c.file).name) for s, c in zip(stored, cases, strict=True))))
+    mine = share(cases, shard)
+    log.record(Host(platform.node(), tuple(case.id for case in mine)))
     return mine

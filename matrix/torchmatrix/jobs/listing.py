@@ -6,21 +6,25 @@ from pathlib import Path
 from torchmatrix.config.settings import Settings
 from torchmatrix.envs import Environments
 from torchmatrix.errors import InputError
-from torchmatrix.jobs.targets import Targets
+from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.devices import Device
+from torchmatrix.measure.log import OpenLog
+from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.progress import Silent
-from torchmatrix.measure.session import Session
+from torchmatrix.measure.workers.generation import Conditions
+from torchmatrix.measure.workers.processes import ParentProcess
+from torchmatrix.messages import ListedCase, Task
 from torchmatrix.model.cases import Case
-from torchmatrix.protocol import Message
 from torchmatrix.store.folder import RunFolder
+from torchmatrix.targets.selection import Targets
 
 
 def list_targets(settings: Settings) -> list[Case]:
-    return Targets(settings).cases(lambda path: _ask_a_worker(settings, path))
+    return Targets(settings).cases(lambda task: _ask_a_worker(settings, task))
 
 
-def _ask_a_worker(settings: Settings, path: Path) -> list[Message] | None:
-    """Parameters that are computed need the file imported. Nothing is installed for that."""
+def _ask_a_worker(settings: Settings, task: Task) -> list[ListedCase] | None:
+    """List a file whose parameters are computed, in a column that is ready. Nothing is installed for that."""
     environments = Environments(settings.sources, Silent().tell)
     try:
         columns = [c for c in environments.plan(settings.torch or ["current"]) if environments.is_ready(c)]
@@ -29,5 +33,6 @@ def _ask_a_worker(settings: Settings, path: Path) -> list[Message] | None:
             raise
         return None
     with tempfile.TemporaryDirectory() as scratch:
-        session = Session(RunFolder(Path(scratch)), settings, Device("cpu"), environments, Silent())
-        return session.list_cases(columns, path)
+        folder, device = RunFolder(Path(scratch)), Device("cpu")
+        conditions = Conditions(ParentProcess, device, settings.timeout_s, Budget(None), folder.log)
+        return ColumnPool(environments, conditions, OpenLog(folder, device.kind), Silent()).list_cases(columns, task)

@@ -1,20 +1,20 @@
-"""Whether a stored run may go on: new rounds are pooled with its own, so they must measure the same thing."""
+"""Decides whether a stored run may go on. New rounds are pooled with its own, so they must measure the same thing."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from torchmatrix.config.options import declared
 from torchmatrix.config.settings import Settings
 from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.ledger import Ledger
+from torchmatrix.model.run_log import RunLog
 from torchmatrix.store.folder import MANIFEST, RunFolder
 from torchmatrix.store.manifest import Manifest
 
 _CHOOSE_COLUMNS = ("torch", "vary", "threads", "sources", "requirements", "repeat", "good", "bad", "among")
-_MUST_STAY = {"args": "--args", "shard": "--shard", "sought": "--for", "part": "--part"}
 
 
 def folder_to_resume(out: str | None, job: str) -> Path:
@@ -27,13 +27,13 @@ def folder_to_resume(out: str | None, job: str) -> Path:
 
 
 def stored_manifest(path: Path) -> Manifest | None:
-    """None for a run that was killed before it had written anything."""
+    """Return a run's manifest; None for one that was killed before it had written anything."""
     folder = RunFolder(path)
     return folder.manifest() if folder.has(MANIFEST) else None
 
 
 def stored_columns(settings: Settings) -> Sequence[Column]:
-    """Asked for in the same words, they stay what they were, even if `latest` has moved since."""
+    """Return a resumed run's columns if they are asked for in the same words, even if `latest` has moved since."""
     stored = stored_manifest(Path(settings.out).expanduser()) if settings.resume and settings.out else None
     if stored and all(getattr(stored.settings, name) == getattr(settings, name) for name in _CHOOSE_COLUMNS):
         return stored.columns
@@ -56,9 +56,9 @@ def _difference(stored: Manifest, new: Manifest) -> str:
         if stored.files.get(name) != new.files.get(name):
             what = "edited" if name in stored.files and name in new.files else "added or removed"
             return f"the cases changed: {name} was {what}"
-    for field, flag in _MUST_STAY.items():
-        if getattr(stored.settings, field) != getattr(new.settings, field):
-            return f"{flag} changed"
+    for each in declared(Settings).values():
+        if each.option.fixed and each.value_in(stored.settings) != each.value_in(new.settings):
+            return f"{each.option.flag} changed"
     if stored.machine is None or new.machine is None:
         return "" if stored.settings.devices == new.settings.devices else "--device changed"
     if stored.device != new.device:
@@ -71,7 +71,7 @@ def _difference(stored: Manifest, new: Manifest) -> str:
     return ""
 
 
-def require_same_cases(ledger: Ledger, cases: Sequence[Case]) -> None:
-    changed = {case.id for case in ledger.cases} ^ {case.id for case in cases}
-    if ledger.stages and changed:
+def require_same_cases(log: RunLog, cases: Sequence[Case]) -> None:
+    changed = {case.id for case in log.cases} ^ {case.id for case in cases}
+    if log.stages and changed:
         raise InputError(f"cannot resume: the cases changed; {min(changed)} was added or removed")

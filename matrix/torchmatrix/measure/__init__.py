@@ -1,1 +1,1 @@
-"""Drives workers. `run`, `bisect`, `explain` and `audit` all measure through `session.Session`."""
+"""Measures. A job hands the scheduler a stage, which plays rounds on the pool's workers and writes them to the log."""

@@ -1,4 +1,4 @@
-"""Words for why a cell or a column ended, with the next step where one is known."""
+"""Words why a cell or a column ended, with the next step where one is known."""
 
 import re
 
@@ -6,10 +6,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from torchmatrix.measure.workers import CellEnded
+from torchmatrix.measure.workers.interface import CellEnded
+from torchmatrix.messages import DeviceTrial
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, ColumnInfo
-from torchmatrix.protocol import Message
 
 _NO_CUDA = re.compile(
     r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|NVIDIA driver on your system is too old"
@@ -36,7 +36,7 @@ def reason_to_skip(case: Case, column: ColumnInfo, device_kind: str) -> str:
 
 
 def _release(version: str) -> str:
-    """A nightly or source build of 2.5.0 has what 2.5.0 has."""
+    """Return the release that a version builds up to: a nightly or source build of 2.5.0 has what 2.5.0 has."""
     try:
         return Version(version).base_version
     except InvalidVersion:
@@ -44,7 +44,7 @@ def _release(version: str) -> str:
 
 
 def word_failure(ended: CellEnded, case: Case, column: Column, device_kind: str) -> tuple[str, str]:
-    """The message and the traceback."""
+    """Return the message and the traceback of a cell that ended."""
     reply = ended.reply
     lines = [line for file, line, _ in reply.get("frames", ()) if file == case.file]
     where = f"line {lines[-1]}" if lines else "it"
@@ -57,23 +57,19 @@ def word_failure(ended: CellEnded, case: Case, column: Column, device_kind: str)
             step = f"add it with --with {package}" if column.recipe else f"install {package} in that interpreter"
             message = f"{where} imports {module}, which this column lacks; {step}"
             message += "" if column.recipe else f" (--with {package} adds it to a release's environment)"
-    elif reply.get("type") == "SystemExit" and case.kind == "script":
-        message = f"the script ended with sys.exit({message.partition(': ')[2]}); arguments go in --args"
     elif reply.get("type") == "EOFError" and "reading a line" in message:
         message = f"{where} calls input(), and nobody can answer"
     return message, reply.get("traceback", "")
 
 
-def word_device_failure(description: Message, device: str) -> str:
-    """Such a column is never measured on the CPU instead."""
-    build, error = description["build"], description["device_error"]
-    if "capability" in description and re.search(r"no kernel image|ARCH_MISMATCH|NOT_SUPPORTED", error):
-        major, minor = description["capability"]
+def word_device_failure(build: str, trial: DeviceTrial, device: str) -> str:
+    """Say why a build cannot use the device. Such a column is never measured on the CPU instead."""
+    error = trial["error"]
+    if "capability" in trial and re.search(r"no kernel image|ARCH_MISMATCH|NOT_SUPPORTED", error):
+        major, minor = trial["capability"]
         builds = _FIRST_BUILDS.get(min(major, 10), "an older release or CUDA build, such as --backend cu118")
-        has = ", ".join(description["architectures"])
-        return (
-            f"torch {build} has no kernels for the {description['gpu']} (sm_{major}{minor}), only {has}; use {builds}"
-        )
+        has = ", ".join(trial["architectures"])
+        return f"torch {build} has no kernels for the {trial['gpu']} (sm_{major}{minor}), only {has}; use {builds}"
     if device == "cpu":
         return f"torch {build} cannot run an operator: {error}"
     if "driver" in error and "too old" in error:

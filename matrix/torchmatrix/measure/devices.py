@@ -34,7 +34,7 @@ class Device(NamedTuple):
 
     @property
     def in_worker(self) -> str:
-        """A worker sees the chosen GPU alone, so that a script's plain `.cuda()` lands on it too."""
+        """Its name in a worker, which sees the chosen GPU alone, so that a script's plain `.cuda()` lands there."""
         return "cuda" if self.gpu else self.name
 
     @property
@@ -46,7 +46,7 @@ class Device(NamedTuple):
 
 @contextlib.contextmanager
 def _nvml() -> Iterator[Any]:
-    """Whatever NVML cannot tell, for want of a driver or of rights, is passed over."""
+    """Open NVML, and pass over whatever it cannot tell for want of a driver or of rights."""
     import pynvml
 
     with contextlib.suppress(pynvml.NVMLError):
@@ -79,7 +79,7 @@ def visible_gpus() -> list[Gpu]:
 
 
 def choose_device(name: str, cpu_builds: bool = False) -> Device:
-    """`auto` is the GPU if there is one, unless builds without CUDA were asked for."""
+    """Return the named device. `auto` is the GPU if there is one, unless builds without CUDA were asked for."""
     gpus = visible_gpus() if name == "auto" or name.startswith("cuda") else []
     if name == "auto":
         return Device("cuda", gpus[0]) if gpus and not cpu_builds else Device("cpu")
@@ -90,12 +90,15 @@ def choose_device(name: str, cpu_builds: bool = False) -> Device:
 
 
 def has_driver() -> bool:
-    """For NVIDIA's GPUs, or AMD's, which torch also calls cuda."""
+    """Return whether there is a driver for NVIDIA's GPUs, or AMD's, which torch also calls cuda."""
     return any(os.path.exists(node) for node in ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")) or sys.platform != "linux"
 
 
 def disturbances(device: Device, own_processes: int) -> list[str]:
-    """Processes are counted, not named: in a container NVML gives the host's numbers for them."""
+    """Return a warning for each thing that disturbs a GPU.
+
+    Processes are counted, not named: in a container NVML gives the host's numbers for them.
+    """
     found = []
     if device.gpu is None:
         return []
@@ -112,7 +115,7 @@ def disturbances(device: Device, own_processes: int) -> list[str]:
 
 @contextlib.contextmanager
 def exclusive(device: Device, tell: Callable[[str], None]) -> Iterator[None]:
-    """Across all of this user's runs on this machine, whichever cache they use."""
+    """Take a device from all of this user's other runs on this machine, whichever cache they use."""
     key = device.gpu.uuid if device.gpu else device.name.removesuffix(":0").replace(":", "")
     lock = FileLock(Path(tempfile.gettempdir()) / f"torchmatrix-{os.getuid()}-{platform.node()}-{key}.lock")
     try:

@@ -2,22 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-import psutil
-
-from torchmatrix.stats.assessment import Pair
-
-# A parent with torch imported and a child with a small case. Larger cases narrow a round by themselves.
-COLUMN_BYTES = 600_000_000
-_SHARE_OF_FREE_MEMORY = 0.5
-
-
-def most_columns(memory_cap_bytes: int | None) -> int:
-    cap = memory_cap_bytes or psutil.virtual_memory().available * _SHARE_OF_FREE_MEMORY
-    return max(2, int(cap / COLUMN_BYTES))
+from torchmatrix.analysis.assessment import Pair
 
 
 def groups(pairs: Sequence[Pair], fit: Callable[[Collection[str]], bool]) -> Iterator[tuple[set[str], float]]:
-    """Each group, and its share of the pairs that were still waiting. `fit` is asked as late as possible."""
+    """Yield each group, and its share of the pairs that were still waiting. `fit` is asked as late as possible."""
     waiting = list(pairs)
     while waiting:
         group = set(waiting[0][:2])

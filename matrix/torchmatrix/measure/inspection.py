@@ -1,86 +1,66 @@
-"""The untimed tasks that come before a column's or a cell's first round."""
+"""Takes each cell through what comes before its first round: it is skipped, or run once untimed."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 
-import msgspec
 from msgspec.structs import replace
 
-from torchmatrix.errors import InputError
-from torchmatrix.measure.advice import word_device_failure
-from torchmatrix.measure.crew import Crew
-from torchmatrix.measure.scripts import run_to_the_end
-from torchmatrix.measure.workers import CellEnded
+from torchmatrix.analysis.outputs import compare_leaves, compare_outputs
+from torchmatrix.measure.advice import reason_to_skip
+from torchmatrix.measure.log import OpenLog
+from torchmatrix.measure.modes.registry import MODES, mode_of
+from torchmatrix.measure.stages import Stage
+from torchmatrix.measure.workers.generation import Workers
+from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
-from torchmatrix.model.columns import Column, ColumnInfo
 from torchmatrix.model.records import Checked
-from torchmatrix.privacy import HIDDEN, is_secret
-from torchmatrix.protocol import Message
-from torchmatrix.stats.outputs import compare_leaves, compare_outputs
 
 
-def ask_once(crew: Crew, column: str, task: Message, case: Case | None = None) -> Message:
-    """One child does a whole task alone. Raises CellEnded."""
-    with crew.turns([column], task, case) as turns:
-        replies = turns.start()
-        if task["do"] == "script":
-            replies = run_to_the_end(turns)
-    if turns.ended:
-        raise turns.ended[column]
-    return replies[column]
+class Inspector:
+    def __init__(self, log: OpenLog, stage: Stage) -> None:
+        self._log, self._stage = log, stage
 
+    def skip_unfit(self, case: Case, columns: Iterable[str], device_kind: str) -> None:
+        """End the cells whose columns lack what the case requires."""
+        for column in self._log.alive(self._stage.name, case.id, columns):
+            with self._ending_cell(case, column):
+                if reason := reason_to_skip(case, self._log.columns[column], device_kind):
+                    raise CellEnded("skipped", reason)
 
-def failed_column(column: Column, message: str, log: str) -> ColumnInfo:
-    torch, python = (column.recipe.torch.partition("+")[0], column.recipe.python) if column.recipe else ("", "")
-    return ColumnInfo(
-        id=column.id, spec=column.spec, torch=torch, python=python, status="failed", message=message, log=log
-    )
+    def inspect(self, workers: Workers, case: Case, columns: Sequence[str]) -> None:
+        """Run the cells that have not run yet, and once more those whose output would be called different."""
+        for column in self._log.alive(self._stage.name, case.id, columns):
+            if (case.id, column) not in self._log.checks:
+                with self._ending_cell(case, column):
+                    self._first_run(workers, case, column)
+        for first in self._doubted(case, columns):
+            with self._ending_cell(case, first.column):
+                second = mode_of(case, self._log.timings).inspect(workers, case, first.column).checked
+                repeatable = compare_leaves(first.leaves, second.leaves)[0] != "different"
+                self._log.record(replace(first, repeatable=repeatable))
 
+    def _first_run(self, workers: Workers, case: Case, column: str) -> None:
+        checked, kind = mode_of(case, self._log.timings).inspect(workers, case, column)
+        if case.id not in self._log.timings:
+            self._log.record(MODES[kind].timing(case))
+        if kind != (settled := self._log.timings[case.id].kind):
+            raise CellEnded("failed", f"the case is {kind} here, and {settled} in another column")
+        self._log.record(checked)
 
-def describe(crew: Crew, column: Column, log: str) -> ColumnInfo:
-    try:
-        found = ask_once(crew, column.id, {"do": "describe"})
-    except CellEnded as ended:
-        return failed_column(column, f"it cannot be described: {ended.message}", log)
-    own = {name: HIDDEN if is_secret(name) else value for name, value in column.env.items()}
-    ours = {"id": column.id, "spec": column.spec, "device": crew.device.name, "env": found["env"] | own}
-    info = msgspec.convert(found | ours | {"torch": found["build"].partition("+")[0]}, ColumnInfo)
-    if "device_error" in found:
-        return replace(info, status="failed", message=word_device_failure(found, crew.device.name), log=log)
-    return info
+    def _doubted(self, case: Case, columns: Sequence[str]) -> list[Checked]:
+        checks = [check for column in self._log.columns if (check := self._log.checks.get((case.id, column)))]
+        alive = self._log.alive(self._stage.name, case.id, columns)
+        return [
+            one
+            for one in checks
+            if one.repeatable is None
+            and one.column in alive
+            and any(compare_outputs(one, other, case.random)[0] == "different" for other in checks)
+        ]
 
-
-def check(crew: Crew, case: Case, column: str) -> Checked:
-    """It also compiles the bytecode of whatever the case imports, which would otherwise slow the first round."""
-    if case.kind == "script":
-        ask_once(crew, column, {"do": "script"}, case)
-        return Checked(case=case.id, column=column, unreadable="a script returns nothing")
-    reply = ask_once(crew, column, {"do": "check"}, case)
-    if case.kind == "sequence" and crew.device.kind != "cpu":
-        reply["unsynchronized_s"] = ask_once(crew, column, {"do": "time", "unsynchronized": True}, case)["steps_s"]
-    return msgspec.convert(reply | {"case": case.id, "column": column}, Checked)
-
-
-def doubted(case: Case, checks: Sequence[Checked]) -> list[Checked]:
-    """Those whose output would be called different, but has not been seen twice yet."""
-    return [
-        one
-        for one in checks
-        if one.repeatable is None
-        and any(compare_outputs(one, other, case.random)[0] == "different" for other in checks)
-    ]
-
-
-def recheck(crew: Crew, case: Case, first: Checked) -> Checked:
-    second = check(crew, case, first.column)
-    return replace(first, repeatable=compare_leaves(first.leaves, second.leaves)[0] != "different")
-
-
-def require_unchanged(stored: ColumnInfo, found: ColumnInfo) -> None:
-    """Rounds of a resumed run are pooled with the stored ones, so the column must be the one that was measured."""
-    for field in ("build", "commit", "python", "threads", "cpu", "gpu", "packages"):
-        before, now = getattr(stored, field), getattr(found, field)
-        if before != now and field == "packages":
-            name = min(name for name in before | now if before.get(name) != now.get(name))
-            field, before, now = f"package {name}", before.get(name), now.get(name)
-        if before != now:
-            raise InputError(f"cannot resume: column {stored.id} has changed; its {field} was {before} and is {now}")
+    @contextlib.contextmanager
+    def _ending_cell(self, case: Case, column: str) -> Iterator[None]:
+        try:
+            yield
+        except CellEnded as ended:
+            self._log.end_cell(self._stage.name, case, self._stage.column(column), ended)

@@ -1,14 +1,14 @@
-"""What a measuring command tells its user while it works."""
+"""States what a measuring command tells its user while it works."""
 
 from typing import Protocol
 
 
 class Progress(Protocol):
     def tell(self, line: str) -> None:
-        """A line that stays."""
+        """Print a line that stays."""
 
     def update(self, doing: str, done_s: float, left_s: float | None) -> None:
-        """Called between rounds only, so that drawing never competes with a burst."""
+        """Redraw the bar. It is called between rounds only, so that drawing never competes with a burst."""
 
     def pause(self) -> None:
         """Take the bar off the screen."""

@@ -1,65 +1,69 @@
-"""Plays one round of one case, with fewer columns at a time if they cannot be alive together."""
+"""Plays and records rounds, with fewer columns at a time where they cannot be alive together."""
 
+import enum
+import time
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from torchmatrix.measure.crew import Crew
 from torchmatrix.measure.devices import disturbances
-from torchmatrix.measure.scripts import play_script
-from torchmatrix.measure.sequences import play_sequence, take_steps
-from torchmatrix.measure.steady import by_phase, play_steady
-from torchmatrix.measure.workers import CellEnded
+from torchmatrix.measure.log import OpenLog
+from torchmatrix.measure.modes.base import Played, RoundOrder
+from torchmatrix.measure.modes.registry import mode_of
+from torchmatrix.measure.pending import OpenCase
+from torchmatrix.measure.stages import Stage
+from torchmatrix.measure.workers.children import shuffled
+from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Sample
-from torchmatrix.model.results import Kind
+from torchmatrix.model.records import Round
 
 
-class Played(NamedTuple):
-    kind: Kind
-    samples: dict[str, Sample]
-    ended: dict[str, CellEnded]
-    notices: list[str]
-
-    def was_crowded(self) -> bool:
-        """Something failed that might work with fewer processes beside it."""
-        scripts_clashed = self.kind == "script" and any(ended.status == "failed" for ended in self.ended.values())
-        return scripts_clashed or any(ended.lacks_memory for ended in self.ended.values())
+class _Spacing(enum.Enum):
+    TOGETHER = enum.auto()
+    IN_PAIRS = enum.auto()
+    APART = enum.auto()  # still an observation, since the order is random, but a noisier one
 
 
-def play_together(crew: Crew, case: Case, columns: Sequence[str], known_s: dict[str, float], effort: float) -> Played:
-    kind, has_phases = case.kind, False
-    with crew.turns(columns, {"do": "script" if kind == "script" else "time"}, case) as turns:
-        kinds = {column: reply["kind"] for column, reply in turns.start().items()}
-        kind = next((kinds[column] for column in columns if column in kinds), kind)
-        for column in (column for column, its in kinds.items() if its != kind):
-            turns.ended[column] = CellEnded("failed", f"the case is {kinds[column]} here, and {kind} in another column")
-        if kind == "script":
-            samples = play_script(turns, case)
-        elif kind == "sequence":
-            samples, has_phases = play_sequence(turns)
-        else:
-            samples = play_steady(turns, known_s, effort)
-        played = Played(kind, samples, turns.ended, disturbances(crew.device, len(columns)))
-    return _with_phases(crew, case, played) if has_phases else played
+class RoundPlayer:
+    def __init__(self, log: OpenLog, stage: Stage) -> None:
+        self._log, self._stage = log, stage
+        self._spacing = {case.id: _Spacing.APART if case.alone else _Spacing.TOGETHER for case in stage.cases}
 
+    def play(self, workers: Workers, open_case: OpenCase, effort: float, start_s: float) -> None:
+        """Play one round for each open pair of a case. `start_s` is its share of starting the parents."""
+        case, spacing = open_case.case, self._spacing[open_case.case.id]
+        mode = mode_of(case, self._log.timings)
+        for side in open_case.sides if spacing is _Spacing.IN_PAIRS else [tuple(open_case.columns)]:
+            columns = shuffled(self._log.alive(self._stage.name, case.id, side))
+            if not columns or (len(columns) == 1 and len(side) > 1):
+                continue
+            began, played = time.monotonic(), Played({}, {})
+            for together in [[column] for column in columns] if spacing is _Spacing.APART else [columns]:
+                samples, ended = mode.play(self._order(workers, case, together, effort))
+                if len(together) > 1 and any(map(mode.may_clash, ended.values())):
+                    return self._spread_out(case, len(together))
+                played = Played(played.samples | samples, played.ended | ended)
+            self._keep(workers, case, played, start_s + time.monotonic() - began)
+        return None
 
-def play_apart(crew: Crew, case: Case, order: Sequence[str], known_s: dict[str, float], effort: float) -> Played:
-    """One column after the other. Still an observation, since the order is random, but a noisier one."""
-    alone = [play_together(crew, case, [column], known_s, effort) for column in order]
-    return Played(
-        next((played.kind for played in alone if played.samples), case.kind),
-        {column: sample for played in alone for column, sample in played.samples.items()},
-        {column: ended for played in alone for column, ended in played.ended.items()},
-        [notice for played in alone for notice in played.notices],
-    )
+    def _order(self, workers: Workers, case: Case, columns: Sequence[str], effort: float) -> RoundOrder:
+        earlier = {c: [r.samples[c] for r in self._log.shared(self._stage.name, case.id, c)] for c in columns}
+        return RoundOrder(workers, case, columns, earlier, effort)
 
+    def _spread_out(self, case: Case, columns: int) -> None:
+        self._spacing[case.id] = _Spacing.IN_PAIRS if columns > 2 else _Spacing.APART
+        how = "two" if columns > 2 else "one"
+        self._log.notice(f"{case.id} failed with {columns} columns alive at once, so it ran {how} at a time.")
 
-def _with_phases(crew: Crew, case: Case, played: Played) -> Played:
-    """A step is never repeated in its process, so a sequence's phases are timed in new ones."""
-    with crew.turns(played.samples, {"do": "time", "phased": True}, case) as turns:
-        turns.start()
-        steps, last = take_steps(turns)
-    samples = {column: replace(played.samples[column], phases_s=by_phase(steps[column])) for column in last}
-    return played._replace(samples=samples, ended=played.ended | turns.ended)
+    def _keep(self, workers: Workers, case: Case, played: Played, wall_s: float) -> None:
+        mode, stage, samples = mode_of(case, self._log.timings), self._stage.name, played.samples
+        for column, ended in played.ended.items():
+            self._log.end_cell(stage, case, self._stage.column(column), ended)
+        for notice in disturbances(workers.device, own_processes=1):
+            self._log.notice(notice)
+        # An import is one observation, however many rounds its parent serves.
+        if mode.runs_program and all(round_.parents != workers.id for round_ in self._log.rounds[stage, case.id]):
+            samples = {c: replace(sample, import_s=workers.import_s.get(c)) for c, sample in samples.items()}
+        if samples:
+            where = {"stage": stage, "case": case.id, "parents": workers.id}
+            self._log.record(Round(kind=mode.kind, samples=samples, wall_s=wall_s, **where))

@@ -10,7 +10,9 @@ class Case(Struct, frozen=True, kw_only=True):
     file: str
     function: str = ""  # empty for a script
     position: int = 0  # among its function's combinations of parameters
-    kind: Kind = "steady"
+    kind: Kind = "steady"  # its timing mode, as far as reading the file tells
+    loader: str = "function"  # a module of worker.loaders
+    args: tuple[str, ...] = ()  # a program's own
     target: str = ""
     doc: str = ""
     source: str = ""

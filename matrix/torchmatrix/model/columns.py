@@ -40,28 +40,6 @@ class Environment(Struct, frozen=True, kw_only=True):
     bytecode: str  # a folder for PYTHONPYCACHEPREFIX, so that nothing is written beside anyone's sources
 
 
-class NamedColumn(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename={"packages": "with"}):
-    """A column spelled out in the configuration."""
-
-    torch: str
-    python: str | None = None
-    packages: tuple[str, ...] = ()
-    env: dict[str, str] = {}
-    threads: int | None = None
-
-
-class Sources(Struct, frozen=True, kw_only=True):
-    """Where environments come from, and what goes into all of them."""
-
-    backend: str | None = None  # "cpu" or "cu126": PyTorch's own build for every release
-    torch_index: str | None = None  # the address of PyTorch's index or a mirror of it
-    python: str | None = None
-    packages: tuple[str, ...] = ()  # from --with, requirements files and inline script metadata
-    named: dict[str, NamedColumn] = {}
-    cache_cap_bytes: int | None = None  # None: the default cap
-    offline: bool = False
-
-
 class ColumnInfo(Struct, frozen=True, kw_only=True):
     """A column as its worker found it."""
 

@@ -23,6 +23,7 @@ class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One column's share of a round."""
 
     seconds: tuple[float, ...]  # a call, in each burst; each step; or the whole script
+    summed: bool = False  # the readings are steps that differ and add up, not repeats of one thing
     loops: int = 1
     returned_s: float | None = None  # like the cell's `seconds`, until the call returned
     first_s: float | None = None
@@ -81,6 +82,14 @@ class Checked(Struct, frozen=True, kw_only=True, tag="checked"):
     unsynchronized_s: tuple[float, ...] = ()  # a sequence's steps on a device with a queue
 
 
+class Timing(Struct, frozen=True, kw_only=True, tag="timing"):
+    """How a case is timed in all columns, settled when it first runs."""
+
+    case: str
+    kind: Kind
+    titles: dict[str, str] = {}
+
+
 class Described(Struct, frozen=True, tag="column"):
     column: ColumnInfo
 
@@ -106,4 +115,4 @@ class Finished(Struct, frozen=True, tag="finished"):
     out_of_budget: bool = False
 
 
-Record = Round | Ended | Checked | Described | Listed | Notice | Host | Finished
+Record = Round | Ended | Checked | Timing | Described | Listed | Notice | Host | Finished

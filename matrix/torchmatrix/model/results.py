@@ -10,7 +10,7 @@ from torchmatrix.model.columns import ColumnInfo
 Verdict = Literal["slower", "faster", "same", "inconclusive"]
 Output = Literal["same", "close", "different", "unchecked"]
 Status = Literal["ok", "skipped", "failed", "timeout"]
-Kind = Literal["steady", "sequence", "script"]
+Kind = str  # the name of a timing mode
 
 TOTAL = "total"
 FIRST = "first"
@@ -29,6 +29,7 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     tags: tuple[str, ...] = ()
     host: str = ""  # the machine that measured it
     threshold: float = 3.0  # percent
+    titles: dict[str, str] = {}  # what its parts are called, where that is not their name
 
 
 class Cliff(Struct, frozen=True):

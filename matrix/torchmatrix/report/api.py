@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 import pandas as pd
 
+from torchmatrix.analysis.loading import load_findings, run_folder
 from torchmatrix.model.records import Sample
 from torchmatrix.model.results import FIRST, IMPORT, TOTAL, Cell, Comparison
-from torchmatrix.report.html import fragment
-from torchmatrix.report.loading import load_findings, run_folder
+from torchmatrix.report.html.pages import fragment
 
 _SAMPLE_FIELDS = ["stage", "case", "round", "parents", "column", "part", "index", "seconds"]
 
@@ -44,7 +44,7 @@ class Run:
         """A row for each burst, step or timer reading; `index` counts them within their round."""
         rows = (
             (stage, case, number, round_.parents, column, part, index, seconds)
-            for (stage, case), rounds in self._folder.ledger().rounds.items()
+            for (stage, case), rounds in self._folder.run_log().rounds.items()
             for number, round_ in enumerate(rounds)
             for column, sample in round_.samples.items()
             for part, times_s in _readings(sample)

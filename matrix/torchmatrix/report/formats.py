@@ -1,4 +1,4 @@
-"""The one way from stored runs to a document."""
+"""Renders stored runs in the format that is asked for."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -8,12 +8,18 @@ from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
 
 # Imported on demand: the command line reads FORMATS at every start, and should not pay for Jinja2.
-_MODULES = {"html": "html", "md": "markdown", "csv": "csv", "json": "json", "junit": "junit"}
+_MODULES = {
+    "html": "html.pages",
+    "md": "export.markdown",
+    "csv": "export.csv",
+    "json": "export.json",
+    "junit": "export.junit",
+}
 FORMATS = tuple(_MODULES)
 
 
 def render(format: str, runs: Sequence[Findings]) -> str:
-    """One run's report, or the history of several runs' paired ratios."""
+    """Return one run's report, or the history of several runs' paired ratios."""
     if format not in _MODULES:
         raise InputError(f"There is no format {format!r}. Choose one of {', '.join(FORMATS)}.")
     if not runs:

@@ -8,14 +8,11 @@ from rich.text import Text
 
 from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
-from torchmatrix.report.grid import SIGNS
-from torchmatrix.report.headline import headline
-from torchmatrix.report.index import Index
-from torchmatrix.report.job_tables import job_blocks
-from torchmatrix.report.notices import Notice, topics
-from torchmatrix.report.run_tables import verdict_tables
-from torchmatrix.report.table import Block, Table
-from torchmatrix.report.text import one_line, printable
+from torchmatrix.report.content.grid import SIGNS
+from torchmatrix.report.content.notices import Notice
+from torchmatrix.report.content.summary import summary
+from torchmatrix.report.content.table import Block, Table
+from torchmatrix.report.content.text import one_line, printable
 
 _GAP = "  "
 _STYLES = {"slower": "bold red", "faster": "blue", "inconclusive": "yellow", "misleading": "bold red"}
@@ -37,19 +34,16 @@ def show(findings: Findings, console: Console) -> None:
 
 
 def _lines(findings: Findings, width: int) -> Iterator[Text]:
-    index = Index(findings.results)
-    blocks = job_blocks(findings)
-    if not (findings.bisection or findings.audit):
-        blocks = [*verdict_tables(index, nested=True), *blocks]
-    for block in filter(None, blocks):
+    said = summary(findings, nested=True)
+    for block in said.blocks:
         yield from _block(block, width)
         yield Text()
-    for topic in topics(index):
+    for topic in said.topics:
         yield Text(topic.title, _TITLE_STYLES.get(topic.key, "bold"))
         for notice in topic.notices:
             yield from _notice(notice)
         yield Text()
-    answer = headline(findings, index)
+    answer = said.headline
     yield Text.assemble((one_line(answer.answer), "bold"), *(f" {one_line(each)}" for each in answer.details))
 
 

@@ -17,7 +17,7 @@ _SMALLEST_RISE_S = 20e-6  # below this a single reading of the clock says little
 
 
 def curve(rounds: Sequence[Sequence[float]]) -> list[float]:
-    """Each step's median over the rounds."""
+    """Return each step's median over the rounds."""
     return [median(step) for step in zip(*rounds, strict=False)]
 
 
@@ -26,7 +26,7 @@ def per_work(steps_s: Sequence[float], work: Sequence[float]) -> list[float]:
 
 
 def rise(costs: Sequence[float], step: int) -> float:
-    """The level from `step` on over the level before it. The first step is start-up, and belongs to neither."""
+    """Return the level from `step` on over the level before it. The first step is start-up, and belongs to neither."""
     return median(costs[step:]) / max(median_low(costs[1:step]), 1e-12)
 
 
@@ -50,7 +50,7 @@ def find_cliff(
 
 
 def _best_split(logs: Sequence[float]) -> int:
-    """The rise that two levels fit best, with at least one step before it and two after."""
+    """Return the rise that two levels fit best, with at least one step before it and two after."""
     values = list(logs[1:])
     if len(values) >= 7:  # long enough for a running median to remove a spike without moving the edge
         values = [median_low(values[max(0, index - 1) : index + 2]) for index in range(len(values))]
@@ -71,7 +71,10 @@ def _lasts(before: Sequence[float], after: Sequence[float]) -> bool:
 
 
 def _is_sudden(before: Sequence[float], after: Sequence[float]) -> bool:
-    """Steady growth is even on a plain scale or on a log scale, so the jump must stand out on both."""
+    """Return whether a rise is a jump and not steady growth.
+
+    Steady growth is even on a plain scale or on a log scale, so the jump must stand out on both.
+    """
     at_edge = median(after[:_NEAR]) - median_low(before[-_NEAR:])
     plain = [[math.exp(value) for value in side] for side in (before, after)]
     return (
@@ -88,6 +91,6 @@ def _jump(before: Sequence[float], after: Sequence[float]) -> float:
 
 
 def _growth(values: Sequence[float]) -> float:
-    """The typical rise a step, from steps half the stretch apart."""
+    """Return the typical rise a step, from steps half the stretch apart."""
     lag = len(values) // 2
     return median((values[at + lag] - values[at]) / lag for at in range(len(values) - lag)) if lag else 0.0

@@ -31,7 +31,7 @@ class Interval(NamedTuple):
 
 
 def interval(values: Sequence[float], parents: Sequence[str], alpha: float, trim: float = TRIM) -> Interval:
-    """Tukey and McLaughlin's interval for a trimmed mean, widened where rounds of the same parents agree."""
+    """Return Tukey and McLaughlin's interval for a trimmed mean, widened where rounds of the same parents agree."""
     count = len(values)
     cut = int(count * trim)
     kept = sorted(values)[cut : count - cut]

@@ -41,10 +41,10 @@ class Oracle(Protocol):
     def measure(
         self, purpose: Purpose, spans: Sequence[Span], is_open: Callable[[tuple[Observation, ...]], bool]
     ) -> list[Evidence]:
-        """New rounds on each span, for as long as `is_open` says."""
+        """Measure new rounds on each span, for as long as `is_open` says."""
 
     def cost(self, low: int, index: int, high: int) -> int:
-        """0: this probe is stored already. 1: its environment is ready. 2: it must be installed."""
+        """Return 0 if this probe is stored already, 1 if its environment is ready, and 2 if it must be installed."""
 
     def is_spent(self) -> bool: ...
 
@@ -66,7 +66,7 @@ class Answer:
 
 
 def search(count: int, oracle: Oracle, threshold: float, cases: int = 1) -> Answer:
-    """`cases`: how many are searched side by side, for the correction."""
+    """Find the steps among `count` releases. `cases` is how many are searched side by side, for the correction."""
     answer = Answer()
     ends = (0, count - 1)
     verdict, answer.whole = _prove(oracle, "ends", ends, threshold, cases)
@@ -107,7 +107,10 @@ class _Search:
         return self._answer.unresolved.append(span)
 
     def _choose(self, low: int, high: int) -> int | None:
-        """A ready release costs no install, so it is taken even where it splits the stretch unevenly."""
+        """Return the release to probe next.
+
+        A ready release costs no install, so it is taken even where it splits the stretch unevenly.
+        """
         inside = [index for index in range(low + 1, high) if index not in self._broken]
         middle = (len(inside) - 1) / 2
         ranked = [(self._oracle.cost(low, index, high), abs(at - middle), index) for at, index in enumerate(inside)]
@@ -162,7 +165,7 @@ def _size(evidence: Evidence) -> Interval | None:
 
 
 def _best_view(seen: tuple[Observation, ...], floor: float) -> Interval:
-    """The typical call, unless a change shows clearly only when every call counts."""
+    """Return the typical call, unless a change shows clearly only when every call counts."""
     typical, calls = estimate(seen), estimate(seen, "calls")
     return calls if calls.low > max(floor, typical.high) else typical
 

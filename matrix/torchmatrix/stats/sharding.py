@@ -6,7 +6,7 @@ from torchmatrix.model.cases import Case
 
 
 def share(cases: Sequence[Case], shard: tuple[int, int] | None) -> list[Case]:
-    """Dealt like cards by sorted id, so it depends neither on the targets' order nor on the machine."""
+    """Return a shard's cases, dealt out by sorted id, so that neither the targets' order nor the machine counts."""
     if shard is None:
         return list(cases)
     number, count = shard

@@ -67,7 +67,7 @@ def estimate(observations: Sequence[Observation], view: View = "typical", alpha:
 
 @functools.lru_cache(maxsize=1 << 15)
 def judge(observations: tuple[Observation, ...], threshold: float, flagged_in_run: int = 1) -> Judgement:
-    """`threshold` is on the log scale."""
+    """Return the verdict on a comparison's rounds."""
     looks = [look for look in LOOKS if look <= len(observations)]
     if not looks:
         note = f"Only {len(observations)} of the first {LOOKS[0]} rounds were measured."
@@ -102,7 +102,7 @@ def judge(observations: tuple[Observation, ...], threshold: float, flagged_in_ru
 
 
 def correction(family: Sequence[Series], shards: int = 1) -> int:
-    """Holm's step-down: the number to correct for is that of the flagged comparisons which stay unconfirmed."""
+    """Return the number to correct for, by Holm's step-down: the flagged comparisons that stay unconfirmed."""
     waiting = [series for series in family if judge(*series).flagged]
     while True:
         count = max(1, len(waiting)) * shards
@@ -118,7 +118,7 @@ def _values(observations: Sequence[Observation], view: View = "typical") -> tupl
 
 @functools.lru_cache(maxsize=1 << 15)
 def _flag(seen: tuple[Observation, ...], threshold: float) -> tuple[View, int] | None:
-    """The view in which the rounds look changed, and the sign of the change."""
+    """Return the view in which the rounds look changed, and the sign of the change."""
     found = {view: estimate(seen, view) for view in _VIEWS}
     changed = [view for view, it in found.items() if abs(it.centre) > threshold and (it.low > 0 or it.high < 0)]
     if not changed:
@@ -141,7 +141,7 @@ def _least(found: Interval) -> float:
 
 
 def _is_confirmed(seen: tuple[Observation, ...], flags: dict[int, tuple[View, int] | None], flagged: int) -> bool:
-    """Rounds after the first look that raised this flag show it too, by themselves."""
+    """Return whether the rounds after the first look that raised this flag show it too, by themselves."""
     now = flags[len(seen)]
     assert now is not None
     view, sign = now
@@ -186,7 +186,10 @@ def _is_hopeless(found: Interval, rounds: int, threshold: float) -> bool:
 
 
 def _rounds_to_decide(found: Interval | None, rounds: int, threshold: float) -> int:
-    """An interval narrows with the square root of the rounds; a change also needs its confirmation."""
+    """Estimate how many more rounds would decide a comparison.
+
+    An interval narrows with the square root of the rounds; a change also needs its confirmation.
+    """
     if found is None or math.isinf(found.half_width):
         return LOOKS[1] - rounds
     size = abs(found.centre)

@@ -13,9 +13,11 @@ import msgspec
 
 from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.model import FORMAT
-from torchmatrix.model.ledger import Ledger
 from torchmatrix.model.records import Record
+from torchmatrix.model.results import Results
+from torchmatrix.model.run_log import RunLog
 from torchmatrix.store.manifest import Manifest
+from torchmatrix.store.upgrade import upgraded_records, upgraded_results
 
 T = TypeVar("T")
 
@@ -44,7 +46,7 @@ class RunFolder:
 
     @classmethod
     def new(cls, out: str | None, job: str) -> "RunFolder":
-        """An empty folder: the one asked for, or a new one under reports/."""
+        """Create a folder: the one asked for, or a new one under reports/."""
         try:
             if out is None:
                 return cls(_unused(Path("reports"), f"{datetime.now():%Y-%m-%d-%H%M%S}-{job}"))
@@ -60,7 +62,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """One writer at a time. The lock dies with its process."""
+        """Keep other writers out. The lock dies with its process."""
         from filelock import FileLock, Timeout
 
         lock = FileLock(self.path / _LOCK)
@@ -88,7 +90,7 @@ class RunFolder:
         return os.path.relpath(path, self.path)
 
     def write(self, name: str, content: str | msgspec.Struct) -> None:
-        """Whole or not at all."""
+        """Write a file whole, or not at all."""
         if isinstance(content, str):
             data = content.encode(errors="backslashreplace")
         else:
@@ -105,22 +107,25 @@ class RunFolder:
             samples.write(b"".join(msgspec.json.encode(record) + b"\n" for record in records))
 
     def reopen(self) -> None:
-        """Before appending again, drop a half-written line."""
+        """Drop a half-written line, before appending again."""
         if self.has(SAMPLES):
             os.truncate(self.path / SAMPLES, (self.path / SAMPLES).read_bytes().rfind(b"\n") + 1)
 
     def drop_results(self) -> None:
-        """New rounds outdate them. Until the run ends, reports are made from the samples."""
+        """Remove results that new rounds outdate. Until the run ends, reports are made from the samples."""
         (self.path / RESULTS).unlink(missing_ok=True)
 
     def manifest(self) -> Manifest:
         return self.read(MANIFEST, Manifest)
 
-    def ledger(self) -> Ledger:
-        return Ledger(self.records())
+    def results(self) -> Results:
+        return upgraded_results(self.read(RESULTS, Results))
+
+    def run_log(self) -> RunLog:
+        return RunLog(upgraded_records(self.records()))
 
     def records(self) -> list[Record]:
-        """A last line without its end is what a kill leaves, and is passed over."""
+        """Return the stored records. A last line without its end is what a kill leaves, and is passed over."""
         lines = self._bytes(SAMPLES).split(b"\n")[:-1] if self.has(SAMPLES) else []
         records = []
         for number, line in enumerate(lines, 1):
@@ -154,7 +159,7 @@ class RunFolder:
 
 
 def file_name(text: str) -> str:
-    """Safe on any file system, and different for different texts."""
+    """Return a name that is safe on any file system, and different for different texts."""
     safe = re.sub(r"[^A-Za-z0-9._+-]+", "_", text).strip("._-")[:80]
     return safe if safe and safe == text else f"{safe}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}"
 

@@ -47,7 +47,7 @@ class Bench(Inputs):
         self.reset = reset
 
     def step(self, call: Callable[[], Any], work: float) -> Step:
-        """A sequence's step with its amount of work, so that a larger step is not taken for a cliff."""
+        """Return a sequence's step with its amount of work, so that a larger step is not taken for a cliff."""
         if not work > 0:
             raise Misuse(f"a step's work must be above zero, not {work!r}")
         return Step(call, float(work))

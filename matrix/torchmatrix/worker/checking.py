@@ -11,7 +11,8 @@ import random
 import sys
 from typing import Any, Iterator
 
-from torchmatrix.protocol import Channel, Message
+from torchmatrix.messages import Check, Task
+from torchmatrix.protocol import Channel
 from torchmatrix.worker import loading
 from torchmatrix.worker.bench import Bench, Step
 from torchmatrix.worker.fingerprint import Fingerprint, digest, leaves
@@ -24,11 +25,10 @@ _MAX_DEPTH = 6
 _MAX_ELEMENTS = 1 << 20
 
 
-def perform(channel: Channel, task: Message) -> Message:
+def perform(channel: Channel, task: Task) -> Check:
     import torch
 
-    bench, set_up = loading.find(task)
-    made = set_up()
+    bench, made = loading.set_up(task)
     sequence = loading.is_sequence(made)
     output, inputs = Fingerprint(), hashlib.sha256()
     drew_inputs = drew_in_call = found_tensors = False
@@ -46,10 +46,16 @@ def perform(channel: Channel, task: Message) -> Message:
         try:
             output.add(value, f"step {index}" if sequence else "")
         except Exception as error:
-            return {"unreadable": f"{type(error).__name__}: {error}"[:200]}
+            return {"is_sequence": sequence, "unreadable": f"{type(error).__name__}: {error}"[:200]}
     # Inputs that could not be found are not known to be equal.
     known_inputs = inputs.hexdigest() if found_tensors else ""
-    return {"leaves": output.stored(), "inputs": known_inputs, "drew_inputs": drew_inputs, "drew": drew_in_call}
+    return {
+        "is_sequence": sequence,
+        "leaves": output.stored(),
+        "inputs": known_inputs,
+        "drew_inputs": drew_inputs,
+        "drew": drew_in_call,
+    }
 
 
 def _thinned(leaf: Any) -> Any:
@@ -58,7 +64,7 @@ def _thinned(leaf: Any) -> Any:
 
 
 def _streams(bench: Bench) -> tuple[list[str], Any, str]:
-    """The state of torch's generators, then Python's and numpy's."""
+    """Return the state of torch's generators, then Python's and numpy's."""
     import torch
 
     states = [torch.get_rng_state()]
@@ -76,7 +82,7 @@ def _seeded(bench: Bench) -> list[str]:
 
 
 def _reachable(value: Any, seen: set[int], depth: int) -> Iterator[Any]:
-    """The data that a callable can get at: its closure, defaults and globals, and what those objects hold."""
+    """Yield the data that a callable can get at: its closure, defaults and globals, and what those objects hold."""
     import torch
 
     if isinstance(value, (torch.Tensor, int, float)):

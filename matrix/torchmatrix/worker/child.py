@@ -6,12 +6,15 @@ import contextlib
 import faulthandler
 import importlib
 import os
+import pkgutil
 import signal
 import socket
 import sys
 import traceback
 
-from torchmatrix.protocol import Channel, Message
+from torchmatrix.messages import Failure, Reply, Task
+from torchmatrix.protocol import Channel
+from torchmatrix.worker import loaders
 from torchmatrix.worker.bench import Misuse, Skip
 
 # task: the module whose `perform(channel, task)` returns the last reply
@@ -21,15 +24,18 @@ TASKS = {
     "time": "timing",
     "check": "checking",
     "profile": "profiling",
-    "script": "script.running",
+    "script": "running",
 }
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _LONGEST_TRACEBACK = 8000
 
 
 def preload() -> None:
+    """Import all that a child may need, once in its parent."""
     for module in TASKS.values():
         importlib.import_module(f"torchmatrix.worker.{module}")
+    for found in pkgutil.iter_modules(loaders.__path__):
+        loaders.loader(found.name)
 
 
 def serve(descriptor: int) -> None:
@@ -39,7 +45,8 @@ def serve(descriptor: int) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)  # the controller asks where a hung case is
     with contextlib.suppress(EOFError, ConnectionError):
-        task = channel.receive()
+        task: Task = channel.receive()
+        reply: Reply
         try:
             reply = importlib.import_module(f"torchmatrix.worker.{TASKS[task['do']]}").perform(channel, task)
         except Skip as skip:
@@ -54,7 +61,7 @@ def serve(descriptor: int) -> None:
     os._exit(0)
 
 
-def _failure(error: BaseException) -> Message:
+def _failure(error: BaseException) -> Failure:
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not _is_ours(frame.filename)]
     summary = "".join(traceback.format_exception_only(type(error), error)).strip()
     text = "".join(["Traceback (most recent call last):\n", *traceback.format_list(frames), summary])
@@ -64,7 +71,7 @@ def _failure(error: BaseException) -> Message:
         "error": str(error) if isinstance(error, Misuse) else f"{type(error).__name__}: {error}"[:1000],
         "type": type(error).__name__,
         "module": getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None,
-        "frames": [[frame.filename, frame.lineno, frame.line] for frame in frames[:50]],
+        "frames": [(frame.filename, frame.lineno, frame.line) for frame in frames[:50]],
         "traceback": text[-_LONGEST_TRACEBACK:],
     }
 

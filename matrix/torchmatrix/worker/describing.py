@@ -9,7 +9,8 @@ import platform
 import re
 from typing import Any
 
-from torchmatrix.protocol import Channel, Message
+from torchmatrix.messages import Description, DeviceTrial, Task
+from torchmatrix.protocol import Channel
 from torchmatrix.worker import device
 
 # library: its version in torch.__config__.show()
@@ -39,7 +40,7 @@ _ALLOWED = re.compile(
 )
 
 
-def perform(channel: Channel, task: Message) -> Message:
+def perform(channel: Channel, task: Task) -> Description:
     import torch
 
     device.apply_settings(task)
@@ -54,12 +55,12 @@ def perform(channel: Channel, task: Message) -> Message:
         "defaults": {name: str(_read(path)) for name, path in _DEFAULTS.items() if _read(path) is not None},
         "packages": packages,
         "env": {name: value for name, value in sorted(os.environ.items()) if _ALLOWED.fullmatch(name)},
-        **_try_device(task),
+        "trial": _try_device(task),
     }
 
 
 def _read(path: str) -> Any:
-    """An attribute of torch, called if it is a function; None in releases that lack it."""
+    """Return an attribute of torch, called if it is a function; None in releases that lack it."""
     import torch
 
     try:
@@ -102,11 +103,11 @@ def cpu_name() -> str:
     return platform.machine()
 
 
-def _try_device(task: Message) -> Message:
-    """A build without kernels for this GPU imports with a mere warning; only a launch tells."""
+def _try_device(task: Task) -> DeviceTrial:
+    """Launch a kernel. A build without kernels for this GPU imports with a mere warning."""
     import torch
 
-    found: Message = {}
+    found: DeviceTrial = {}
     try:
         chosen = device.prepare(task)
         if chosen.type == "cuda":
@@ -117,5 +118,5 @@ def _try_device(task: Message) -> Message:
         if float((ones @ ones + ones).sum()) != 576:
             raise RuntimeError("a matrix product gave a wrong result")
     except Exception as error:
-        found["device_error"] = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        found["error"] = f"{type(error).__name__}: {error}".strip().splitlines()[0]
     return found

@@ -6,14 +6,14 @@ import functools
 import sys
 from typing import Any, Callable
 
-from torchmatrix.protocol import Message
+from torchmatrix.messages import Task
 
 
 def _no_queue() -> None:
     pass
 
 
-def prepare(task: Message) -> Any:
+def prepare(task: Task) -> Any:
     """Apply the column's settings, and return its device."""
     import torch
 
@@ -24,11 +24,11 @@ def prepare(task: Message) -> Any:
     return device
 
 
-def apply_settings(task: Message) -> None:
+def apply_settings(task: Task) -> None:
     import torch
 
-    if task.get("threads"):
-        torch.set_num_threads(task["threads"])
+    if threads := task.get("threads"):
+        torch.set_num_threads(threads)
     for path, value in task.get("flags", {}).items():
         *owners, name = path.split(".")
         owner = functools.reduce(getattr, owners, torch)
@@ -39,14 +39,14 @@ def apply_settings(task: Message) -> None:
 
 
 def synchronizer(device: Any) -> Callable[[], None]:
-    """Waits until the device has done all that was queued."""
+    """Return a function that waits until the device has done all that was queued."""
     import torch
 
     return _no_queue if device.type == "cpu" else getattr(torch, device.type).synchronize
 
 
 def synchronize_if_used() -> None:
-    """For scripts, which choose their own device: wait for any that is in use, and start none."""
+    """Wait for any device that is in use, and start none. Scripts choose their own."""
     torch = sys.modules.get("torch")
     for name in ("cuda", "xpu"):
         backend: Any = getattr(torch, name, None)

@@ -9,7 +9,7 @@ import math
 import sys
 from typing import Any, Iterator, Mapping
 
-from torchmatrix.protocol import Message
+from torchmatrix.messages import Summary
 
 MAX_LEAVES = 32  # values summarized one by one; the rest are folded into one more
 SAMPLES = 64
@@ -18,7 +18,7 @@ _MAX_DEPTH = 12
 
 
 def leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """The tensors and plain values inside nested containers. Other objects are passed over."""
+    """Yield the tensors and plain values inside nested containers. Other objects are passed over."""
     import torch
 
     if isinstance(value, (torch.Tensor, bool, int, float, complex, str, bytes)):
@@ -50,7 +50,7 @@ def _like(numpy_dtype: Any) -> Any:
 
 class Fingerprint:
     def __init__(self) -> None:
-        self._leaves: list[Message] = []
+        self._leaves: list[Summary] = []
         self._rest: list[tuple[str, float]] = []  # dtype and size of each further leaf
         self._rest_digest = hashlib.sha256()
         self._rest_odd = [0, 0]
@@ -58,26 +58,23 @@ class Fingerprint:
     def add(self, value: Any, path: str = "") -> None:
         for inner, leaf in leaves(value, path):
             if len(self._leaves) < MAX_LEAVES:
-                self._leaves.append({"path": inner[:200], **_summary(leaf)})
+                self._leaves.append({**_summary(leaf), "path": inner[:200]})
                 continue
             summary = _summary(leaf, brief=True)
             self._rest_digest.update(repr((summary["shape"], summary["digest"])).encode())
             self._rest.append((summary["dtype"], summary["scale"]))
             self._rest_odd = [self._rest_odd[0] + summary["nans"], self._rest_odd[1] + summary["infinities"]]
 
-    def stored(self) -> list[Message]:
+    def stored(self) -> list[Summary]:
         if not self._rest:
             return self._leaves
         import torch
 
         folded = _summary(torch.tensor([size for _, size in self._rest], dtype=torch.float64))
-        folded.update(
-            path=f"the last {len(self._rest)} values",
-            dtype=" ".join(sorted({dtype for dtype, _ in self._rest})),
-            digest=self._rest_digest.hexdigest()[:16],
-            nans=self._rest_odd[0],
-            infinities=self._rest_odd[1],
-        )
+        folded["path"] = f"the last {len(self._rest)} values"
+        folded["dtype"] = " ".join(sorted({dtype for dtype, _ in self._rest}))
+        folded["digest"] = self._rest_digest.hexdigest()[:16]
+        folded["nans"], folded["infinities"] = self._rest_odd
         return [*self._leaves, folded]
 
 
@@ -105,7 +102,7 @@ def _plain(tensor: Any) -> Any:
     return tensor if type(tensor) is torch.Tensor and tensor.data_ptr() else torch.tensor(tensor.tolist())
 
 
-def _summary(leaf: Any, brief: bool = False) -> Message:
+def _summary(leaf: Any, brief: bool = False) -> Summary:
     import torch
 
     if isinstance(leaf, (float, complex)):
@@ -113,13 +110,13 @@ def _summary(leaf: Any, brief: bool = False) -> Message:
         number = torch.tensor(leaf, dtype=torch.complex128 if isinstance(leaf, complex) else torch.float64)
         return {**_summary(number, brief), "dtype": "number"}
     if not isinstance(leaf, torch.Tensor):
-        exact = {"dtype": type(leaf).__name__, "shape": [], "digest": digest(leaf), "text": repr(leaf)[:60]}
+        exact: Summary = {"dtype": type(leaf).__name__, "shape": [], "digest": digest(leaf), "text": repr(leaf)[:60]}
         return {**exact, "scale": 0.0, "nans": 0, "infinities": 0}
     tensor = _plain(leaf)
     flat = (torch.view_as_real(tensor) if tensor.is_complex() else tensor).reshape(-1).double()
     nans, infinities = int(flat.isnan().sum()), int(flat.isinf().sum())
     flat = flat.nan_to_num(0.0, 0.0, 0.0).clamp(-1e290, 1e290)
-    summary: Message = {
+    summary: Summary = {
         "dtype": str(leaf.dtype).replace("torch.", ""),
         "shape": list(tensor.shape),
         "digest": digest(tensor),

@@ -21,18 +21,18 @@ class Inputs:
         self.rng = random.Random(0)
 
     def rand(self, *shape: Any, dtype: Any = None, device: Any = None) -> Any:
-        """Uniform in [0, 1), on the case's device unless another is given."""
+        """Return a tensor uniform in [0, 1), on the case's device unless another is given."""
         block = (self._integers(_count(shape), "int32") & 0xFFFFFF).float() * 2.0**-24
         return self._shaped(block, shape, dtype, device)
 
     def randn(self, *shape: Any, dtype: Any = None, device: Any = None) -> Any:
-        """Bell-shaped with mean 0 and variance 1: a sum of four uniform numbers, so within 3.5 of 0."""
+        """Return a tensor with mean 0 and variance 1: sums of four uniform numbers, so within 3.5 of 0."""
         count = _count(shape)
         block = self._integers(count * _TERMS, "int16").view(_TERMS, count).float().sum(0)
         return self._shaped(block * (math.sqrt(12 / _TERMS) / 65536), shape, dtype, device)
 
     def randint(self, low: int, high: int, shape: Any, dtype: Any = None, device: Any = None) -> Any:
-        """Whole numbers from `low` up to, and without, `high`."""
+        """Return whole numbers from `low` up to, and without, `high`."""
         block = (self._integers(_count((shape,)), "int64") & (2**62 - 1)) % (high - low) + low
         return self._shaped(block, (shape,), dtype, device)
 

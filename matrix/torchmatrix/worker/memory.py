@@ -8,7 +8,7 @@ from typing import Any
 
 
 def _status() -> dict[str, int]:
-    """Linux only; elsewhere host memory is not reported."""
+    """Return this process's memory counters. Outside Linux there are none."""
     try:
         with open("/proc/self/status") as status:
             return {line.split(":")[0]: int(line.split()[1]) * 1024 for line in status if line.endswith("kB\n")}

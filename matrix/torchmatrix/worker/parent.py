@@ -18,7 +18,8 @@ import time
 import traceback
 
 from torchmatrix import signals
-from torchmatrix.protocol import Channel, Message
+from torchmatrix.messages import Fork, Reap, Start, Started
+from torchmatrix.protocol import Channel
 from torchmatrix.worker import child
 from torchmatrix.worker.bench import SCRATCH
 
@@ -32,9 +33,10 @@ def serve(descriptor: int) -> None:
     _adopt_orphans()
     children: dict[int, tuple[signals.Process, str]] = {}  # each with its scratch folder
     try:
-        channel.send(_import_torch(channel.receive()["timed"]))
+        start: Start = channel.receive()
+        channel.send(_import_torch(start["timed"]))
         while True:
-            request = channel.receive()
+            request: Fork | Reap = channel.receive()
             if request["do"] == "fork":
                 scratch = tempfile.mkdtemp(prefix="torchmatrix-")
                 forked = signals.identify(_fork(channel, request, scratch))
@@ -50,7 +52,7 @@ def serve(descriptor: int) -> None:
     os._exit(0)
 
 
-def _import_torch(timed: bool) -> Message:
+def _import_torch(timed: bool) -> Started:
     # Unless the import itself is being measured, collecting during it only costs time. Freezing afterwards
     # keeps each child's collector from touching, and so copying, every page of its parent.
     if not timed:
@@ -59,15 +61,15 @@ def _import_torch(timed: bool) -> Message:
     try:
         import torch  # noqa: F401
     except BaseException:
-        return {"error": traceback.format_exc()}
+        return {"import_s": 0.0, "error": traceback.format_exc()}
     import_s = time.perf_counter() - began
     child.preload()
     gc.freeze()
     gc.enable()
-    return {"import_s": import_s}
+    return {"import_s": import_s, "error": ""}
 
 
-def _fork(channel: Channel, request: Message, scratch: str) -> int:
+def _fork(channel: Channel, request: Fork, scratch: str) -> int:
     task = channel.descriptors.pop()
     sys.stdout.flush()
     sys.stderr.flush()
@@ -107,7 +109,7 @@ def _reap(forked: signals.Process, scratch: str) -> int:
 
 
 def _adopt_orphans() -> None:
-    """On Linux even a process that left its group comes back to us when its own parent dies."""
+    """Become the parent of every descendant whose own parent dies, even one that left its group. Linux only."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 

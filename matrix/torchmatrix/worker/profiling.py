@@ -1,4 +1,4 @@
-"""Where a case's time goes: by operator and kernel, or by Python function. Never runs during timing."""
+"""Profiles a case by operator and kernel, or by Python function. Never runs during timing."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import re
 import sys
 from typing import Any, Callable, Iterator
 
-from torchmatrix.protocol import Channel, Message
+from torchmatrix.messages import Profile, ProfileRow, Task
+from torchmatrix.protocol import Channel
 from torchmatrix.worker import loading
 from torchmatrix.worker.bench import Bench
 from torchmatrix.worker.timing import burst
@@ -18,9 +19,8 @@ _LEFT_OUT = ("Activity Buffer Request", "cudaDeviceSynchronize")
 _UNTIMED = "torchmatrix: untimed"
 
 
-def perform(channel: Channel, task: Message) -> Message:
-    bench, set_up = loading.find(task)
-    made = set_up()
+def perform(channel: Channel, task: Task) -> Profile:
+    bench, made = loading.set_up(task)
     sequence = loading.is_sequence(made)
     if not sequence:
         burst(bench, made, max(2, task["calls"] // 4))
@@ -30,7 +30,7 @@ def perform(channel: Channel, task: Message) -> Message:
             call()
         with running.paused():
             bench.synchronize()
-    return running.tables(1 if sequence else task["calls"])
+    return {"tables": running.tables(1 if sequence else task["calls"])}
 
 
 def _prepared_unseen(calls: Iterator[Any], bench: Bench, running: _Functions | _Operators) -> Iterator[Any]:
@@ -44,12 +44,12 @@ def _prepared_unseen(calls: Iterator[Any], bench: Bench, running: _Functions | _
         yield call
 
 
-def profiler(task: Message) -> _Functions | _Operators:
+def profiler(task: Task) -> _Functions | _Operators:
     return _Functions() if task["profiler"] == "python" else _Operators(task)
 
 
 class _Operators:
-    def __init__(self, task: Message) -> None:
+    def __init__(self, task: Task) -> None:
         from torch import profiler
 
         self._trace = task.get("trace")
@@ -66,11 +66,11 @@ class _Operators:
     def __exit__(self, *details: object) -> None:
         self._profile.__exit__(*details)
 
-    def tables(self, calls: int) -> Message:
+    def tables(self, calls: int) -> dict[str, dict[str, ProfileRow]]:
         if self._trace:
             self._profile.export_chrome_trace(self._trace)
-        operators: Message = {}
-        kernels: Message = {}
+        operators: dict[str, ProfileRow] = {}
+        kernels: dict[str, ProfileRow] = {}
         launched: set[int] = set()
         for event in self._profile.events():
             if event.name in _LEFT_OUT:
@@ -110,8 +110,8 @@ class _Functions:
     def paused(self) -> _Pause:
         return _Pause(self._profile)
 
-    def tables(self, calls: int) -> Message:
-        functions: Message = {}
+    def tables(self, calls: int) -> dict[str, dict[str, ProfileRow]]:
+        functions: dict[str, ProfileRow] = {}
         for entry in self._profile.getstats():
             if "_lsprof" in str(entry.code):
                 continue
@@ -126,7 +126,7 @@ class _Functions:
 
 
 class _Pause:
-    """Not contextlib's, whose frames would show in the profile as the case's own."""
+    """Pauses a profile. It is not made with contextlib, whose frames would show in the profile as the case's own."""
 
     def __init__(self, profile: Any) -> None:
         self._profile = profile
@@ -139,14 +139,14 @@ class _Pause:
 
 
 def _short(filename: str) -> str:
-    """Without the environment's folder and the line, both of which differ between columns."""
+    """Return a file's name without the environment's folder, which differs between columns."""
     roots = [root for root in sys.path if root and filename.startswith(root + os.sep)]
     return os.path.relpath(filename, max(roots, key=len)) if roots else os.path.basename(filename)
 
 
-def _add(table: Message, name: str, seconds: float, calls: float, shapes: str, inside: str) -> None:
-    row = table.setdefault(name, {"seconds": 0.0, "calls": 0.0, "longest_s": -1.0})
+def _add(table: dict[str, ProfileRow], name: str, seconds: float, calls: float, shapes: str, inside: str) -> None:
+    row = table.setdefault(name, {"seconds": 0.0, "calls": 0.0, "longest_s": -1.0, "shapes": "", "inside": ""})
     row["seconds"] += seconds
     row["calls"] += calls
     if seconds > row["longest_s"]:
-        row.update(longest_s=seconds, shapes=shapes[:200], inside=inside)
+        row["longest_s"], row["shapes"], row["inside"] = seconds, shapes[:200], inside

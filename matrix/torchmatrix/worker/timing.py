@@ -1,4 +1,4 @@
-"""The clock. It synchronizes the device before both readings, and keeps the time until the call returned as well."""
+"""Times bursts and steps, with the device synchronized before both readings of the clock."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from itertools import repeat
 from time import perf_counter
 from typing import Any, Callable, Iterator
 
-from torchmatrix.protocol import Channel, Message
+from torchmatrix.messages import BurstTurn, Finished, StepsTaken, StepsTurn, Task, Timed
+from torchmatrix.protocol import Channel
 from torchmatrix.worker import loading
 from torchmatrix.worker.bench import Bench, Misuse, Step
 from torchmatrix.worker.memory import MemoryWatch
@@ -14,9 +15,8 @@ from torchmatrix.worker.memory import MemoryWatch
 MAX_STEPS = 100_000
 
 
-def perform(channel: Channel, task: Message) -> Message:
-    bench, set_up = loading.find(task)
-    made = set_up()
+def perform(channel: Channel, task: Task) -> Finished | StepsTaken:
+    bench, made = loading.set_up(task)
     if not loading.is_sequence(made):
         return _serve_bursts(channel, bench, made)
     if task.get("unsynchronized"):
@@ -25,7 +25,7 @@ def perform(channel: Channel, task: Message) -> Message:
 
 
 def burst(bench: Bench, call: Callable[[], Any], loops: int) -> tuple[float, float]:
-    """Seconds a call: until the device had finished, and until the call returned."""
+    """Time some calls, and return the seconds a call: until the device had finished, and until the call returned."""
     if bench.reset and loops > 1:
         done_s, returned_s = zip(*(burst(bench, call, 1) for _ in range(loops)))
         return sum(done_s) / loops, sum(returned_s) / loops
@@ -41,7 +41,7 @@ def burst(bench: Bench, call: Callable[[], Any], loops: int) -> tuple[float, flo
     return (perf_counter() - began) / loops, (returned - began) / loops
 
 
-def _phased(bench: Bench, call: Callable[[], Any], loops: int) -> Message:
+def _phased(bench: Bench, call: Callable[[], Any], loops: int) -> Timed:
     phases_s: dict[str, float] = {}
     bench.phases_s = phases_s
     seconds, _ = burst(bench, call, loops)
@@ -49,13 +49,13 @@ def _phased(bench: Bench, call: Callable[[], Any], loops: int) -> Message:
     return {"seconds": seconds, "phases_s": {name: total_s / loops for name, total_s in phases_s.items()}}
 
 
-def _serve_bursts(channel: Channel, bench: Bench, call: Callable[[], Any]) -> Message:
+def _serve_bursts(channel: Channel, bench: Bench, call: Callable[[], Any]) -> Finished:
     bench.synchronize()
     memory = MemoryWatch(bench.device)
-    channel.send({"kind": "steady"})
+    channel.send({"is_sequence": False})
     while True:
-        turn = channel.receive()
-        if turn["do"] == "finish":
+        turn: BurstTurn = channel.receive()
+        if "finish" in turn:
             return {"memory": memory.read()}
         if turn.get("lead_in"):  # another process has just had the caches
             burst(bench, call, turn["lead_in"])
@@ -66,16 +66,17 @@ def _serve_bursts(channel: Channel, bench: Bench, call: Callable[[], Any]) -> Me
             channel.send({"seconds": seconds, "returned_s": returned_s, "has_phases": bench.has_phases})
 
 
-def _serve_steps(channel: Channel, bench: Bench, steps: Iterator[Step], phased: bool) -> Message:
-    """A turn takes the number of steps that it asks for. No step is warmed or repeated."""
+def _serve_steps(channel: Channel, bench: Bench, steps: Iterator[Step], phased: bool) -> StepsTaken:
+    """Take as many steps as each turn asks for. No step is warmed or repeated."""
     step: Step | None = next(steps)
     bench.synchronize()
     memory = MemoryWatch(bench.device)
-    channel.send({"kind": "sequence"})
+    channel.send({"is_sequence": True})
     index = 0
     while True:
-        taken: list[Message] = []
-        for _ in range(channel.receive()["steps"]):
+        taken: list[Timed] = []
+        turn: StepsTurn = channel.receive()
+        for _ in range(turn["steps"]):
             assert step is not None
             if phased:
                 taken.append(_phased(bench, step.call, 1))
@@ -95,8 +96,8 @@ def _serve_steps(channel: Channel, bench: Bench, steps: Iterator[Step], phased: 
         channel.send({"steps": taken})
 
 
-def _unsynchronized(bench: Bench, steps: Iterator[Step]) -> Message:
-    """What a script without synchronization would print for each step."""
+def _unsynchronized(bench: Bench, steps: Iterator[Step]) -> StepsTaken:
+    """Return what a script without synchronization would print for each step."""
     steps_s: list[float] = []
     for step in steps:
         if bench.reset:
@@ -107,4 +108,4 @@ def _unsynchronized(bench: Bench, steps: Iterator[Step]) -> Message:
         step.call()
         steps_s.append(perf_counter() - began)
     bench.synchronize()
-    return {"steps_s": steps_s}
+    return {"steps": [{"seconds": seconds} for seconds in steps_s], "done": True}

@@ -1,1 +1,1 @@
-"""Runs a user's script or notebook unchanged, and listens to its timers."""
+"""Listens to the timers of a user's script or notebook, which runs unchanged."""

@@ -36,7 +36,7 @@ class _Remembers:
     __rmul__ = __mul__
 
     def _scaled(self, value: Any, factor: Any) -> Any:
-        """A reading in other units, as in `time.time() * 1000`, is still that reading."""
+        """Keep a reading in other units, as in `time.time() * 1000`, as that reading."""
         return _reading(value, self.mark, self.recorder) if type(factor) in (int, float) else value
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -87,7 +87,7 @@ def install(recorder: Recorder) -> None:
 
 
 def _install_datetime(recorder: Recorder) -> None:
-    """Compiled libraries rely on the real class, so only the user's own `import datetime` gets the stand-in."""
+    """Give the user's own `import datetime` a stand-in. Compiled libraries rely on the real class."""
     stand_in = types.ModuleType("datetime")
     vars(stand_in).update(vars(datetime), datetime=_moment_class(recorder))
     real_import = builtins.__import__

@@ -1,4 +1,4 @@
-"""Turns a notebook into Python, line for line. Shell lines and all but the timing magics are left out."""
+"""Children a notebook into Python, line for line. Shell lines and all but the timing magics are left out."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import io
 import json
 import re
 import tokenize
-from typing import NamedTuple
+
+from torchmatrix.worker.script.text import ScriptText
 
 MAGICS = "__torchmatrix_magics__"
 _MAGIC_LINE = re.compile(r"(\s*)((?:[\w.]+\s*,\s*)*[\w.]+\s*=\s*)?([%!?].*|[\w.]+\?\??\s*)$")
@@ -14,20 +15,13 @@ _TIMING = re.compile(r"%%?(timeit|time)(?:\s+(.*))?$")
 _BARE_COMMAND = re.compile(r"\s*(pip|conda|cd|ls|pwd|mkdir|rm|cat)\s+[^=(\s]")
 
 
-class Notebook(NamedTuple):
-    code: str
-    shown: list[str]  # the same lines as the user wrote them
-    cells: list[int]  # each line's cell, counting code cells from 1
-    skipped: list[str]
-
-
-def convert(text: str) -> Notebook:
-    """Raises ValueError for anything but a version 4 notebook."""
+def convert(text: str) -> ScriptText:
+    """Return the notebook as Python. Raises ValueError for anything but version 4."""
     document = json.loads(text)
     cells = document.get("cells") if isinstance(document, dict) else None
     if not isinstance(cells, list) or not all(isinstance(cell, dict) for cell in cells):
         raise ValueError("it has no list of cells")
-    notebook = Notebook("", [], [], [])
+    notebook = ScriptText("", [], [], [])
     code: list[str] = []
     for number, cell in enumerate((cell for cell in cells if cell.get("cell_type") == "code"), 1):
         lines = re.split(r"\r?\n", "".join(cell.get("source") or "").rstrip())
@@ -92,7 +86,7 @@ def _is_python(line: str) -> bool:
 
 
 def _inside_statement(code: list[str]) -> bool:
-    """Inside brackets or a string, a line that starts with % or != is Python."""
+    """Return whether the code ends inside brackets or a string, where a line that starts with % or != is Python."""
     try:
         list(tokenize.generate_tokens(io.StringIO("\n".join(code) + "\n").readline))
     except (tokenize.TokenError, SyntaxError):

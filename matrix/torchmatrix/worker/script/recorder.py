@@ -10,7 +10,8 @@ from time import perf_counter
 from types import FrameType
 from typing import NamedTuple
 
-from torchmatrix.protocol import Channel, Message
+from torchmatrix.messages import Region, ScriptRan, ScriptTurn
+from torchmatrix.protocol import Channel
 from torchmatrix.worker import device
 
 MAX_STEPS = 2000  # kept one by one for each timer; later passes still count in its sum
@@ -31,7 +32,6 @@ class Mark(NamedTuple):
     number: int
     clock_s: float
     previous_line: int  # of the reading before
-    waited_s: float  # for work that was queued before this reading
     cuda_started: bool
 
 
@@ -41,17 +41,18 @@ class Recorder:
         self._script, self._folder = script, os.path.dirname(os.path.realpath(script)) + os.sep
         self._pid, self._thread = os.getpid(), threading.get_ident()
         self._users: dict[str, bool] = {}
-        self._regions: dict[tuple[Place, int], Message] = {}
+        self._regions: dict[tuple[Place, int], Region] = {}
+        self._latest: dict[int, tuple[int, float]] = {}  # by a region's id: its last pass's first reading, and time
         self._marks: list[Mark] = []
         self._last: Mark | None = None
         self._spans: set[tuple[int, int]] = set()
-        self._turn: Message = {}
+        self._turn: ScriptTurn = {}
         self._turn_began = 0.0
         self.paused_s = 0.0  # spent waiting for other columns; the script's clocks leave it out
         self.may_pause = True
 
     def is_users(self, filename: str) -> bool:
-        """The script and the modules beside it, but no library, even one installed below it."""
+        """Return whether a file is the script or a module beside it. A library is not, even one installed below it."""
         if filename not in self._users:
             path = os.path.realpath(filename)
             library = "-packages" + os.sep in path or filename.startswith(("<", *_LIBRARIES))
@@ -59,7 +60,7 @@ class Recorder:
         return self._users[filename]
 
     def place(self, frame: FrameType | None) -> Place | None:
-        """None unless the frame is the user's code, in the script's own process."""
+        """Return where a frame is, if it is in the user's code and in the script's own process."""
         if frame is None or not self.is_users(frame.f_code.co_filename) or os.getpid() != self._pid:
             return None
         callers: list[int] = []
@@ -70,20 +71,17 @@ class Recorder:
             outer = outer.f_back
         return Place(frame.f_code.co_filename, frame.f_lineno, tuple(callers))
 
-    def settle(self) -> float:
-        """Wait for the device, unless the script runs as written. Returns the time that this took."""
-        began = perf_counter()
-        if self._synchronized:
-            device.synchronize_if_used()
-        return perf_counter() - began
-
     def mark(self, place: Place, on_device: bool = False) -> Mark:
-        """An event is stamped by the device when it gets there, so it needs no waiting."""
-        waited_s = 0.0 if on_device else self.settle()
+        """Note a reading of a clock, and wait there for the next turn if this one is over.
+
+        An event is stamped by the device when it gets there, so it needs no synchronizing.
+        """
+        if self._synchronized and not on_device:
+            device.synchronize_if_used()
         now = perf_counter()
         last = self._last
         number, previous_line = (last.number + 1, last.place.line) if last else (1, 0)
-        mark = self._last = Mark(place, number, now - self.paused_s, previous_line, waited_s, device.cuda_started())
+        mark = self._last = Mark(place, number, now - self.paused_s, previous_line, device.cuda_started())
         if number <= MAX_STEPS:
             self._marks.append(mark)
         if self._turn_is_over(number, now):
@@ -91,13 +89,13 @@ class Recorder:
             self.paused_s += perf_counter() - now
         return mark
 
-    def wait_for_turn(self, reply: Message) -> None:
+    def wait_for_turn(self, reply: ScriptRan) -> None:
         self._channel.send(reply)
         self._turn = self._channel.receive()
         self._turn_began = perf_counter()
 
     def _turn_is_over(self, readings: int, now: float) -> bool:
-        """The first column of a turn runs for a time; the others then run up to the same reading."""
+        """Return whether to hand over. A turn's first column runs for a time, and the others to the same reading."""
         if "until" in self._turn:
             due = readings >= self._turn["until"]
         else:
@@ -106,7 +104,7 @@ class Recorder:
         return bool(due) and self.may_pause and threading.get_ident() == self._thread and not _has_helpers()
 
     def span(self, start: Mark, end: Mark, seconds: float | None = None) -> None:
-        """The script subtracted one reading from another."""
+        """Count the time between two readings that the script subtracted."""
         if start.number > end.number:
             start, end = end, start
         if start.number == end.number or (start.number, end.number) in self._spans or os.getpid() != self._pid:
@@ -116,24 +114,25 @@ class Recorder:
         self._spans.add((start.number, end.number))
         same_file = start.place.file == end.place.file
         region = self._region(start.place, end.place.line if same_file else start.place.line)
-        if region.get("start") == start.number:
+        seconds = end.clock_s - start.clock_s if seconds is None else seconds
+        last_start, last_s = self._latest.get(id(region), (0, 0.0))
+        if last_start == start.number:
             # A running clock, such as `while now() - began < limit`: its last value is the one that counts.
-            region["sum_s"] -= region["last_s"]
+            region["sum_s"] -= last_s
             region["count"] -= 1
             del region["steps_s"][region["count"] :]
-        region["start"] = start.number
-        region["waited_s"] += start.waited_s
+        self._latest[id(region)] = (start.number, seconds)
         region["previous_line"] = start.previous_line
-        region["starts_cuda"] = region.get("starts_cuda") or end.cuda_started > start.cuda_started
-        self._add(region, end.clock_s - start.clock_s if seconds is None else seconds, 1)
+        region["starts_cuda"] = region["starts_cuda"] or end.cuda_started > start.cuda_started
+        self._add(region, seconds, 1)
 
     def repeats(self, place: Place, seconds: float, number: int) -> None:
-        """`timeit` ran a statement `number` times. It chooses that number itself, so these are no sequence."""
+        """Count `number` runs of a statement by `timeit`. It chooses that number itself, so they are no sequence."""
         region = self._region(place, place.line)
         region["repeated"] = True
         self._add(region, seconds, number)
 
-    def regions(self) -> list[Message]:
+    def regions(self) -> list[Region]:
         if not self._regions:
             # The readings were used in a way that cannot be followed, as by numpy.diff: take them as they came.
             for start, end in zip(self._marks, self._marks[1:]):
@@ -141,18 +140,28 @@ class Recorder:
                     self.span(start, end)
         return list(self._regions.values())
 
-    def _region(self, start: Place, end_line: int) -> Message:
+    def _region(self, start: Place, end_line: int) -> Region:
         key = (start, end_line)
         if key not in self._regions:
-            where = {"file": start.file, "start_line": start.line, "end_line": end_line, "callers": start.callers}
-            self._regions[key] = {**where, "steps_s": [], "sum_s": 0.0, "count": 0, "waited_s": 0.0}
+            self._regions[key] = Region(
+                file=start.file,
+                start_line=start.line,
+                end_line=end_line,
+                callers=start.callers,
+                steps_s=[],
+                sum_s=0.0,
+                count=0,
+                repeated=False,
+                previous_line=0,
+                starts_cuda=False,
+                source="",
+            )
         return self._regions[key]
 
     @staticmethod
-    def _add(region: Message, seconds: float, number: int) -> None:
+    def _add(region: Region, seconds: float, number: int) -> None:
         region["sum_s"] += seconds
         region["count"] += number
-        region["last_s"] = seconds
         if len(region["steps_s"]) < MAX_STEPS:
             region["steps_s"].append(seconds / number)
 

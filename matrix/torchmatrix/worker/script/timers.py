@@ -15,7 +15,7 @@ _MAGICS = os.path.join(os.path.dirname(__file__), "magics.py")
 
 
 def _caller(recorder: Recorder, frame: FrameType | None) -> Place | None:
-    """The user's line, if only timing libraries stand between it and this frame."""
+    """Return the user's line, if only timing libraries stand between it and this frame."""
     while frame and (frame.f_code.co_filename in (timeit.__file__, _MAGICS) or _BENCHMARK in frame.f_code.co_filename):
         frame = frame.f_back
     return recorder.place(frame)
@@ -46,7 +46,7 @@ def install_timeit(recorder: Recorder) -> None:
 
 
 def _per_second(timer: Any) -> float:
-    """How far a timer moves in a second of waiting."""
+    """Return how far a timer moves in a second of waiting."""
     name = getattr(timer, "__name__", "")
     if name.startswith(("process_time", "thread_time")):
         return 0

@@ -1,0 +1,1 @@
+"""Turns stored samples into results. Jobs and reports both ask here."""

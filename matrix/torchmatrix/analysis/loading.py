@@ -1,0 +1,52 @@
+"""Opens a run folder's findings, working them out from its samples if the run never wrote them."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from torchmatrix.analysis.summary import summarize
+from torchmatrix.config.rerun import rerun_flags
+from torchmatrix.model.findings import Audit, Bisection, Explanation, Findings
+from torchmatrix.model.results import Results
+from torchmatrix.model.run_log import RunLog
+from torchmatrix.privacy import scrubbed
+from torchmatrix.store import folder as names
+from torchmatrix.store.folder import RunFolder
+from torchmatrix.store.manifest import Manifest
+
+
+def load_findings(path: Path) -> Findings:
+    folder = run_folder(path)
+    if folder.has(names.RESULTS) or not folder.has(names.MANIFEST):
+        results = folder.results()
+    else:
+        results = results_of(folder.manifest(), folder.run_log())
+    return Findings(
+        name=folder.path.resolve().name,
+        results=results,
+        bisection=folder.read(names.BISECTION, Bisection) if folder.has(names.BISECTION) else None,
+        explanation=folder.read(names.EXPLANATION, Explanation) if folder.has(names.EXPLANATION) else None,
+        audit=folder.read(names.AUDIT, Audit) if folder.has(names.AUDIT) else None,
+    )
+
+
+def run_folder(path: Path) -> RunFolder:
+    """Return the folder of a run that is named by it, by its report or by its results."""
+    return RunFolder(path.parent if path.name in (names.RESULTS, names.REPORT) else path)
+
+
+def results_of(manifest: Manifest, log: RunLog) -> Results:
+    results = summarize(log, manifest.settings, manifest.columns, manifest.device, manifest.job == "bisect")
+    specs = [column.spec for column in manifest.columns if any(c.id == column.id for c in results.columns)]
+    settings = manifest.settings
+    if settings.devices != ("auto",):
+        settings = replace(settings, devices=(manifest.device,))  # one of them, where the run was spread over several
+    results = replace(
+        results,
+        job=manifest.job,
+        created=manifest.created,
+        version=manifest.version,
+        options=tuple(rerun_flags(settings)),
+        specs=tuple(dict.fromkeys(specs) if manifest.settings.vary else specs),
+    )
+    return scrubbed(results)

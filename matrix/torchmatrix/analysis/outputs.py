@@ -1,0 +1,85 @@
+"""Compares what two columns returned."""
+
+from collections.abc import Sequence
+
+from torchmatrix.model.records import Checked, Leaf
+from torchmatrix.model.results import Output
+
+# Relative to an element's size plus its tensor's typical size: a few roundings for the short types, and room for
+# another order of summation in the long ones. Types that are not listed must be equal.
+_TOLERANCE = {
+    "float64": 1e-8,
+    "complex128": 1e-8,
+    "float32": 2e-4,
+    "complex64": 2e-4,
+    "number": 2e-4,
+    "float16": 5e-3,
+    "complex32": 5e-3,
+    "bfloat16": 3e-2,
+}
+_FLOAT8_TOLERANCE = 0.25
+
+
+def compare_outputs(base: Checked | None, column: Checked | None, declared_random: bool) -> tuple[Output, str]:
+    """Compare two columns' outputs, and return the result with a note.
+
+    `different` is said only where both columns had the same inputs and each repeats its own result.
+    """
+    if declared_random:
+        return "unchecked", "The case declares its output random."
+    if base is None or column is None:
+        return "unchecked", ""
+    if base.unreadable or column.unreadable:
+        return "unchecked", f"The output cannot be read: {base.unreadable or column.unreadable}"
+    if not base.leaves and not column.leaves:
+        return "unchecked", "The callable returns no tensor or plain value."
+    output, note = compare_leaves(base.leaves, column.leaves)
+    if output != "different":
+        return output, note
+    if base.drew or column.drew:
+        return "unchecked", "The call draws random numbers, and seeded streams differ between releases."
+    if (base.drew_inputs or column.drew_inputs) and (base.inputs != column.inputs or not base.inputs):
+        return "unchecked", "Set-up draws random inputs, which differ between these columns; use bench.randn."
+    if base.repeatable is False or column.repeatable is False:
+        return "unchecked", "The output differs from one process to the next in the same column."
+    return output, note
+
+
+def compare_leaves(base: Sequence[Leaf], column: Sequence[Leaf]) -> tuple[Output, str]:
+    if [leaf.path for leaf in base] != [leaf.path for leaf in column]:
+        return "different", "The output's structure changed."
+    found: Output = "same"
+    for old, new in zip(base, column, strict=True):
+        if difference := _difference(old, new):
+            return "different", f"Output{' ' + old.path if old.path else ''}: {difference}."
+        if old.digest != new.digest:
+            found = "close"
+    return found, "They differ by rounding only." if found == "close" else ""
+
+
+def _difference(old: Leaf, new: Leaf) -> str:
+    for name, before, after in (
+        ("dtype", old.dtype, new.dtype),
+        ("shape", old.shape, new.shape),
+        ("NaNs", old.nans, new.nans),
+        ("infinities", old.infinities, new.infinities),
+    ):
+        if before != after:
+            return f"{name} {before} became {after}"
+    if old.digest == new.digest:
+        return ""
+    tolerance = max(map(_tolerance, old.dtype.split()))
+    scale = max(old.scale, new.scale)
+    excess, was, now = max(
+        ((abs(a - b) - tolerance * (abs(a) + scale), a, b) for a, b in zip(old.values, new.values, strict=False)),
+        default=(0.0, 0.0, 0.0),
+    )
+    if excess > 0:
+        return f"{was:.6g} became {now:.6g}"
+    if tolerance:
+        return ""
+    return f"{old.text} became {new.text}" if old.text != new.text else "some elements changed"
+
+
+def _tolerance(dtype: str) -> float:
+    return _FLOAT8_TOLERANCE if dtype.startswith("float8") else _TOLERANCE.get(dtype, 0.0)

@@ -1,0 +1,151 @@
+"""Turns a run's log into results: the cells, the comparisons and the warnings."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+
+from torchmatrix.analysis.assessment import Assessment, Pair, matrix_pairs
+from torchmatrix.analysis.cells import measured_cell, with_sum
+from torchmatrix.analysis.memory import memory_changes
+from torchmatrix.analysis.outputs import compare_outputs
+from torchmatrix.config.settings import Settings
+from torchmatrix.model.cases import Case
+from torchmatrix.model.columns import Column, ColumnInfo
+from torchmatrix.model.records import MAIN, Timing
+from torchmatrix.model.results import TOTAL, CaseInfo, Cell, Comparison, Results
+from torchmatrix.model.run_log import RunLog
+from torchmatrix.model.thresholds import as_percent
+from torchmatrix.stats.sharding import share
+from torchmatrix.stats.verdict import LOOKS
+
+_DIGITS = 5
+_CUT_SHORT = "The budget ended the run before everything was decided; --resume goes on from there."
+
+
+def summarize(log: RunLog, settings: Settings, planned: Sequence[Column], device: str, search: bool) -> Results:
+    """Return the results. A search has the columns that were probed, and each pair from its longest stage."""
+    cases = share(log.cases, settings.shard)
+    columns = [
+        log.columns.get(column.id) or ColumnInfo(id=column.id, spec=column.spec)
+        for column in planned
+        if column.id in log.columns or not search
+    ]
+    ids = [column.id for column in columns]
+    stages = log.stages if search else [MAIN]
+    pairs = _searched_pairs(log, cases, ids) if search else _matrix_pairs(log, cases, ids)
+    comparisons = list(_comparisons(log, settings, pairs))
+    cells = {column: {c.id: _cell(log, stages, c, column, device != "cpu") for c in cases} for column in ids}
+    return Results(
+        columns=tuple(columns),
+        cells=tuple(with_sum(cells[column][c.id], c, cells[column]) for c in cases for column in ids),
+        comparisons=tuple(comparisons),
+        cases=tuple(_case_info(log, settings, case) for case in cases),
+        memory=tuple(
+            change
+            for stage, case, pair in pairs
+            if pair.against != "previous"
+            for change in memory_changes(log.shared(stage, case.id, *pair[:2]), *pair[:2])
+        ),
+        warnings=(*log.notices, *([_CUT_SHORT] if log.finished and log.finished.out_of_budget else [])),
+        complete=log.finished is not None,
+        device=device,
+        threshold=settings.threshold_percent,
+        noise=_noise(comparisons),
+        measuring_s=math.fsum(round_.wall_s for rounds in log.rounds.values() for round_ in rounds),
+    )
+
+
+def _matrix_pairs(log: RunLog, cases: Sequence[Case], ids: Sequence[str]) -> list[tuple[str, Case, Pair]]:
+    """Return each case's pairs. Where it does not run on the baseline, the first column that it runs on stands in."""
+    return [
+        (MAIN, case, pair)
+        for case in cases
+        for pair in matrix_pairs(log.alive(MAIN, case.id, ids))
+        if (pair.against != "previous" and pair.base == ids[0]) or log.shared(MAIN, case.id, *pair[:2])
+    ]
+
+
+def _searched_pairs(log: RunLog, cases: Sequence[Case], ids: Sequence[str]) -> list[tuple[str, Case, Pair]]:
+    found: dict[tuple[str, Pair], tuple[int, tuple[str, Case, Pair]]] = {}
+    for case, stage in itertools.product(cases, log.stages):
+        for round_ in log.rounds[stage, case.id]:
+            for base, column in itertools.combinations([c for c in ids if c in round_.samples], 2):
+                pair = Pair(base, column, "baseline" if base == ids[0] else "previous")
+                shared = len(log.shared(stage, case.id, base, column))
+                if shared >= found.get((case.id, pair), (0,))[0]:
+                    found[case.id, pair] = (shared, (stage, case, pair))
+    return [entry for _, entry in found.values()]
+
+
+def _comparisons(log: RunLog, settings: Settings, pairs: Sequence[tuple[str, Case, Pair]]) -> Iterator[Comparison]:
+    assessments = {stage: Assessment(log, stage, settings.threshold_for, settings.shards) for stage, _, _ in pairs}
+    for name, assessment in assessments.items():
+        assessment.recount((case.id, pair) for stage, case, pair in pairs if stage == name)
+    costs_s = [round_.wall_s for rounds in log.rounds.values() for round_ in rounds]
+    for stage, case, pair in pairs:
+        output, output_note = compare_outputs(*log.check_pair(case.id, *pair[:2]), case.random)
+        own_s = [round_.wall_s for round_ in log.shared(stage, case.id, *pair[:2])] or costs_s
+        for part, judgement in assessments[stage].judgements(case.id, pair).items():
+            ratio, low, high = judgement.interval.ratios() if judgement.interval else (None, None, None)
+            offends = judgement.verdict in ("slower", "faster") or output == "different"
+            yield Comparison(
+                case=case.id,
+                part=part,
+                base=pair.base,
+                column=pair.column,
+                against=pair.against,
+                verdict=judgement.verdict,
+                ratio=ratio,
+                low=low,
+                high=high,
+                rounds=len(judgement.values),
+                round_ratios=tuple(round(math.exp(value), _DIGITS) for value in judgement.values),
+                note=judgement.note,
+                more_s=judgement.more_rounds * statistics.fmean(own_s) if judgement.more_rounds and own_s else None,
+                output=output,
+                output_note=output_note,
+                accepted=settings.acceptance(case.id, pair.column, ratio) if offends else "",
+            )
+
+
+def _cell(log: RunLog, stages: Sequence[str], case: Case, column: str, has_queue: bool) -> Cell:
+    if log.column_failed(column):
+        info = log.columns[column]
+        return Cell(case=case.id, column=column, status="failed", message=info.message, log=info.log)
+    for stage in stages:
+        if ended := log.ended.get((stage, case.id, column)):
+            details = {"message": ended.message, "traceback": ended.traceback, "log": ended.log}
+            return Cell(case=case.id, column=column, status=ended.status, **details)  # type: ignore[arg-type]
+    rounds = [round_ for stage in stages for round_ in log.shared(stage, case.id, column)]
+    if rounds:
+        return measured_cell(case, column, rounds, log.checks.get((case.id, column)), has_queue)
+    if log.finished is None:
+        message = "not measured yet"
+    else:
+        message = "the budget ended first" if log.finished.out_of_budget else "not needed for the answer"
+    return Cell(case=case.id, column=column, status="skipped", message=message)
+
+
+def _case_info(log: RunLog, settings: Settings, case: Case) -> CaseInfo:
+    timing = log.timings.get(case.id) or Timing(case=case.id, kind=case.kind)
+    return CaseInfo(
+        id=case.id,
+        kind=timing.kind,
+        target=case.target,
+        doc=case.doc,
+        source=case.source,
+        tags=case.tags,
+        host=log.hosts.get(case.id, ""),
+        threshold=as_percent(settings.threshold_for(case.id)),
+        titles=timing.titles,
+    )
+
+
+def _noise(comparisons: Sequence[Comparison]) -> float | None:
+    spreads = [
+        statistics.stdev(math.log(max(ratio, 10**-_DIGITS)) for ratio in comparison.round_ratios)
+        for comparison in comparisons
+        if comparison.part == TOTAL and comparison.rounds >= LOOKS[0]
+    ]
+    return statistics.median(spreads) if spreads else None

@@ -1,0 +1,1 @@
+"""Builds one environment from its recipe, through nox."""

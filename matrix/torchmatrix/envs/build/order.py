@@ -1,0 +1,107 @@
+"""Spells a recipe out for the packaged noxfile: what to create, install and check."""
+
+import os
+from pathlib import Path
+from typing import TypedDict
+
+from packaging.requirements import Requirement
+
+from torchmatrix.envs import pythons
+from torchmatrix.envs.cache.downloads import uv_program
+from torchmatrix.envs.cache.layout import Cache, Entry
+from torchmatrix.envs.index import conda
+from torchmatrix.envs.index.settings import Indexes
+from torchmatrix.envs.plan.extras import name_of
+from torchmatrix.envs.plan.needs import COMPANIONS
+from torchmatrix.model.columns import Recipe
+
+ANSWER = "probe.json"
+# These link against torch or its BLAS, so in a conda environment they come from conda too.
+_FROM_CONDA = ("numpy", "setuptools", *COMPANIONS)
+# These would point the installer at another environment, or change what it installs.
+_DROPPED = frozenset(
+    {
+        *("VIRTUAL_ENV", "CONDA_PREFIX", "FORCE_COLOR", "UV", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_PROJECT"),
+        *("UV_WORKING_DIR", "UV_TORCH_BACKEND", "UV_OVERRIDE", "UV_CONSTRAINT", "UV_EXCLUDE", "UV_REQUIRE_HASHES"),
+        *("UV_NO_CACHE", "UV_COMPILE_BYTECODE", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"),
+    }
+)
+
+
+class Order(TypedDict):
+    folder: str
+    backend: str
+    python: str
+    venv_params: list[str]
+    uv: str
+    install: list[str]
+    probe: list[str]
+
+
+def write_order(entry: Entry, recipe: Recipe, indexes: Indexes) -> Order:
+    """Return the order for a recipe, and write the files that it names into the entry's folder."""
+    (entry.folder / "uv.toml").touch()  # ends uv's search for a project's settings above the cache
+    is_conda = recipe.source == "conda"
+    by_conda = [each for each in recipe.requirements if is_conda and _is_for_conda(each)]
+    by_uv = [each for each in recipe.requirements if each not in by_conda]
+    if not is_conda:
+        by_uv.insert(0, _torch_requirement(recipe))
+    uv_params = ["--no-project", f"--directory={entry.folder}"]
+    return Order(
+        folder=str(entry.folder),
+        backend="micromamba" if is_conda else "uv",
+        python=recipe.python if is_conda else pythons.find(recipe.python) or recipe.python,
+        venv_params=_conda_arguments(recipe, by_conda, indexes) if is_conda else uv_params,
+        uv=uv_program(),
+        install=[*_uv_options(entry, recipe, indexes), "--", *by_uv] if by_uv else [],
+        # -I keeps PYTHONPATH and the user's site-packages out, and PYTHONDONTWRITEBYTECODE with them.
+        probe=["-I", "-X", f"pycache_prefix={entry.bytecode}", str(Path(__file__).with_name("probe.py")), ANSWER],
+    )
+
+
+def installer_variables(cache: Cache, recipe: Recipe, indexes: Indexes, first_index: str | None) -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if name not in _DROPPED and not name.startswith("NOX")}
+    ours = {"UV_CACHE_DIR": str(cache.uv), "UV_LINK_MODE": "hardlink", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
+    return kept | indexes.for_uv(first_index) | ours | (conda.variables(cache.conda) if recipe.variant else {})
+
+
+def _torch_requirement(recipe: Recipe) -> str:
+    if recipe.source == "wheel":
+        return f"torch @ {Path(recipe.origin).expanduser().as_uri()}"
+    # With ==, 2.4.0+cpu on any index would count as 2.4.0, and be preferred.
+    return f"torch==={recipe.torch}"
+
+
+def _uv_options(entry: Entry, recipe: Recipe, indexes: Indexes) -> list[str]:
+    options = ["--no-index"] if indexes.no_index and recipe.source not in ("pytorch", "nightly") else []
+    if recipe.locked:
+        options.append("--no-deps")
+    if recipe.source == "wheel":
+        options.append("--refresh-package=torch")  # uv knows a file by its path and time, and we by its contents
+    if recipe.overrides:
+        (entry.folder / "overrides.txt").write_text("\n".join(recipe.overrides))
+        options.append("--overrides=overrides.txt")
+    if recipe.source == "conda":
+        (entry.folder / "excludes.txt").write_text("torch")
+        options.append("--excludes=excludes.txt")
+    return options
+
+
+def _is_for_conda(requirement: str) -> bool:
+    parsed = Requirement(requirement)
+    return name_of(requirement) in _FROM_CONDA and not (parsed.url or parsed.marker)
+
+
+def _conda_arguments(recipe: Recipe, requirements: list[str], indexes: Indexes) -> list[str]:
+    specs = [name_of(each) + _conda_versions(Requirement(each)) for each in requirements]
+    offline = ["--offline"] if indexes.offline else []
+    return [*conda.ONLY_CHANNEL, *offline, f"pytorch=={recipe.torch}={recipe.variant}*", *specs]
+
+
+def _conda_versions(requirement: Requirement) -> str:
+    """Spell a requirement's versions for conda.
+
+    conda writes a prefix without ==, and its builds' own suffixes are not part of a version.
+    """
+    clauses = sorted(str(clause).partition("+")[0] for clause in requirement.specifier)
+    return " " + ",".join(c.removeprefix("==") if c.endswith("*") else c for c in clauses) if clauses else ""

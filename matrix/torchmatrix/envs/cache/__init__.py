@@ -1,0 +1,1 @@
+"""The folder that holds environments and downloads, kept under its cap."""

@@ -1,0 +1,1 @@
+"""Which releases a package index or conda channel offers."""

@@ -1,0 +1,70 @@
+"""A published release, and which of its wheels this machine can install."""
+
+import functools
+from collections.abc import Iterable
+
+from msgspec import Struct
+from packaging import tags
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from torchmatrix.envs.pythons import KNOWN, in_order
+
+
+class Release(Struct, frozen=True, kw_only=True):
+    version: str
+    pythons: tuple[str, ...] = ()  # those with a wheel for this machine
+    wheel_bytes: int | None = None
+    yanked: bool = False
+
+
+class Wheel(Struct, frozen=True):
+    """A file as an index lists it."""
+
+    filename: str
+    requires_python: str | None = None
+    size: int | None = None
+    yanked: bool = False
+
+
+def releases_of(wheels: Iterable[Wheel]) -> list[Release]:
+    """Return the wheels' releases, oldest first. One without a wheel for this machine is kept, for a message."""
+    usable: dict[Version, list[tuple[Wheel, list[str]]]] = {}
+    for wheel in wheels:
+        try:
+            name, version, _, wheel_tags = parse_wheel_filename(wheel.filename)
+        except InvalidWheelFilename:
+            continue
+        if name != "torch":
+            continue
+        pythons = [python for python in KNOWN if wheel_tags & _tags(python) and _allows(wheel.requires_python, python)]
+        usable.setdefault(version, []).extend([(wheel, pythons)] if pythons else [])
+    return [_release(version, usable[version]) for version in sorted(usable)]
+
+
+def _release(version: Version, files: list[tuple[Wheel, list[str]]]) -> Release:
+    standing = [(wheel, pythons) for wheel, pythons in files if not wheel.yanked]
+    return Release(
+        version=str(version),
+        pythons=in_order(python for _, pythons in standing or files for python in pythons),
+        wheel_bytes=max((wheel.size for wheel, _ in files if wheel.size), default=None),
+        yanked=bool(files) and not standing,
+    )
+
+
+@functools.cache
+def _tags(python: str) -> frozenset[tags.Tag]:
+    version = (3, int(python.removeprefix("3.")))
+    abi = "cp" + python.replace(".", "")
+    platforms = list(tags.platform_tags())
+    return frozenset([*tags.cpython_tags(version, [abi], platforms), *tags.compatible_tags(version, abi, platforms)])
+
+
+def _allows(requires_python: str | None, python: str) -> bool:
+    try:
+        allowed = SpecifierSet(requires_python or "")
+    except InvalidSpecifier:  # installers ignore a malformed one too
+        return True
+    # The patch is not known yet, and ">=3.9.2" does not rule out 3.9.
+    return f"{python}.0" in allowed or f"{python}.99" in allowed

@@ -1,0 +1,1 @@
+"""Turns specs and axes into columns with recipes. Nothing here installs."""

@@ -1,0 +1,108 @@
+"""Extra packages: from --with, requirements files and a script's inline metadata."""
+
+import os
+import re
+import tomllib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Iterable
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from torchmatrix.errors import InputError
+from torchmatrix.privacy import scrub
+
+_INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*(.+)")
+# These choose where packages come from, which is for the user's pip or uv settings to say.
+_SOURCE_OPTION = re.compile(r"-[if]|--(index-url|extra-index-url|find-links|trusted-host|pre|prefer-binary|no-index)\b")
+# `pip freeze` lists these too, in versions that fit only the torch that was frozen.
+_PART_OF_TORCH = re.compile(
+    r"torch|(pytorch-)?triton|cuda-toolkit|nvidia-(cu(blas|da|dnn|fft|file|rand|solver|sparse)|nccl|nv(jit|shmem|tx)).*"
+)
+_SCRIPT_BLOCK = re.compile(r"^# /// script\n((?:#(?: .*)?\n)*?)# ///$", re.MULTILINE)
+
+
+def name_of(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)
+
+
+def checked(packages: Iterable[str]) -> tuple[str, ...]:
+    """Return requirements in standard form, so that none can be taken for an option of the installer."""
+    requirements = tuple(_standard(package, Path.cwd()) for package in packages)
+    if any(name_of(requirement) == "torch" for requirement in requirements):
+        raise InputError("torch cannot be an extra package: choose its release with --torch.")
+    return requirements
+
+
+def pin(package: str, version: str, *, newest_patch: bool = False) -> str:
+    """Return the requirement for one version of a package. With `newest_patch`, 1.24 stands for 1.24.*."""
+    try:
+        parsed = Version(version.removeprefix("==").removesuffix(".*"))
+    except InvalidVersion:
+        raise InputError(f"{version!r} is not a version of {package}. Give one such as 1.26 or 1.26.4.") from None
+    partial = version.endswith(".*") or (newest_patch and len(parsed.release) < 3)
+    return checked([f"{package}=={parsed}{'.*' if partial and str(parsed) == parsed.base_version else ''}"])[0]
+
+
+def read_requirements(path: Path) -> list[str]:
+    """Return what a pip requirements file asks for, apart from torch and its GPU libraries."""
+    return _without_torch(_read_file(Path(path).absolute(), ()))
+
+
+def inline_requirements(script: Path) -> list[str]:
+    """Return the dependencies in a script's PEP 723 block, apart from torch and its GPU libraries."""
+    blocks = _SCRIPT_BLOCK.findall(_text(script))
+    if not blocks:
+        return []
+    if len(blocks) > 1:
+        raise InputError(f"{script} has {len(blocks)} '# /// script' blocks. Keep one.")
+    try:
+        listed = tomllib.loads("\n".join(line[2:] for line in blocks[0].splitlines())).get("dependencies", [])
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"The '# /// script' block of {script} is not valid TOML: {error}.") from None
+    if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
+        raise InputError(f"In {script}, 'dependencies' must be a list of strings.")
+    return _without_torch(_standard(item, script.parent, f" in {script}") for item in listed)
+
+
+def _without_torch(requirements: Iterable[str]) -> list[str]:
+    return [each for each in dict.fromkeys(requirements) if not _PART_OF_TORCH.fullmatch(name_of(each))]
+
+
+def _read_file(path: Path, parents: tuple[Path, ...]) -> list[str]:
+    if path.resolve() in parents:
+        raise InputError(f"{path} includes itself.")
+    requirements = []
+    for raw in _text(path).replace("\\\n", " ").splitlines():
+        line = re.sub(r"(^|\s)#.*|\s--hash[=\s]\S+", "", raw).strip()
+        line = re.sub(r"\$\{(\w+)\}", lambda variable: os.environ.get(variable[1], variable[0]), line)
+        if include := _INCLUDE.fullmatch(line):
+            requirements += _read_file(path.parent / include[1], (*parents, path.resolve()))
+        elif line and not _SOURCE_OPTION.match(line):
+            requirements.append(_standard(line, path.parent, f" in {path}"))
+    return requirements
+
+
+def _text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    # PowerShell writes `pip freeze > requirements.txt` in UTF-16.
+    encoding = "utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig"
+    return data.decode(encoding, errors="replace").replace("\r\n", "\n")
+
+
+def _standard(text: str, folder: Path, where: str = "") -> str:
+    text = text.strip()
+    try:
+        if text.endswith(".whl") and os.path.isfile(wheel := folder / os.path.expanduser(text)):
+            return f"{parse_wheel_filename(wheel.name)[0]} @ {wheel.absolute().as_uri()}"
+        return str(Requirement(text))
+    except (InvalidRequirement, InvalidWheelFilename):
+        raise InputError(
+            f"{scrub(text)!r}{where} is not a package. Give a name such as einops or 'numpy<2', "
+            "the path of a wheel, or 'NAME @ URL'."
+        ) from None

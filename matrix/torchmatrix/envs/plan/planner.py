@@ -1,0 +1,166 @@
+"""Crosses builds with axes into columns, and gives each its recipe."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+from packaging.version import Version
+
+from torchmatrix.config.settings import Sources
+from torchmatrix.envs import pythons
+from torchmatrix.envs.cache.layout import Cache
+from torchmatrix.envs.plan import extras, needs
+from torchmatrix.envs.plan.axes import Setting
+from torchmatrix.envs.plan.resolver import Build
+from torchmatrix.envs.plan.specs import check_count
+from torchmatrix.errors import InputError
+from torchmatrix.model.columns import Column, Recipe
+
+
+@dataclass(frozen=True)
+class _Base:
+    """What a build's columns get unless an axis says otherwise."""
+
+    python: str
+    packages: tuple[str, ...]
+    numpy: str | None
+
+
+class Planner:
+    def __init__(self, cache: Cache, sources: Sources, tell: Callable[[str], None]) -> None:
+        self._cache = cache
+        self._tell = tell
+        self._python = pythons.parse_python(sources.python) if sources.python else None
+        self._packages = extras.checked(sources.packages)
+
+    def columns(self, builds: Sequence[Build], axes: Sequence[Sequence[Setting]], threads: int | None) -> list[Column]:
+        check_count(len(builds) * math.prod(map(len, axes)))
+        bases = self._bases(builds, python_varies=any(axis[0].kind == "python" for axis in axes))
+        columns = [
+            _column(build, base, settings, threads)
+            for build, base in zip(builds, bases, strict=True)
+            for settings in itertools.product(*axes)
+        ]
+        existing = dict.fromkeys(build.label for build in builds if build.interpreter and self._packages_of(build))
+        if existing:
+            self._tell(f"Nothing is installed into {', '.join(existing)}: the extra packages must be there already.")
+        return _numbered(columns)
+
+    def can_build(self, build: Build, axes: Sequence[Sequence[Setting]]) -> bool:
+        """Return whether it has a wheel for the Python that the user asked for, if any."""
+        asked = next((axis[0].value for axis in axes if axis[0].kind == "python"), self._asked_python(build))
+        return not (asked and build.release) or asked in build.release.pythons
+
+    def _packages_of(self, build: Build) -> tuple[str, ...]:
+        own = extras.checked(build.named.packages) if build.named else ()
+        names = set(map(extras.name_of, own))
+        return (*(package for package in self._packages if extras.name_of(package) not in names), *own)
+
+    def _asked_python(self, build: Build) -> str | None:
+        return pythons.parse_python(build.named.python) if build.named and build.named.python else self._python
+
+    def _bases(self, builds: Sequence[Build], *, python_varies: bool) -> list[_Base | None]:
+        managed = {place: build.release for place, build in enumerate(builds) if build.release}
+        if not managed:
+            return [None] * len(builds)
+        # Releases follow an existing interpreter in the run, so that torch is the only difference.
+        existing = next((build.interpreter for build in builds if build.interpreter), None)
+        their_python, numpy = pythons.describe(existing) if existing else (None, None)
+        if numpy and not _all_take(numpy, [release.version for release in managed.values()]):
+            numpy = None
+        packages = {place: self._packages_of(builds[place]) for place in managed}
+        chosen = {place: python for place in managed if (python := self._asked_python(builds[place]))}
+        offers = {
+            place: needs.usable_pythons(release.version, release.pythons, packages[place])
+            for place, release in managed.items()
+            if place not in chosen
+        }
+        free = pythons.choose(list(offers.values()), self._preferred(their_python, builds))
+        if len(set(free)) > 1 and not python_varies:
+            mixed = ", ".join(f"{builds[place].label} on {python}" for place, python in zip(offers, free, strict=True))
+            self._tell(f"No one Python has wheels for all of these, so Python differs too: {mixed}.")
+        chosen.update(zip(offers, free, strict=True))
+        bases = {
+            place: _Base(python, packages[place], numpy if python == their_python and not python_varies else None)
+            for place, python in chosen.items()
+        }
+        return [bases.get(place) for place in range(len(builds))]
+
+    def _preferred(self, their_python: str | None, builds: Sequence[Build]) -> list[str]:
+        """Return the Pythons known to be here: an existing column's, ours, then those of ready environments."""
+        versions = {build.release.version for build in builds if build.release}
+        built = Counter(
+            ready.recipe.python for _, ready in self._cache.ready_entries() if ready.recipe.torch in versions
+        )
+        theirs = [their_python] if their_python in pythons.KNOWN and their_python and pythons.find(their_python) else []
+        return [*theirs, pythons.RUNNING, *(python for python, _ in built.most_common())]
+
+
+def forced(column: Column, requirement: str) -> Column:
+    """Return the column with one package's version forced, whatever else asks for it."""
+    name = extras.name_of(requirement)
+    if column.recipe is None:
+        raise InputError(f"Cannot change {name} in {column.id}: nothing is installed into an existing interpreter.")
+
+    def replaced(requirements: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted([requirement, *(other for other in requirements if extras.name_of(other) != name)]))
+
+    recipe = column.recipe
+    recipe = replace(recipe, requirements=replaced(recipe.requirements), overrides=replaced(recipe.overrides))
+    return replace(column, recipe=recipe)
+
+
+def _all_take(numpy: str, releases: Sequence[str]) -> bool:
+    version = Version(numpy)
+    if version.local or version.is_prerelease:  # not on an index
+        return False
+    return version.major < 2 or all(Version(release).release >= needs.FIRST_WITH_NUMPY_2 for release in releases)
+
+
+def _column(build: Build, base: _Base | None, settings: Sequence[Setting], threads: int | None) -> Column:
+    values = {setting.kind: setting.value for setting in settings}
+    if base is None and ("python" in values or (build.named and build.named.python)):
+        raise InputError(f"Cannot choose the Python of {build.label}: it is an existing interpreter.")
+    own_env, own_threads = (build.named.env, build.named.threads) if build.named else ({}, None)
+    column = Column(
+        id=" ".join(filter(None, [build.label, *(setting.label for setting in settings)])),
+        spec=build.spec,
+        recipe=_recipe(build, base, values.get("python", base.python)) if base else None,
+        interpreter=build.interpreter,
+        env=own_env | {setting.name: setting.value for setting in settings if setting.kind == "env"},
+        threads=int(values["threads"]) if "threads" in values else own_threads or threads,
+    )
+    for setting in settings:
+        if setting.kind == "with":
+            column = forced(column, setting.value)
+    return column
+
+
+def _recipe(build: Build, base: _Base, python: str) -> Recipe:
+    assert build.release and build.channel
+    if python not in build.release.pythons:
+        raise InputError(
+            f"{build.label} has no wheel for Python {python} on this machine. "
+            f"It needs Python {' or '.join(build.release.pythons)}."
+        )
+    return Recipe(
+        source=build.channel.source,
+        torch=build.release.version,
+        python=python,
+        requirements=needs.requirements_for(build.release.version, python, base.packages, base.numpy),
+        origin=build.channel.origin,
+        variant=build.channel.variant,
+        digest=build.digest,
+    )
+
+
+def _numbered(columns: Sequence[Column]) -> list[Column]:
+    unique: dict[str, Column] = {}
+    for column in columns:
+        names = itertools.chain([column.id], (f"{column.id}#{count}" for count in itertools.count(2)))
+        name = next(name for name in names if name not in unique)
+        unique[name] = replace(column, id=name)
+    return list(unique.values())

@@ -1,0 +1,1 @@
+"""`torchmatrix audit`: checks a script's own timers."""

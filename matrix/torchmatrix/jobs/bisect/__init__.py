@@ -1,0 +1,1 @@
+"""`torchmatrix bisect`: finds the releases that made a change."""

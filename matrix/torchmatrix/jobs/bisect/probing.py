@@ -1,0 +1,191 @@
+"""Answers the search's questions about one case with real rounds."""
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from torchmatrix.analysis import memory, series
+from torchmatrix.analysis.assessment import Pair
+from torchmatrix.analysis.outputs import compare_outputs
+from torchmatrix.envs import Environments
+from torchmatrix.errors import InputError
+from torchmatrix.measure.budget import Budget
+from torchmatrix.measure.scheduler import Scheduler
+from torchmatrix.measure.stages import GivenPairs, Stage
+from torchmatrix.model.cases import Case
+from torchmatrix.model.columns import Column
+from torchmatrix.model.findings import Sought
+from torchmatrix.model.records import Round, Sample
+from torchmatrix.model.results import TOTAL
+from torchmatrix.model.run_log import RunLog
+from torchmatrix.stats.cliffs import find_cliff, per_work, rise
+from torchmatrix.stats.search import Certain, Evidence, Purpose, Span
+from torchmatrix.stats.verdict import LOOKS, Observation
+
+ENDS = "ends"
+CHANGED_RESULT = math.log(2)
+# A round that only just ran out of time may have been unlucky; one that took twice as long was not.
+_TIMEOUT_MARGIN = 2
+
+
+class Question(NamedTuple):
+    """What is sought in one case."""
+
+    case: Case
+    sought: Sought
+    part: str
+    threshold: float
+    timeout_s: float
+
+
+class Prober:
+    def __init__(
+        self,
+        question: Question,
+        columns: Sequence[Column],
+        log: RunLog,
+        scheduler: Scheduler,
+        budget: Budget,
+        environments: Environments,
+    ) -> None:
+        self.case, self.sought, self.part, threshold, self._timeout_s = question
+        self._columns, self._log, self._scheduler = columns, log, scheduler
+        self._budget, self._environments = budget, environments
+        # Memory and cliffs are coarser than time, and small differences in them mean nothing.
+        self.threshold = max(threshold, memory.THRESHOLD if self.sought in ("memory", "cliff") else 0)
+        self.remark = ""  # why the ends cannot be compared in the way that was asked for
+
+    def cost(self, low: int, index: int, high: int) -> int:
+        if self._stage_name("probe", [(low, index), (index, high)]) in self._log.stages:
+            return 0
+        return 1 if self._environments.is_ready(self._columns[index]) else 2
+
+    def is_spent(self) -> bool:
+        return self._budget.ran_out
+
+    def measure(
+        self, purpose: Purpose, spans: Sequence[Span], is_open: Callable[[tuple[Observation, ...]], bool]
+    ) -> list[Evidence]:
+        stage = self._stage_name(purpose, spans)
+        pairs = [Pair(self._columns[low].id, self._columns[high].id) for low, high in spans]
+        # A probe does not wait again for a release that is known to hang; a confirmation does.
+        hanging = self._timed_out() if purpose == "probe" and self._seeks_time else set()
+        live = [pair for pair in pairs if not hanging & set(pair[:2])]
+        columns = [self._columns[index] for index in sorted({index for span in spans for index in span})]
+        for column in columns:
+            if not self._log.column_failed(column.id) and column.id not in self._log.columns:
+                self._environments.announce([column])
+
+        def wanted(_: str, pair: Pair) -> bool:
+            rounds = len(self._log.shared(stage, self.case.id, *pair[:2]))
+            if self.sought == "result":
+                return rounds < (2 if purpose == "probe" else LOOKS[0])
+            seen = self.observations(stage, pair)
+            return rounds < LOOKS[0] or (len(seen) >= LOOKS[0] and is_open(seen))
+
+        if live:
+            alive = [column for column in columns if column.id not in hanging]
+            self._scheduler.measure(Stage(stage, [self.case], alive, GivenPairs(live, wanted)))
+        return [self._evidence(stage, pair, hanging) for pair in pairs]
+
+    def observations(self, stage: str, pair: Pair) -> tuple[Observation, ...]:
+        reading = self._reading()
+        base, column = reversed(pair[:2]) if self.sought == "speedup" else pair[:2]
+        return series.observe(self._log.rounds[stage, self.case.id], reading, base, column) if reading else ()
+
+    def rounds_of(self, purpose: Purpose, span: Span) -> list[Round]:
+        ids = [self._columns[index].id for index in span]
+        return self._log.shared(self._stage_name(purpose, [span]), self.case.id, *ids)
+
+    @property
+    def _seeks_time(self) -> bool:
+        return self.sought in ("slowdown", "speedup")
+
+    def _stage_name(self, purpose: Purpose, spans: Sequence[Span]) -> str:
+        ids = [self._columns[index].id for index in sorted({index for span in spans for index in span})]
+        return ENDS if purpose == "ends" else f"{purpose} {self.case.id}: {' '.join(ids)}"
+
+    def _evidence(self, stage: str, pair: Pair, hanging: set[str]) -> Evidence:
+        ended = {side: self._log.ended.get((stage, self.case.id, side)) for side in pair[:2]}
+        late = {side for side, end in ended.items() if side in hanging or (end and end.status == "timeout")}
+        alive = self._log.alive(stage, self.case.id, pair[:2])
+        if late and self._seeks_time and {*alive, *late} == set(pair[:2]):
+            return self._bound(pair, late)
+        if len(alive) < 2:
+            return None
+        if self.sought == "result":
+            output, note = compare_outputs(*self._log.check_pair(self.case.id, *pair[:2]), self.case.random)
+            self.remark = note if output == "unchecked" and stage == ENDS else self.remark
+            return None if output == "unchecked" else Certain(CHANGED_RESULT if output == "different" else 0.0)
+        seen = self.observations(stage, pair)
+        if not seen and stage == ENDS and self._log.shared(stage, self.case.id, *pair[:2]):
+            return self._nothing_to_read()
+        return seen or None
+
+    def _bound(self, pair: Pair, late: set[str]) -> Evidence:
+        """Return the bound given by a timeout, which says that the round would have taken at least that long."""
+        if len(late) == 2:
+            return Certain(0.0, is_bound=True)
+        (finished,) = (column for column in self._columns if column.id in set(pair[:2]) - late)
+        stage = f"alone {self.case.id}: {finished.id}"
+        self._scheduler.measure(Stage(stage, [self.case], [finished], GivenPairs([], lambda *_: False)))
+        busy_s = [round_.samples[finished.id].busy_s for round_ in self._log.rounds[stage, self.case.id]]
+        if not busy_s:
+            return None
+        ratio = self._timeout_s / median(busy_s)
+        size = math.log(ratio) if ratio >= _TIMEOUT_MARGIN else 0.0
+        return Certain(size if (finished.id == pair.base) == (self.sought == "slowdown") else -size, is_bound=True)
+
+    def _timed_out(self) -> set[str]:
+        ends = self._log.ended.values()
+        return {end.column for end in ends if end.case == self.case.id and end.status == "timeout"}
+
+    def _reading(self) -> series.Reading | None:
+        if self.sought == "memory":
+            return memory.peak_reading
+        if self.sought != "cliff":
+            return series.part_reading(self._part_name())
+        bad = self._columns[-1].id
+        curves = [self._costs(round_.samples[bad]) for round_ in self._cliff_rounds()]
+        cliff = find_cliff(curves, smallest_rise_s=0) if curves else None
+        if cliff is None:
+            return None
+
+        def height(sample: Sample) -> Sequence[float]:
+            costs = self._costs(sample)
+            return (rise(costs, cliff.step),) if len(costs) > cliff.step else ()
+
+        return height
+
+    def _cliff_rounds(self) -> list[Round]:
+        """Return the first look at the bad end, in which a cliff is sought."""
+        return self._log.shared(ENDS, self.case.id, self._columns[-1].id)[: LOOKS[0]]
+
+    def _costs(self, sample: Sample) -> Sequence[float]:
+        if sample.summed:
+            return per_work(sample.seconds, sample.work)
+        timers = [timer for name, timer in sample.timers.items() if self._part_name() in (TOTAL, name)]
+        return max((timer.steps_s for timer in timers), key=sum, default=())
+
+    def _parts(self) -> list[str]:
+        return series.parts(self._log.rounds[ENDS, self.case.id])
+
+    def _part_name(self) -> str:
+        """Return the part's whole name. A timer may be named by the start of its name, such as its lines."""
+        starting = [part for part in self._parts() if part.startswith(f"{self.part} ")]
+        return starting[0] if len(starting) == 1 and self.part not in self._parts() else self.part
+
+    def _nothing_to_read(self) -> Evidence:
+        if self.sought == "cliff":
+            if len(self._cliff_rounds()) < LOOKS[0]:
+                return None  # the budget ended before a cliff could be ruled out
+            self.remark = f"{self._columns[-1].id} shows no cliff."
+            return Certain(0.0)
+        if self.sought == "memory":
+            self.remark = "Peak memory cannot be read on this platform."
+            return None
+        self.remark = f"It has no part {self.part!r}; it has {', '.join(self._parts())}."
+        if len(self._log.cases) == 1:
+            raise InputError(f"--part: {self.case.id} has no part {self.part!r}; it has {', '.join(self._parts())}")
+        return None

@@ -1,0 +1,1 @@
+"""`torchmatrix explain`: finds what changed between two columns."""

@@ -1,0 +1,127 @@
+"""Measures the gap between two columns, profiles it, and tries settings that may close it."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from torchmatrix.analysis import profiles, series
+from torchmatrix.config.settings import Settings
+from torchmatrix.envs import Environments
+from torchmatrix.errors import InputError
+from torchmatrix.jobs.compare import matrix
+from torchmatrix.jobs.explain import answer as words
+from torchmatrix.jobs.explain.experiments import Evidence, Experimenter, applicable
+from torchmatrix.jobs.explain.profiling import Tables, profile
+from torchmatrix.jobs.explain.reproducer import reproducer
+from torchmatrix.jobs.launch import Done, OpenRun, carry_out
+from torchmatrix.jobs.planning import Plan, require_target
+from torchmatrix.measure.modes.registry import mode_of
+from torchmatrix.measure.progress import Progress
+from torchmatrix.model.cases import Case
+from torchmatrix.model.columns import Column
+from torchmatrix.model.findings import Experiment, Explanation
+from torchmatrix.model.records import MAIN, Round
+from torchmatrix.model.results import TOTAL
+from torchmatrix.privacy import scrubbed
+from torchmatrix.stats.verdict import Judgement, judge
+from torchmatrix.store.folder import EXPLANATION
+
+MOST_SUBJECTS = 5
+
+
+class Subject(NamedTuple):
+    case: Case
+    base: Column
+    column: Column
+    rounds: Sequence[Round]  # in which the two were paired
+
+
+def explain(plan: Plan) -> Done:
+    if len(plan.columns) != 2:
+        raise InputError(f"explain compares two columns, not {len(plan.columns)}; use --torch GOOD,BAD")
+    require_target("explain", plan.settings)
+    base, column = plan.columns
+
+    def work(run: OpenRun, cases: list[Case]) -> None:
+        run.scheduler.measure(matrix(run.log, plan.settings, cases, plan.columns))
+        ran = [case for case in cases if len(run.log.alive(MAIN, case.id, (base.id, column.id))) == 2]
+        subjects = [Subject(case, base, column, run.log.shared(MAIN, case.id, base.id, column.id)) for case in ran]
+        Explainer(run, plan.settings, plan.environments, plan.progress).explain(subjects)
+
+    return carry_out(plan, work)
+
+
+class Explainer:
+    def __init__(self, run: OpenRun, settings: Settings, environments: Environments, progress: Progress) -> None:
+        self._folder, self._device, self._log, self._budget, self._pool, scheduler = run
+        self._threshold_for, self._with_experiments = settings.threshold_for, settings.experiments
+        self._experimenter = Experimenter(run.log, scheduler, environments, progress)
+        self._progress = progress
+
+    def explain(self, subjects: Sequence[Subject]) -> None:
+        """Write the explanations: the worst slowdown first, and unchanged cases only if there is nothing else."""
+        judged = [(subject, self._judged(subject)) for subject in subjects if subject.rounds]
+        judged.sort(
+            key=lambda both: (both[1].verdict != "slower", -abs(both[1].interval.centre if both[1].interval else 0))
+        )
+        chosen = [both for both in judged if both[1].verdict in ("slower", "faster")] or judged[:1]
+        if len(chosen) > MOST_SUBJECTS:
+            self._log.notice(
+                f"The {MOST_SUBJECTS} largest of {len(chosen)} changes were explained; choose others with -k."
+            )
+        found = [self._explanation(*both) for both in chosen[:MOST_SUBJECTS]]
+        if found:
+            self._folder.write(EXPLANATION, scrubbed(replace(found[0], others=tuple(found[1:]))))
+
+    def _judged(self, subject: Subject) -> Judgement:
+        seen = series.observe(subject.rounds, series.part_reading(TOTAL), subject.base.id, subject.column.id)
+        return judge(seen, self._threshold_for(subject.case.id))
+
+    def _explanation(self, subject: Subject, judgement: Judgement) -> Explanation:
+        case, base, column, rounds = subject
+        assert judgement.interval is not None
+        ratio, low, high = judgement.interval.ratios()
+        base_s = median(series.levels(rounds, TOTAL, base.id))
+        self._progress.tell(f"Profiling {case.id} in {base.id} and {column.id}.")
+        tables = profile(self._pool, self._log, self._folder, case, (base, column), base_s * max(1, ratio))
+        changed = judgement.verdict in ("slower", "faster")
+        shares = profiles.shares(base_s * (ratio - 1), *tables[:3]) if changed and any(tables[:3]) else None
+        infos = self._log.columns[base.id], self._log.columns[column.id]
+        wanted = changed and self._with_experiments
+        experiments = self._experiments(subject, tables, judgement.interval.centre) if wanted else []
+        explanation = Explanation(
+            case=case.id,
+            base=base.id,
+            column=column.id,
+            verdict=judgement.verdict,
+            ratio=ratio,
+            low=low,
+            high=high,
+            base_s=base_s,
+            column_s=base_s * ratio,
+            operators=tuple(tables.operators[: profiles.MOST_ROWS]),
+            kernels=tuple(tables.kernels[: profiles.MOST_ROWS]),
+            python=tuple(tables.python[: profiles.MOST_ROWS]),
+            operator_share=shares.operators if shares else None,
+            python_share=shares.python if shares else None,
+            unexplained_share=shares.unexplained if shares else None,
+            differences=tuple(words.differences(*infos)),
+            links=words.links(*infos),
+            experiments=tuple(experiments),
+            traces=tables.traces,
+            reproducer=reproducer(case, mode_of(case, self._log.timings), self._device.kind, column.threads),
+        )
+        return replace(explanation, answer=words.answer(explanation), leads=tuple(words.leads(explanation)))
+
+    def _experiments(self, subject: Subject, tables: Tables, gap: float) -> list[Experiment]:
+        case, base, column, _ = subject
+        names = " ".join(row.name for table in tables[:3] for row in table)
+        is_steady = mode_of(case, self._log.timings).is_steady
+        evidence = Evidence(self._log.columns[base.id], self._log.columns[column.id], names, is_steady)
+        return [
+            self._experimenter.run(trial, case, base, column, gap, self._threshold_for(case.id))
+            for trial in applicable(evidence, self._device.kind)
+            if not self._budget.ran_out and not (trial.package and column.recipe is None)
+        ]

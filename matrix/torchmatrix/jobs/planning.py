@@ -1,0 +1,84 @@
+"""Checks a command's input and plans its columns. Nothing is installed or written here."""
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from torchmatrix.config.settings import DEFAULT_SPECS, Settings
+from torchmatrix.envs import Environments
+from torchmatrix.envs.plan.extras import inline_requirements, read_requirements
+from torchmatrix.errors import InputError
+from torchmatrix.jobs import resuming
+from torchmatrix.measure.devices import visible_gpus
+from torchmatrix.measure.modes.registry import mode_of
+from torchmatrix.measure.progress import Progress
+from torchmatrix.measure.workers.interface import Launcher
+from torchmatrix.measure.workers.processes import ParentProcess
+from torchmatrix.model.columns import Column
+from torchmatrix.store.folder import RunFolder
+from torchmatrix.store.manifest import Job
+from torchmatrix.targets.selection import Targets
+
+# For each column. A first run should end in five minutes, even where a few cases would take longer to decide.
+_DEFAULT_SUITE_S = 140
+
+
+class Plan(NamedTuple):
+    """A command's checked input."""
+
+    job: Job
+    settings: Settings
+    targets: Targets
+    environments: Environments
+    columns: Sequence[Column]
+    progress: Progress
+    launcher: Launcher = ParentProcess
+
+
+def make_plan(
+    job: Job, settings: Settings, progress: Progress, choose: Callable[[Environments], Sequence[Column]]
+) -> Plan:
+    if sys.platform == "win32":
+        raise InputError("torchmatrix forks its workers, which Windows cannot do; run it under WSL")
+    targets = Targets(settings)
+    if settings.args and not has_program(targets):
+        raise InputError("--args is for scripts, and no TARGET is one")
+    packages = [*settings.sources.packages]
+    packages += [package for path in settings.requirements for package in read_requirements(Path(path))]
+    packages += [package for path in targets.files if path.suffix != ".ipynb" for package in inline_requirements(path)]
+    environments = Environments(replace(settings.sources, packages=tuple(dict.fromkeys(packages))), progress.tell)
+    environments.has_gpu = bool(visible_gpus() or settings.slurm.gpus)
+    columns = resuming.stored_columns(settings) or choose(environments)
+    return Plan(job, settings, targets, environments, columns, progress)
+
+
+def plan_columns(job: Job, settings: Settings, progress: Progress) -> Plan:
+    def choose(environments: Environments) -> Sequence[Column]:
+        if settings.repeat is None:
+            return environments.plan(settings.torch or DEFAULT_SPECS, settings.vary, settings.threads)
+        past = RunFolder(Path(settings.repeat).expanduser())
+        packages = {column.id: column.packages for column in past.run_log().columns.values()}
+        return environments.repeat(past.manifest().columns, packages)
+
+    return _with_default_budget(make_plan(job, settings, progress, choose))
+
+
+def _with_default_budget(plan: Plan) -> Plan:
+    settings = plan.settings
+    chosen = settings.targets or settings.select or settings.tags or settings.all or settings.budget_s
+    on_cpu = settings.devices == ("cpu",) or (settings.devices == ("auto",) and not plan.environments.has_gpu)
+    if chosen or not on_cpu:
+        return plan
+    return plan._replace(settings=replace(settings, budget_s=_DEFAULT_SUITE_S * len(plan.columns)))
+
+
+def has_program(targets: Targets) -> bool:
+    return any(mode_of(case).runs_program for case in targets.known_cases)
+
+
+def require_target(job: Job, settings: Settings) -> None:
+    if not (settings.targets or settings.select or settings.tags):
+        raise InputError(f"{job} needs a TARGET: a script, a case file, file.py::function or a built-in case")

@@ -1,0 +1,1 @@
+"""Spreads a run over devices or a cluster, and joins the shards again."""

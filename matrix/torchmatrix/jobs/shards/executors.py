@@ -1,0 +1,126 @@
+"""Runs shards: in processes beside this one, or in a Slurm job array."""
+
+import contextlib
+import math
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Protocol
+
+from torchmatrix import signals
+from torchmatrix.config.settings import Slurm
+from torchmatrix.errors import InputError, TorchmatrixError
+from torchmatrix.resources import cache_folder
+
+SHARD_LOG = "shard.log"
+_GRACE_S = 15
+_SLURM_LIMIT_S = 60
+
+
+class Executor(Protocol):
+    poll_s: float
+
+    def start(self, commands: Mapping[Path, list[str]]) -> None:
+        """Start a command for each shard's folder, where its output goes too."""
+
+    def active(self) -> set[Path]:
+        """Return the shards that are waiting or running."""
+
+    def close(self) -> None:
+        """Cancel whatever is still active."""
+
+
+class LocalExecutor(Executor):
+    def __init__(self) -> None:
+        self.poll_s = 0.5
+        self._processes: dict[Path, subprocess.Popen[bytes]] = {}
+
+    def start(self, commands: Mapping[Path, list[str]]) -> None:
+        for folder, command in commands.items():
+            with open(folder / SHARD_LOG, "ab") as log:
+                self._processes[folder] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def active(self) -> set[Path]:
+        return {folder for folder, process in self._processes.items() if process.poll() is None}
+
+    def close(self) -> None:
+        running = {p: signals.identify(p.pid) for p in self._processes.values() if p.poll() is None}
+        for identity in running.values():
+            identity.send(signal.SIGTERM)
+        for process, identity in running.items():
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_GRACE_S)
+            identity.send(signal.SIGKILL)
+            process.wait()
+
+
+class SlurmExecutor(Executor):
+    def __init__(self, options: Slurm) -> None:
+        missing = [f"Slurm's {name} on PATH" for name in ("sbatch", "squeue", "scancel") if not shutil.which(name)][:1]
+        try:
+            import submitit
+        except ImportError:
+            missing.append("submitit, which comes with torchmatrix's [slurm] extra")
+        if missing:
+            raise InputError(f"--executor slurm needs {' and '.join(missing)}")
+        self.poll_s = 3.0
+        self._submitit, self._options = submitit, options
+        self._jobs: dict[Path, str] = {}
+        self._spool: Path | None = None
+
+    def start(self, commands: Mapping[Path, list[str]]) -> None:
+        if self._spool is None:
+            # submitit's pickles stay out of the run folder. Nodes see the cache, which holds their environments.
+            (cache_folder() / "slurm").mkdir(parents=True, exist_ok=True)
+            self._spool = Path(tempfile.mkdtemp(dir=cache_folder() / "slurm"))
+        executor = self._submitit.SlurmExecutor(self._spool, max_num_timeout=0)
+        chosen = {
+            "partition": self._options.partition,
+            "gres": self._options.gpus and f"gpu:{self._options.gpus}",
+            "cpus_per_task": self._options.cpus,
+            "exclusive": self._options.exclusive,
+        }
+        executor.update_parameters(
+            job_name="torchmatrix",
+            time=math.ceil(self._options.time_s / 60),
+            signal_delay_s=10,
+            **{name: value for name, value in chosen.items() if value},
+        )
+        lines = [
+            f"exec {shlex.join(command)} >>{shlex.quote(str(f / SHARD_LOG))} 2>&1" for f, command in commands.items()
+        ]
+        try:
+            jobs = executor.map_array(subprocess.call, [["sh", "-c", line] for line in lines])
+        except self._submitit.core.utils.FailedJobError as error:
+            raise InputError(f"Slurm refused the jobs: {str(error).strip()}") from None
+        self._jobs |= {folder: str(job.job_id) for folder, job in zip(commands, jobs, strict=True)}
+
+    def active(self) -> set[Path]:
+        """Ask squeue, since submitit's own states need Slurm's accounting, which a cluster may lack."""
+        if not self._jobs:
+            return set()
+        listed = _slurm("squeue", "--noheader", "--array", f"--user={os.getuid()}", "--format=%i").split()
+        return {folder for folder, job in self._jobs.items() if job in listed}
+
+    def close(self) -> None:
+        with contextlib.suppress(TorchmatrixError):
+            if self._jobs:
+                _slurm("scancel", "--quiet", *self._jobs.values())
+        if self._spool:
+            shutil.rmtree(self._spool, ignore_errors=True)
+
+
+def _slurm(*command: str) -> str:
+    """Run a command of Slurm's, a few times if need be, since a busy controller often drops a request."""
+    cause = ""
+    for _ in range(3):
+        try:
+            return subprocess.run(command, capture_output=True, text=True, check=True, timeout=_SLURM_LIMIT_S).stdout
+        except subprocess.SubprocessError as error:
+            cause = str(getattr(error, "stderr", None) or error).strip()
+    raise TorchmatrixError(f"{command[0]} failed: {cause}; --resume goes on once Slurm answers")

@@ -1,0 +1,42 @@
+"""Writes a run's records to its folder as they arrive."""
+
+from torchmatrix.measure.advice import word_failure
+from torchmatrix.measure.workers.interface import CellEnded
+from torchmatrix.model.cases import Case
+from torchmatrix.model.columns import Column
+from torchmatrix.model.records import Ended, Notice, Record, Round
+from torchmatrix.model.run_log import RunLog
+from torchmatrix.privacy import scrub
+from torchmatrix.store.folder import RunFolder
+from torchmatrix.store.upgrade import upgraded_records
+
+
+class OpenLog(RunLog):
+    """The log of a run in progress, with whatever the folder holds already."""
+
+    def __init__(self, folder: RunFolder, device_kind: str) -> None:
+        super().__init__(upgraded_records(folder.records()))
+        self._folder, self._device_kind = folder, device_kind
+        # What failed before a resume, such as a download, may work now.
+        self.columns = {name: info for name, info in self.columns.items() if info.status == "ok"}
+
+    def record(self, record: Record) -> None:
+        if isinstance(record, Round | Ended):
+            self._folder.drop_results()
+        self._folder.append(record)
+        self.add(record)
+
+    def notice(self, text: str) -> None:
+        if text not in self.notices:
+            self.record(Notice(text))
+
+    def end_cell(self, stage: str, case: Case, column: Column, ended: CellEnded) -> None:
+        """Record that a cell is measured no further, and why."""
+        message, traceback = word_failure(ended, case, column, self._device_kind)
+        log = "" if ended.status == "skipped" else self.log_name(column.id, case.id)
+        details = {"message": scrub(message), "traceback": scrub(traceback), "log": log}
+        self.record(Ended(stage=stage, case=case.id, column=column.id, status=ended.status, **details))
+
+    def log_name(self, column: str, name: str) -> str:
+        """Return the path of a column's output, relative to the run folder."""
+        return self._folder.relative(self._folder.log(column, name))

@@ -1,0 +1,77 @@
+"""States what a timing mode must do. Nothing outside a mode asks what kind a case is."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from torchmatrix.measure.workers.generation import Workers
+from torchmatrix.measure.workers.interface import CellEnded
+from torchmatrix.messages import Check, Profile, Task
+from torchmatrix.model.cases import Case
+from torchmatrix.model.records import Checked, Sample, Timing
+from torchmatrix.model.results import Kind
+
+
+class RoundOrder(NamedTuple):
+    """One round to play."""
+
+    workers: Workers
+    case: Case
+    columns: Sequence[str]
+    earlier: Mapping[str, Sequence[Sample]]  # each column's samples of this case so far
+    effort: float  # how many times the usual length a round may be
+
+
+class Played(NamedTuple):
+    samples: dict[str, Sample]
+    ended: dict[str, CellEnded]
+
+
+class Inspected(NamedTuple):
+    checked: Checked
+    kind: Kind  # of the mode that suits what the case turned out to be
+
+
+class TimingMode(abc.ABC):
+    """Knows how a round of one kind of case is played, and what parts it yields."""
+
+    kind: Kind
+    titles: Mapping[str, str]  # by part
+    runs_program = False  # a whole program, which takes arguments and pays for importing torch
+    is_steady = False  # every call is like the one before
+
+    def timing(self, case: Case) -> Timing:
+        return Timing(case=case.id, kind=self.kind, titles=dict(self.titles))
+
+    @abc.abstractmethod
+    def inspect(self, workers: Workers, case: Case, column: str) -> Inspected:
+        """Run the case once, untimed. Raises CellEnded.
+
+        That also compiles the bytecode of whatever it imports, which would otherwise slow the first round.
+        """
+
+    @abc.abstractmethod
+    def play(self, order: RoundOrder) -> Played:
+        """Play one round, in new processes."""
+
+    @abc.abstractmethod
+    def profile(self, workers: Workers, case: Case, column: str, options: Task) -> Profile:
+        """Run the case once under a profiler. Raises CellEnded."""
+
+    def may_clash(self, ended: CellEnded) -> bool:
+        """Return whether a failure might go away with fewer processes alive beside it."""
+        return ended.lacks_memory
+
+
+class CallableMode(TimingMode):
+    """A mode for cases that set themselves up and hand over what is to be timed."""
+
+    def inspect(self, workers: Workers, case: Case, column: str) -> Inspected:
+        reply = workers.ask_once(column, {"do": "check"}, Check, case)
+        checked = msgspec.convert({**reply, "case": case.id, "column": column}, Checked)
+        return Inspected(checked, "sequence" if reply["is_sequence"] else "steady")
+
+    def profile(self, workers: Workers, case: Case, column: str, options: Task) -> Profile:
+        return workers.ask_once(column, {**options, "do": "profile"}, Profile, case)

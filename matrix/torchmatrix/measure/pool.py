@@ -1,0 +1,135 @@
+"""Holds the columns' environments and the device, and starts workers on them."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar
+
+import psutil
+from msgspec.structs import replace
+
+from torchmatrix.envs import Environments
+from torchmatrix.errors import BuildError
+from torchmatrix.measure import describing
+from torchmatrix.measure.devices import disturbances, exclusive
+from torchmatrix.measure.log import OpenLog
+from torchmatrix.measure.progress import Progress
+from torchmatrix.measure.workers.generation import WORKER_LOG, ColumnLost, Conditions, ReadyColumn, Workers
+from torchmatrix.measure.workers.interface import CellEnded
+from torchmatrix.messages import ListedCase, Listing, Task
+from torchmatrix.model.columns import Column
+from torchmatrix.model.records import Described
+from torchmatrix.privacy import scrub, scrubbed
+
+T = TypeVar("T")
+
+# A parent with torch imported and a child with a small case. Larger cases narrow a round by themselves.
+COLUMN_BYTES = 600_000_000
+_SHARE_OF_FREE_MEMORY = 0.5
+# Each may have to be installed, and a file that two cannot import is most likely broken.
+_COLUMNS_ASKED_TO_LIST = 2
+
+
+class ColumnPool:
+    def __init__(
+        self,
+        environments: Environments,
+        conditions: Conditions,
+        log: OpenLog,
+        progress: Progress,
+        memory_cap_bytes: int | None = None,
+    ) -> None:
+        self._environments, self._conditions, self._log, self._progress = environments, conditions, log, progress
+        self._budget = conditions.budget
+        self._cap_bytes = memory_cap_bytes or psutil.virtual_memory().available * _SHARE_OF_FREE_MEMORY
+        self._described: set[str] = set()
+        self._lost_after: dict[str, int] = {}  # how many outcomes a column had when its parent was last lost
+
+    def fit(self, columns: Sequence[Column]) -> bool:
+        """Return whether these columns fit in memory and on the disk together."""
+        return len(columns) <= max(2, self._cap_bytes // COLUMN_BYTES) and self._environments.fit(columns)
+
+    @contextlib.contextmanager
+    def holding(self, columns: Sequence[Column]) -> Iterator[dict[str, ReadyColumn]]:
+        """Build and hold the environments, then take the device. The block ends early if a column is lost."""
+        self._budget.check()
+        with contextlib.ExitStack() as held:
+            with self._budget.not_counting():
+                ready = self._built(columns, held)
+                held.enter_context(exclusive(self._conditions.device, self._progress.tell))
+            held.callback(self._progress.pause)
+            try:
+                yield ready
+                return
+            except ColumnLost as error:
+                lost, message = ready[error.column].column, str(error)
+        self._lose(lost, message)  # only now can its environment be discarded
+
+    @contextlib.contextmanager
+    def workers(self, ready: Sequence[ReadyColumn], time_imports: bool = False) -> Iterator[Workers]:
+        """Start a new generation of parents on held columns."""
+        self._budget.check()
+        for text in disturbances(self._conditions.device, own_processes=0):
+            self._log.notice(text)
+        with contextlib.closing(Workers(self._conditions)) as workers:
+            workers.start(ready, time_imports)
+            for column, _ in ready:
+                if column.id not in self._described:
+                    self._describe(workers, column)
+            yield workers
+
+    def with_workers(self, columns: Sequence[Column], work: Callable[[Workers], T]) -> T | None:
+        """Do work outside rounds, such as profiling. Return None if a column cannot be had or the budget is spent."""
+
+        def all_run() -> bool:
+            return not any(self._log.column_failed(column.id) for column in columns)
+
+        with self._budget.portion():
+            while all_run():
+                with self.holding(columns) as ready, self.workers([*ready.values()]) as workers:
+                    return work(workers) if all_run() else None
+        return None
+
+    def list_cases(self, columns: Sequence[Column], task: Task) -> list[ListedCase] | None:
+        """Return a file's cases, from the first column that can import it."""
+        for column in columns[:_COLUMNS_ASKED_TO_LIST]:
+            with contextlib.suppress(CellEnded):
+                ask = partial(Workers.ask_once, column=column.id, task=task, reply_type=Listing)
+                if (reply := self.with_workers([column], ask)) is not None:
+                    return reply["cases"]
+        return None
+
+    def _built(self, columns: Sequence[Column], held: contextlib.ExitStack) -> dict[str, ReadyColumn]:
+        ready = {}
+        wanted = [column for column in columns if not self._log.column_failed(column.id)]
+        # Ready ones first: once held, they cannot be evicted to make room for the others.
+        for column in sorted(wanted, key=lambda column: not self._environments.is_ready(column)):
+            log = self._conditions.log_path(column.id, "build")
+            try:
+                ready[column.id] = ReadyColumn(column, held.enter_context(self._environments.use(column, log)))
+            except BuildError as error:
+                self._fail(column, str(error), "build")
+        return ready
+
+    def _describe(self, workers: Workers, column: Column) -> None:
+        log = self._log.log_name(column.id, WORKER_LOG)
+        found = replace(scrubbed(describing.describe(workers, column, log)), id=column.id)
+        stored = self._log.columns.get(column.id)
+        if stored is None or found.status == "failed":
+            self._log.record(Described(found))
+        else:
+            describing.require_unchanged(stored, found)
+        self._described.add(column.id)
+
+    def _lose(self, column: Column, message: str) -> None:
+        """Fail a column whose parent is lost twice in a row. Once may be bad luck, as with the memory killer."""
+        outcomes = self._log.outcomes[column.id]
+        if self._lost_after.get(column.id) == outcomes:
+            self._fail(column, message, WORKER_LOG)
+        elif column.id not in self._described and self._environments.discard(column):
+            self._progress.tell(f"The environment of {column.id} is damaged ({message}); building it again.")
+        self._lost_after[column.id] = outcomes
+
+    def _fail(self, column: Column, message: str, log: str) -> None:
+        failed = describing.failed_column(column, scrub(message), self._log.log_name(column.id, log))
+        self._log.record(Described(failed))

@@ -1,0 +1,63 @@
+"""Describes what a job wants measured, and when that is enough."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from torchmatrix.analysis.assessment import Assessment, Pair, matrix_pairs
+from torchmatrix.model.cases import Case
+from torchmatrix.model.columns import Column
+from torchmatrix.model.records import MAIN
+from torchmatrix.model.run_log import RunLog
+
+
+class StoppingRule(Protocol):
+    def pairs(self, columns: Sequence[str]) -> list[Pair]:
+        """Return what is compared among these columns, which are all that still run."""
+
+    def refresh(self) -> None:
+        """Take note of the rounds that have arrived since the last call."""
+
+    def is_open(self, case: str, pair: Pair) -> bool: ...
+
+
+class Stage(NamedTuple):
+    """Rounds that are judged together. Nothing is carried over from another stage."""
+
+    name: str
+    cases: Sequence[Case]
+    columns: Sequence[Column]
+    rule: StoppingRule
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.id == name)
+
+
+class AllVerdicts:
+    """Asks for a verdict on every part, for each column against the baseline and its neighbour."""
+
+    def __init__(self, log: RunLog, assessment: Assessment, cases: Sequence[Case], columns: Sequence[Column]) -> None:
+        self._log, self._cases, self._ids = log, cases, [column.id for column in columns]
+        self._assessment = assessment
+        self.is_open = self._assessment.is_open
+
+    def pairs(self, columns: Sequence[str]) -> list[Pair]:
+        return matrix_pairs(columns)
+
+    def refresh(self) -> None:
+        self._assessment.recount(
+            (case.id, pair) for case in self._cases for pair in self.pairs(self._log.alive(MAIN, case.id, self._ids))
+        )
+
+
+class GivenPairs:
+    """Asks for the given pairs, each for as long as `is_open` says."""
+
+    def __init__(self, pairs: Sequence[Pair], is_open: Callable[[str, Pair], bool]) -> None:
+        self._pairs = pairs
+        self.is_open = is_open
+
+    def pairs(self, columns: Sequence[str]) -> list[Pair]:
+        return [pair for pair in self._pairs if pair.base in columns and pair.column in columns]
+
+    def refresh(self) -> None:
+        pass

@@ -1,0 +1,65 @@
+"""Names a script's own timers, and finds their source."""
+
+import os
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+
+from torchmatrix.messages import Region
+from torchmatrix.model.cases import Case
+from torchmatrix.model.records import Timer
+from torchmatrix.worker.loaders import loader, script
+from torchmatrix.worker.script.text import ScriptText
+
+MAX_TIMERS = 50
+_MOST_SOURCE_LINES = 30
+
+
+def timers(regions: Sequence[Region], case: Case) -> dict[str, Timer]:
+    return {name: _timer(region) for name, region in named(regions, case).items()}
+
+
+def named(regions: Sequence[Region], case: Case) -> dict[str, Region]:
+    """Return the timers by their lines; where one helper times several things, also by the callers that differ."""
+    longest = sorted(regions, key=lambda region: -region["sum_s"])[:MAX_TIMERS]
+    by_lines: dict[str, list[Region]] = defaultdict(list)
+    for region in regions:
+        if region in longest:
+            by_lines[_lines_name(region, case)].append(region)
+    found = {}
+    for name, group in by_lines.items():
+        depth = next((d for d in range(9) if len({tuple(r["callers"][:d]) for r in group}) == len(group)), 9)
+        for region in group:
+            callers = region["callers"][:depth]
+            suffix = "".join(f" from line {line}" for line in callers)
+            spans = [(region["start_line"], region["end_line"]), *((line, line) for line in callers)]
+            files = [region["file"], *(case.file for _ in callers)]
+            source = "\n...\n".join(_source(file, case, *span) for file, span in zip(files, spans, strict=True))
+            found[name + suffix] = region | {"source": source}
+    return found
+
+
+def _timer(region: Region) -> Timer:
+    steps_s = () if region["repeated"] else tuple(region["steps_s"])
+    return Timer(mean_s=region["sum_s"] / region["count"], steps_s=steps_s, source=region["source"])
+
+
+def _lines_name(region: Region, case: Case) -> str:
+    name = f"lines {region['start_line']}-{region['end_line']}"
+    if region["file"] != case.file:
+        return f"{name} in {os.path.relpath(region['file'], os.path.dirname(case.file))}"
+    cells = _text(case.file, case).cells
+    return f"{name} in cell {cells[region['start_line'] - 1]}" if cells else name
+
+
+def _source(file: str, case: Case, start_line: int, end_line: int) -> str:
+    first, last = sorted((start_line, end_line))
+    lines = _text(file, case).shown[first - 1 : last]
+    if len(lines) > _MOST_SOURCE_LINES:
+        lines = [*lines[: _MOST_SOURCE_LINES - 1], "...", lines[-1]]
+    return textwrap.dedent("\n".join(lines))
+
+
+def _text(file: str, case: Case) -> ScriptText:
+    text: ScriptText = (loader(case.loader) if file == case.file else script).read(file)
+    return text

@@ -1,0 +1,53 @@
+"""States what the measuring code needs of a worker. `processes.py` has the real ones."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from torchmatrix.measure.budget import Budget
+from torchmatrix.messages import Failure, Request
+from torchmatrix.model.columns import Column, Environment
+
+
+class CellEnded(Exception):
+    """A child skipped its case, raised, died or ran out of time."""
+
+    def __init__(self, status: Literal["skipped", "failed", "timeout"], message: str, reply: Failure | None = None):
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.reply: Failure = reply or {}
+
+    @property
+    def lacks_memory(self) -> bool:
+        words = ("out of memory", "ALLOC_FAILED", "SIGKILL", "can't allocate memory")
+        return self.status == "failed" and any(word in self.message for word in words)
+
+
+class ParentLost(Exception):
+    """A parent could not import torch, or died."""
+
+
+class Child(Protocol):
+    busy_s: float
+
+    def ask(self, message: Request) -> Any:
+        """Let the child run until it replies. Raises CellEnded or OutOfBudget."""
+
+    def kill(self) -> None:
+        """End the child without waiting, so that several children can be torn down side by side."""
+
+    def close(self) -> None: ...
+
+
+class Parent(Protocol):
+    def wait_until_ready(self) -> float:
+        """Return the seconds that `import torch` took. Raises ParentLost."""
+
+    def fork(self, log: Path, fresh: bool, timeout_s: float, budget: Budget) -> Child: ...
+
+    def close(self) -> None: ...
+
+
+# The column, its environment, the device's variables, its log, and whether the import is timed.
+Launcher = Callable[[Column, Environment, dict[str, str], Path, bool], Parent]

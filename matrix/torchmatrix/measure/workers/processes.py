@@ -1,0 +1,194 @@
+"""Runs real workers: a parent process for each column, and the children that it forks."""
+
+import contextlib
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+
+from torchmatrix import signals
+from torchmatrix.measure.budget import Budget
+from torchmatrix.measure.workers import logs
+from torchmatrix.measure.workers.interface import CellEnded, ParentLost
+from torchmatrix.measure.workers.staging import worker_command, worker_variables
+from torchmatrix.messages import Failure, Fork, Forked, Reap, Reaped, Request, Started
+from torchmatrix.model.columns import Column, Environment
+from torchmatrix.protocol import Channel
+
+_IMPORT_LIMIT_S = 600  # a first import over a network file system can take minutes
+_REPLY_LIMIT_S = 120  # reaping a child waits for its memory to be freed
+_WATCH_S = 0.2  # how often a silent child's log and life are looked at
+_GRACE_S = 2
+
+
+class ParentProcess:
+    def __init__(self, column: Column, environment: Environment, device: dict[str, str], log: Path, timed: bool):
+        self._log = log
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
+        self._channel.send({"timed": timed})
+        try:
+            with theirs, open(log, "ab") as output:
+                self._process = subprocess.Popen(
+                    worker_command(environment, theirs.fileno()),
+                    env=worker_variables(column, environment, device),
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,  # Ctrl-C reaches the controller alone, which ends workers in order
+                )
+        except OSError as error:
+            ours.close()
+            raise ParentLost(f"cannot start {environment.python}: {error.strerror}") from None
+        self._identity = signals.identify(self._process.pid)
+        self._ready = False
+
+    def wait_until_ready(self) -> float:
+        reply: Started = self._receive(_IMPORT_LIMIT_S)
+        if reply["error"]:
+            logs.note(self._log, reply["error"])
+            raise ParentLost(f"`import torch` failed: {reply['error'].strip().splitlines()[-1]}")
+        self._ready = True
+        return float(reply["import_s"])
+
+    def fork(self, log: Path, fresh: bool, timeout_s: float, budget: Budget) -> "ChildProcess":
+        ours, theirs = socket.socketpair()
+        try:
+            with theirs:
+                reply: Forked = self._ask({"do": "fork", "log": str(log), "fresh": fresh}, theirs.fileno())
+        except BaseException:
+            ours.close()
+            raise
+        return ChildProcess(self, signals.Process(*reply["process"]), Channel(ours), log, timeout_s, budget)
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def reap(self, child: signals.Process) -> int:
+        try:
+            reply: Reaped = self._ask({"do": "reap", "pid": child.pid})
+            return reply["status"]
+        except ParentLost:
+            signals.kill_tree(child)
+            return -signal.SIGKILL
+
+    def close(self) -> None:
+        """Close the connection, which tells the parent to end its children and itself."""
+        self._channel.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE_S if self._ready else 0)
+        if self._process.poll() is None:
+            signals.kill_tree(self._identity)
+            self._process.wait()
+        logs.finish(self._log)
+
+    def _ask(self, message: Fork | Reap, descriptor: int | None = None) -> Any:
+        try:
+            self._channel.send(message, descriptor)
+        except OSError:
+            raise ParentLost("its worker ended unexpectedly") from None
+        return self._receive(_REPLY_LIMIT_S)
+
+    def _receive(self, limit_s: float) -> Any:
+        self._channel.connection.settimeout(limit_s)
+        try:
+            return self._channel.receive()
+        except TimeoutError:
+            raise ParentLost(f"its worker did not answer within {limit_s:g} s") from None
+        except EOFError:
+            raise ParentLost(f"its worker {_how_it_ended(self._process.wait())}: {logs.tail(self._log, 1)}") from None
+        except BaseException:
+            self._channel.close()  # interrupted: the reply that is still to come would answer the next question
+            raise
+
+
+class ChildProcess:
+    def __init__(
+        self,
+        parent: ParentProcess,
+        process: signals.Process,
+        channel: Channel,
+        log: Path,
+        timeout_s: float,
+        budget: Budget,
+    ):
+        self._parent, self._process, self._channel, self._log = parent, process, channel, log
+        self._timeout_s, self._budget = timeout_s, budget
+        self._status: int | None = None
+        self.busy_s = 0.0
+        channel.connection.settimeout(_WATCH_S)
+
+    def ask(self, message: Request) -> Any:
+        began = time.monotonic()
+        self._process.send_to_group(signal.SIGCONT)
+        try:
+            self._channel.send(message)
+            reply = self._wait(began)
+        except (EOFError, ConnectionError):
+            raise self._ended("failed", f"the process {_how_it_ended(self._reap())}") from None
+        finally:
+            self.busy_s += time.monotonic() - began
+        # Stopped, it cannot slow another column with spinning OpenMP threads, nor get ahead with a loader.
+        self._process.send_to_group(signal.SIGSTOP)
+        if not self._parent.is_alive():
+            raise self._ended("failed", "its worker's parent process died while it ran")
+        if "skip" in reply:
+            raise CellEnded("skipped", reply["skip"])
+        if "error" in reply:
+            raise CellEnded("failed", reply["error"], reply)
+        return reply
+
+    def kill(self) -> None:
+        if self._status is None:
+            self._process.send_to_group(signal.SIGKILL)
+
+    def close(self) -> None:
+        self._reap()
+        self._channel.close()
+        logs.finish(self._log)
+
+    def _wait(self, began: float) -> Any:
+        while True:
+            self._budget.check()
+            if self.busy_s + time.monotonic() - began > self._timeout_s:
+                self._process.send(signal.SIGUSR1)  # it writes its stack to the log
+                time.sleep(_WATCH_S)
+                self._reap()
+                raise self._ended("timeout", f"it took over {self._timeout_s:g} s in one round; see --timeout")
+            try:
+                return self._channel.receive()
+            except TimeoutError:
+                logs.cap(self._log)
+                if self._is_dead():  # something that it forked may still hold the connection open
+                    with contextlib.suppress(TimeoutError):
+                        return self._channel.receive()
+                    raise EOFError from None
+
+    def _is_dead(self) -> bool:
+        try:
+            return not self._process.is_ours() or psutil.Process(self._process.pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    def _reap(self) -> int:
+        if self._status is None:
+            self._status = self._parent.reap(self._process)
+        return self._status
+
+    def _ended(self, status: Literal["failed", "timeout"], message: str) -> CellEnded:
+        logs.cap(self._log)
+        reply: Failure = {"traceback": logs.tail(self._log)}
+        logs.note(self._log, message)
+        return CellEnded(status, message, reply)
+
+
+def _how_it_ended(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    name = signal.Signals(-status).name if -status in signal.Signals.__members__.values() else f"signal {-status}"
+    return f"was killed by {name}" + (", as happens when memory runs out" if name == "SIGKILL" else "")

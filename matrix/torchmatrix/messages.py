@@ -1,0 +1,243 @@
+"""The messages between the controller and its workers. Each gets exactly one reply.
+
+A parent gets `Start`, then `Fork` and `Reap`. A child gets one `Task`, and then that task's turns. In place of any
+reply, a child may send `Skipped` or `Failure`.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict, Union
+
+
+class Start(TypedDict):
+    timed: bool  # whether the import of torch is being measured
+
+
+class Started(TypedDict):
+    import_s: float
+    error: str
+
+
+class Fork(TypedDict):
+    """The child's socket is attached."""
+
+    do: Literal["fork"]
+    log: str
+    fresh: bool  # a new interpreter, which has not imported torch
+
+
+class Forked(TypedDict):
+    process: tuple[int, int, int | None]  # a signals.Process
+
+
+class Reap(TypedDict):
+    do: Literal["reap"]
+    pid: int
+
+
+class Reaped(TypedDict):
+    status: int
+
+
+class Task(TypedDict, total=False):
+    """What a child is to do. Those who ask fill in `do` and its options; the column and the case are added for them."""
+
+    do: str  # a key of worker.child.TASKS
+    # The column
+    device: str
+    threads: int | None
+    flags: dict[str, bool | str]
+    # The case
+    loader: str
+    case: str
+    file: str
+    function: str
+    typed: str
+    args: tuple[str, ...]
+    # Options
+    phased: bool
+    unsynchronized: bool
+    watch_transfers: bool
+    profiler: Literal["operators", "python"]
+    calls: int
+    trace: str
+
+
+class Skipped(TypedDict):
+    skip: str
+
+
+class Failure(TypedDict, total=False):
+    error: str
+    type: str
+    module: str | None  # the one that could not be found
+    frames: list[tuple[str, int | None, str | None]]  # file, line and its text
+    traceback: str
+
+
+class Ready(TypedDict):
+    """A case is set up, and waits for its first turn."""
+
+    is_sequence: bool
+
+
+class BurstTurn(TypedDict, total=False):
+    loops: int
+    lead_in: int  # untimed calls before them
+    phased: bool
+
+
+class Timed(TypedDict, total=False):
+    """One burst, as seconds a call, or one step of a sequence."""
+
+    seconds: float
+    returned_s: float
+    phases_s: dict[str, float]
+    has_phases: bool
+    work: float | None
+
+
+class Finish(TypedDict):
+    finish: Literal[True]
+
+
+class Finished(TypedDict):
+    memory: dict[str, int]
+
+
+class StepsTurn(TypedDict):
+    steps: int
+
+
+class StepsTaken(TypedDict, total=False):
+    steps: list[Timed]
+    done: bool
+    memory: dict[str, int]
+    has_phases: bool
+
+
+class ScriptTurn(TypedDict, total=False):
+    """Without either limit, the script runs to its end."""
+
+    for_s: float
+    until: int  # the number of a reading of its clocks
+
+
+class Region(TypedDict):
+    """One of a script's own timers."""
+
+    file: str
+    start_line: int
+    end_line: int
+    callers: tuple[int, ...]
+    steps_s: list[float]
+    sum_s: float
+    count: int
+    repeated: bool  # by timeit, which chooses its own counts
+    previous_line: int  # of the reading before its start
+    starts_cuda: bool
+    source: str  # filled in by the controller
+
+
+class Transfers(TypedDict):
+    """One line's copies to the device, or its calls of `empty_cache()`."""
+
+    kind: str
+    file: str
+    line: int
+    count: int
+    seconds: float
+    size_bytes: int
+
+
+class ProfileRow(TypedDict):
+    seconds: float
+    calls: float
+    longest_s: float
+    shapes: str
+    inside: str
+
+
+class Profile(TypedDict, total=False):
+    """Rows by table (`operators`, `kernels` or `python`) and by name."""
+
+    tables: dict[str, dict[str, ProfileRow]]
+
+
+class ScriptRan(Profile, total=False):
+    """A turn's end has `readings`; the script's end has the rest."""
+
+    readings: int
+    done: bool
+    seconds: float
+    regions: list[Region]
+    memory: dict[str, int]
+    transfers: list[Transfers]
+    used_device: bool
+
+
+class Summary(TypedDict, total=False):
+    """One tensor or plain value of an output, with the fields of model.records.Leaf."""
+
+    path: str
+    dtype: str
+    shape: list[int]
+    digest: str
+    scale: float
+    nans: int
+    infinities: int
+    values: list[float]
+    text: str
+
+
+class Check(TypedDict, total=False):
+    is_sequence: bool
+    leaves: list[Summary]
+    inputs: str
+    drew_inputs: bool
+    drew: bool
+    unreadable: str
+
+
+class DeviceTrial(TypedDict, total=False):
+    gpu: str
+    capability: list[int]
+    architectures: list[str]
+    error: str
+
+
+class Description(TypedDict):
+    build: str
+    python: str
+    commit: str
+    cpu: str
+    threads: int | None
+    libraries: dict[str, str]
+    defaults: dict[str, str]
+    packages: dict[str, str]
+    env: dict[str, str]
+    trial: DeviceTrial
+
+
+class ListedCase(TypedDict):
+    id: str
+    function: str
+    position: int
+    is_sequence: bool
+    doc: str
+    requires: list[str]
+    devices: list[str]
+    tags: list[str]
+    random: bool
+    sum_of: list[str]
+
+
+class Listing(TypedDict):
+    cases: list[ListedCase]
+
+
+Request = Union[Start, Fork, Reap, Task, BurstTurn, Finish, StepsTurn, ScriptTurn]
+Reply = Union[
+    Started, Forked, Reaped, Skipped, Failure, Ready, Timed, Finished, StepsTaken, ScriptRan, Profile, Check,
+    Description, Listing,
+]  # fmt: skip

@@ -1,0 +1,64 @@
+"""Indexes a run's records. Whatever is decided is decided from these, so a resumed run decides the same."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from torchmatrix.model.cases import Case
+from torchmatrix.model.columns import ColumnInfo
+from torchmatrix.model.records import Checked, Described, Ended, Finished, Host, Listed, Notice, Record, Round, Timing
+
+
+class RunLog:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.cases: tuple[Case, ...] = ()
+        self.columns: dict[str, ColumnInfo] = {}
+        self.rounds: dict[tuple[str, str], list[Round]] = defaultdict(list)  # by stage and case
+        self.ended: dict[tuple[str, str, str], Ended] = {}  # by stage, case and column
+        self.checks: dict[tuple[str, str], Checked] = {}  # by case and column
+        self.timings: dict[str, Timing] = {}  # by case
+        self.hosts: dict[str, str] = {}  # by case
+        self.outcomes: Counter[str] = Counter()  # each column's samples and ended cells
+        self.notices: list[str] = []
+        self.stages: list[str] = []
+        self.finished: Finished | None = None
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        if isinstance(record, Round | Ended) and record.stage not in self.stages:
+            self.stages.append(record.stage)
+        match record:
+            case Round():
+                self.rounds[record.stage, record.case].append(record)
+                self.outcomes.update(record.samples.keys())
+                self.finished = None
+            case Ended():
+                self.ended[record.stage, record.case, record.column] = record
+                self.outcomes[record.column] += 1
+            case Checked():
+                self.checks[record.case, record.column] = record
+            case Timing():
+                self.timings[record.case] = record
+            case Described():
+                self.columns[record.column.id] = record.column
+            case Listed():
+                self.cases = record.cases
+            case Host():
+                self.hosts |= dict.fromkeys(record.cases, record.name)
+            case Notice() if record.text not in self.notices:
+                self.notices.append(record.text)
+            case Finished():
+                self.finished = record
+
+    def column_failed(self, column: str) -> bool:
+        return column in self.columns and self.columns[column].status == "failed"
+
+    def alive(self, stage: str, case: str, columns: Iterable[str]) -> list[str]:
+        return [c for c in columns if (stage, case, c) not in self.ended and not self.column_failed(c)]
+
+    def check_pair(self, case: str, base: str, column: str) -> tuple[Checked | None, Checked | None]:
+        return self.checks.get((case, base)), self.checks.get((case, column))
+
+    def shared(self, stage: str, case: str, *columns: str) -> list[Round]:
+        """Return the rounds in which all these columns took part."""
+        return [round_ for round_ in self.rounds[stage, case] if all(c in round_.samples for c in columns)]

@@ -1,0 +1,1 @@
+"""Sentences and tables, built once for every format."""

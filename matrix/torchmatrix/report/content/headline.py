@@ -1,0 +1,125 @@
+"""Words the answer, in a sentence or two, and each case's story along the releases."""
+
+from dataclasses import dataclass
+
+from torchmatrix.analysis.index import BROKEN, Index, lead
+from torchmatrix.model.findings import Findings
+from torchmatrix.model.results import TOTAL, Comparison, Verdict
+from torchmatrix.report.content import units
+from torchmatrix.report.content.comparisons import label, sentence
+
+WORST_NAMED = 3
+_OUTCOMES = {
+    "found": "The release was found.",
+    "range": "The change lies within a range of releases.",
+    "gradual": "The change is gradual: no release stands out.",
+    "no-change": "The two ends do not differ.",
+    "inconclusive": "The bisection is inconclusive.",
+}
+
+
+@dataclass(frozen=True)
+class Headline:
+    answer: str
+    details: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return " ".join((self.answer, *self.details))
+
+
+def headline(findings: Findings, index: Index) -> Headline:
+    answer, *details = _job_answers(findings) or _verdicts(index)
+    return Headline(answer, (*details, *_troubles(index)))
+
+
+def _job_answers(findings: Findings) -> list[str]:
+    if bisection := findings.bisection:
+        cases = sorted(bisection.cases, key=lambda case: case.outcome != bisection.outcome)
+        answers = [
+            case.answer if len(cases) == 1 or case.case in case.answer else f"{case.case}: {case.answer}"
+            for case in cases
+        ]
+        return answers or [_OUTCOMES[bisection.outcome]]
+    if audit := findings.audit:
+        return [audit.answer or f"The audit has {units.count(len(audit.findings), 'finding')}."]
+    if findings.results.job == "explain" and findings.explanation and findings.explanation.answer:
+        return [findings.explanation.answer]
+    return []
+
+
+def _verdicts(index: Index) -> list[str]:
+    counts = index.tally()
+    compared = sum(counts.values())
+    if not compared:
+        return ["Nothing was compared."]
+    if len(index.cases) == 1:
+        return [*(sentence(each) for each in index.leads.values() if each), *_accepted(index), *_slowed_later(index)]
+    rest = f"{counts['faster']} faster, {counts['same']} the same, {counts['inconclusive']} inconclusive"
+    if compared < len(index.cases):
+        rest += f", {len(index.cases) - compared} not compared"
+    return [_how_many_slower(index, counts), rest + ".", *_worst(index), *_accepted(index), *_slowed_later(index)]
+
+
+def _how_many_slower(index: Index, counts: dict[Verdict, int]) -> str:
+    base, *others = index.columns
+    if any(each.base != base for each in _slower(index)):
+        base = "the first that runs them" if counts["slower"] > 1 else "the first that runs it"
+    than = f"in {others[0]} than in {base}" if len(others) == 1 else f"than in {base}"
+    if not counts["slower"]:
+        # An undecided case may be slower, so the answer must not promise that none is.
+        return f"No case is {'confirmed slower' if counts['inconclusive'] else 'slower'} {than}."
+    cases = f"{counts['slower']} of {units.count(sum(counts.values()), 'case')}"
+    where = "" if len(others) == 1 else " in some column"
+    return f"{cases} {'is' if counts['slower'] == 1 else 'are'} slower{where} {than}."
+
+
+def _slower(index: Index) -> list[Comparison]:
+    return [each for case in index.ranked_cases() if (each := index.leads[case]) and each.verdict == "slower"]
+
+
+def _worst(index: Index) -> list[str]:
+    several = len(index.columns) > 2
+    worst = _slower(index)[:WORST_NAMED]
+    named = [f"{label(each)} {units.ratio(each)}" + (f" in {each.column}" if several else "") for each in worst]
+    return [f"Worst: {', '.join(named)}."] if named else []
+
+
+def _accepted(index: Index) -> list[str]:
+    accepted = sum(bool(each.accepted) for each in _slower(index))
+    return [f"{units.count(accepted, 'slowdown')} accepted."] if accepted else []
+
+
+def _slowed_later(index: Index) -> list[str]:
+    """Name the cases that lost an earlier gain, since the counts alone would pass them."""
+    counted = {each.case for each in _slower(index)}
+    cases = [
+        case
+        for case, comparisons in index.comparisons.items()
+        if case not in counted and (step := lead(comparisons)) and step.verdict == "slower"
+    ]
+    return [f"Slower only than the column before: {units.listed(cases, WORST_NAMED + 1)}."] if cases else []
+
+
+def _troubles(index: Index) -> list[str]:
+    results = index.results
+    changed = {each.case for each in results.comparisons if each.output == "different"}
+    cliffs = {cell.case for cell in results.cells if cell.cliff or any(part.cliff for part in cell.parts)}
+    columns = [column.id for column in results.columns if column.status == "failed"]
+    cases = {cell.case for cell in results.cells if cell.status in BROKEN and cell.column not in columns}
+    sentences = [
+        (changed, f"The result changed in {units.count(len(changed), 'case')}."),
+        (cliffs, f"There is a cliff in {units.count(len(cliffs), 'case')}."),
+        (columns, f"{'Column' if len(columns) == 1 else 'Columns'} {units.listed(columns)} failed."),
+        (cases, f"{units.count(len(cases), 'case')} failed."),
+        (not results.complete, "The run is incomplete."),
+    ]
+    return [text for applies, text in sentences if applies]
+
+
+def story(index: Index, case: str) -> str:
+    """Return what adjacent columns say, such as "slower in 2.2.2 (2.10x), fixed in 2.4.0 (0.48x)"."""
+    return ", ".join(f"{word} in {step.column} ({_part_and_ratio(step)})" for word, step in index.events(case))
+
+
+def _part_and_ratio(comparison: Comparison) -> str:
+    return units.ratio(comparison) if comparison.part == TOTAL else f"{comparison.part} {units.ratio(comparison)}"

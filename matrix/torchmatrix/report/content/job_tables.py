@@ -1,0 +1,180 @@
+"""The findings of bisect, explain and audit as tables and sentences, worded once for every format."""
+
+from collections.abc import Iterator, Sequence
+
+from torchmatrix.model.findings import (
+    Audit,
+    Bisection,
+    CaseBisection,
+    Experiment,
+    Explanation,
+    Finding,
+    Findings,
+    Operator,
+    Probe,
+    Region,
+    Sought,
+    Step,
+)
+from torchmatrix.model.results import TOTAL
+from torchmatrix.report.content import units
+from torchmatrix.report.content.table import Block, Sentences, Table
+
+# Changes fall off quickly down the list, and explain.json keeps the rest.
+OPERATORS_SHOWN = 10
+
+
+def job_blocks(findings: Findings) -> list[Block]:
+    blocks: list[Block] = []
+    if bisection := findings.bisection:
+        blocks += [probes_table(case, bisection.sought) for case in bisection.cases]
+        blocks.append(steps_table(bisection))
+    for each in explanations(findings):
+        # An explain run's headline is its first answer already.
+        repeated = findings.results.job == "explain" and each is findings.explanation
+        blocks.append(Sentences(explanation_title(each), overview(each, with_answer=not repeated)))
+        blocks += explanation_blocks(each)
+    if audit := findings.audit:
+        blocks += [regions_table(audit), audit_findings(audit)]
+    return [block for block in blocks if block]
+
+
+def probes_table(case: CaseBisection, sought: Sought) -> Table:
+    rows = [(probe.version, *_level(probe, sought), str(probe.order + 1), probe.message) for probe in case.probes]
+    headers = ("release", "result" if sought == "result" else "ratio", "interval", "probe", "note")
+    name = case.case if case.part == TOTAL else f"{case.case} ({case.part})"
+    return Table(f"Probes of {name}, against the good end", headers, rows, (1, 2, 3)).without_empty_columns()
+
+
+def _level(probe: Probe, sought: Sought) -> tuple[str, str]:
+    if probe.ratio is None:
+        return "not measured", units.MISSING
+    if probe.ratio == probe.low == probe.high == 1 and not probe.order:
+        return "good end", units.MISSING
+    if sought == "result":
+        return "same" if probe.ratio == 1 else "different", units.MISSING
+    return units.ratio(probe), units.interval(probe)
+
+
+def steps_table(bisection: Bisection) -> Table:
+    several = len(bisection.cases) > 1
+    rows = [
+        (step.case if several else "", step.good, step.bad, *_size(step), ", ".join(step.between))
+        for step in bisection.steps
+    ]
+    headers = ("case", "good", "bad", "ratio", "interval", "share", "not told apart")
+    return Table("Steps", headers, rows, (3, 4, 5)).without_empty_columns()
+
+
+def _size(step: Step) -> tuple[str, str, str]:
+    bounded = step.ratio is not None and step.high is None
+    return ("at least " if bounded else "") + units.ratio(step), units.interval(step), units.percent(step.share)
+
+
+def explanations(findings: Findings) -> list[Explanation]:
+    return [findings.explanation, *findings.explanation.others] if findings.explanation else []
+
+
+def explanation_title(explanation: Explanation) -> str:
+    pair = f" from {explanation.base} to {explanation.column}" if explanation.base else ""
+    return f"What changed in {explanation.case or 'the case'}{pair}"
+
+
+def overview(explanation: Explanation, *, with_answer: bool = True) -> list[str]:
+    sentences = [explanation.answer] if with_answer and explanation.answer else []
+    if explanation.ratio is not None:
+        times = f"{units.seconds(explanation.base_s)} to {units.seconds(explanation.column_s)}"
+        judged = f"{units.ratio_with_interval(explanation)}, {explanation.verdict}."
+        sentences.append(f"Ratio: {judged}" if explanation.base_s is None else f"From {times}: {judged}")
+    shares = {
+        "in operators": explanation.operator_share,
+        "in Python": explanation.python_share,
+        "unexplained": explanation.unexplained_share,
+    }
+    if known := [f"{units.percent(share)} {name}" for name, share in shares.items() if share is not None]:
+        sentences.append(f"Of the gap: {', '.join(known)}.")
+    return sentences
+
+
+def explanation_blocks(explanation: Explanation) -> list[Block]:
+    blocks: list[Block] = [
+        *profile_tables(explanation),
+        workarounds(explanation),
+        experiments(explanation),
+        Sentences("Leads, not measured", explanation.leads),
+        differences_table(explanation),
+    ]
+    return [block for block in blocks if block]
+
+
+def profile_tables(explanation: Explanation) -> Iterator[Table]:
+    sides = (explanation.base or "base", explanation.column or "column")
+    for title, noun, operators in (
+        ("Operators", "operator", explanation.operators),
+        ("GPU kernels", "kernel", explanation.kernels),
+        ("Python functions", "function", explanation.python),
+    ):
+        headers = (noun, *sides, "change", "calls", "inside", "shapes")
+        rows = [_operator_row(each) for each in operators[:OPERATORS_SHOWN]]
+        yield Table(f"{title}, by self time a call", headers, rows, (1, 2, 3, 4)).without_empty_columns()
+
+
+def _operator_row(operator: Operator) -> Sequence[str]:
+    times = units.seconds(operator.base_s), units.seconds(operator.column_s), units.signed_seconds(operator.delta_s)
+    inside = "" if operator.inside == operator.name else operator.inside
+    return operator.name, *times, _calls(operator), inside, operator.shapes
+
+
+def _calls(operator: Operator) -> str:
+    before, after = (f"{round(calls, 2):g}" for calls in (operator.base_calls, operator.column_calls))
+    if not operator.base_calls:
+        return f"appeared: {after}" if operator.column_calls else ""
+    if not operator.column_calls:
+        return f"vanished: {before}"
+    return after if before == after else f"{before} to {after}"
+
+
+def workarounds(explanation: Explanation) -> Sentences:
+    return Sentences("Measured workarounds", [_experiment(each) for each in explanation.experiments if each.workaround])
+
+
+def experiments(explanation: Explanation) -> Sentences:
+    return Sentences("Experiments", [_experiment(each) for each in explanation.experiments if not each.workaround])
+
+
+def _experiment(experiment: Experiment) -> str:
+    ratio = "" if experiment.ratio is None else f": the ratio is then {units.ratio_with_interval(experiment)}"
+    sentences = [f"Tried {experiment.name}{ratio}.", experiment.summary or f"Effect: {experiment.effect}."]
+    # Last, and with no full stop, so that it can be copied.
+    return " ".join([*sentences, f"How: {experiment.how}"] if experiment.how else sentences)
+
+
+def differences_table(explanation: Explanation) -> Table:
+    rows = [(each.name, each.base or units.MISSING, each.column or units.MISSING) for each in explanation.differences]
+    return Table("What else differs", ("name", explanation.base or "base", explanation.column or "column"), rows)
+
+
+def region_name(region: Region) -> str:
+    return region.name or f"lines {region.start_line}-{region.end_line}"
+
+
+def regions_table(audit: Audit) -> Table:
+    rows = [
+        (
+            region_name(region),
+            units.seconds(region.as_written_s),
+            units.seconds(region.synchronized_s),
+            "misleading" if region.misleading else "sound",
+        )
+        for region in audit.regions
+    ]
+    title = f"Timers of {audit.script or 'the script'} on {audit.device}"
+    return Table(title, ("timer", "as written", "synchronized", "reading"), rows, (1, 2))
+
+
+def place(finding: Finding) -> str:
+    return f"{finding.file}, line {finding.line}" if finding.file else f"Line {finding.line}"
+
+
+def audit_findings(audit: Audit) -> Sentences:
+    return Sentences("Findings", [f"{place(each)}: {each.message} Fix: {each.fix}" for each in audit.findings])

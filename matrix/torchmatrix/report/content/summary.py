@@ -1,0 +1,27 @@
+"""Gathers what is said of a run. The terminal, Markdown and HTML only lay it out."""
+
+from dataclasses import dataclass
+
+from torchmatrix.analysis.index import Index
+from torchmatrix.model.findings import Findings
+from torchmatrix.report.content.headline import Headline, headline
+from torchmatrix.report.content.job_tables import job_blocks
+from torchmatrix.report.content.notices import Topic, topics
+from torchmatrix.report.content.run_tables import verdict_tables
+from torchmatrix.report.content.table import Block
+
+
+@dataclass(frozen=True)
+class Summary:
+    index: Index
+    headline: Headline
+    blocks: list[Block]  # the verdicts, then what the job found
+    topics: list[Topic]
+
+
+def summary(findings: Findings, *, nested: bool = False) -> Summary:
+    """Return all that is said of a run. With `nested`, a part's row is indented under its case's."""
+    index = Index(findings.results)
+    verdicts = [] if findings.bisection or findings.audit else verdict_tables(index, nested=nested)
+    blocks = [block for block in (*verdicts, *job_blocks(findings)) if block]
+    return Summary(index, headline(findings, index), blocks, topics(index))

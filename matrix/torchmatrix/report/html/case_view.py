@@ -1,0 +1,100 @@
+"""Everything that the page shows about one case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torchmatrix.analysis.index import Against, Index
+from torchmatrix.model.results import FIRST, STARTUP_PARTS, TOTAL, CaseInfo, Cell, Comparison, Memory
+from torchmatrix.report.content import commands, units
+from torchmatrix.report.content.run_tables import pairs_table
+from torchmatrix.report.content.table import Table
+from torchmatrix.report.html.charts import release_chart
+from torchmatrix.report.html.curves import sequence_charts
+from torchmatrix.report.html.plot import Chart
+
+# A call that synchronizes, as `.item()` does, returns late just as one that is bound by its launches.
+_BOUND_BY = {"device": "the device", "launches": "launches, or its own wait"}
+
+
+@dataclass(frozen=True)
+class CaseView:
+    info: CaseInfo
+    lead: Comparison | None
+    charts: Sequence[Chart]
+    tables: Sequence[Table]
+    sources: dict[str, str]  # by title
+    commands: dict[str, str]  # by title
+
+
+def case_view(index: Index, case: str) -> CaseView:
+    info, cells, leading = index.cases[case], index.cells_of(case), index.leads[case]
+    if index.results.job == "bisect":
+        charts, tables, leading = [], [pairs_table(index, case)], None
+    else:
+        parts = dict.fromkeys([TOTAL, leading.part if leading else TOTAL])
+        charts = [chart for part in parts if (chart := release_chart(index, case, part))]
+        tables = _part_tables(index, case)
+    sources = {"Source": info.source} | {part.name: part.source for cell in cells for part in cell.parts}
+    offered = {"Run it again": commands.rerun(index, case)}
+    if index.results.job != "bisect":
+        offered["Find the release"] = commands.bisect(index, case)
+    return CaseView(
+        info,
+        leading,
+        [*charts, *sequence_charts(cells)],
+        [table for table in (*tables, _resources_table(cells)) if table],
+        {title: source for title, source in sources.items() if source},
+        {title: command for title, command in offered.items() if command},
+    )
+
+
+def _part_tables(index: Index, case: str) -> list[Table]:
+    cells = index.cells_of(case)
+    names = [TOTAL, *(part.name for cell in cells for part in cell.parts)]
+    names += [each.part for each in index.comparisons[case]]
+    names += [FIRST for cell in cells if cell.first_s is not None]
+    return [_part_table(index, case, part) for part in sorted(dict.fromkeys(names), key=STARTUP_PARTS.__contains__)]
+
+
+def _part_table(index: Index, case: str, part: str) -> Table:
+    rows = []
+    for cell in index.cells_of(case):
+        if cell.status != "ok" and part != TOTAL:
+            continue
+        time = units.seconds(index.seconds(case, cell.column, part)) if cell.status == "ok" else cell.status
+        baseline = _comparison(index, cell, part, "baseline")
+        previous = _comparison(index, cell, part, "previous") if len(index.columns) > 2 else None
+        checked = ("", "") if baseline is None or part != TOTAL else (_result(baseline), str(baseline.rounds or ""))
+        rows.append((cell.column, time, *_judged(baseline), *_judged(previous), *checked))
+    headers = ("column", "time", "against baseline", "verdict", "against previous", "verdict", "result", "rounds")
+    return Table(index.cases[case].titles.get(part, part), headers, rows, (1, 7)).without_empty_columns()
+
+
+def _comparison(index: Index, cell: Cell, part: str, against: Against) -> Comparison | None:
+    return next((each for each in index.pair(cell.case, cell.column, against) if each.part == part), None)
+
+
+def _judged(comparison: Comparison | None) -> tuple[str, str]:
+    return (units.ratio_with_interval(comparison), comparison.verdict) if comparison else ("", "")
+
+
+def _result(comparison: Comparison) -> str:
+    # A changed result is described among the case's notices already.
+    if comparison.output == "different" or not comparison.output_note:
+        return comparison.output
+    return f"{comparison.output}: {comparison.output_note}"
+
+
+def _resources_table(cells: Sequence[Cell]) -> Table:
+    rows = []
+    for cell in cells:
+        memory = cell.memory or Memory()
+        sizes = memory.host_bytes, memory.allocated_bytes, memory.reserved_bytes, memory.growth_bytes
+        # Without a device to wait for, a call returns when it is done.
+        returned = units.seconds(cell.returned_s if cell.bound else None)
+        row = (*map(units.size, sizes), returned, _BOUND_BY.get(cell.bound or "", units.MISSING))
+        if set(row) != {units.MISSING}:
+            rows.append((cell.column, *row))
+    headers = ("column", "host peak", "device allocated", "device reserved", "growth", "returns after", "bound by")
+    title = "Memory and launches" if any(cell.bound for cell in cells) else "Memory"
+    return Table(title, headers, rows, range(1, 6)).without_empty_columns()

@@ -1,0 +1,104 @@
+"""The report as one HTML file that needs nothing else."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+import jinja2
+
+from torchmatrix.analysis.history import series
+from torchmatrix.model.findings import Findings
+from torchmatrix.privacy import scrubbed
+from torchmatrix.report.content import environments, grid, history, job_tables, units
+from torchmatrix.report.content.notices import Notice, Topic
+from torchmatrix.report.content.summary import summary
+from torchmatrix.report.content.table import Table
+from torchmatrix.report.content.text import printable
+from torchmatrix.report.html import charts, curves
+from torchmatrix.report.html.case_view import case_view
+from torchmatrix.resources import shipped
+
+# Shown under the answer, in this order. The other topics follow the matrix.
+_PRESSING = ("failures", "warnings", "results", "cliffs")
+
+
+def anchor(case: str) -> str:
+    """Return an id that stays the same from run to run, so that a link to a case outlives its report."""
+    slug = re.sub(r"[^A-Za-z0-9_.]+", "-", case).strip("-")[:60]
+    return f"case-{slug}" if slug == case else f"case-{slug}-{hashlib.sha256(ascii(case).encode()).hexdigest()[:6]}"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(shipped("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(units=units, grid=grid, jobs=job_tables, charts=charts, curves=curves)
+    templates.filters["anchor"] = anchor
+    templates.tests["table"] = lambda block: isinstance(block, Table)
+    return templates
+
+
+def _page(template: str, **context: object) -> str:
+    return printable(_templates().get_template(template).render(context)) + "\n"
+
+
+def render_run(findings: Findings) -> str:
+    said = summary(findings)
+    index = said.index
+    found = {topic.key: topic for topic in said.topics}
+    order = {column: position for position, column in enumerate(index.columns)}
+    columns = sorted(findings.results.columns, key=lambda column: order[column.id])
+    return _page(
+        "run.html",
+        findings=findings,
+        results=findings.results,
+        index=index,
+        headline=said.headline,
+        tally=index.tally(),
+        pressing=[found[key] for key in _PRESSING if key in found],
+        further=[topic for key, topic in found.items() if key not in _PRESSING],
+        case_notices=_by_case(list(found.values())),
+        cases=[] if findings.audit else [case_view(index, case) for case in index.ranked_cases()],
+        several_hosts=len({case.host for case in index.cases.values() if case.host}) > 1,
+        differences=environments.differences(columns),
+        packages=environments.package_differences(columns),
+        shared=environments.shared(columns),
+        unshared=list(environments.unshared(columns)),
+    )
+
+
+def _by_case(found: Sequence[Topic]) -> dict[str, list[tuple[str, Notice]]]:
+    notices = defaultdict(list)
+    for topic in found:
+        for notice in topic.notices:
+            notices[notice.case].append((topic.title, notice))
+    return notices
+
+
+def render_history(runs: Sequence[Findings]) -> str:
+    found = [each for each in series(runs) if each.notable]
+    return _page(
+        "history.html",
+        answer=history.answer(runs, found),
+        title=history.title,
+        caveat=history.CAVEAT,
+        dates=history.dates(runs),
+        series=found,
+        runs=history.runs_table(runs),
+        threshold=runs[-1].results.threshold,
+    )
+
+
+def fragment(findings: Findings) -> str:
+    """Return the answer and its tables for a notebook: no script, and no style that could reach the page around it."""
+    said = summary(scrubbed(findings))
+    return _page(
+        "fragment.html", headline=said.headline, tables=[each for each in said.blocks if isinstance(each, Table)]
+    )

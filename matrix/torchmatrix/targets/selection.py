@@ -1,0 +1,63 @@
+"""Resolves all targets of a command, and selects among their cases."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+from torchmatrix.config.settings import Settings, matches
+from torchmatrix.config.values import nearest
+from torchmatrix.errors import InputError
+from torchmatrix.model.cases import Case
+from torchmatrix.targets import built_in
+from torchmatrix.targets.sources import resolve
+from torchmatrix.targets.typed import Lister, Target
+
+MAX_CASES = 5000
+
+
+class Targets:
+    def __init__(self, settings: Settings) -> None:
+        self._texts, self._tags = settings.select, settings.tags
+        self._found = [entry for text in settings.targets for entry in resolve(Target(text, settings.args))]
+        if not settings.targets:
+            everything = settings.all or settings.tags or settings.select
+            self._found = [case for case in built_in.suite() if everything or built_in.EXTRA not in case.tags]
+        if len(self.known_cases) == len(self._found):
+            self.cases(lambda _: None)  # bad input is refused before anything is installed
+
+    @property
+    def known_cases(self) -> list[Case]:
+        """The cases that no worker has to list."""
+        return [entry for entry in self._found if isinstance(entry, Case)]
+
+    @property
+    def files(self) -> dict[Path, str]:
+        """Each file's digest."""
+        return {Path(entry.file) if isinstance(entry, Case) else entry.path: entry.digest for entry in self._found}
+
+    def cases(self, lister: Lister) -> list[Case]:
+        """Return the selected cases, each once."""
+        found = [c for entry in self._found for c in ([entry] if isinstance(entry, Case) else entry.cases(lister))]
+        unique = list({(os.path.realpath(c.file), c.function, c.position): c for c in found}.values())
+        chosen = _select(unique, self._texts, self._tags)
+        if len(chosen) > MAX_CASES:
+            raise InputError(f"{len(chosen)} cases were selected; the limit is {MAX_CASES}. Narrow them with -k")
+        for case_id, count in Counter(case.id for case in chosen).items():
+            if count > 1:
+                files = " and ".join(dict.fromkeys(case.target for case in chosen if case.id == case_id))
+                raise InputError(f"{count} cases in {files} have the id {case_id}; rename a file or change a parameter")
+        return chosen
+
+
+def _select(cases: list[Case], texts: tuple[str, ...], tags: tuple[str, ...]) -> list[Case]:
+    known_tags = {tag for case in cases for tag in case.tags}
+    for tag in set(tags) - known_tags:
+        raise InputError(f"no case has the tag {tag!r}" + (f"; {nearest(tag, known_tags)}" if known_tags else ""))
+    tagged = [case for case in cases if not tags or set(tags) & set(case.tags)]
+    chosen: set[str] = set()
+    for text in texts:
+        exact = {case.id for case in tagged if case.id == text}
+        chosen |= exact or {case.id for case in tagged if text.lower() in case.id.lower() or matches(case.id, text)}
+    if texts and not chosen:
+        raise InputError(f"-k {texts[0]!r} matches none of the {len(tagged)} cases; see torchmatrix list")
+    return [case for case in tagged if not texts or case.id in chosen]

@@ -1,0 +1,12 @@
+"""A program's text, as it runs and as its user knows it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class ScriptText(NamedTuple):
+    code: str
+    shown: list[str]  # the same lines as the user wrote them
+    cells: list[int]  # each line's cell, counting code cells from 1; empty for a plain script
+    skipped: list[str]
