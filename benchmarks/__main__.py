@@ -2,10 +2,11 @@
 
 import argparse
 
-from benchmarks import peers, simulated, speed, verdicts
+from benchmarks import gpu, peers, simulated, speed, verdicts
 
 BENCHMARKS = {
     "peers": peers.peers,
+    "pyperf": peers.pyperf,
     "accuracy": verdicts.accuracy,
     "busy": verdicts.busy,
     "threads": verdicts.threads,
@@ -14,6 +15,10 @@ BENCHMARKS = {
     "start-up": speed.start_up,
     "overhead": speed.overhead,
     "columns": speed.columns,
+    "answers": speed.answers,
+    "suite": speed.suite,
+    "gpu": gpu.gpu,
+    "evidence": simulated.evidence,
     "gate": simulated.gate,
     "bisection": simulated.bisection,
 }

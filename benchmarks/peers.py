@@ -1,5 +1,6 @@
-"""The same ten kernels under asv, pyperf and torch.utils.benchmark, each with its own default verdict."""
+"""The same ten kernels under asv, pyperf and torch.utils.benchmark, at their usual thresholds and at ours."""
 
+import contextlib
 import json
 import os
 import re
@@ -11,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.running import RELEASE, WORKLOADS, Row, plant, run
-from torchmatrix.config.settings import Sources
+from torchmatrix.config.settings import Settings, Sources
 from torchmatrix.envs import Environments
 
 _PLANTS = {"false changes": 20, "+5% caught": 21, "+10% caught": 22}
@@ -63,17 +64,27 @@ class Bench:
         return done.stdout
 
 
-def peers(scale: float) -> Iterator[Row]:
+@contextlib.contextmanager
+def _bench() -> Iterator[Bench]:
     environments = Environments(Sources(packages=("asv", "pyperf")), print)
     (column,) = environments.plan([RELEASE])
     with tempfile.TemporaryDirectory() as scratch, environments.use(column, Path(scratch, "build.log")) as built:
         bench = Bench(built.python, Path(scratch))
         bench.call(bench.python, "-c", "import kernels, torch.utils.benchmark")  # bytecode, as torchmatrix has it
+        yield bench
+
+
+def peers(scale: float) -> Iterator[Row]:
+    with _bench() as bench:
         yield _ours()
-        yield _tally("asv", *_asv(bench))
-        yield _tally("asv --record-samples", *_asv(bench, "--record-samples"))
-        yield _tally("torch.utils.benchmark, medians 5% apart", *_torch(bench))
-        yield _tally(f"pyperf, {len(_PYPERF_SUBSET)} cases", *_pyperf(bench))
+        yield from _tally("asv", *_asv(bench), usual_percent=10)
+        yield from _tally("torch.utils.benchmark", *_torch(bench), usual_percent=5)
+
+
+def pyperf(scale: float) -> Iterator[Row]:
+    """Apart, since it takes minutes for each case."""
+    with _bench() as bench:
+        yield from _tally(f"pyperf, {len(_PYPERF_SUBSET)} cases", *_pyperf(bench), usual_percent=0)
 
 
 def _ours() -> Row:
@@ -86,24 +97,28 @@ def _ours() -> Row:
     return "torchmatrix", f"{', '.join(counts)}; {', '.join(f'{s:.0f}' for s in times_s)} s"
 
 
-def _tally(name: str, measure: Callable[[int, int], None], compare: Callable[[int], tuple[int, int, int]]) -> Row:
-    """Side 0 is the base. `compare` gives the cases that are slower, faster, and all of them."""
+# Each takes a side first. `Compare` takes a threshold in percent, and gives the cases slower, faster, and in all.
+Measure = Callable[[int, int], None]
+Compare = Callable[[int, float], tuple[int, int, int]]
+Peer = tuple[Measure, Compare]
+
+
+def _tally(name: str, measure: Measure, compare: Compare, usual_percent: float) -> Iterator[Row]:
+    """Measure once, and judge at the tool's usual threshold and at ours. Side 0 is the base."""
     times_s = []
     for side, operators in enumerate([20, *_PLANTS.values()]):
         began = time.perf_counter()
         measure(side, operators)
         times_s.append(time.perf_counter() - began)
-    counts = []
-    for side, label in enumerate(_PLANTS, 1):
-        slower, faster, cases = compare(side)
-        counts.append(f"{label} {slower + (faster if side == 1 else 0)}/{cases}")
-    return name, f"{', '.join(counts)}; {2 * median(times_s):.0f} s for two sides"
+    for percent in (usual_percent, Settings().threshold_percent):
+        counts = []
+        for side, label in enumerate(_PLANTS, 1):
+            slower, faster, cases = compare(side, percent)
+            counts.append(f"{label} {slower + (faster if side == 1 else 0)}/{cases}")
+        yield f"{name}, at {percent:g}%", f"{', '.join(counts)}; {2 * median(times_s):.0f} s for two sides"
 
 
-Peer = tuple[Callable[[int, int], None], Callable[[int], tuple[int, int, int]]]
-
-
-def _asv(bench: Bench, *flags: str) -> Peer:
+def _asv(bench: Bench) -> Peer:
     (bench.folder / "suite").mkdir(exist_ok=True)
     (bench.folder / "suite" / "__init__.py").write_text("")
     (bench.folder / "suite" / "ten.py").write_text(_ASV_SUITE)
@@ -119,12 +134,11 @@ def _asv(bench: Bench, *flags: str) -> Peer:
         commits.append(bench.call("git", "rev-parse", "HEAD").strip())
 
     def measure(side: int, operators: int) -> None:
-        bench.call(*asv, "run", "--python=same", f"--set-commit-hash={commits[side]}", *flags, operators=operators)
+        bench.call(*asv, "run", "--python=same", f"--set-commit-hash={commits[side]}", operators=operators)
 
-    def compare(side: int) -> tuple[int, int, int]:
-        rows = re.findall(
-            r"^\|\s*([-+]?)\s*\|.*time_kernel", bench.call(*asv, "compare", commits[0], commits[side]), re.M
-        )
+    def compare(side: int, percent: float) -> tuple[int, int, int]:
+        text = bench.call(*asv, "compare", f"--factor={1 + percent / 100}", commits[0], commits[side])
+        rows = re.findall(r"^\|\s*([-+]?)\s*\|.*time_kernel", text, re.M)
         return rows.count("+"), rows.count("-"), len(rows)
 
     return measure, compare
@@ -136,8 +150,10 @@ def _pyperf(bench: Bench) -> Peer:
     def measure(side: int, operators: int) -> None:
         bench.call(bench.python, "two.py", "--copy-env", "-o", f"{side}.json", operators=operators)
 
-    def compare(side: int) -> tuple[int, int, int]:
-        text = bench.call(bench.python, "-m", "pyperf", "compare_to", "0.json", f"{side}.json")
+    def compare(side: int, percent: float) -> tuple[int, int, int]:
+        text = bench.call(
+            bench.python, "-m", "pyperf", "compare_to", f"--min-speed={percent}", "0.json", f"{side}.json"
+        )
         changes = re.findall(r"Mean \+- std dev.*x (slower|faster)", text)
         return changes.count("slower"), changes.count("faster"), len(_PYPERF_SUBSET)
 
@@ -150,8 +166,9 @@ def _torch(bench: Bench) -> Peer:
     def measure(side: int, operators: int) -> None:
         medians[side] = json.loads(bench.call(bench.python, "-c", _TORCH_SUITE, operators=operators))
 
-    def compare(side: int) -> tuple[int, int, int]:
+    def compare(side: int, percent: float) -> tuple[int, int, int]:
         ratios = [new / old for old, new in zip(medians[0], medians[side], strict=True)]
-        return sum(ratio > 1.05 for ratio in ratios), sum(ratio < 1 / 1.05 for ratio in ratios), len(ratios)
+        factor = 1 + percent / 100
+        return sum(ratio > factor for ratio in ratios), sum(ratio < 1 / factor for ratio in ratios), len(ratios)
 
     return measure, compare

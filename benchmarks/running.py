@@ -34,13 +34,23 @@ def new_folder() -> Path:
 
 
 def run(target: str, vary: str, *flags: str, threads: int = 1, **variables: str) -> Run:
+    return run_command(*arguments(target, vary, threads), *flags, **variables)
+
+
+def run_command(*words: str, **variables: str) -> Run:
     out = new_folder()
     began = time.perf_counter()
-    command = [*COMMAND, *arguments(target, vary, threads), "--out", str(out), *flags]
+    command = [*COMMAND, *words, "--out", str(out)]
     subprocess.run(command, env=os.environ | variables, check=True, capture_output=True)
     wall_s = time.perf_counter() - began
     comparisons = load_findings(out).results.comparisons
     return Run([c for c in comparisons if c.part == TOTAL and c.against != "previous"], wall_s, out)
+
+
+def outcome(found: Run) -> str:
+    """Word a run of one case."""
+    (total,) = found.totals
+    return f"{total.verdict}, {total.ratio:.3f} ({total.low:.3f} to {total.high:.3f}), in {found.wall_s:.0f} s"
 
 
 def plant(base: int, column: int) -> str:

@@ -8,9 +8,10 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.running import Row, share
+from torchmatrix.analysis.assessment import SUSPICIOUS
 from torchmatrix.model.thresholds import as_threshold
 from torchmatrix.stats.search import Evidence, Purpose, Span, search
-from torchmatrix.stats.verdict import Judgement, Observation, correction, judge, next_look
+from torchmatrix.stats.verdict import LOOKS, Judgement, Observation, correction, judge, looks_large, next_look
 
 NOISE = Path(__file__).with_name("noise.json")
 THRESHOLD = as_threshold(3)
@@ -41,15 +42,45 @@ def to_next_look(seen: tuple[Observation, ...], source: Source) -> tuple[Observa
     return tuple(rounds[:look])
 
 
+def slow_mode(draw: random.Random, level: float, share: float, bias: float = 0.03) -> Source:
+    """One round a generation. Each side's process is twice as slow with this chance, and its parent has a bias."""
+
+    def side() -> float:
+        return math.log(2) * (draw.random() < share) + draw.gauss(0, bias) + draw.gauss(0, 0.01)
+
+    def generation() -> list[tuple[float, float]]:
+        value = level + side() - side()
+        return [(value, value)]
+
+    return generation
+
+
 def simulate_run(sources: Sequence[Source], threshold: float = THRESHOLD) -> list[Judgement]:
+    """Judge as a run does: after every generation until the first look, and then at the looks."""
     series: list[tuple[Observation, ...]] = [() for _ in sources]
     while True:
-        flagged = correction([(seen, threshold) for seen in series])
-        judgements = [judge(seen, threshold, flagged) for seen in series]
+        flagged = correction([(seen, threshold) for seen in series], 1, len(sources))
+        judgements = [judge(seen, threshold, flagged, len(sources)) for seen in series]
         if not any(judgement.is_open for judgement in judgements):
             return judgements
         for index in (index for index, judgement in enumerate(judgements) if judgement.is_open):
-            series[index] = to_next_look(series[index], sources[index])
+            seen = series[index]
+            if not seen or (looks_large(seen, SUSPICIOUS) and len(seen) < LOOKS[1]):
+                series[index] = (*seen, Observation(str(len(seen)), *sources[index]()[0]))
+            else:
+                series[index] = to_next_look(seen, sources[index])
+
+
+def evidence(scale: float) -> Iterator[Row]:
+    draw, runs = random.Random(0), range(round(2000 * scale))
+    for part in (0.0, 0.2, 0.35, 0.5):
+        found = [simulate_run([slow_mode(draw, 0, part)])[0] for _ in runs]
+        changed = (judgement.verdict in ("slower", "faster") for judgement in found)
+        yield f"unchanged, {part:.0%} of processes twice as slow: false changes", share(changed)
+    for ratio, part in ((2, 0.0), (10, 0.0), (10, 0.35)):
+        found = [simulate_run([slow_mode(draw, math.log(ratio), part)])[0] for _ in runs]
+        caught, rounds = share(j.verdict == "slower" for j in found), median(len(j.values) for j in found)
+        yield f"{ratio}x, {part:.0%} of processes twice as slow: caught", f"{caught}, in a median of {rounds:g} rounds"
 
 
 class History:

@@ -8,7 +8,9 @@ from statistics import median
 
 import psutil
 
-from benchmarks.running import COMMAND, Row, arguments, new_folder, plant, run
+from benchmarks.running import COMMAND, WORKLOADS, Row, arguments, count, new_folder, outcome, plant, run, run_command
+from torchmatrix.analysis.index import Index
+from torchmatrix.analysis.loading import load_findings
 from torchmatrix.store.folder import RunFolder
 
 
@@ -39,6 +41,20 @@ def _has_round(samples: os.PathLike[str]) -> bool:
         return False
     with open(samples, "rb") as file:
         return b'{"type":"round"' in file.read()
+
+
+def answers(scale: float) -> Iterator[Row]:
+    """From the command's start to its verdict on a large change."""
+    run_command("run", f"{WORKLOADS}/special.py::few_distinct")  # builds the environments
+    for _ in range(3):
+        yield "unique, 1.13.0 against 2.4.0", outcome(run_command("run", f"{WORKLOADS}/special.py::few_distinct"))
+    yield "a call of a second, 2x", outcome(run("special.py::slow", plant(20, 40)))
+
+
+def suite(scale: float) -> Iterator[Row]:
+    found = run_command("run")
+    leads = [each for each in Index(load_findings(found.path).results).leads.values() if each]
+    yield "the default suite: cases decided", f"{count(leads, 'slower', 'faster', 'same')} in {found.wall_s:.0f} s"
 
 
 def overhead(scale: float) -> Iterator[Row]:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from benchmarks.running import Row, count, covers, plant, run, share
+from benchmarks.running import Row, count, covers, outcome, plant, run, share
 
 _BURSTY = """
 import random, time
@@ -55,10 +55,7 @@ def uneven(scale: float) -> Iterator[Row]:
 
 def slow_calls(scale: float) -> Iterator[Row]:
     for column in (20, 22):
-        found = run("special.py::slow", plant(20, column))
-        (total,) = found.totals
-        interval = f"{total.ratio:.3f} ({total.low:.3f} to {total.high:.3f})"
-        yield f"a call of over a second, +{column / 20 - 1:.0%}", f"{total.verdict} {interval} in {found.wall_s:.0f} s"
+        yield f"a call of a second, +{column / 20 - 1:.0%}", outcome(run("special.py::slow", plant(20, column)))
 
 
 @contextlib.contextmanager

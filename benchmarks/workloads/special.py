@@ -44,6 +44,19 @@ def slow(bench):
 
 
 @case
+def few_distinct(bench):
+    """Really slower from 2.2."""
+    ids = torch.arange(50_000) * 7919 % 1000
+    return lambda: torch.unique(ids)
+
+
+@case(params={"n": [64, 512, 4096]}, devices="cuda")
+def product(bench, n):
+    a = bench.randn(n, n)
+    return repeated(lambda: a @ a)
+
+
+@case
 def tiny(bench):
     """A 2 us call. Its set-up times it in a bare loop, in the same process, and leaves that in BARE_LOOP."""
     a = torch.rand(2)

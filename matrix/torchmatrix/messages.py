@@ -1,7 +1,7 @@
 """The messages between the controller and its workers. Each gets exactly one reply.
 
-A parent gets `Start`, then `Fork` and `Reap`. A child gets one `Task`, and then that task's turns. In place of any
-reply, a child may send `Skipped` or `Failure`.
+A parent gets `Start`, then `Fork` and `Reap`. A child gets a `Task`, that task's turns, and perhaps another task.
+In place of any reply, it may send `Skipped` or `Failure`.
 """
 
 from __future__ import annotations
@@ -43,6 +43,9 @@ class Task(TypedDict, total=False):
     """What a child is to do. Those who ask fill in `do` and its options; the column and the case are added for them."""
 
     do: str  # a key of worker.child.TASKS
+    log: str
+    core: int | None  # on which its turns begin
+    shared: bool  # other cases use the same process. The last reply then has `left_changes`
     # The column
     device: str
     threads: int | None

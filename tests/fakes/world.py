@@ -108,8 +108,15 @@ class _Child:
     def noisy(self, seconds):
         return seconds * math.exp(self.bias + self.world.draw.gauss(0, self.world.noise))
 
-    def ask(self, message):
+    def take_on(self, log):
+        pass
+
+    def send(self, message):
+        self.message = message
+
+    def reply(self):
         self.world.before_reply()
+        message = self.message
         task = message.get("do")
         if task == "describe":
             return {"build": self.column, "python": "3.11.7", "env": {}, "trial": {}}

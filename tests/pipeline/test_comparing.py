@@ -37,12 +37,12 @@ def test_verdicts_ratios_and_early_stopping(world):
     assert verdicts(results) == {("flat", "b"): "same", ("slow", "b"): "slower", ("fast", "b"): "faster"}
     totals = {c.case: c for c in results.comparisons if c.part == "total"}
     assert totals["fake.slow"].ratio == pytest.approx(1.1, rel=0.01)
-    assert totals["fake.flat"].rounds <= totals["fake.slow"].rounds == 12
+    assert totals["fake.fast"].rounds == 4
 
 
-def test_a_confirmation_shares_no_parents_with_what_it_confirms(world):
-    world.run()
-    parents = [r.parents for r in RunFolder(world.folder / "run").run_log().rounds["main", "fake.slow"]]
+def test_a_confirmation_shares_no_parents_with_what_it_confirms(tmp_path):
+    World(tmp_path, ["a", "b"], slow=by_column(b=1.05e-4)).run()
+    parents = [r.parents for r in RunFolder(tmp_path / "run").run_log().rounds["main", "fake.slow"]]
     assert len(set(parents[:6])) >= 3
     assert not set(parents[:6]) & set(parents[6:])
 
@@ -142,7 +142,7 @@ def test_thresholds_per_case_and_accepted_regressions(world):
     assert tripped(world.run(out="worse", accepted=limited), ["slower"])
 
 
-@pytest.mark.parametrize("replies", [1, 40, 700, 1300])
+@pytest.mark.parametrize("replies", [1, 40, 400, 700])
 def test_an_interrupted_run_reports_and_resumes(world, replies):
     left = itertools.count(replies, -1)
 
@@ -158,7 +158,7 @@ def test_an_interrupted_run_reports_and_resumes(world, replies):
     results = world.run(resume=True)
     assert RunFolder(world.folder / "run").records()[: len(before)] == before
     assert verdicts(results) == {("flat", "b"): "same", ("slow", "b"): "slower", ("fast", "b"): "faster"}
-    assert len(RunFolder(world.folder / "run").run_log().rounds["main", "fake.slow"]) == 12
+    assert len(RunFolder(world.folder / "run").run_log().rounds["main", "fake.fast"]) == 4
 
 
 def test_a_run_folder_is_never_overwritten_nor_resumed_on_other_terms(world, monkeypatch):

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from benchmarks.simulated import THRESHOLD, heavy_tailed, simulate_run
+from benchmarks.simulated import THRESHOLD, heavy_tailed, simulate_run, slow_mode
 from torchmatrix.stats.verdict import LOOKS, Observation, judge
 
 
@@ -46,6 +46,24 @@ def test_a_bias_of_the_parents_alone_is_not_a_change():
         return lambda: [(bias := draw.gauss(0, 0.08), bias)] * 2
 
     assert rate(simulate(biased), "slower", "faster") <= 0.01
+
+
+@pytest.mark.parametrize("share", [0.2, 0.35, 0.5])
+def test_a_slow_mode_on_both_sides_is_not_a_change(share):
+    assert rate(simulate(lambda draw: slow_mode(draw, 0, share), runs=300, cases=1), "slower", "faster") <= 0.01
+
+
+def test_a_large_change_needs_four_generations():
+    found = simulate(lambda draw: slow_mode(draw, math.log(2), 0), cases=1)
+    assert {(judgement.verdict, len(judgement.values)) for judgement in found} == {("slower", 4)}
+    assert judge(rounds(0.7, 0.71, 0.69, 0.7), THRESHOLD).verdict == "inconclusive"  # two generations
+
+
+def test_a_change_seen_only_in_shared_processes_is_not_confirmed():
+    shared = tuple(each._replace(shared=True) for each in rounds(*(0.2 + 0.001 * index for index in range(18))))
+    assert judge(shared, THRESHOLD).verdict == "inconclusive"
+    alone = tuple(Observation(f"new {index}", 0.001 * index, 0) for index in range(8))
+    assert judge(shared + alone, THRESHOLD).verdict == "same"
 
 
 def test_a_change_needs_new_rounds():

@@ -1,17 +1,23 @@
 """Judges every part of every pair in one stage, with the correction for their number."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
-from torchmatrix.analysis import series
+from torchmatrix.analysis import memory, series
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL
 from torchmatrix.model.run_log import RunLog
-from torchmatrix.stats.verdict import LOOKS, Judgement, Observation, Series, correction, judge
+from torchmatrix.model.thresholds import as_threshold
+from torchmatrix.stats.effort import is_worth_more
+from torchmatrix.stats.verdict import LOOKS, Judgement, Observation, Series, correction, judge, looks_large
 
 # A start-up cost that changed by less than this is not worth rounds of its own.
 _NOTABLE_STARTUP_S = 0.01
+# Rounds that all differ by this much suggest a change before there are enough of them to judge.
+SUSPICIOUS = as_threshold(8)
+_SUSPICIOUS_STARTUP = as_threshold(30)  # a single reading a round is far noisier
 
 
 class Pair(NamedTuple):
@@ -34,38 +40,64 @@ class Assessment:
     def __init__(self, log: RunLog, stage: str, threshold_for: Callable[[str], float], shards: int = 1) -> None:
         self._log, self._stage, self._threshold_for = log, stage, threshold_for
         self._shards = shards  # a shard assumes that the others flag as many as it does
+        self._pairs = 1
         self._flagged: Counter[bool] = Counter()  # start-up parts are a family of their own
         self._observed: dict[tuple[str, Pair], tuple[int, dict[str, tuple[Observation, ...]]]] = {}
 
     def recount(self, pairs: Iterable[tuple[str, Pair]]) -> None:
+        """Work out the corrections for these comparisons, which are all that the stage makes."""
+        listed = list(pairs)
+        self._pairs = max(1, len(listed)) * self._shards
         families: dict[bool, list[Series]] = {False: [], True: []}
-        for case, pair in pairs:
+        for case, pair in listed:
             for part, observations in self._observations(case, pair).items():
                 families[part in STARTUP_PARTS].append((observations, self._threshold_for(case)))
-        self._flagged = Counter({key: correction(family, self._shards) for key, family in families.items()})
+        self._flagged = Counter({key: correction(each, self._shards, self._pairs) for key, each in families.items()})
 
     def judgements(self, case: str, pair: Pair) -> dict[str, Judgement]:
         return {
-            part: judge(observations, self._threshold_for(case), self._flagged[part in STARTUP_PARTS])
+            part: judge(observations, self._threshold_for(case), self._flagged[part in STARTUP_PARTS], self._pairs)
             for part, observations in self._observations(case, pair).items()
         }
 
-    def is_open(self, case: str, pair: Pair) -> bool:
-        """Return whether a pair needs more rounds.
+    def is_open(self, case: str, pair: Pair, allowed_s: float = math.inf) -> bool:
+        """Return whether a pair needs more rounds, where a mere doubt may cost `allowed_s`.
 
-        After the first look, neighbours and start-up costs get rounds of their own only to confirm a change.
+        After the first look, neighbours get rounds of their own only to confirm a change.
         """
-        return len(self._observations(case, pair)[TOTAL]) < LOOKS[0] or any(
-            judgement.is_open
-            and (judgement.awaits_confirmation or (pair.against != "previous" and part not in STARTUP_PARTS))
-            and (part not in STARTUP_PARTS or self._is_notable(case, part, pair))
-            for part, judgement in self.judgements(case, pair).items()
+        judgements = {p: each for p, each in self.judgements(case, pair).items() if p not in STARTUP_PARTS}
+        rounds = self._log.shared(self._stage, case, *pair[:2])
+        round_s = median(round_.wall_s for round_ in rounds) if rounds else 0.0
+        for_parts_s = allowed_s if judgements[TOTAL].verdict == "inconclusive" else 0.0
+        return self._suspects_costs(case, pair) or any(
+            is_worth_more(each, self._threshold_for(case), round_s, allowed_s if part == TOTAL else for_parts_s)
+            and (len(rounds) < LOOKS[0] or each.awaits_confirmation or pair.against != "previous")
+            for part, each in judgements.items()
         )
 
-    def _is_notable(self, case: str, part: str, pair: Pair) -> bool:
-        rounds = self._log.rounds[self._stage, case]
-        base, column = (median(series.levels(rounds, part, side)) for side in pair[:2])
-        return abs(column - base) >= _NOTABLE_STARTUP_S
+    def may_share(self, case: str, pair: Pair) -> bool:
+        """Return whether the case has run alone, and shows nothing that only processes of its own can confirm."""
+        seen, least = self._observations(case, pair), max(self._threshold_for(case), SUSPICIOUS)
+        return (
+            any(not observation.shared for observation in seen[TOTAL])
+            and not self._suspects_costs(case, pair)
+            and not any(
+                judgement.awaits_confirmation or looks_large([one for one in seen[part] if not one.shared], least)
+                for part, judgement in self.judgements(case, pair).items()
+                if part not in STARTUP_PARTS and judgement.is_open
+            )
+        )
+
+    def _suspects_costs(self, case: str, pair: Pair) -> bool:
+        """Return whether memory or a start-up cost looks changed, and more rounds could confirm that."""
+        rounds, seen = self._log.shared(self._stage, case, *pair[:2]), self._observations(case, pair)
+        return memory.is_suspect(rounds, *pair[:2]) or any(
+            judgement.is_open
+            and (judgement.awaits_confirmation or looks_large(seen[part], _SUSPICIOUS_STARTUP))
+            and _differ_notably(*(series.levels(rounds, part, side) for side in pair[:2]))
+            for part, judgement in self.judgements(case, pair).items()
+            if part in STARTUP_PARTS
+        )
 
     def _observations(self, case: str, pair: Pair) -> dict[str, tuple[Observation, ...]]:
         count = len(self._log.rounds[self._stage, case])
@@ -74,3 +106,7 @@ class Assessment:
             found = {p: series.observe(rounds, series.part_reading(p), *pair[:2]) for p in series.parts(rounds)}
             self._observed[case, pair] = (count, {p: seen for p, seen in found.items() if seen or not rounds})
         return self._observed[case, pair][1]
+
+
+def _differ_notably(bases_s: Sequence[float], columns_s: Sequence[float]) -> bool:
+    return abs(median(columns_s) - median(bases_s)) >= _NOTABLE_STARTUP_S

@@ -48,6 +48,12 @@ def memory_changes(rounds: Sequence[Round], base: str, column: str) -> Iterator[
         )
 
 
+def is_suspect(rounds: Sequence[Round], base: str, column: str) -> bool:
+    """Return whether memory looks changed in too few rounds to tell."""
+    few = sum(bool(round_.samples[base].memory) for round_ in rounds) < _FEWEST_ROUNDS
+    return few and any(change.verdict == "inconclusive" for change in memory_changes(rounds, base, column))
+
+
 def peak_reading(sample: Sample) -> Sequence[float]:
     """Return the peak on the device, or else on the host, for bisecting."""
     peak = sample.memory.get("allocated", sample.memory.get("host"))

@@ -47,7 +47,7 @@ def observe(rounds: Iterable[Round], reading: Reading, base: str, column: str) -
             if pairs:
                 typical = _middle_half([math.log(c / b) for b, c in pairs])
                 overall = math.log(sum(c for _, c in pairs) / sum(b for b, _ in pairs))
-                observations.append(Observation(round_.parents, typical, overall))
+                observations.append(Observation(round_.parents, typical, overall, round_.shared))
     return tuple(observations)
 
 

@@ -11,6 +11,7 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import MAIN
 from torchmatrix.model.run_log import RunLog
+from torchmatrix.stats.effort import allowance_s
 
 
 def compare(plan: Plan) -> Done:
@@ -19,7 +20,11 @@ def compare(plan: Plan) -> Done:
     )
 
 
-def matrix(log: RunLog, settings: Settings, cases: Sequence[Case], columns: Sequence[Column]) -> Stage:
-    """Return the stage that asks for a verdict on everything."""
+def matrix(
+    log: RunLog, settings: Settings, cases: Sequence[Case], columns: Sequence[Column], totals_suffice: bool = False
+) -> Stage:
+    """Return the stage that asks for a verdict on everything. With `totals_suffice`, a changed total ends a case."""
     assessment = Assessment(log, MAIN, settings.threshold_for, settings.shards)
-    return Stage(MAIN, cases, columns, AllVerdicts(log, assessment, cases, columns))
+    allowed_s = allowance_s(len(cases), has_budget=settings.budget_s is not None)
+    rule = AllVerdicts(log, assessment, cases, columns, totals_suffice, allowed_s)
+    return Stage(MAIN, cases, columns, rule, settings.threshold_for)

@@ -22,9 +22,6 @@ from torchmatrix.store.folder import RunFolder
 from torchmatrix.store.manifest import Job
 from torchmatrix.targets.selection import Targets
 
-# For each column. A first run should end in five minutes, even where a few cases would take longer to decide.
-_DEFAULT_SUITE_S = 140
-
 
 class Plan(NamedTuple):
     """A command's checked input."""
@@ -63,16 +60,7 @@ def plan_columns(job: Job, settings: Settings, progress: Progress) -> Plan:
         packages = {column.id: column.packages for column in past.run_log().columns.values()}
         return environments.repeat(past.manifest().columns, packages)
 
-    return _with_default_budget(make_plan(job, settings, progress, choose))
-
-
-def _with_default_budget(plan: Plan) -> Plan:
-    settings = plan.settings
-    chosen = settings.targets or settings.select or settings.tags or settings.all or settings.budget_s
-    on_cpu = settings.devices == ("cpu",) or (settings.devices == ("auto",) and not plan.environments.has_gpu)
-    if chosen or not on_cpu:
-        return plan
-    return plan._replace(settings=replace(settings, budget_s=_DEFAULT_SUITE_S * len(plan.columns)))
+    return make_plan(job, settings, progress, choose)
 
 
 def has_program(targets: Targets) -> bool:

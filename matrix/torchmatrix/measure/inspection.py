@@ -1,7 +1,7 @@
 """Takes each cell through what comes before its first round: it is skipped, or run once untimed."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -9,8 +9,10 @@ from torchmatrix.analysis.outputs import compare_leaves, compare_outputs
 from torchmatrix.measure.advice import reason_to_skip
 from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.modes.registry import MODES, mode_of
+from torchmatrix.measure.pending import OpenCase
+from torchmatrix.measure.sharing import keep_apart, sharing_for
 from torchmatrix.measure.stages import Stage
-from torchmatrix.measure.workers.generation import Workers
+from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Checked
@@ -20,31 +22,40 @@ class Inspector:
     def __init__(self, log: OpenLog, stage: Stage) -> None:
         self._log, self._stage = log, stage
 
-    def skip_unfit(self, case: Case, columns: Iterable[str], device_kind: str) -> None:
-        """End the cells whose columns lack what the case requires."""
-        for column in self._log.alive(self._stage.name, case.id, columns):
-            with self._ending_cell(case, column):
-                if reason := reason_to_skip(case, self._log.columns[column], device_kind):
-                    raise CellEnded("skipped", reason)
+    def inspect(self, workers: Workers, cases: Sequence[OpenCase], report: Callable[[str], None]) -> None:
+        """Run the cells that have not run yet, and once more, alone, those whose output would be called different."""
+        for each in cases:
+            for column in self._log.alive(self._stage.name, each.case.id, each.columns):
+                with self._ending_cell(each.case, column):
+                    if reason := reason_to_skip(each.case, self._log.columns[column], workers.device.kind):
+                        raise CellEnded("skipped", reason)
+                    if (each.case.id, column) not in self._log.checks:
+                        report(each.case.id)
+                        self._first_run(workers, each.case, column, may_share=len(cases) > 1)
+        for each in cases:
+            mode = mode_of(each.case, self._log.timings)
+            for first in self._doubted(each.case, each.columns):
+                with self._ending_cell(each.case, first.column):
+                    second = mode.inspect(workers, each.case, first.column, Sharing.NOTHING).checked
+                    repeatable = compare_leaves(first.leaves, second.leaves)[0] != "different"
+                    self._log.record(replace(first, repeatable=repeatable))
 
-    def inspect(self, workers: Workers, case: Case, columns: Sequence[str]) -> None:
-        """Run the cells that have not run yet, and once more those whose output would be called different."""
-        for column in self._log.alive(self._stage.name, case.id, columns):
-            if (case.id, column) not in self._log.checks:
-                with self._ending_cell(case, column):
-                    self._first_run(workers, case, column)
-        for first in self._doubted(case, columns):
-            with self._ending_cell(case, first.column):
-                second = mode_of(case, self._log.timings).inspect(workers, case, first.column).checked
-                repeatable = compare_leaves(first.leaves, second.leaves)[0] != "different"
-                self._log.record(replace(first, repeatable=repeatable))
-
-    def _first_run(self, workers: Workers, case: Case, column: str) -> None:
-        checked, kind = mode_of(case, self._log.timings).inspect(workers, case, column)
+    def _first_run(self, workers: Workers, case: Case, column: str, may_share: bool) -> None:
+        mode, inspected, failed = mode_of(case, self._log.timings), None, False
+        if may_share and sharing_for(case, self._log) is Sharing.PROCESS:
+            try:
+                inspected = mode.inspect(workers, case, column, Sharing.PROCESS)
+            except CellEnded as ended:
+                if ended.status == "skipped":
+                    raise
+                failed = True  # perhaps through another case's fault
+        checked, kind = inspected or mode.inspect(workers, case, column, Sharing.NOTHING)
         if case.id not in self._log.timings:
             self._log.record(MODES[kind].timing(case))
         if kind != (settled := self._log.timings[case.id].kind):
             raise CellEnded("failed", f"the case is {kind} here, and {settled} in another column")
+        if failed or case.id in workers.changers:
+            keep_apart(case, self._log)
         self._log.record(checked)
 
     def _doubted(self, case: Case, columns: Sequence[str]) -> list[Checked]:

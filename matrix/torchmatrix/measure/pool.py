@@ -14,6 +14,7 @@ from torchmatrix.measure import describing
 from torchmatrix.measure.devices import disturbances, exclusive
 from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.progress import Progress
+from torchmatrix.measure.workers.cores import usable_cores
 from torchmatrix.measure.workers.generation import WORKER_LOG, ColumnLost, Conditions, ReadyColumn, Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.messages import ListedCase, Listing, Task
@@ -42,6 +43,7 @@ class ColumnPool:
         self._environments, self._conditions, self._log, self._progress = environments, conditions, log, progress
         self._budget = conditions.budget
         self._cap_bytes = memory_cap_bytes or psutil.virtual_memory().available * _SHARE_OF_FREE_MEMORY
+        self._spares: list[Workers] = []
         self._described: set[str] = set()
         self._lost_after: dict[str, int] = {}  # how many outcomes a column had when its parent was last lost
 
@@ -58,6 +60,7 @@ class ColumnPool:
                 ready = self._built(columns, held)
                 held.enter_context(exclusive(self._conditions.device, self._progress.tell))
             held.callback(self._progress.pause)
+            held.callback(self._close_spares)
             try:
                 yield ready
                 return
@@ -66,13 +69,14 @@ class ColumnPool:
         self._lose(lost, message)  # only now can its environment be discarded
 
     @contextlib.contextmanager
-    def workers(self, ready: Sequence[ReadyColumn], time_imports: bool = False) -> Iterator[Workers]:
-        """Start a new generation of parents on held columns."""
+    def workers(
+        self, ready: Sequence[ReadyColumn], time_imports: bool = False, generations: int = 1
+    ) -> Iterator[Workers]:
+        """Give a new generation of parents on held columns. `generations` is how many the caller expects to need."""
         self._budget.check()
         for text in disturbances(self._conditions.device, own_processes=0):
             self._log.notice(text)
-        with contextlib.closing(Workers(self._conditions)) as workers:
-            workers.start(ready, time_imports)
+        with contextlib.closing(self._generation(ready, time_imports, generations)) as workers:
             for column, _ in ready:
                 if column.id not in self._described:
                     self._describe(workers, column)
@@ -98,6 +102,22 @@ class ColumnPool:
                 if (reply := self.with_workers([column], ask)) is not None:
                     return reply["cases"]
         return None
+
+    def _generation(self, ready: Sequence[ReadyColumn], time_imports: bool, wanted: int) -> Workers:
+        """Return parents that are ready. With idle cores, several generations start in the time of one."""
+        if time_imports or not (self._spares and self._spares[0].has(each.column.id for each in ready)):
+            self._close_spares()
+            room = min(usable_cores(), int(self._cap_bytes // COLUMN_BYTES)) // max(1, len(ready))
+            for _ in range(1 if time_imports else max(1, min(wanted, room))):
+                self._spares.append(Workers(self._conditions))
+                self._spares[-1].start(ready, time_imports)
+            for workers in self._spares:
+                workers.wait_until_ready()
+        return self._spares.pop(0)
+
+    def _close_spares(self) -> None:
+        while self._spares:
+            self._spares.pop().close()
 
     def _built(self, columns: Sequence[Column], held: contextlib.ExitStack) -> dict[str, ReadyColumn]:
         ready = {}

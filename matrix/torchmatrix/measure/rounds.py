@@ -2,7 +2,6 @@
 
 import enum
 import time
-from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -11,9 +10,10 @@ from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.modes.base import Played, RoundOrder
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.pending import OpenCase
+from torchmatrix.measure.sharing import keep_apart, sharing_for
 from torchmatrix.measure.stages import Stage
 from torchmatrix.measure.workers.children import shuffled
-from torchmatrix.measure.workers.generation import Workers
+from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Round
 
@@ -29,33 +29,43 @@ class RoundPlayer:
         self._log, self._stage = log, stage
         self._spacing = {case.id: _Spacing.APART if case.alone else _Spacing.TOGETHER for case in stage.cases}
 
-    def play(self, workers: Workers, open_case: OpenCase, effort: float, start_s: float) -> None:
+    def may_share(self, open_case: OpenCase) -> bool:
+        """Return whether a case's next round may run in processes that other cases use too."""
+        case = open_case.case
+        suits = sharing_for(case, self._log) is Sharing.PROCESS and self._spacing[case.id] is _Spacing.TOGETHER
+        return suits and all(need.may_share for need in open_case.needs)
+
+    def play(self, workers: Workers, open_case: OpenCase, shared: bool, start_s: float) -> None:
         """Play one round for each open pair of a case. `start_s` is its share of starting the parents."""
         case, spacing = open_case.case, self._spacing[open_case.case.id]
-        mode = mode_of(case, self._log.timings)
-        for side in open_case.sides if spacing is _Spacing.IN_PAIRS else [tuple(open_case.columns)]:
+        mode, sharing = mode_of(case, self._log.timings), sharing_for(case, self._log)
+        if not shared and sharing is Sharing.PROCESS:
+            sharing = Sharing.SET_UP
+        pairs = [need.columns for need in open_case.needs]
+        for side in pairs if spacing is _Spacing.IN_PAIRS else [tuple(open_case.columns)]:
             columns = shuffled(self._log.alive(self._stage.name, case.id, side))
             if not columns or (len(columns) == 1 and len(side) > 1):
                 continue
             began, played = time.monotonic(), Played({}, {})
             for together in [[column] for column in columns] if spacing is _Spacing.APART else [columns]:
-                samples, ended = mode.play(self._order(workers, case, together, effort))
+                earlier = self._log.rounds[self._stage.name, case.id]
+                samples, ended = mode.play(
+                    RoundOrder(workers, case, together, earlier, sharing, self._stage.threshold_for(case.id))
+                )
+                if workers.shares(sharing) and (ended or (shared and case.id in workers.changers)):
+                    return keep_apart(case, self._log)  # its next round tells whether it fails by itself
                 if len(together) > 1 and any(map(mode.may_clash, ended.values())):
                     return self._spread_out(case, len(together))
                 played = Played(played.samples | samples, played.ended | ended)
-            self._keep(workers, case, played, start_s + time.monotonic() - began)
+            self._keep(workers, case, played, start_s + time.monotonic() - began, shared)
         return None
-
-    def _order(self, workers: Workers, case: Case, columns: Sequence[str], effort: float) -> RoundOrder:
-        earlier = {c: [r.samples[c] for r in self._log.shared(self._stage.name, case.id, c)] for c in columns}
-        return RoundOrder(workers, case, columns, earlier, effort)
 
     def _spread_out(self, case: Case, columns: int) -> None:
         self._spacing[case.id] = _Spacing.IN_PAIRS if columns > 2 else _Spacing.APART
         how = "two" if columns > 2 else "one"
         self._log.notice(f"{case.id} failed with {columns} columns alive at once, so it ran {how} at a time.")
 
-    def _keep(self, workers: Workers, case: Case, played: Played, wall_s: float) -> None:
+    def _keep(self, workers: Workers, case: Case, played: Played, wall_s: float, shared: bool) -> None:
         mode, stage, samples = mode_of(case, self._log.timings), self._stage.name, played.samples
         for column, ended in played.ended.items():
             self._log.end_cell(stage, case, self._stage.column(column), ended)
@@ -66,4 +76,4 @@ class RoundPlayer:
             samples = {c: replace(sample, import_s=workers.import_s.get(c)) for c, sample in samples.items()}
         if samples:
             where = {"stage": stage, "case": case.id, "parents": workers.id}
-            self._log.record(Round(kind=mode.kind, samples=samples, wall_s=wall_s, **where))
+            self._log.record(Round(kind=mode.kind, samples=samples, wall_s=wall_s, shared=shared, **where))

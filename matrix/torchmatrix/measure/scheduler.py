@@ -1,10 +1,11 @@
 """Spends rounds on a stage's undecided pairs, renewing the parents as it goes."""
 
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from statistics import fmean
 
 from torchmatrix.measure.budget import Budget
+from torchmatrix.measure.forecast import Forecast
 from torchmatrix.measure.grouping import groups
 from torchmatrix.measure.inspection import Inspector
 from torchmatrix.measure.log import OpenLog
@@ -14,15 +15,11 @@ from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.rounds import RoundPlayer
 from torchmatrix.measure.stages import Stage
-from torchmatrix.measure.workers.generation import ReadyColumn
+from torchmatrix.measure.workers.children import shuffled
+from torchmatrix.measure.workers.generation import ReadyColumn, Workers
 from torchmatrix.model.records import MAIN
-from torchmatrix.stats.verdict import LOOKS, next_look
 
-# Children share their parents' bias, so the first look rests on three generations, and each later one adds two.
-_FIRST_GENERATIONS, _LATER_GENERATIONS = 3, 2
-# Once few cases are left, starting parents is the main cost, and rounds grow by up to this factor to match it.
-_MOST_EFFORT = 6
-# Where a sweep over the cases takes this many times the parents' start, each sweep gets new parents.
+# Once a generation's rounds have taken this many times its start, new parents cost little and help most.
 _CHEAP_START = 4
 
 
@@ -44,59 +41,68 @@ class Scheduler:
                     break  # the next column becomes the baseline, and the groups form around that
 
     def _measure_group(self, stage: Stage, group: Sequence[str]) -> None:
-        generations = _Generations(self._log, self._pool, self._progress, stage)
-        while open_cases(stage, group, self._log):
+        work = _GroupWork(self._log, self._pool, self._budget, self._progress, stage, group)
+        while work.open_cases():
             with self._pool.holding([stage.column(name) for name in group]) as ready:
-                while cases := open_cases(stage, group, self._log):
-                    generations.play_one(cases, ready)
+                while cases := work.open_cases():
+                    work.play_generation(cases, ready)
 
 
-class _Generations:
-    def __init__(self, log: OpenLog, pool: ColumnPool, progress: Progress, stage: Stage) -> None:
-        self._pool, self._progress, self._stage = pool, progress, stage
-        self._inspector, self._player = Inspector(log, stage), RoundPlayer(log, stage)
-        self._began: float | None = None
-        self._round_s: dict[str, float] = {}
-        self._plain_round_s: dict[str, float] = {}
+class _GroupWork:
+    """The measuring of one stage on columns that are held together."""
 
-    def play_one(self, cases: list[OpenCase], ready: Mapping[str, ReadyColumn]) -> None:
+    def __init__(
+        self, log: OpenLog, pool: ColumnPool, budget: Budget, progress: Progress, stage: Stage, group: Sequence[str]
+    ) -> None:
+        self._log, self._pool, self._budget, self._progress = log, pool, budget, progress
+        self._stage, self._group = stage, group
+        self._inspector, self._player, self._forecast = Inspector(log, stage), RoundPlayer(log, stage), Forecast()
+        self._left_s: float | None = None
+
+    def open_cases(self) -> list[OpenCase]:
+        cases = open_cases(self._stage, self._group, self._log)
+        self._left_s = self._forecast.left_s(cases, self._budget.left_s)
+        return cases
+
+    def play_generation(self, cases: Sequence[OpenCase], ready: Mapping[str, ReadyColumn]) -> None:
+        """Start parents, and sweep over the open cases until each has had its batch."""
         began = time.monotonic()
         columns = dict.fromkeys(column for each in cases for column in each.columns)
         time_imports = self._stage.name == MAIN and any(mode_of(each.case).runs_program for each in cases)
-        self._report(cases, "starting workers")
-        with self._pool.workers([ready[column] for column in columns], time_imports) as workers:
-            start_s = time.monotonic() - began
-            for each in cases:
-                self._inspector.skip_unfit(each.case, each.columns, workers.device.kind)
-            done = min(each.done for each in cases)
-            sweeps = _rounds_a_generation(done)
-            plain_s = sweeps * sum(self._plain_round_s.get(each.case.id, start_s) for each in cases)
-            effort = 1 if done < LOOKS[0] else min(_MOST_EFFORT, max(1 + (done >= LOOKS[1]), start_s / plain_s))
-            share_s = start_s / sweeps / len(cases)
-            for _ in range(sweeps):
-                for index, each in enumerate(cases):
-                    if each.done < each.until:
-                        self._report(cases, each.case.id)
-                        self._inspector.inspect(workers, each.case, each.columns)
-                        round_began = time.monotonic()
-                        self._player.play(workers, each, effort, share_s)
-                        self._round_s[each.case.id] = share_s + time.monotonic() - round_began
-                        if effort == 1:
-                            self._plain_round_s[each.case.id] = time.monotonic() - round_began
-                        cases[index] = each._replace(done=each.done + 1)
-                if time.monotonic() - began > (1 + _CHEAP_START) * start_s:
+        self._report("starting workers")
+        with self._pool.workers(
+            [ready[c] for c in columns], time_imports, self._forecast.generations(cases)
+        ) as workers:
+            self._forecast.note_start(time.monotonic() - began)
+            self._inspector.inspect(workers, cases, self._report)
+            batches = {each.case.id: each.batch for each in cases}
+            share_s, played = self._forecast.start_s / sum(batches.values()), Counter[str]()
+            rounds_began = time.monotonic()
+            while sweep := [
+                each
+                for each in self._forecast.affordable(self.open_cases(), self._budget.left_s)
+                if played[each.case.id] < batches.get(each.case.id, 0)
+                and workers.has(each.columns)
+                and not (each.needs_new_parents and played[each.case.id])
+            ]:
+                self._sweep(workers, sweep, share_s)
+                played.update(each.case.id for each in sweep)
+                if time.monotonic() - rounds_began > _CHEAP_START * self._forecast.start_s:
                     break
 
-    def _report(self, cases: list[OpenCase], doing: str) -> None:
-        usual_s = fmean(self._round_s.values()) if self._round_s else None
-        left_s = usual_s and sum(
-            (max(each.until, LOOKS[1]) - each.done) * self._round_s.get(each.case.id, usual_s) for each in cases
-        )
-        self._began = self._began or time.monotonic()
-        self._progress.update(doing, time.monotonic() - self._began, left_s)
+    def _sweep(self, workers: Workers, cases: Sequence[OpenCase], share_s: float) -> None:
+        """Play one round of each case: first those that run alone, then the others in shared processes."""
+        sharers = [each for each in cases if self._player.may_share(each)]
+        sharers = sharers if len(sharers) > 1 else []
+        shared = {each.case.id for each in sharers}
+        for each in [*(each for each in cases if each.case.id not in shared), *shuffled(sharers)]:
+            self._report(each.case.id)
+            began = time.monotonic()
+            self._player.play(workers, each, each.case.id in shared, share_s)
+            taken_s = time.monotonic() - began
+            self._forecast.note_round(each.case.id, taken_s)
+            self._left_s = self._left_s and max(1.0, self._left_s - taken_s)
+        workers.end_children()
 
-
-def _rounds_a_generation(done: int) -> int:
-    passed = max((look for look in LOOKS if look <= done), default=0)
-    ahead = (next_look(done) or done) - passed
-    return max(1, ahead // (_LATER_GENERATIONS if passed else _FIRST_GENERATIONS))
+    def _report(self, doing: str) -> None:
+        self._progress.update(doing, self._forecast.spent_s, self._left_s)

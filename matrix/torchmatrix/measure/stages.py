@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from torchmatrix.analysis.assessment import Assessment, Pair, matrix_pairs
+from torchmatrix.analysis.index import CHANGED
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import MAIN
+from torchmatrix.model.results import TOTAL
 from torchmatrix.model.run_log import RunLog
 
 
@@ -19,6 +21,9 @@ class StoppingRule(Protocol):
 
     def is_open(self, case: str, pair: Pair) -> bool: ...
 
+    def may_share(self, case: str, pair: Pair) -> bool:
+        """Return whether the next round may run in processes that other cases use too."""
+
 
 class Stage(NamedTuple):
     """Rounds that are judged together. Nothing is carried over from another stage."""
@@ -27,6 +32,7 @@ class Stage(NamedTuple):
     cases: Sequence[Case]
     columns: Sequence[Column]
     rule: StoppingRule
+    threshold_for: Callable[[str], float]
 
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.id == name)
@@ -35,10 +41,23 @@ class Stage(NamedTuple):
 class AllVerdicts:
     """Asks for a verdict on every part, for each column against the baseline and its neighbour."""
 
-    def __init__(self, log: RunLog, assessment: Assessment, cases: Sequence[Case], columns: Sequence[Column]) -> None:
+    def __init__(
+        self,
+        log: RunLog,
+        assessment: Assessment,
+        cases: Sequence[Case],
+        columns: Sequence[Column],
+        totals_suffice: bool,
+        allowed_s: float,
+    ) -> None:
         self._log, self._cases, self._ids = log, cases, [column.id for column in columns]
-        self._assessment = assessment
-        self.is_open = self._assessment.is_open
+        self._assessment, self._totals_suffice, self._allowed_s = assessment, totals_suffice, allowed_s
+        self.may_share = assessment.may_share
+
+    def is_open(self, case: str, pair: Pair) -> bool:
+        if self._totals_suffice and self._assessment.judgements(case, pair)[TOTAL].verdict in CHANGED:
+            return False
+        return self._assessment.is_open(case, pair, self._allowed_s)
 
     def pairs(self, columns: Sequence[str]) -> list[Pair]:
         return matrix_pairs(columns)
@@ -61,3 +80,6 @@ class GivenPairs:
 
     def refresh(self) -> None:
         pass
+
+    def may_share(self, case: str, pair: Pair) -> bool:
+        return False

@@ -42,6 +42,7 @@ class Round(Struct, frozen=True, kw_only=True, tag="round"):
     parents: str  # rounds forked from the same parents share this
     samples: dict[str, Sample]  # by column
     wall_s: float = 0.0  # with its share of starting the parents
+    shared: bool = False  # other cases used the same processes
 
 
 class Ended(Struct, frozen=True, kw_only=True, tag="ended"):
@@ -88,6 +89,7 @@ class Timing(Struct, frozen=True, kw_only=True, tag="timing"):
     case: str
     kind: Kind
     titles: dict[str, str] = {}
+    keeps_apart: bool = False  # it failed beside other cases, or left their process changed
 
 
 class Described(Struct, frozen=True, tag="column"):

@@ -1,9 +1,11 @@
 """A robust interval for the level of a few rounds, some of which share their parents."""
 
 import functools
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import median
 from typing import NamedTuple
 
 # Enough to shrug off one disturbed round in six, while losing little precision on a quiet machine.
@@ -63,3 +65,15 @@ def _student(probability: float, freedom: float) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, probability))
+
+
+def parents_share(values: Sequence[float], parents: Sequence[str]) -> float:
+    """Return about what share of the rounds' variance lies between generations, from 0 to 1."""
+    groups: dict[str, list[float]] = defaultdict(list)
+    for value, parent in zip(values, parents, strict=True):
+        groups[parent].append(value)
+    within = [abs(a - b) for group in groups.values() for a, b in itertools.pairwise(group)]
+    between = [abs(a[0] - b[-1]) for a, b in itertools.combinations(groups.values(), 2)]
+    if not within or not between or not median(between):
+        return 0.0
+    return max(0.0, 1 - (median(within) / median(between)) ** 2)

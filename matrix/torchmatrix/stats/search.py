@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from torchmatrix.model.findings import Outcome
 from torchmatrix.stats.interval import Interval
-from torchmatrix.stats.verdict import LOOKS, Observation, estimate, judge
+from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, Observation, estimate, judge
 
 # A side with less of the whole change than this is drift, and not worth further installs.
 SMALLEST_SHARE = 0.15
@@ -117,7 +117,7 @@ class _Search:
         return min(ranked)[2] if ranked else None
 
     def _is_unclear(self, seen: tuple[Observation, ...], stretch: float) -> bool:
-        if len(seen) not in LOOKS or len(seen) >= _PROBE_ROUNDS:
+        if len(seen) not in (EARLY_ROUNDS, *LOOKS) or len(seen) >= _PROBE_ROUNDS:
             return len(seen) < _PROBE_ROUNDS
         found = _best_view(seen, self._floor)
         carries = found.centre >= self._floor and found.low > self._floor / 2
@@ -148,20 +148,20 @@ class _Search:
 
 
 def _prove(oracle: Oracle, purpose: Purpose, span: Span, threshold: float, cases: int) -> tuple[str, Interval | None]:
-    (evidence,) = oracle.measure(purpose, [span], lambda seen: judge(seen, threshold, cases).is_open)
+    (evidence,) = oracle.measure(purpose, [span], lambda seen: judge(seen, threshold, cases, cases).is_open)
     if evidence is None:
         return "inconclusive", None
     if isinstance(evidence, Certain):
         verdict = "slower" if evidence.size > 0 else "faster" if evidence.size < 0 else "same"
         return "inconclusive" if evidence.is_bound and not evidence.size else verdict, _size(evidence)
-    judgement = judge(evidence, threshold, cases)
+    judgement = judge(evidence, threshold, cases, cases)
     return judgement.verdict, judgement.interval
 
 
 def _size(evidence: Evidence) -> Interval | None:
     if isinstance(evidence, Certain):
         return Interval(evidence.size, evidence.size, math.inf if evidence.is_bound else evidence.size)
-    return _best_view(evidence, 0) if evidence and len(evidence) >= LOOKS[0] else None
+    return _best_view(evidence, 0) if evidence and len(evidence) >= EARLY_ROUNDS else None
 
 
 def _best_view(seen: tuple[Observation, ...], floor: float) -> Interval:

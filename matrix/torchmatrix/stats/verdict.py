@@ -1,16 +1,21 @@
-"""The verdict rule: a few fixed looks, and a confirmation on new rounds."""
+"""Gives verdicts: at once where a few independent rounds agree on a large change, and otherwise at fixed looks."""
 
 import functools
 import math
 from collections.abc import Sequence
-from statistics import median
+from statistics import fmean, median
 from typing import Literal, NamedTuple
 
 from torchmatrix.model.results import Verdict
 from torchmatrix.stats.interval import TRIM, Interval, interval
 
 # Rounds are judged at these counts only: testing after every round would raise false alarms several-fold.
-LOOKS = (6, 12, 18, 26, 38, 54)
+LOOKS = (6, 12, 18, 26, 38, 54, 76, 108)
+# Where half of all processes fall into a slow mode, an unchanged pair still looks slower in one round of four.
+_AGREES_BY_CHANCE = 0.25
+# One-sided, for all of a run's early verdicts together.
+EARLY_ALPHA = 0.025
+EARLY_ROUNDS = 4  # the fewest generations that can agree beyond chance
 # At each look. Six looks at overlapping rounds then miss the true ratio about 5% of the time in all.
 LOOK_ALPHA = 0.015
 # One-sided, for each look at the new rounds, and divided by the number of flagged comparisons.
@@ -31,6 +36,7 @@ _UNEVEN = {
     "calls": "Some calls are affected more than others, as by a periodic stall; the ratio counts all calls.",
     "processes": "Some processes are affected more than others, as with two modes; the ratio counts all rounds.",
 }
+_ONLY_SHARED = "It looked changed only in processes that other cases had used."
 _UNCONFIRMED = "It looks changed, but new rounds have not confirmed that."
 
 
@@ -40,6 +46,7 @@ class Observation(NamedTuple):
     parents: str
     typical: float  # the mean of the middle half of its paired bursts
     overall: float  # of their sums
+    shared: bool = False  # other cases used the same processes
 
 
 Series = tuple[tuple[Observation, ...], float]  # with its threshold
@@ -65,9 +72,57 @@ def estimate(observations: Sequence[Observation], view: View = "typical", alpha:
     return interval(_values(observations, view), parents, alpha, 0 if view == "processes" else TRIM)
 
 
+def looks_large(observations: Sequence[Observation], least: float) -> bool:
+    """Return whether there are rounds, and all of them show a change of at least this size in one direction."""
+    values = _values(observations)
+    return bool(values) and (min(values) > least or max(values) < -least)
+
+
+def early_rounds(pairs_in_run: int) -> int:
+    """Return how many generations must agree on a large change, where this many pairs could do so by chance."""
+    return max(EARLY_ROUNDS, math.ceil(math.log(EARLY_ALPHA / pairs_in_run, _AGREES_BY_CHANCE)))
+
+
 @functools.lru_cache(maxsize=1 << 15)
-def judge(observations: tuple[Observation, ...], threshold: float, flagged_in_run: int = 1) -> Judgement:
-    """Return the verdict on a comparison's rounds."""
+def judge(
+    observations: tuple[Observation, ...], threshold: float, flagged_in_run: int = 1, pairs_in_run: int = 1
+) -> Judgement:
+    """Return the verdict on a comparison's rounds. Only rounds in processes of their own can confirm a change."""
+    judgement = _at_last_look(observations, threshold, flagged_in_run)
+    if judgement.verdict != "inconclusive":
+        return judgement
+    alone = tuple(observation for observation in observations if not observation.shared)
+    if (
+        judgement.flagged
+        and alone != observations
+        and (by_itself := _at_last_look(alone, threshold, 1)).verdict == "same"
+    ):
+        return by_itself._replace(note=_ONLY_SHARED)
+    return _early(alone, threshold, pairs_in_run) or judgement
+
+
+def _early(alone: tuple[Observation, ...], threshold: float, pairs_in_run: int) -> Judgement | None:
+    """Return a verdict if every round shows the change, and their generations leave no doubt that it counts.
+
+    One dissenting round rules this out for good, so asking after every round adds next to no false alarms.
+    """
+    generations: dict[str, list[Observation]] = {}
+    for observation in alone:
+        generations.setdefault(observation.parents, []).append(observation)
+    if len(generations) < early_rounds(pairs_in_run) or not looks_large(alone, threshold):
+        return None
+    view: View = "calls" if _has_stalls(alone, threshold) else "typical"
+    means, names = [fmean(_values(rounds, view)) for rounds in generations.values()], list(generations)
+    strict = interval(means, names, 2 * min(MOST_CONFIRM_ALPHA, EARLY_ALPHA / pairs_in_run), trim=0)
+    if strict.low <= 0 <= strict.high or abs(strict.centre) <= threshold:
+        return None
+    verdict: Verdict = "slower" if strict.centre > 0 else "faster"
+    found = interval(means, names, LOOK_ALPHA, trim=0)
+    return Judgement(verdict, found, _values(alone, view), note=_UNEVEN.get(view, ""))
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def _at_last_look(observations: tuple[Observation, ...], threshold: float, flagged_in_run: int) -> Judgement:
     looks = [look for look in LOOKS if look <= len(observations)]
     if not looks:
         note = f"Only {len(observations)} of the first {LOOKS[0]} rounds were measured."
@@ -101,12 +156,12 @@ def judge(observations: tuple[Observation, ...], threshold: float, flagged_in_ru
     )
 
 
-def correction(family: Sequence[Series], shards: int = 1) -> int:
+def correction(family: Sequence[Series], shards: int = 1, pairs_in_run: int = 1) -> int:
     """Return the number to correct for, by Holm's step-down: the flagged comparisons that stay unconfirmed."""
-    waiting = [series for series in family if judge(*series).flagged]
+    waiting = [series for series in family if _at_last_look(*series, 1).flagged]
     while True:
         count = max(1, len(waiting)) * shards
-        left = [series for series in waiting if judge(*series, count).verdict not in ("slower", "faster")]
+        left = [series for series in waiting if judge(*series, count, pairs_in_run).verdict not in ("slower", "faster")]
         if len(left) == len(waiting):
             return count
         waiting = left
@@ -141,14 +196,15 @@ def _least(found: Interval) -> float:
 
 
 def _is_confirmed(seen: tuple[Observation, ...], flags: dict[int, tuple[View, int] | None], flagged: int) -> bool:
-    """Return whether the rounds after the first look that raised this flag show it too, by themselves."""
+    """Return whether the unshared rounds after the first look that raised this flag show it too, by themselves."""
     now = flags[len(seen)]
     assert now is not None
     view, sign = now
     raised = next(look for look, flag in flags.items() if flag and flag[1] == sign)
-    if raised == len(seen):
+    later = [observation for observation in seen[raised:] if not observation.shared]
+    if not later:
         return False
-    new = estimate(seen[raised:], view, 2 * min(MOST_CONFIRM_ALPHA, CONFIRM_ALPHA / max(1, flagged)))
+    new = estimate(later, view, 2 * min(MOST_CONFIRM_ALPHA, CONFIRM_ALPHA / max(1, flagged)))
     return new.low > 0 if sign > 0 else new.high < 0
 
 

@@ -12,10 +12,10 @@ import sys
 from typing import Any, Iterator
 
 from torchmatrix.messages import Check, Task
-from torchmatrix.protocol import Channel
 from torchmatrix.worker import loading
 from torchmatrix.worker.bench import Bench, Step
 from torchmatrix.worker.fingerprint import Fingerprint, digest, leaves
+from torchmatrix.worker.link import Link
 
 # Later steps repeat the same code on more data; summarizing them all would cost more than a round.
 CHECKED_STEPS = 2
@@ -25,7 +25,7 @@ _MAX_DEPTH = 6
 _MAX_ELEMENTS = 1 << 20
 
 
-def perform(channel: Channel, task: Task) -> Check:
+def perform(link: Link, task: Task) -> Check:
     import torch
 
     bench, made = loading.set_up(task)

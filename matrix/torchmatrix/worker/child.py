@@ -1,4 +1,4 @@
-"""Does one task in a process of its own, and turns whatever goes wrong into a reply."""
+"""Does the controller's tasks in a forked process, and turns whatever goes wrong into a reply."""
 
 from __future__ import annotations
 
@@ -7,15 +7,20 @@ import faulthandler
 import importlib
 import os
 import pkgutil
+import shutil
 import signal
 import socket
 import sys
+import tempfile
 import traceback
+from typing import cast
 
 from torchmatrix.messages import Failure, Reply, Task
 from torchmatrix.protocol import Channel
-from torchmatrix.worker import loaders
-from torchmatrix.worker.bench import Misuse, Skip
+from torchmatrix.worker import device, loaders
+from torchmatrix.worker.bench import SCRATCH, Misuse, Skip
+from torchmatrix.worker.link import Link
+from torchmatrix.worker.sharing import Slate
 
 # task: the module whose `perform(channel, task)` returns the last reply
 TASKS = {
@@ -46,19 +51,46 @@ def serve(descriptor: int) -> None:
     faulthandler.register(signal.SIGUSR1)  # the controller asks where a hung case is
     with contextlib.suppress(EOFError, ConnectionError):
         task: Task = channel.receive()
-        reply: Reply
-        try:
-            reply = importlib.import_module(f"torchmatrix.worker.{TASKS[task['do']]}").perform(channel, task)
-        except Skip as skip:
-            reply = {"skip": str(skip)}
-        except BaseException as error:
-            reply = _failure(error)
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                stream.flush()
-        if os.getpid() == pid:  # not a copy that the case forked
-            channel.send(reply)
+        while True:
+            write_to(task["log"])
+            link = Link(channel, task["core"])
+            reply = _perform_sharing(link, task) if task.get("shared") else _perform(link, task)
+            for stream in (sys.stdout, sys.stderr):
+                with contextlib.suppress(Exception):
+                    stream.flush()
+            if os.getpid() != pid:  # a copy that the case forked
+                break
+            task = link.hand_over(reply)
     os._exit(0)
+
+
+def write_to(log: str) -> None:
+    """Send this process's output to the end of a file."""
+    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    os.dup2(descriptor, 1)
+    os.dup2(descriptor, 2)
+    os.close(descriptor)
+
+
+def _perform(link: Link, task: Task) -> Reply:
+    try:
+        reply: Reply = importlib.import_module(f"torchmatrix.worker.{TASKS[task['do']]}").perform(link, task)
+    except Skip as skip:
+        return {"skip": str(skip)}
+    except BaseException as error:
+        return _failure(error)
+    return reply
+
+
+def _perform_sharing(link: Link, task: Task) -> Reply:
+    """Do a task in a process that other cases use too, and say whether it left the process changed."""
+    device.prepare(task)
+    slate = Slate()
+    os.environ[SCRATCH] = tempfile.mkdtemp(dir=(scratch := os.environ[SCRATCH]))
+    reply = _perform(link, task)
+    shutil.rmtree(os.environ[SCRATCH], ignore_errors=True)
+    os.environ[SCRATCH] = scratch
+    return cast("Reply", {**reply, "left_changes": not slate.wipe(task["file"])})
 
 
 def _failure(error: BaseException) -> Failure:

@@ -10,8 +10,8 @@ import re
 from typing import Any
 
 from torchmatrix.messages import Description, DeviceTrial, Task
-from torchmatrix.protocol import Channel
 from torchmatrix.worker import device
+from torchmatrix.worker.link import Link
 
 # library: its version in torch.__config__.show()
 _BUILT_WITH = {
@@ -22,7 +22,7 @@ _BUILT_WITH = {
     "BLAS": r"BLAS_INFO=(\w+)",
     "CPU capability": r"CPU capability usage: (.+)",
 }
-_DEFAULTS = {
+DEFAULTS = {
     "TF32 matmul": "backends.cuda.matmul.allow_tf32",
     "TF32 cuDNN": "backends.cudnn.allow_tf32",
     "float32 matmul precision": "get_float32_matmul_precision",
@@ -40,7 +40,7 @@ _ALLOWED = re.compile(
 )
 
 
-def perform(channel: Channel, task: Task) -> Description:
+def perform(link: Link, task: Task) -> Description:
     import torch
 
     device.apply_settings(task)
@@ -48,18 +48,20 @@ def perform(channel: Channel, task: Task) -> Description:
     return {
         "build": str(torch.__version__),
         "python": platform.python_version(),
-        "commit": str(_read("version.git_version") or ""),
+        "commit": str(read_setting("version.git_version") or ""),
         "cpu": cpu_name(),
-        "threads": _read("get_num_threads"),
+        "threads": read_setting("get_num_threads"),
         "libraries": _libraries(packages),
-        "defaults": {name: str(_read(path)) for name, path in _DEFAULTS.items() if _read(path) is not None},
+        "defaults": {
+            name: str(read_setting(path)) for name, path in DEFAULTS.items() if read_setting(path) is not None
+        },
         "packages": packages,
         "env": {name: value for name, value in sorted(os.environ.items()) if _ALLOWED.fullmatch(name)},
         "trial": _try_device(task),
     }
 
 
-def _read(path: str) -> Any:
+def read_setting(path: str) -> Any:
     """Return an attribute of torch, called if it is a function; None in releases that lack it."""
     import torch
 
@@ -71,11 +73,11 @@ def _read(path: str) -> Any:
 
 
 def _libraries(packages: dict[str, str]) -> dict[str, str]:
-    shown = _read("__config__.show") or ""
+    shown = read_setting("__config__.show") or ""
     matches = {name: re.search(pattern, shown) for name, pattern in _BUILT_WITH.items()}
     found = {name: match[1] for name, match in matches.items() if match}
-    found["CUDA"] = _read("version.cuda")
-    found["ROCm"] = _read("version.hip")
+    found["CUDA"] = read_setting("version.cuda")
+    found["ROCm"] = read_setting("version.hip")
     cudnn = re.search(r"CUDNN_VERSION=([\d.]+)", shown)
     found["cuDNN"] = cudnn[1] if cudnn else None
     for name, version in packages.items():

@@ -7,15 +7,15 @@ import sys
 from typing import Any, Iterator
 
 from torchmatrix.messages import Listing, Task
-from torchmatrix.protocol import Channel
 from torchmatrix.worker import device
 from torchmatrix.worker.bench import Bench, Misuse, Step
+from torchmatrix.worker.link import Link
 from torchmatrix.worker.loaders import loader
 
 SEED = 0
 
 
-def perform(channel: Channel, task: Task) -> Listing:
+def perform(link: Link, task: Task) -> Listing:
     """List a file's cases."""
     return {"cases": loader(task["loader"]).list_cases(task)}
 

@@ -84,10 +84,7 @@ def _fork(channel: Channel, request: Fork, scratch: str) -> int:
         os.setpgid(0, 0)
         channel.close()
         os.environ[SCRATCH] = scratch
-        log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-        os.dup2(log, 1)
-        os.dup2(log, 2)
-        os.close(log)
+        child.write_to(request["log"])
         if request.get("fresh"):
             os.set_inheritable(task, True)
             os.execv(sys.executable, [sys.executable, _ENTRY, "child", str(task)])

@@ -8,9 +8,9 @@ import sys
 from typing import Any, Callable, Iterator
 
 from torchmatrix.messages import Profile, ProfileRow, Task
-from torchmatrix.protocol import Channel
 from torchmatrix.worker import loading
 from torchmatrix.worker.bench import Bench
+from torchmatrix.worker.link import Link
 from torchmatrix.worker.timing import burst
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
@@ -19,7 +19,7 @@ _LEFT_OUT = ("Activity Buffer Request", "cudaDeviceSynchronize")
 _UNTIMED = "torchmatrix: untimed"
 
 
-def perform(channel: Channel, task: Task) -> Profile:
+def perform(link: Link, task: Task) -> Profile:
     bench, made = loading.set_up(task)
     sequence = loading.is_sequence(made)
     if not sequence:

@@ -13,9 +13,9 @@ from time import perf_counter
 from typing import Any, Callable
 
 from torchmatrix.messages import ScriptRan, Task
-from torchmatrix.protocol import Channel
 from torchmatrix.worker import device, profiling
 from torchmatrix.worker.bench import Misuse
+from torchmatrix.worker.link import Link
 from torchmatrix.worker.loaders import loader
 from torchmatrix.worker.memory import MemoryWatch
 from torchmatrix.worker.script import clocks, timers
@@ -23,9 +23,9 @@ from torchmatrix.worker.script.recorder import Recorder
 from torchmatrix.worker.script.transfers import TransferWatch
 
 
-def perform(channel: Channel, task: Task) -> ScriptRan:
+def perform(link: Link, task: Task) -> ScriptRan:
     path = task["file"]
-    recorder = Recorder(channel, path, synchronized=not task.get("unsynchronized"))
+    recorder = Recorder(link, path, synchronized=not task.get("unsynchronized"))
     watch = TransferWatch(recorder)
     code, main = _load(task, recorder)
 

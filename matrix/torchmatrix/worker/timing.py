@@ -7,21 +7,21 @@ from time import perf_counter
 from typing import Any, Callable, Iterator
 
 from torchmatrix.messages import BurstTurn, Finished, StepsTaken, StepsTurn, Task, Timed
-from torchmatrix.protocol import Channel
 from torchmatrix.worker import loading
 from torchmatrix.worker.bench import Bench, Misuse, Step
+from torchmatrix.worker.link import Link
 from torchmatrix.worker.memory import MemoryWatch
 
 MAX_STEPS = 100_000
 
 
-def perform(channel: Channel, task: Task) -> Finished | StepsTaken:
+def perform(link: Link, task: Task) -> Finished | StepsTaken:
     bench, made = loading.set_up(task)
     if not loading.is_sequence(made):
-        return _serve_bursts(channel, bench, made)
+        return _serve_bursts(link, bench, made)
     if task.get("unsynchronized"):
         return _unsynchronized(bench, loading.steps(made))
-    return _serve_steps(channel, bench, loading.steps(made), task.get("phased", False))
+    return _serve_steps(link, bench, loading.steps(made), task.get("phased", False))
 
 
 def burst(bench: Bench, call: Callable[[], Any], loops: int) -> tuple[float, float]:
@@ -49,33 +49,30 @@ def _phased(bench: Bench, call: Callable[[], Any], loops: int) -> Timed:
     return {"seconds": seconds, "phases_s": {name: total_s / loops for name, total_s in phases_s.items()}}
 
 
-def _serve_bursts(channel: Channel, bench: Bench, call: Callable[[], Any]) -> Finished:
+def _serve_bursts(link: Link, bench: Bench, call: Callable[[], Any]) -> Finished:
     bench.synchronize()
     memory = MemoryWatch(bench.device)
-    channel.send({"is_sequence": False})
-    while True:
-        turn: BurstTurn = channel.receive()
-        if "finish" in turn:
-            return {"memory": memory.read()}
+    turn: BurstTurn = link.hand_over({"is_sequence": False})
+    while "finish" not in turn:
         if turn.get("lead_in"):  # another process has just had the caches
             burst(bench, call, turn["lead_in"])
         if turn.get("phased"):
-            channel.send(_phased(bench, call, turn["loops"]))
+            turn = link.hand_over(_phased(bench, call, turn["loops"]))
         else:
             seconds, returned_s = burst(bench, call, turn["loops"])
-            channel.send({"seconds": seconds, "returned_s": returned_s, "has_phases": bench.has_phases})
+            turn = link.hand_over({"seconds": seconds, "returned_s": returned_s, "has_phases": bench.has_phases})
+    return {"memory": memory.read()}
 
 
-def _serve_steps(channel: Channel, bench: Bench, steps: Iterator[Step], phased: bool) -> StepsTaken:
+def _serve_steps(link: Link, bench: Bench, steps: Iterator[Step], phased: bool) -> StepsTaken:
     """Take as many steps as each turn asks for. No step is warmed or repeated."""
     step: Step | None = next(steps)
     bench.synchronize()
     memory = MemoryWatch(bench.device)
-    channel.send({"is_sequence": True})
+    turn: StepsTurn = link.hand_over({"is_sequence": True})
     index = 0
     while True:
         taken: list[Timed] = []
-        turn: StepsTurn = channel.receive()
         for _ in range(turn["steps"]):
             assert step is not None
             if phased:
@@ -93,7 +90,7 @@ def _serve_steps(channel: Channel, bench: Bench, steps: Iterator[Step], phased: 
             if step is None:
                 return {"steps": taken, "done": True, "memory": used, "has_phases": bench.has_phases}
         bench.synchronize()  # the next step's set-up must not run on into another column's turn
-        channel.send({"steps": taken})
+        turn = link.hand_over({"steps": taken})
 
 
 def _unsynchronized(bench: Bench, steps: Iterator[Step]) -> StepsTaken:

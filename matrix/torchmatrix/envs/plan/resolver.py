@@ -1,4 +1,4 @@
-"""Children a spec into the builds of torch that it stands for."""
+"""Turns a spec into the builds of torch that it stands for."""
 
 import bisect
 import hashlib

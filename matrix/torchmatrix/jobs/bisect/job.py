@@ -7,7 +7,7 @@ from torchmatrix.analysis.assessment import Pair
 from torchmatrix.config.settings import Settings
 from torchmatrix.errors import InputError
 from torchmatrix.jobs.bisect.answer import case_bisection
-from torchmatrix.jobs.bisect.probing import ENDS, Prober, Question
+from torchmatrix.jobs.bisect.probing import ENDS, Prober, Question, fewest_rounds
 from torchmatrix.jobs.explain.job import Explainer, Subject
 from torchmatrix.jobs.launch import Done, OpenRun, carry_out
 from torchmatrix.jobs.planning import Plan, make_plan, require_target
@@ -19,7 +19,6 @@ from torchmatrix.model.findings import Bisection, CaseBisection, Outcome, Sought
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.privacy import scrubbed
 from torchmatrix.stats.search import Answer, search
-from torchmatrix.stats.verdict import LOOKS
 from torchmatrix.store.folder import BISECTION
 
 _MOST_DEFINITE_FIRST: tuple[Outcome, ...] = ("found", "range", "gradual", "inconclusive", "no-change")
@@ -45,7 +44,7 @@ def bisect(plan: Plan) -> Done:
         return Question(case, settings.sought, settings.part, settings.threshold_for(case.id), settings.timeout_s)
 
     def work(run: OpenRun, cases: list[Case]) -> None:
-        run.scheduler.measure(_first_look(run.log, cases, columns))
+        run.scheduler.measure(_first_look(run.log, cases, columns, settings))
         probers = [
             Prober(question(case), columns, run.log, run.scheduler, run.budget, plan.environments) for case in cases
         ]
@@ -58,14 +57,14 @@ def bisect(plan: Plan) -> Done:
     return carry_out(plan, work)
 
 
-def _first_look(log: RunLog, cases: Sequence[Case], columns: Sequence[Column]) -> Stage:
+def _first_look(log: RunLog, cases: Sequence[Case], columns: Sequence[Column], settings: Settings) -> Stage:
     """Return the stage of the ends' first rounds, in which all cases share their parents."""
     ends = [columns[0], columns[-1]]
 
     def is_open(case: str, pair: Pair) -> bool:
-        return len(log.shared(ENDS, case, *pair[:2])) < LOOKS[0]
+        return len(log.shared(ENDS, case, *pair[:2])) < fewest_rounds(settings.sought)
 
-    return Stage(ENDS, cases, ends, GivenPairs([Pair(ends[0].id, ends[1].id)], is_open))
+    return Stage(ENDS, cases, ends, GivenPairs([Pair(ends[0].id, ends[1].id)], is_open), settings.threshold_for)
 
 
 def _joined(cases: Sequence[CaseBisection], columns: Sequence[Column], sought: Sought) -> Bisection:

@@ -21,7 +21,7 @@ from torchmatrix.model.results import TOTAL
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.cliffs import find_cliff, per_work, rise
 from torchmatrix.stats.search import Certain, Evidence, Purpose, Span
-from torchmatrix.stats.verdict import LOOKS, Observation
+from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, Observation
 
 ENDS = "ends"
 CHANGED_RESULT = math.log(2)
@@ -37,6 +37,11 @@ class Question(NamedTuple):
     part: str
     threshold: float
     timeout_s: float
+
+
+def fewest_rounds(sought: Sought) -> int:
+    """Return the rounds that every pair gets. A cliff is sought in a whole first look."""
+    return LOOKS[0] if sought == "cliff" else EARLY_ROUNDS
 
 
 class Prober:
@@ -80,13 +85,15 @@ class Prober:
         def wanted(_: str, pair: Pair) -> bool:
             rounds = len(self._log.shared(stage, self.case.id, *pair[:2]))
             if self.sought == "result":
-                return rounds < (2 if purpose == "probe" else LOOKS[0])
+                return rounds < (2 if purpose == "probe" else EARLY_ROUNDS)
             seen = self.observations(stage, pair)
-            return rounds < LOOKS[0] or (len(seen) >= LOOKS[0] and is_open(seen))
+            return rounds < fewest_rounds(self.sought) or (len(seen) >= EARLY_ROUNDS and is_open(seen))
 
         if live:
             alive = [column for column in columns if column.id not in hanging]
-            self._scheduler.measure(Stage(stage, [self.case], alive, GivenPairs(live, wanted)))
+            self._scheduler.measure(
+                Stage(stage, [self.case], alive, GivenPairs(live, wanted), lambda _: self.threshold)
+            )
         return [self._evidence(stage, pair, hanging) for pair in pairs]
 
     def observations(self, stage: str, pair: Pair) -> tuple[Observation, ...]:
@@ -129,7 +136,9 @@ class Prober:
             return Certain(0.0, is_bound=True)
         (finished,) = (column for column in self._columns if column.id in set(pair[:2]) - late)
         stage = f"alone {self.case.id}: {finished.id}"
-        self._scheduler.measure(Stage(stage, [self.case], [finished], GivenPairs([], lambda *_: False)))
+        self._scheduler.measure(
+            Stage(stage, [self.case], [finished], GivenPairs([], lambda *_: False), lambda _: self.threshold)
+        )
         busy_s = [round_.samples[finished.id].busy_s for round_ in self._log.rounds[stage, self.case.id]]
         if not busy_s:
             return None

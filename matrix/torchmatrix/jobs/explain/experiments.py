@@ -92,7 +92,9 @@ class Experimenter:
             return gain.is_open and gain.interval is not None and gain.interval.centre < -threshold
 
         columns = [changed[0], column, changed[1]]
-        self._scheduler.measure(Stage(stage, [case], columns, GivenPairs([across, within], is_open)))
+        self._scheduler.measure(
+            Stage(stage, [case], columns, GivenPairs([across, within], is_open), lambda _: threshold)
+        )
         if len(seen(across)) < LOOKS[0]:
             summary = f"It could not be measured: {self._cause(stage, changed)}"
             return Experiment(name=trial.name, how=trial.how, effect="failed", summary=summary)

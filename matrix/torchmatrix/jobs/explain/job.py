@@ -29,6 +29,7 @@ from torchmatrix.stats.verdict import Judgement, judge
 from torchmatrix.store.folder import EXPLANATION
 
 MOST_SUBJECTS = 5
+_SHARE_FOR_VERDICTS = 0.6  # of a budget; the rest is kept for the profiles
 
 
 class Subject(NamedTuple):
@@ -45,7 +46,8 @@ def explain(plan: Plan) -> Done:
     base, column = plan.columns
 
     def work(run: OpenRun, cases: list[Case]) -> None:
-        run.scheduler.measure(matrix(run.log, plan.settings, cases, plan.columns))
+        with run.budget.portion(_SHARE_FOR_VERDICTS):
+            run.scheduler.measure(matrix(run.log, plan.settings, cases, plan.columns, totals_suffice=True))
         ran = [case for case in cases if len(run.log.alive(MAIN, case.id, (base.id, column.id))) == 2]
         subjects = [Subject(case, base, column, run.log.shared(MAIN, case.id, base.id, column.id)) for case in ran]
         Explainer(run, plan.settings, plan.environments, plan.progress).explain(subjects)
@@ -123,5 +125,5 @@ class Explainer:
         return [
             self._experimenter.run(trial, case, base, column, gap, self._threshold_for(case.id))
             for trial in applicable(evidence, self._device.kind)
-            if not self._budget.ran_out and not (trial.package and column.recipe is None)
+            if self._budget.left_s > 0 and not (trial.package and column.recipe is None)
         ]

@@ -1,4 +1,4 @@
-"""Children a case into a script that needs torch alone."""
+"""Turns a case into a script that needs torch alone."""
 
 import ast
 import re

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from torchmatrix.measure.workers.generation import Workers
+from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.messages import Check, Profile, Task
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Checked, Sample, Timing
+from torchmatrix.model.records import Checked, Round, Sample, Timing
 from torchmatrix.model.results import Kind
 
 
@@ -20,8 +20,9 @@ class RoundOrder(NamedTuple):
     workers: Workers
     case: Case
     columns: Sequence[str]
-    earlier: Mapping[str, Sequence[Sample]]  # each column's samples of this case so far
-    effort: float  # how many times the usual length a round may be
+    earlier: Sequence[Round]  # this case's rounds in this stage so far
+    sharing: Sharing
+    threshold: float
 
 
 class Played(NamedTuple):
@@ -41,12 +42,13 @@ class TimingMode(abc.ABC):
     titles: Mapping[str, str]  # by part
     runs_program = False  # a whole program, which takes arguments and pays for importing torch
     is_steady = False  # every call is like the one before
+    sharing = Sharing.NOTHING  # the most that its rounds can do with
 
     def timing(self, case: Case) -> Timing:
         return Timing(case=case.id, kind=self.kind, titles=dict(self.titles))
 
     @abc.abstractmethod
-    def inspect(self, workers: Workers, case: Case, column: str) -> Inspected:
+    def inspect(self, workers: Workers, case: Case, column: str, sharing: Sharing) -> Inspected:
         """Run the case once, untimed. Raises CellEnded.
 
         That also compiles the bytecode of whatever it imports, which would otherwise slow the first round.
@@ -54,7 +56,7 @@ class TimingMode(abc.ABC):
 
     @abc.abstractmethod
     def play(self, order: RoundOrder) -> Played:
-        """Play one round, in new processes."""
+        """Play one round."""
 
     @abc.abstractmethod
     def profile(self, workers: Workers, case: Case, column: str, options: Task) -> Profile:
@@ -68,8 +70,8 @@ class TimingMode(abc.ABC):
 class CallableMode(TimingMode):
     """A mode for cases that set themselves up and hand over what is to be timed."""
 
-    def inspect(self, workers: Workers, case: Case, column: str) -> Inspected:
-        reply = workers.ask_once(column, {"do": "check"}, Check, case)
+    def inspect(self, workers: Workers, case: Case, column: str, sharing: Sharing) -> Inspected:
+        reply = workers.ask_once(column, {"do": "check"}, Check, case, sharing)
         checked = msgspec.convert({**reply, "case": case.id, "column": column}, Checked)
         return Inspected(checked, "sequence" if reply["is_sequence"] else "steady")
 

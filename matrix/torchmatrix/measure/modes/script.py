@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 
 from torchmatrix.measure.modes.base import Inspected, Played, RoundOrder, TimingMode
-from torchmatrix.measure.modes.steady import BURST_S
 from torchmatrix.measure.timers import timers
 from torchmatrix.measure.workers.children import Children, shuffled
-from torchmatrix.measure.workers.generation import Workers
+from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.messages import Profile, ScriptRan, ScriptTurn, Task
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Checked, Sample
 from torchmatrix.model.results import TOTAL
+from torchmatrix.stats.pace import BURST_S
 
 
 class Script(TimingMode):
@@ -19,7 +19,7 @@ class Script(TimingMode):
     titles: Mapping[str, str] = {TOTAL: "The whole script"}
     runs_program = True
 
-    def inspect(self, workers: Workers, case: Case, column: str) -> Inspected:
+    def inspect(self, workers: Workers, case: Case, column: str, sharing: Sharing) -> Inspected:
         run_once(workers, case, column, {})
         return Inspected(Checked(case=case.id, column=column, unreadable="a script returns nothing"), self.kind)
 

@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from torchmatrix.measure.modes.base import CallableMode, Inspected, Played, RoundOrder
-from torchmatrix.measure.modes.steady import BURST_S, by_phase
+from torchmatrix.measure.modes.steady import by_phase
 from torchmatrix.measure.workers.children import Children
-from torchmatrix.measure.workers.generation import Workers
+from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.messages import Ready, StepsTaken, Timed
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Sample
 from torchmatrix.model.results import FIRST, LATER, TOTAL
+from torchmatrix.stats.pace import BURST_S
 
 # A hand-over slows the step after it, so short steps go several to a turn.
 _MOST_STEPS_A_TURN = 200
@@ -22,23 +23,24 @@ _MOST_STEPS_A_TURN = 200
 class SequenceOfSteps(CallableMode):
     kind = "sequence"
     titles: Mapping[str, str] = {TOTAL: "All steps", FIRST: "First step", LATER: "Later steps"}
+    sharing = Sharing.SET_UP
 
-    def inspect(self, workers: Workers, case: Case, column: str) -> Inspected:
+    def inspect(self, workers: Workers, case: Case, column: str, sharing: Sharing) -> Inspected:
         """Also time the steps as a script without synchronization would, on a device with a queue."""
-        checked, kind = super().inspect(workers, case, column)
+        checked, kind = super().inspect(workers, case, column, sharing)
         if kind == self.kind and workers.device.kind != "cpu":
             careless = workers.ask_once(column, {"do": "time", "unsynchronized": True}, StepsTaken, case)
             checked = replace(checked, unsynchronized_s=tuple(step["seconds"] for step in careless["steps"]))
         return Inspected(checked, kind)
 
     def play(self, order: RoundOrder) -> Played:
-        with order.workers.children(order.columns, {"do": "time"}, order.case) as children:
+        with order.workers.children(order.columns, {"do": "time"}, order.case, order.sharing) as children:
             steps, last = _take_steps(children)
             samples = {column: _sample(steps[column], end, children.busy_s(column)) for column, end in last.items()}
         if not any(end["has_phases"] for end in last.values()):
             return Played(samples, children.ended)
         # A step is never repeated in its process, so the phases are timed in new ones.
-        with order.workers.children(samples, {"do": "time", "phased": True}, order.case) as phased:
+        with order.workers.children(samples, {"do": "time", "phased": True}, order.case, order.sharing) as phased:
             steps, last = _take_steps(phased)
         samples = {column: replace(samples[column], phases_s=by_phase(steps[column])) for column in last}
         return Played(samples, children.ended | phased.ended)

@@ -2,80 +2,68 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
-from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from torchmatrix.analysis import series
 from torchmatrix.measure.modes.base import CallableMode, Played, RoundOrder
 from torchmatrix.measure.workers.children import Children
+from torchmatrix.measure.workers.generation import Sharing
 from torchmatrix.messages import BurstTurn, Finished, Ready, Timed
-from torchmatrix.model.records import Sample
+from torchmatrix.model.records import Round, Sample
 from torchmatrix.model.results import FIRST, TOTAL
 from torchmatrix.stats.interval import FEWEST_ROUNDS
-
-# Short enough that both sides of a pair meet the machine in the same mood, long enough to dwarf the hand-over.
-# For the same time spent, many short bursts measure a ratio better than a few long ones.
-BURST_S = 0.001
-# A burst starts on cold caches, which costs both sides some 60 us and so pulls a ratio towards 1. Quick calls get
-# an untimed lead-in. For slower ones that would waste a whole call, so a longer burst dilutes the cost instead.
-_LED_IN_CALL_S = BURST_S / 3
-_COLD_BURST_S = 0.0025
-BURSTS = 26
-_CALLS = 52  # a round holds at least this many where they fit, so that a stall in every 50th call is seen
-# With very unlike columns, the fast one still gets a burst worth timing unless the slow one's would pass this.
-_SHORTEST_BURST_S = 0.0003
-_LONGEST_BURST_S = 0.02
-# Slow calls get fewer bursts, to keep a column's share of a round near this, but never fewer than the least.
-_ROUND_S = 0.12
-_FEWEST_BURSTS = 3
-_LONG_CALL_S = 0.5  # two of these average the machine's moods as well as three shorter ones
-_WARM_UP_S = 0.05  # a call longer than this has been warmed enough by the first
-
-
-class Pace(NamedTuple):
-    loops: int
-    bursts: int
-    warm_up: int
-    lead_in: int
-
-
-def pace_for(calls_s: Collection[float], effort: float = 1) -> Pace:
-    slowest, fastest = max(*calls_s, 1e-9), max(min(calls_s), 1e-9)
-    for_fastest = min(math.ceil(_SHORTEST_BURST_S / fastest), int(_LONGEST_BURST_S / slowest))
-    is_led_in = slowest < _LED_IN_CALL_S
-    loops = max(1, round((BURST_S if is_led_in else _COLD_BURST_S) / slowest), for_fastest)
-    wanted = min(max(BURSTS, _CALLS / loops), _ROUND_S / (loops * slowest))
-    bursts = max(_FEWEST_BURSTS - (slowest > _LONG_CALL_S), int(wanted * effort))
-    warm_up = 0 if slowest > _WARM_UP_S else 2 if is_led_in else 1
-    return Pace(loops, bursts, warm_up, lead_in=math.ceil(loops / 8) if is_led_in else 0)
+from torchmatrix.stats.pace import BURST_S, WARM_UP_S, PastRound, pace_for
 
 
 class Steady(CallableMode):
     kind = "steady"
     titles: Mapping[str, str] = {TOTAL: "A call", FIRST: "First call"}
     is_steady = True
+    sharing = Sharing.PROCESS
 
     def play(self, order: RoundOrder) -> Played:
-        with order.workers.children(order.columns, {"do": "time"}, order.case) as children:
+        with order.workers.children(order.columns, {"do": "time"}, order.case, order.sharing) as children:
             children.start(Ready)
-            return Played(_bursts(children, _known_s(order.earlier), order.effort), children.ended)
+            samples = _bursts(children, order.earlier, order.threshold)
+        if order.sharing is Sharing.PROCESS:  # other cases have warmed the process, and raised its peaks
+            samples = {column: replace(sample, first_s=None, memory={}) for column, sample in samples.items()}
+        return Played(samples, children.ended)
 
 
-def _known_s(earlier: Mapping[str, Sequence[Sample]]) -> dict[str, float]:
+def _known_s(earlier: Sequence[Round], columns: Sequence[str]) -> dict[str, float]:
     """Return each column's seconds a call in its first rounds, so that the loop count stays as it was calibrated."""
-    return {c: min(median(s.seconds) for s in samples[:FEWEST_ROUNDS]) for c, samples in earlier.items() if samples}
+    levels = {column: series.levels(earlier, TOTAL, column)[:FEWEST_ROUNDS] for column in columns}
+    return {column: min(levels_s) for column, levels_s in levels.items() if levels_s}
 
 
-def _bursts(children: Children, known_s: dict[str, float], effort: float) -> dict[str, Sample]:
+def _past(earlier: Sequence[Round], columns: Sequence[str]) -> list[PastRound]:
+    """Return the earlier rounds of the two columns whose times differ most, where a stall would show."""
+    found = []
+    rounds = [round_ for round_ in earlier if round_.samples.keys() >= set(columns)]
+    by_time = sorted(columns, key=lambda column: sum(sum(round_.samples[column].seconds) for round_ in rounds))
+    for round_ in rounds:
+        timed_s = sum(sample.loops * sum(sample.seconds) for sample in round_.samples.values())
+        sides = (round_.samples[column].seconds for column in (by_time[0], by_time[-1]))
+        found.append(PastRound(next(sides), next(sides), max(0.0, round_.wall_s - timed_s)))
+    return found
+
+
+def _bursts(children: Children, earlier: Sequence[Round], threshold: float) -> dict[str, Sample]:
     first = children.each({"loops": 1}, Timed)
+    known_s = _known_s(earlier, children.columns)
+    timed: dict[str, list[Timed]] = {}
     if not known_s.keys() >= set(children.columns):
-        known_s = known_s | _calibrate(children)
+        known_s, timed = _calibrate(children)
     if not children.columns:
         return {}
-    pace = pace_for(known_s.values(), effort)
+    pace = pace_for(known_s.values(), _past(earlier, children.columns), threshold)
     burst: BurstTurn = {"loops": pace.loops, "lead_in": pace.lead_in}
-    _repeat(children, burst, pace.warm_up)
-    timed = _repeat(children, burst, pace.bursts)
+    if pace[:3] != (1, 1, 0) or not timed:  # otherwise the call that calibrated is all that the round needs
+        _repeat(children, burst, pace.warm_up)
+        timed = _repeat(children, burst, pace.bursts)
     has_phases = any(replies[-1]["has_phases"] for replies in timed.values())
     phased = _repeat(children, burst | {"phased": True}, pace.bursts) if has_phases else {}
     return {
@@ -106,15 +94,19 @@ def _repeat(children: Children, message: BurstTurn, times: int) -> dict[str, lis
     return replies
 
 
-def _calibrate(children: Children) -> dict[str, float]:
-    """Return each column's seconds a call. All make the same calls, so that a case with state stays alike in all."""
+def _calibrate(children: Children) -> tuple[dict[str, float], dict[str, list[Timed]]]:
+    """Return each column's seconds a call, and its last burst.
+
+    All make the same calls, so that a case with state is in the same state in all.
+    """
     loops = 1
     best_s: dict[str, float] = {}
     for attempt in range(20):
-        for column, reply in children.each({"loops": loops}, Timed).items():
+        last = _repeat(children, {"loops": loops}, 1)
+        for column, (reply,) in last.items():
             best_s[column] = min(reply["seconds"], best_s.get(column, math.inf))
         slowest_s = max(best_s.values(), default=math.inf)
-        if slowest_s > _WARM_UP_S or (attempt > 1 and loops * slowest_s >= BURST_S / 2):
+        if slowest_s > WARM_UP_S or (attempt > 1 and loops * slowest_s >= BURST_S / 2):
             break
         loops = max(1, min(loops * 10, round(BURST_S / max(slowest_s, 1e-9))))
-    return best_s
+    return best_s, last

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from torchmatrix.measure.workers.interface import CellEnded, Child
 from torchmatrix.messages import Request, Task
@@ -20,8 +20,9 @@ def shuffled(items: Iterable[T]) -> list[T]:
 class Children:
     """Exactly one child runs at a time. A column whose child ends drops out, and the others go on."""
 
-    def __init__(self, children: dict[str, Child], tasks: dict[str, Task]) -> None:
-        self._children, self._tasks = children, tasks
+    def __init__(self, children: dict[str, Child], tasks: dict[str, Task], overlap: bool = False) -> None:
+        self._children, self._tasks, self._overlap = children, tasks, overlap
+        self.left_changes = False  # in a process that is shared
         self.ended: dict[str, CellEnded] = {}
 
     @property
@@ -34,8 +35,13 @@ class Children:
         return self._children[column].busy_s
 
     def start(self, reply_type: type[T]) -> dict[str, T]:
-        """Give each child its task, and return the replies by column."""
-        replies = {column: self.ask(column, self._tasks[column], reply_type) for column in shuffled(self.columns)}
+        """Give each child its task, and return the replies by column. Nothing is timed yet, so they may overlap."""
+        if self._overlap:
+            for column in self.columns:
+                self._children[column].send(self._tasks[column])
+            replies = {column: self._reply(column, reply_type) for column in self.columns}
+        else:
+            replies = {column: self.ask(column, self._tasks[column], reply_type) for column in shuffled(self.columns)}
         return {column: reply for column, reply in replies.items() if reply is not None}
 
     def each(self, message: Request, reply_type: type[T], columns: Iterable[str] | None = None) -> dict[str, T]:
@@ -45,14 +51,19 @@ class Children:
 
     def ask(self, column: str, message: Request, reply_type: type[T]) -> T | None:
         """Give one child one turn. Return None if it ended instead."""
-        try:
-            reply: T = self._children[column].ask(message)
-        except CellEnded as ended:
-            self.ended[column] = ended
-            return None
-        return reply
+        self._children[column].send(message)
+        return self._reply(column, reply_type)
 
     def require_all(self) -> None:
         """Raise what ended a child, if one has."""
         for ended in self.ended.values():
             raise ended
+
+    def _reply(self, column: str, reply_type: type[T]) -> T | None:
+        try:
+            reply = self._children[column].reply()
+        except CellEnded as ended:
+            self.ended[column] = ended
+            return None
+        self.left_changes |= reply.get("left_changes", False)
+        return cast(T, reply)

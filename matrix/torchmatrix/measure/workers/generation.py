@@ -1,6 +1,7 @@
 """Starts one generation of parents, and has them fork children for tasks."""
 
 import contextlib
+import enum
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -10,7 +11,8 @@ from torchmatrix.config.settings import DEFAULT_TIMEOUT_S
 from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.devices import Device
 from torchmatrix.measure.workers.children import Children, shuffled
-from torchmatrix.measure.workers.interface import Launcher, Parent, ParentLost
+from torchmatrix.measure.workers.cores import one_core
+from torchmatrix.measure.workers.interface import Child, Launcher, Parent, ParentLost
 from torchmatrix.messages import Task
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, Environment
@@ -43,6 +45,14 @@ class ColumnLost(Exception):
         self.column = column
 
 
+class Sharing(enum.Enum):
+    """How much a case may have in common with others, to save time."""
+
+    NOTHING = enum.auto()
+    SET_UP = enum.auto()  # the columns set up side by side
+    PROCESS = enum.auto()  # that, and in processes that other cases use too
+
+
 class Workers:
     """One parent for each column. Their children share a bias, so each generation has an id."""
 
@@ -50,61 +60,106 @@ class Workers:
         self._conditions = conditions
         self._parents: dict[str, Parent] = {}
         self._columns: dict[str, Column] = {}
+        self._children: dict[str, Child] = {}  # between tasks, only shared ones
+        self._starting: list[str] = []
         self.device = conditions.device
         self.id = uuid.uuid4().hex[:8]
         self.import_s: dict[str, float] = {}
+        self.changers: set[str] = set()  # the cases that left a shared process changed
+
+    def has(self, columns: Iterable[str]) -> bool:
+        return self._parents.keys() >= set(columns)
+
+    def shares(self, sharing: Sharing) -> bool:
+        """Return whether a case that may share this much does share anything, and so may fail through no fault."""
+        return sharing is Sharing.PROCESS or self._overlaps(sharing)
 
     def start(self, ready: Iterable[ReadyColumn], time_imports: bool = False) -> None:
-        """Start the parents. Imports overlap with each other unless they are timed, and never with other timing."""
-        by_id = {each.column.id: each for each in ready}
+        """Start the parents. Their imports go on side by side, unless they are timed."""
         variables = self.device.variables
-        for name in shuffled(by_id):
-            self._columns[name], environment = by_id[name]
-            with _blaming(name):
-                log = self._conditions.log_path(name, WORKER_LOG)
-                self._parents[name] = self._conditions.launcher(
-                    self._columns[name], environment, variables, log, time_imports
-                )
+        for column, environment in shuffled(ready):
+            self._columns[column.id] = column
+            with _blaming(column.id):
+                log = self._conditions.log_path(column.id, WORKER_LOG)
+                parent = self._conditions.launcher(column, environment, variables, log, time_imports)
+                self._parents[column.id] = parent
                 if time_imports:
-                    self.import_s[name] = self._parents[name].wait_until_ready()
+                    self.import_s[column.id] = parent.wait_until_ready()
+                else:
+                    self._starting.append(column.id)
+
+    def wait_until_ready(self) -> None:
+        """Wait for the imports, which must never overlap with timing."""
         warm_up()  # while this process would only wait
-        for name in () if time_imports else by_id:
-            with _blaming(name):
+        while self._starting:
+            with _blaming(name := self._starting.pop()):
                 self._parents[name].wait_until_ready()
 
     def close(self) -> None:
         with contextlib.ExitStack() as closing:
             for parent in self._parents.values():
                 closing.callback(parent.close)
+            self.end_children()
+
+    def end_children(self) -> None:
+        """End the shared processes, so that the next case gets new ones."""
+        with contextlib.ExitStack() as closing:
+            for child in self._children.values():
+                child.kill()
+                closing.callback(child.close)
+            self._children = {}
 
     @contextlib.contextmanager
-    def children(self, columns: Iterable[str], task: Task, case: Case | None = None) -> Iterator[Children]:
-        """Fork a child for a task in each of these columns, and end them all with the block."""
-        # Metal, unlike CUDA, cannot be started in a forked child either.
-        fresh = self.device.kind == "mps" or bool(case and case.fresh)
-        timeout_s, budget = self._conditions.timeout_s, self._conditions.budget
-        if case is None:  # our own tasks are no part of what the user limits
-            timeout_s, budget = max(timeout_s, DEFAULT_TIMEOUT_S), Budget(None)
-        with contextlib.ExitStack() as closing:
-            children = {}
-            for name in columns:
-                with _blaming(name):
-                    log = self._conditions.log_path(name, case.id if case else WORKER_LOG)
-                    children[name] = self._parents[name].fork(log, fresh, timeout_s, budget)
-                closing.callback(children[name].close)
-            for child in children.values():
-                closing.callback(child.kill)
-            yield Children(children, {name: self._task(self._columns[name], task, case) for name in children})
+    def children(
+        self, columns: Iterable[str], task: Task, case: Case | None = None, sharing: Sharing = Sharing.NOTHING
+    ) -> Iterator[Children]:
+        """Give a task to a child in each of these columns. Unless they are shared, they are new and end with it."""
+        shared, may_go_on = sharing is Sharing.PROCESS, False
+        if not shared:
+            self.end_children()
+        try:
+            children = {name: self._child(name, case) for name in columns}
+            with one_core() as core:
+                task = task | {"core": core, "shared": shared}
+                tasks = {name: self._task(self._columns[name], task, case) for name in children}
+                turns = Children(children, tasks, self._overlaps(sharing))
+                yield turns
+            may_go_on = shared and not turns.ended and not turns.left_changes
+            if case and turns.left_changes:
+                self.changers.add(case.id)
+        finally:
+            if not may_go_on:
+                self.end_children()
 
-    def ask_once(self, column: str, task: Task, reply_type: type[T], case: Case | None = None) -> T:
+    def ask_once(
+        self, column: str, task: Task, reply_type: type[T], case: Case | None = None, sharing: Sharing = Sharing.NOTHING
+    ) -> T:
         """Have one child do a task that takes no turns. Raises CellEnded."""
-        with self.children([column], task, case) as children:
+        with self.children([column], task, case, sharing) as children:
             replies = children.start(reply_type)
         children.require_all()
         return replies[column]
 
+    def _overlaps(self, sharing: Sharing) -> bool:
+        # On a CPU, set-ups side by side would only take each other's cores.
+        return sharing is not Sharing.NOTHING and self.device.kind != "cpu"
+
+    def _child(self, column: str, case: Case | None) -> Child:
+        log = self._conditions.log_path(column, case.id if case else WORKER_LOG)
+        if column not in self._children:
+            # Metal, unlike CUDA, cannot be started in a forked child either.
+            fresh = self.device.kind == "mps" or bool(case and case.fresh)
+            timeout_s, budget = self._conditions.timeout_s, self._conditions.budget
+            if case is None:  # our own tasks are no part of what the user limits
+                timeout_s, budget = max(timeout_s, DEFAULT_TIMEOUT_S), Budget(None)
+            with _blaming(column):
+                self._children[column] = self._parents[column].fork(log, fresh, timeout_s, budget)
+        self._children[column].take_on(log)
+        return self._children[column]
+
     def _task(self, column: Column, task: Task, case: Case | None) -> Task:
         whole: Task = {"device": self.device.in_worker, "threads": column.threads, "flags": column.flags}
+        whole["log"] = str(self._conditions.log_path(column.id, case.id if case else WORKER_LOG))
         if case:
             whole |= {"loader": case.loader, "case": case.id, "file": case.file, "function": case.function}
             whole |= {"typed": case.target, "args": case.args}

@@ -31,8 +31,14 @@ class ParentLost(Exception):
 class Child(Protocol):
     busy_s: float
 
-    def ask(self, message: Request) -> Any:
-        """Let the child run until it replies. Raises CellEnded or OutOfBudget."""
+    def take_on(self, log: Path) -> None:
+        """Begin counting time for a new task, whose output goes to this log."""
+
+    def send(self, message: Request) -> None:
+        """Let the child run."""
+
+    def reply(self) -> Any:
+        """Wait for the child's reply, and stop it. Raises CellEnded or OutOfBudget."""
 
     def kill(self) -> None:
         """End the child without waiting, so that several children can be torn down side by side."""

@@ -120,19 +120,27 @@ class ChildProcess:
         self._parent, self._process, self._channel, self._log = parent, process, channel, log
         self._timeout_s, self._budget = timeout_s, budget
         self._status: int | None = None
-        self.busy_s = 0.0
+        self.busy_s = self._began = 0.0
         channel.connection.settimeout(_WATCH_S)
 
-    def ask(self, message: Request) -> Any:
-        began = time.monotonic()
+    def take_on(self, log: Path) -> None:
+        if log != self._log:
+            logs.finish(self._log)
+        self._log, self.busy_s = log, 0.0
+
+    def send(self, message: Request) -> None:
+        self._began = time.monotonic()
         self._process.send_to_group(signal.SIGCONT)
-        try:
+        with contextlib.suppress(ConnectionError):  # waiting for the reply tells how it ended
             self._channel.send(message)
-            reply = self._wait(began)
-        except (EOFError, ConnectionError):
+
+    def reply(self) -> Any:
+        try:
+            reply = self._wait(self._began)
+        except EOFError:
             raise self._ended("failed", f"the process {_how_it_ended(self._reap())}") from None
         finally:
-            self.busy_s += time.monotonic() - began
+            self.busy_s += time.monotonic() - self._began
         # Stopped, it cannot slow another column with spinning OpenMP threads, nor get ahead with a loader.
         self._process.send_to_group(signal.SIGSTOP)
         if not self._parent.is_alive():

@@ -1,4 +1,4 @@
-"""Children a notebook into Python, line for line. Shell lines and all but the timing magics are left out."""
+"""Turns a notebook into Python, line for line. Shell lines and all but the timing magics are left out."""
 
 from __future__ import annotations
 

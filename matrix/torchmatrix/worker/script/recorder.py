@@ -11,8 +11,8 @@ from types import FrameType
 from typing import NamedTuple
 
 from torchmatrix.messages import Region, ScriptRan, ScriptTurn
-from torchmatrix.protocol import Channel
 from torchmatrix.worker import device
+from torchmatrix.worker.link import Link
 
 MAX_STEPS = 2000  # kept one by one for each timer; later passes still count in its sum
 _MAX_CALLERS = 4
@@ -36,8 +36,8 @@ class Mark(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, channel: Channel, script: str, synchronized: bool) -> None:
-        self._channel, self._synchronized = channel, synchronized
+    def __init__(self, link: Link, script: str, synchronized: bool) -> None:
+        self._link, self._synchronized = link, synchronized
         self._script, self._folder = script, os.path.dirname(os.path.realpath(script)) + os.sep
         self._pid, self._thread = os.getpid(), threading.get_ident()
         self._users: dict[str, bool] = {}
@@ -90,8 +90,7 @@ class Recorder:
         return mark
 
     def wait_for_turn(self, reply: ScriptRan) -> None:
-        self._channel.send(reply)
-        self._turn = self._channel.receive()
+        self._turn = self._link.hand_over(reply)
         self._turn_began = perf_counter()
 
     def _turn_is_over(self, readings: int, now: float) -> bool:

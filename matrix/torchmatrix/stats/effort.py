@@ -1,0 +1,25 @@
+"""Decides whether an undecided comparison is worth the time that deciding it would take."""
+
+import math
+
+from torchmatrix.stats.verdict import LOOKS, Judgement
+
+# Where the user has set no budget, a run's doubtful cases share this, and each may have at least the second.
+_RUN_S = 240
+_CASE_S = 8
+_LEANING = 5  # times as much, where the estimate is past the threshold
+
+
+def allowance_s(cases: int, has_budget: bool) -> float:
+    """Return how much more time a doubtful case may ask for. A budget lifts the limit: the user has named one."""
+    return math.inf if has_budget else max(_CASE_S, _RUN_S / max(1, cases))
+
+
+def is_worth_more(judgement: Judgement, threshold: float, round_s: float, allowed_s: float) -> bool:
+    """Return whether to go on. Two looks are always taken, and a change that awaits confirmation is never dropped."""
+    if not judgement.is_open or judgement.interval is None:
+        return judgement.is_open
+    if judgement.awaits_confirmation or len(judgement.values) < LOOKS[1]:
+        return True
+    leans = abs(judgement.interval.centre) > threshold
+    return judgement.more_rounds * round_s <= allowed_s * (_LEANING if leans else 1)

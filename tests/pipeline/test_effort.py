@@ -1,0 +1,45 @@
+"""Effort follows doubt."""
+
+import pytest
+
+from fakes.world import World, verdicts
+from torchmatrix.stats.effort import allowance_s, is_worth_more
+from torchmatrix.stats.interval import Interval
+from torchmatrix.stats.verdict import Judgement
+from torchmatrix.store.folder import RunFolder
+
+
+def rounds_of(folder, name):
+    return RunFolder(folder / "run").run_log().rounds["main", f"fake.{name}"]
+
+
+def test_unchanged_cases_share_processes_and_a_change_is_shown_alone(tmp_path):
+    cases = {"one": lambda _: 1e-4, "two": lambda _: 1e-4, "slow": lambda column: 2e-4 if column == "b" else 1e-4}
+    assert verdicts(World(tmp_path, ["a", "b"], **cases).run())["slow", "b"] == "slower"
+    assert [round_.shared for round_ in rounds_of(tmp_path, "one")] == [False] + [True] * 5
+    assert [round_.shared for round_ in rounds_of(tmp_path, "slow")] == [False] * 4
+    assert len({round_.parents for round_ in rounds_of(tmp_path, "slow")}) == 4
+
+
+def test_every_case_is_looked_at_before_any_is_measured_again(tmp_path):
+    world = World(tmp_path, ["a", "b"], **{f"c{n}": lambda _: 1e-4 for n in range(4)})
+    world.end_the_budget_after(rounds=4)
+    world.run()
+    assert [len(rounds_of(tmp_path, f"c{n}")) for n in range(4)] == [1] * 4
+
+
+@pytest.mark.parametrize(
+    ("rounds", "centre", "awaits", "round_s", "goes_on"),
+    [
+        (6, 0.01, False, 100, True),
+        (12, 0.01, False, 0.1, True),
+        (12, 0.01, False, 1, False),
+        (12, 0.05, False, 1, True),
+        (54, 0.05, True, 100, True),
+    ],
+)
+def test_a_doubt_is_pursued_while_that_is_cheap_or_promising(rounds, centre, awaits, round_s, goes_on):
+    found = Interval(centre, centre - 0.05, centre + 0.05)
+    doubt = Judgement("inconclusive", found, (centre,) * rounds, awaits, awaits, is_open=True, more_rounds=30)
+    assert is_worth_more(doubt, 0.03, round_s, allowance_s(40, has_budget=False)) == goes_on
+    assert is_worth_more(doubt, 0.03, round_s, allowance_s(40, has_budget=True))
