@@ -89,7 +89,7 @@ def test_a_parent_that_dies_costs_one_cell(command):
             os.symlink(str(os.getpid()), "waiting")
             while os.path.lexists("waiting"):
                 torch.spin(0.001)
-        return lambda: None
+        yield lambda: None
     """
     waiting = command.folder / "waiting"
     with command.start(*command.arguments(command.write("some.py", STEADY + source))) as process:

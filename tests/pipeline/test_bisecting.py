@@ -109,7 +109,7 @@ def test_it_resumes_without_measuring_again(tmp_path):
     replies = itertools.count()
 
     def interrupt():
-        if next(replies) == 1200:
+        if next(replies) == 500:
             raise KeyboardInterrupt
 
     world.before_reply = interrupt

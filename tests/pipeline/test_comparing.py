@@ -142,7 +142,7 @@ def test_thresholds_per_case_and_accepted_regressions(world):
     assert tripped(world.run(out="worse", accepted=limited), ["slower"])
 
 
-@pytest.mark.parametrize("replies", [1, 40, 400, 700])
+@pytest.mark.parametrize("replies", [1, 40, 200, 400])
 def test_an_interrupted_run_reports_and_resumes(world, replies):
     left = itertools.count(replies, -1)
 

@@ -77,7 +77,7 @@ def test_a_change_needs_new_rounds():
 def test_more_flagged_cases_need_more_proof():
     seen = rounds(0.1, 0.101, 0.102, 0.1, 0.101, 0.102, 0.08, 0.12, 0.09, 0.13, 0.08, 0.11)
     assert judge(seen, THRESHOLD, 1).verdict == "slower"
-    assert judge(seen, THRESHOLD, 100).verdict == "inconclusive"
+    assert judge(seen, THRESHOLD, 100, pairs_in_run=1000).verdict == "inconclusive"
 
 
 def test_rounds_between_looks_are_not_peeked_at():

@@ -18,6 +18,7 @@ _NOTABLE_STARTUP_S = 0.01
 # Rounds that all differ by this much suggest a change before there are enough of them to judge.
 SUSPICIOUS = as_threshold(8)
 _SUSPICIOUS_STARTUP = as_threshold(30)  # a single reading a round is far noisier
+_PARTS_SHARE = 0.5  # of the time that a doubt may cost, for a part whose total is decided
 
 
 class Pair(NamedTuple):
@@ -55,8 +56,10 @@ class Assessment:
         self._flagged = Counter({key: correction(each, self._shards, self._pairs) for key, each in families.items()})
 
     def judgements(self, case: str, pair: Pair) -> dict[str, Judgement]:
+        timing = self._log.timings.get(case)
+        pairs = 0 if timing and timing.fixed_looks else self._pairs
         return {
-            part: judge(observations, self._threshold_for(case), self._flagged[part in STARTUP_PARTS], self._pairs)
+            part: judge(observations, self._threshold_for(case), self._flagged[part in STARTUP_PARTS], pairs)
             for part, observations in self._observations(case, pair).items()
         }
 
@@ -68,7 +71,7 @@ class Assessment:
         judgements = {p: each for p, each in self.judgements(case, pair).items() if p not in STARTUP_PARTS}
         rounds = self._log.shared(self._stage, case, *pair[:2])
         round_s = median(round_.wall_s for round_ in rounds) if rounds else 0.0
-        for_parts_s = allowed_s if judgements[TOTAL].verdict == "inconclusive" else 0.0
+        for_parts_s = allowed_s if judgements[TOTAL].verdict == "inconclusive" else allowed_s * _PARTS_SHARE
         return self._suspects_costs(case, pair) or any(
             is_worth_more(each, self._threshold_for(case), round_s, allowed_s if part == TOTAL else for_parts_s)
             and (len(rounds) < LOOKS[0] or each.awaits_confirmation or pair.against != "previous")

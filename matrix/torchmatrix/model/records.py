@@ -90,6 +90,7 @@ class Timing(Struct, frozen=True, kw_only=True, tag="timing"):
     kind: Kind
     titles: dict[str, str] = {}
     keeps_apart: bool = False  # it failed beside other cases, or left their process changed
+    fixed_looks: bool = False  # its rounds were planned without early verdicts, and keep the verdicts that they got
 
 
 class Described(Struct, frozen=True, tag="column"):

@@ -15,6 +15,7 @@ LOOKS = (6, 12, 18, 26, 38, 54, 76, 108)
 _AGREES_BY_CHANCE = 0.25
 # One-sided, for all of a run's early verdicts together.
 EARLY_ALPHA = 0.025
+_EARLY_SPREAD_ALPHA = 0.02  # two-sided, for the t-interval that those generations must pass as well
 EARLY_ROUNDS = 4  # the fewest generations that can agree beyond chance
 # At each look. Six looks at overlapping rounds then miss the true ratio about 5% of the time in all.
 LOOK_ALPHA = 0.015
@@ -87,9 +88,12 @@ def early_rounds(pairs_in_run: int) -> int:
 def judge(
     observations: tuple[Observation, ...], threshold: float, flagged_in_run: int = 1, pairs_in_run: int = 1
 ) -> Judgement:
-    """Return the verdict on a comparison's rounds. Only rounds in processes of their own can confirm a change."""
+    """Return the verdict on a comparison's rounds. Only rounds in processes of their own can confirm a change.
+
+    With no `pairs_in_run` there is no early verdict.
+    """
     judgement = _at_last_look(observations, threshold, flagged_in_run)
-    if judgement.verdict != "inconclusive":
+    if judgement.verdict != "inconclusive" or not pairs_in_run:
         return judgement
     alone = tuple(observation for observation in observations if not observation.shared)
     if (
@@ -113,7 +117,7 @@ def _early(alone: tuple[Observation, ...], threshold: float, pairs_in_run: int) 
         return None
     view: View = "calls" if _has_stalls(alone, threshold) else "typical"
     means, names = [fmean(_values(rounds, view)) for rounds in generations.values()], list(generations)
-    strict = interval(means, names, 2 * min(MOST_CONFIRM_ALPHA, EARLY_ALPHA / pairs_in_run), trim=0)
+    strict = interval(means, names, min(MOST_CONFIRM_ALPHA, _EARLY_SPREAD_ALPHA / pairs_in_run), trim=0)
     if strict.low <= 0 <= strict.high or abs(strict.centre) <= threshold:
         return None
     verdict: Verdict = "slower" if strict.centre > 0 else "faster"

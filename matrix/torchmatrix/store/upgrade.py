@@ -21,7 +21,7 @@ def upgraded_records(records: Sequence[Record]) -> Iterator[Record]:
     for record in records:
         if isinstance(record, Round) and record.case not in timed:
             timed.add(record.case)
-            yield Timing(case=record.case, kind=record.kind, titles=_TITLES.get(record.kind, {}))
+            yield Timing(case=record.case, kind=record.kind, titles=_TITLES.get(record.kind, {}), fixed_looks=True)
         if isinstance(record, Round) and record.kind == "sequence":
             record = replace(record, samples={c: replace(one, summed=True) for c, one in record.samples.items()})
         yield record
