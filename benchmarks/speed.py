@@ -48,7 +48,8 @@ def answers(scale: float) -> Iterator[Row]:
     run_command("run", f"{WORKLOADS}/special.py::few_distinct")  # builds the environments
     for _ in range(3):
         yield "unique, 1.13.0 against 2.4.0", outcome(run_command("run", f"{WORKLOADS}/special.py::few_distinct"))
-    yield "a call of a second, 2x", outcome(run("special.py::slow", plant(20, 40)))
+    slow = run("special.py::slow", plant(20, 40))
+    yield f"a call of {load_findings(slow.path).results.cells[0].seconds:.2f} s, 2x", outcome(slow)
 
 
 def suite(scale: float) -> Iterator[Row]:

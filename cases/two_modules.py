@@ -20,8 +20,8 @@ def _inputs(bench, batch):
 
 def _encode(bench, inputs):
     width = inputs.shape[-1]
-    layer = nn.TransformerEncoderLayer(width, 12, 4 * width, dropout=0.0, batch_first=True)
-    encoder = bench.init(nn.TransformerEncoder(layer, 2 if bench.device.type == "cpu" else 12)).eval()
+    layer = bench.init(nn.TransformerEncoderLayer(width, 12, 4 * width, dropout=0.0, batch_first=True))
+    encoder = nn.TransformerEncoder(layer, 2 if bench.device.type == "cpu" else 12).eval()
 
     def encode():
         with torch.no_grad():

@@ -35,6 +35,7 @@ def own_device_locks(tmp_path_factory):
     """Tests neither wait for the user's real runs nor write to a CI job's summary."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TMPDIR", str(tmp_path_factory.mktemp("tmp")))
+        patch.setenv("TORCHMATRIX_LOCKS", str(tmp_path_factory.mktemp("locks")))
         patch.setattr(tempfile, "tempdir", None)
         patch.delenv("GITHUB_STEP_SUMMARY", raising=False)
         yield

@@ -38,8 +38,8 @@ def two_modes(bench, percent):
 
 @case
 def slow(bench):
-    """A second or more."""
-    a = torch.rand(1150, 1150)
+    """About a second."""
+    a = torch.rand(1030, 1030)
     return repeated(lambda: a @ a)
 
 

@@ -85,6 +85,7 @@ def expand(stem: str, function: str, declaration: Declaration) -> list[tuple[str
     cases = []
     for choice in itertools.product(*axes):
         labels = ",".join(f"{name}={label}" for name, label, _ in choice)
+        labels = labels.encode(errors="backslashreplace").decode()  # a lone surrogate cannot be stored
         arguments = {name: value for name, _, value in choice}
         cases.append((f"{stem}.{function}[{labels}]" if labels else f"{stem}.{function}", arguments))
     return cases

@@ -1,7 +1,8 @@
 """The messages between the controller and its workers. Each gets exactly one reply.
 
 A parent gets `Start`, then `Fork` and `Reap`. A child gets a `Task`, that task's turns, and perhaps another task.
-In place of any reply, it may send `Skipped` or `Failure`.
+In place of any reply, it may send `Skipped` or `Failure`. A task's last reply also has `sources`: the digests of
+the user's files that it loaded.
 """
 
 from __future__ import annotations
@@ -57,6 +58,8 @@ class Task(TypedDict, total=False):
     function: str
     typed: str
     args: tuple[str, ...]
+    in_place: bool
+    run_folder: str
     # Options
     phased: bool
     unsynchronized: bool
@@ -64,6 +67,13 @@ class Task(TypedDict, total=False):
     profiler: Literal["operators", "python"]
     calls: int
     trace: str
+    # A program's options
+    boundary: str  # what ends a step, named as in worker.script.boundaries
+    survey_s: float  # find the boundary, and stop this long after the first step
+    stop_at: int  # after this many steps
+    profile_from: int
+    keep_printed: bool
+    keep_files: str  # the folder for copies of what it wrote
 
 
 class Skipped(TypedDict):
@@ -123,7 +133,7 @@ class ScriptTurn(TypedDict, total=False):
     """Without either limit, the script runs to its end."""
 
     for_s: float
-    until: int  # the number of a reading of its clocks
+    until: int  # the number of a tick: a step, or a reading of its clocks
 
 
 class Region(TypedDict):
@@ -133,10 +143,11 @@ class Region(TypedDict):
     start_line: int
     end_line: int
     callers: tuple[int, ...]
+    label: str  # what a loop around it was at; empty for all its passes together
     steps_s: list[float]
     sum_s: float
     count: int
-    repeated: bool  # by timeit, which chooses its own counts
+    repeated: bool  # by timeit, or until a deadline: the count follows from the speed
     previous_line: int  # of the reading before its start
     starts_cuda: bool
     source: str  # filled in by the controller
@@ -167,12 +178,24 @@ class Profile(TypedDict, total=False):
     tables: dict[str, dict[str, ProfileRow]]
 
 
-class ScriptRan(Profile, total=False):
-    """A turn's end has `readings`; the script's end has the rest."""
+class StepsSeen(TypedDict):
+    boundary: str
+    steps_s: list[float]  # the first runs from the program's start
 
-    readings: int
+
+class ScriptRan(Profile, total=False):
+    """A turn's end has `ticks`; the script's end has the rest."""
+
+    ticks: int
     done: bool
+    stopped: bool
     seconds: float
+    import_s: float
+    steps: StepsSeen
+    left_at: list[int]
+    written: list[str]
+    printed: list[str]
+    drew: bool
     regions: list[Region]
     memory: dict[str, int]
     transfers: list[Transfers]
@@ -189,6 +212,7 @@ class Summary(TypedDict, total=False):
     scale: float
     nans: int
     infinities: int
+    exact: str
     values: list[float]
     text: str
 

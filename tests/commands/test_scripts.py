@@ -81,7 +81,7 @@ def test_timers_become_parts(command, oldest_stub):
     results = command.run(command.write("timers.py", TIMERS))
     found = {name: part["verdict"] for name, part in parts(results).items() if name != "import"}
     assert found == {
-        "total": "slower",
+        "total": "inconclusive",  # the columns ran timeit a different number of times
         "lines 7-9 from line 12": "same",
         "lines 7-9 from line 13": "slower",
         "lines 15-17": "slower",

@@ -31,7 +31,9 @@ def test_every_case_is_looked_at_before_any_is_measured_again(tmp_path):
 @pytest.mark.parametrize(
     ("rounds", "centre", "awaits", "round_s", "goes_on"),
     [
-        (6, 0.01, False, 100, True),
+        (5, 0.01, False, 100, True),
+        (6, 0.01, False, 100, False),
+        (6, 0.01, False, 1, True),
         (12, 0.01, False, 0.1, True),
         (12, 0.01, False, 1, False),
         (12, 0.05, False, 1, True),

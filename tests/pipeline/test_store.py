@@ -76,6 +76,7 @@ def test_format_1_rebuilds_from_its_samples(job, tmp_path):
 )
 def test_a_bad_file_gets_a_message(stored, content, words):
     (stored / "results.json").write_text(content)
+    (stored / "samples.jsonl").unlink()
     with pytest.raises(InputError, match=words):
         load_findings(stored)
 

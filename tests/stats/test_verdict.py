@@ -24,7 +24,7 @@ def rounds(*values):
 
 @pytest.mark.parametrize("noise", [0.01, 0.03, 0.06, 0.3])
 def test_no_change_is_hardly_ever_called_one(noise):
-    assert rate(simulate(lambda draw: heavy_tailed(draw, 0, noise)), "slower", "faster") <= 0.005
+    assert rate(simulate(lambda draw: heavy_tailed(draw, 0, noise), runs=200), "slower", "faster") <= 0.005
 
 
 def test_no_change_mostly_ends_as_same():

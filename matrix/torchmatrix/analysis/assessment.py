@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
-from torchmatrix.analysis import memory, series
+from torchmatrix.analysis import likeness, memory, series
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.thresholds import as_threshold
@@ -43,7 +43,7 @@ class Assessment:
         self._shards = shards  # a shard assumes that the others flag as many as it does
         self._pairs = 1
         self._flagged: Counter[bool] = Counter()  # start-up parts are a family of their own
-        self._observed: dict[tuple[str, Pair], tuple[int, dict[str, tuple[Observation, ...]]]] = {}
+        self._observed: dict[tuple[str, Pair], tuple[object, dict[str, tuple[Observation, ...]]]] = {}
 
     def recount(self, pairs: Iterable[tuple[str, Pair]]) -> None:
         """Work out the corrections for these comparisons, which are all that the stage makes."""
@@ -56,26 +56,36 @@ class Assessment:
         self._flagged = Counter({key: correction(each, self._shards, self._pairs) for key, each in families.items()})
 
     def judgements(self, case: str, pair: Pair) -> dict[str, Judgement]:
-        timing = self._log.timings.get(case)
+        timing, rounds = self._log.timings.get(case), self._log.shared(self._stage, case, *pair[:2])
         pairs = 0 if timing and timing.fixed_looks else self._pairs
         return {
             part: judge(observations, self._threshold_for(case), self._flagged[part in STARTUP_PARTS], pairs)
+            if observations or not rounds
+            else Judgement("inconclusive", note=_unlike(likeness.difference(rounds, *pair[:2])))
             for part, observations in self._observations(case, pair).items()
         }
+
+    def aside(self, case: str, pair: Pair) -> set[str]:
+        """Return the parts that are shown while another speaks for the case."""
+        seen = {part: each for part, each in self._observations(case, pair).items() if part not in STARTUP_PARTS}
+        if self._log.main_part(case) != TOTAL:
+            return seen.keys() - {self._log.main_part(case)}
+        return {part for part, each in seen.items() if not each} if any(seen.values()) else set()
 
     def is_open(self, case: str, pair: Pair, allowed_s: float = math.inf) -> bool:
         """Return whether a pair needs more rounds, where a mere doubt may cost `allowed_s`.
 
         After the first look, neighbours get rounds of their own only to confirm a change.
         """
-        judgements = {p: each for p, each in self.judgements(case, pair).items() if p not in STARTUP_PARTS}
+        judgements, main, aside = self.judgements(case, pair), self._log.main_part(case), self.aside(case, pair)
         rounds = self._log.shared(self._stage, case, *pair[:2])
         round_s = median(round_.wall_s for round_ in rounds) if rounds else 0.0
-        for_parts_s = allowed_s if judgements[TOTAL].verdict == "inconclusive" else allowed_s * _PARTS_SHARE
+        for_parts_s = allowed_s if judgements[main].verdict == "inconclusive" else allowed_s * _PARTS_SHARE
         return self._suspects_costs(case, pair) or any(
-            is_worth_more(each, self._threshold_for(case), round_s, allowed_s if part == TOTAL else for_parts_s)
+            is_worth_more(each, self._threshold_for(case), round_s, allowed_s if part == main else for_parts_s)
             and (len(rounds) < LOOKS[0] or each.awaits_confirmation or pair.against != "previous")
             for part, each in judgements.items()
+            if part not in STARTUP_PARTS and part not in aside
         )
 
     def may_share(self, case: str, pair: Pair) -> bool:
@@ -92,23 +102,40 @@ class Assessment:
         )
 
     def _suspects_costs(self, case: str, pair: Pair) -> bool:
-        """Return whether memory or a start-up cost looks changed, and more rounds could confirm that."""
+        """Return whether memory or a start-up cost looks changed, and more rounds could confirm that.
+
+        Start-up is nothing beside a program that runs too long to be run whole.
+        """
         rounds, seen = self._log.shared(self._stage, case, *pair[:2]), self._observations(case, pair)
         return memory.is_suspect(rounds, *pair[:2]) or any(
             judgement.is_open
             and (judgement.awaits_confirmation or looks_large(seen[part], _SUSPICIOUS_STARTUP))
             and _differ_notably(*(series.levels(rounds, part, side) for side in pair[:2]))
             for part, judgement in self.judgements(case, pair).items()
-            if part in STARTUP_PARTS
+            if part in STARTUP_PARTS and self._log.main_part(case) == TOTAL
         )
 
     def _observations(self, case: str, pair: Pair) -> dict[str, tuple[Observation, ...]]:
-        count = len(self._log.rounds[self._stage, case])
-        if self._observed.get((case, pair), (-1,))[0] != count:
+        """Return them by part. `total` and the main part are there even with none."""
+        count, always = len(self._log.rounds[self._stage, case]), (TOTAL, self._log.main_part(case))
+        if self._observed.get((case, pair), (None,))[0] != (count, always):
             rounds = self._log.shared(self._stage, case, pair.base, pair.column)
-            found = {p: series.observe(rounds, series.part_reading(p), *pair[:2]) for p in series.parts(rounds)}
-            self._observed[case, pair] = (count, {p: seen for p, seen in found.items() if seen or not rounds})
+            found = {
+                p: series.observe_part(rounds, p, *pair[:2]) for p in dict.fromkeys([*always, *series.parts(rounds)])
+            }
+            self._observed[case, pair] = (
+                (count, always),
+                {p: seen for p, seen in found.items() if seen or p in always},
+            )
         return self._observed[case, pair][1]
+
+
+def _unlike(difference: str) -> str:
+    return (
+        f"The columns did different work, so there is no verdict: {difference}."
+        if difference
+        else "It was never reached."
+    )
 
 
 def _differ_notably(bases_s: Sequence[float], columns_s: Sequence[float]) -> bool:

@@ -10,7 +10,7 @@ from torchmatrix.analysis import series
 from torchmatrix.analysis.memory import typical_memory
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Checked, Round
-from torchmatrix.model.results import FIRST, TOTAL, Cell, Cliff, Part, Queue
+from torchmatrix.model.results import FIRST, STEP, TOTAL, Cell, Cliff, Part, Queue
 from torchmatrix.stats.cliffs import curve, find_cliff
 from torchmatrix.stats.interval import FEWEST_ROUNDS
 
@@ -70,6 +70,8 @@ def _part(name: str, rounds: Sequence[Round], column: str) -> Part | None:
         return None
     timers = [timer for round_ in rounds if (timer := round_.samples[column].timers.get(name))]
     steps = [timer.steps_s for timer in timers if len(timer.steps_s) > 1]
+    if name == STEP:
+        steps += [times.curve_s for round_ in rounds if (times := round_.samples[column].steps)]
     source = next((timer.source for timer in timers if timer.source), "")
     return Part(name=name, seconds=median(levels_s), source=source, steps_s=tuple(curve(steps)), cliff=_cliff(steps))
 

@@ -8,7 +8,6 @@ from typing import Literal
 from torchmatrix.analysis.ordering import natural_key
 from torchmatrix.model.results import (
     FIRST,
-    STARTUP_PARTS,
     TOTAL,
     CaseInfo,
     Cell,
@@ -43,7 +42,7 @@ def lead(comparisons: Iterable[Comparison]) -> Comparison | None:
             return 1, is_part, ratio
         return 2 + is_part, comparison.verdict == "same", -ratio
 
-    return min((each for each in comparisons if each.part not in STARTUP_PARTS), key=rank, default=None)
+    return min((each for each in comparisons if each.counts), key=rank, default=None)
 
 
 class Index:

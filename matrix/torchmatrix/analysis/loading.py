@@ -11,23 +11,32 @@ from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.privacy import scrubbed
 from torchmatrix.store import folder as names
-from torchmatrix.store.folder import RunFolder
+from torchmatrix.store.folder import DamagedFile, RunFolder
 from torchmatrix.store.manifest import Manifest
 
 
 def load_findings(path: Path) -> Findings:
     folder = run_folder(path)
-    if folder.has(names.RESULTS) or not folder.has(names.MANIFEST):
-        results = folder.results()
-    else:
-        results = results_of(folder.manifest(), folder.run_log())
     return Findings(
         name=folder.path.resolve().name,
-        results=results,
+        results=_results(folder),
         bisection=folder.read(names.BISECTION, Bisection) if folder.has(names.BISECTION) else None,
         explanation=folder.read(names.EXPLANATION, Explanation) if folder.has(names.EXPLANATION) else None,
         audit=folder.read(names.AUDIT, Audit) if folder.has(names.AUDIT) else None,
     )
+
+
+def _results(folder: RunFolder) -> Results:
+    remarks = []
+    if folder.has(names.RESULTS) or not folder.has(names.MANIFEST):
+        try:
+            return folder.results()
+        except DamagedFile:
+            if not (folder.has(names.MANIFEST) and folder.has(names.SAMPLES)):
+                raise
+            remarks.append(f"{names.RESULTS} is damaged, so the results were worked out again from {names.SAMPLES}.")
+    results = results_of(folder.manifest(), folder.run_log())
+    return replace(results, warnings=(*results.warnings, *remarks))
 
 
 def run_folder(path: Path) -> RunFolder:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from torchmatrix.analysis.printed import compare_printed
 from torchmatrix.model.records import Checked, Leaf
 from torchmatrix.model.results import Output
+from torchmatrix.worker.fingerprint import OPAQUE
 
 # Relative to an element's size plus its tensor's typical size: a few roundings for the short types, and room for
 # another order of summation in the long ones. Types that are not listed must be equal.
@@ -31,11 +33,19 @@ def compare_outputs(base: Checked | None, column: Checked | None, declared_rando
         return "unchecked", ""
     if base.unreadable or column.unreadable:
         return "unchecked", f"The output cannot be read: {base.unreadable or column.unreadable}"
+    if base.printed is not None and column.printed is not None:
+        output, note = compare_printed(base.printed, column.printed)
+        if output == "different" and (base.drew or column.drew):
+            return "unchecked", f"{note} A seeded random stream may explain that: they differ between releases."
+        return output, note
     if not base.leaves and not column.leaves:
         return "unchecked", "The callable returns no tensor or plain value."
     output, note = compare_leaves(base.leaves, column.leaves)
     if output != "different":
-        return output, note
+        opaque = next((leaf for leaf in (*base.leaves, *column.leaves) if leaf.dtype == OPAQUE), None)
+        return (
+            ("unchecked", f"Output {opaque.path} is {opaque.text}, which cannot be read.") if opaque else (output, note)
+        )
     if base.drew or column.drew:
         return "unchecked", "The call draws random numbers, and seeded streams differ between releases."
     if (base.drew_inputs or column.drew_inputs) and (base.inputs != column.inputs or not base.inputs):
@@ -68,6 +78,8 @@ def _difference(old: Leaf, new: Leaf) -> str:
             return f"{name} {before} became {after}"
     if old.digest == new.digest:
         return ""
+    if old.exact != new.exact:
+        return "its NaNs or infinities changed their place or sign" if old.nans + old.infinities else "a shape changed"
     tolerance = max(map(_tolerance, old.dtype.split()))
     scale = max(old.scale, new.scale)
     excess, was, now = max(

@@ -4,8 +4,11 @@ import math
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 
+from msgspec.structs import replace
+
+from torchmatrix.analysis import likeness
 from torchmatrix.model.records import Round, Sample
-from torchmatrix.model.results import FIRST, IMPORT, LATER, TOTAL
+from torchmatrix.model.results import FIRST, IMPORT, LATER, STARTUP, STEP, TOTAL
 from torchmatrix.stats.verdict import Observation
 
 # What a sample says of a part: several paired readings, one, or none.
@@ -17,7 +20,7 @@ def parts(rounds: Iterable[Round]) -> list[str]:
     found: dict[str, None] = {TOTAL: None}
     for round_ in rounds:
         for sample in round_.samples.values():
-            names = (FIRST, LATER, *sample.phases_s, *sample.timers, IMPORT)
+            names = (FIRST, LATER, STEP, STARTUP, *sample.phases_s, *sample.timers, IMPORT)
             found |= {name: None for name in names if name not in found and part_reading(name)(sample)}
     return list(found)
 
@@ -29,6 +32,8 @@ def part_reading(part: str) -> Reading:
             return () if seconds is None else (seconds,)
         if part == LATER:
             return (math.fsum(sample.seconds[1:]),) if sample.summed and len(sample.seconds) > 1 else ()
+        if part in (STEP, STARTUP) and sample.steps:
+            return sample.steps.blocks_s if part == STEP else sample.steps.curve_s[:1]
         if part in sample.timers:
             return (sample.timers[part].mean_s,)
         times_s = sample.seconds if part == TOTAL else sample.phases_s.get(part, ())
@@ -36,6 +41,29 @@ def part_reading(part: str) -> Reading:
         return (math.fsum(times_s),) if sample.summed and times_s else times_s
 
     return read
+
+
+def is_sum(rounds: Sequence[Round], part: str) -> bool:
+    """Return whether a part grows with the amount of work, and is no time for one piece of it."""
+    sample = next((sample for round_ in rounds for sample in round_.samples.values()), None)
+    return part == TOTAL or bool(sample and sample.summed and part != FIRST)
+
+
+def observe_part(rounds: Sequence[Round], part: str, base: str, column: str) -> tuple[Observation, ...]:
+    """Return a part's observations, of like work only."""
+    if is_sum(rounds, part) and likeness.difference(rounds, base, column):
+        return ()
+    return observe([_same_passes(round_, part, base, column) for round_ in rounds], part_reading(part), base, column)
+
+
+def _same_passes(round_: Round, part: str, *columns: str) -> Round:
+    """Cut a timer to the passes that both columns made, since early ones cost more."""
+    timers = {c: timer for c in columns if c in round_.samples and (timer := round_.samples[c].timers.get(part))}
+    counts = {len(timer.steps_s) for timer in timers.values()}
+    if len(counts) < 2 or not min(counts):
+        return round_
+    cut = {c: replace(timer, mean_s=statistics.fmean(timer.steps_s[: min(counts)])) for c, timer in timers.items()}
+    return replace(round_, samples={c: replace(round_.samples[c], timers={part: timer}) for c, timer in cut.items()})
 
 
 def observe(rounds: Iterable[Round], reading: Reading, base: str, column: str) -> tuple[Observation, ...]:
@@ -58,6 +86,7 @@ def _middle_half(values: Sequence[float]) -> float:
 
 
 def levels(rounds: Iterable[Round], part: str, column: str) -> list[float]:
-    """Return a part's seconds in each round."""
-    readings = (part_reading(part)(r.samples[column]) for r in rounds if column in r.samples)
-    return [statistics.median(reading) for reading in readings if reading]
+    """Return a part's seconds in each round. Bursts are repeats, but a program's rare long step counts in full."""
+    samples = (round_.samples[column] for round_ in rounds if column in round_.samples)
+    readings = ((part_reading(part)(sample), part == STEP and sample.steps) for sample in samples)
+    return [(statistics.fmean if adds_up else statistics.median)(reading) for reading, adds_up in readings if reading]

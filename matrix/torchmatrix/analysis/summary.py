@@ -12,20 +12,30 @@ from torchmatrix.analysis.outputs import compare_outputs
 from torchmatrix.config.settings import Settings
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, ColumnInfo
-from torchmatrix.model.records import MAIN, Timing
-from torchmatrix.model.results import TOTAL, CaseInfo, Cell, Comparison, Results
+from torchmatrix.model.records import MAIN, StepTimes, Timing
+from torchmatrix.model.results import STEP, TOTAL, CaseInfo, Cell, Comparison, Results, Steps
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.thresholds import as_percent
 from torchmatrix.stats.sharding import share
 from torchmatrix.stats.verdict import LOOKS
+from torchmatrix.worker.script import boundaries
 
 _DIGITS = 5
+_BOUNDARIES = {
+    boundaries.OPTIMIZER: "the optimizer's step ({})",
+    boundaries.MODULE: "the call of the module {}",
+    boundaries.COMPILED: "the call of the compiled function {}",
+    boundaries.NAMED: "the call of {}",
+    boundaries.TIMER: "the timer at {}",
+}
 _CUT_SHORT = "The budget ended the run before everything was decided; --resume goes on from there."
 
 
 def summarize(log: RunLog, settings: Settings, planned: Sequence[Column], device: str, search: bool) -> Results:
     """Return the results. A search has the columns that were probed, and each pair from its longest stage."""
-    cases = share(log.cases, settings.shard)
+    # Where the line that listed the cases is lost, the rounds still name them.
+    named = {name: Case(id=name, file="", kind=timing.kind) for name, timing in log.timings.items()}
+    cases = share(log.cases, settings.shard) if log.cases else list(named.values())
     columns = [
         log.columns.get(column.id) or ColumnInfo(id=column.id, spec=column.spec)
         for column in planned
@@ -47,7 +57,11 @@ def summarize(log: RunLog, settings: Settings, planned: Sequence[Column], device
             if pair.against != "previous"
             for change in memory_changes(log.shared(stage, case.id, *pair[:2]), *pair[:2])
         ),
-        warnings=(*log.notices, *([_CUT_SHORT] if log.finished and log.finished.out_of_budget else [])),
+        warnings=(
+            *log.notices,
+            *(settings.idle_patterns([c.id for c in log.cases], [c.id for c in planned]) if log.cases else ()),
+            *([_CUT_SHORT] if log.finished and log.finished.out_of_budget else []),
+        ),
         complete=log.finished is not None,
         device=device,
         threshold=settings.threshold_percent,
@@ -86,9 +100,10 @@ def _comparisons(log: RunLog, settings: Settings, pairs: Sequence[tuple[str, Cas
     for stage, case, pair in pairs:
         output, output_note = compare_outputs(*log.check_pair(case.id, *pair[:2]), case.random)
         own_s = [round_.wall_s for round_ in log.shared(stage, case.id, *pair[:2])] or costs_s
+        aside = assessments[stage].aside(case.id, pair)
         for part, judgement in assessments[stage].judgements(case.id, pair).items():
             ratio, low, high = judgement.interval.ratios() if judgement.interval else (None, None, None)
-            offends = judgement.verdict in ("slower", "faster") or output == "different"
+            offends = judgement.verdict != "same" or output == "different"
             yield Comparison(
                 case=case.id,
                 part=part,
@@ -106,6 +121,7 @@ def _comparisons(log: RunLog, settings: Settings, pairs: Sequence[tuple[str, Cas
                 output=output,
                 output_note=output_note,
                 accepted=settings.acceptance(case.id, pair.column, ratio) if offends else "",
+                aside=part in aside,
             )
 
 
@@ -129,6 +145,8 @@ def _cell(log: RunLog, stages: Sequence[str], case: Case, column: str, has_queue
 
 def _case_info(log: RunLog, settings: Settings, case: Case) -> CaseInfo:
     timing = log.timings.get(case.id) or Timing(case=case.id, kind=case.kind)
+    rounds = [round_ for stage in log.stages for round_ in log.rounds[stage, case.id]]
+    samples = [sample for round_ in rounds for sample in round_.samples.values()]
     return CaseInfo(
         id=case.id,
         kind=timing.kind,
@@ -139,6 +157,21 @@ def _case_info(log: RunLog, settings: Settings, case: Case) -> CaseInfo:
         host=log.hosts.get(case.id, ""),
         threshold=as_percent(settings.threshold_for(case.id)),
         titles=timing.titles,
+        steps=_steps(timing, [sample.steps for sample in samples if sample.steps]),
+        paired=all(round_.paired for round_ in rounds),
+        written=tuple(sorted({name for sample in samples for name in sample.written})),
+    )
+
+
+def _steps(timing: Timing, times: Sequence[StepTimes]) -> Steps | None:
+    if not timing.steps or not times:
+        return None
+    kind, _, name = timing.steps.boundary.partition(":")
+    return Steps(
+        boundary=_BOUNDARIES[kind].format(name),
+        seen=min(each.seen for each in times),
+        stopped=any(each.stopped for each in times),
+        warm_up=statistics.median_low(each.warm_up for each in times),
     )
 
 
@@ -146,6 +179,6 @@ def _noise(comparisons: Sequence[Comparison]) -> float | None:
     spreads = [
         statistics.stdev(math.log(max(ratio, 10**-_DIGITS)) for ratio in comparison.round_ratios)
         for comparison in comparisons
-        if comparison.part == TOTAL and comparison.rounds >= LOOKS[0]
+        if comparison.part in (TOTAL, STEP) and comparison.counts and comparison.rounds >= LOOKS[0]
     ]
     return statistics.median(spreads) if spreads else None

@@ -25,6 +25,27 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             sys.exit(INTERRUPTED)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:  # Python's own status for it would be 1, which is the gate's
+            click.echo(f"Error: {_logged(error)}", err=True)
+            sys.exit(TorchmatrixError.exit_status)
+
+
+def _logged(error: Exception) -> str:
+    """Write an unexpected error's traceback to a file, and return one line about it."""
+    import tempfile
+    import traceback
+
+    from torchmatrix.privacy import scrub
+
+    said = " ".join(scrub(f"unexpected {type(error).__name__}: {error}").split())[:300]
+    try:
+        with tempfile.NamedTemporaryFile("w", prefix="torchmatrix-", suffix=".log", delete=False) as log:
+            log.write(scrub("".join(traceback.format_exception(error))))
+    except OSError:
+        return said
+    return f"{said}. Log: {log.name}"
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -37,7 +58,8 @@ def torchmatrix() -> None:
       torchmatrix run train.py --torch 2.1,2.4
       torchmatrix bisect train.py --good 2.1 --bad 2.4
 
-    Exit status: 0 done; 1 --fail-on tripped; 2 bad input; 3 a column or case failed; 130 interrupted.
+    Exit status: 0 done; 1 --fail-on tripped; 2 bad input; 3 something failed, or the gate cannot tell;
+    130 interrupted.
     """
 
 

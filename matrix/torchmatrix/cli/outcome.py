@@ -9,7 +9,7 @@ from rich.console import Console
 from torchmatrix.jobs.launch import Done
 from torchmatrix.model.findings import Findings
 from torchmatrix.report import terminal
-from torchmatrix.report.gate import tripped, write_step_summary
+from torchmatrix.report.gate import not_vouched_for, tripped, write_step_summary
 from torchmatrix.store.folder import ISSUE, REPORT
 
 TRIPPED = 1
@@ -22,11 +22,12 @@ def conclude(done: Done, fail_on: Collection[str]) -> NoReturn:
     write_step_summary(done.findings)
     offences = tripped(done.findings.results, fail_on)
     failure = _failure(done.findings)
-    lines = [*(f"--fail-on: {offence}" for offence in offences), *([failure] if failure else [])]
+    doubts = [] if offences else not_vouched_for(done.findings.results, fail_on)
+    lines = [*(f"--fail-on: {text}" for text in (*offences, *doubts)), *([failure] if failure else [])]
     lines += [f"For PyTorch's tracker: {done.folder.path / ISSUE}"] if done.folder.has(ISSUE) else []
     for line in [*lines, f"Report: {(done.folder.path / REPORT).absolute()}"]:
         console.print(line, soft_wrap=True)
-    sys.exit(FAILED if failure is not None else TRIPPED if offences else 0)
+    sys.exit(FAILED if failure is not None or doubts else TRIPPED if offences else 0)
 
 
 def _failure(findings: Findings) -> str | None:

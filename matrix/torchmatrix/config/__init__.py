@@ -16,9 +16,13 @@ S = TypeVar("S", bound=Struct)
 
 
 def load_settings(flags: Mapping[str, Any], config: Path | None = None, stored: Settings | None = None) -> Settings:
-    """Return the settings for the given flags, by key. A resumed run's stored settings replace the file."""
+    """Return the settings for the given flags, by key. A resumed run's stored settings replace the file.
+
+    Only acceptances are read again, since they change no measurement.
+    """
     settings = stored or Settings()
-    for key, value in (({} if stored else read_file(config)) | read_options(flags)).items():
+    configured = {key: value for key, value in read_file(config).items() if not stored or key == "accepted"}
+    for key, value in (configured | read_options(flags)).items():
         settings = _with(settings, declared(Settings)[key].place, value)
     return settings
 

@@ -1,5 +1,6 @@
 """Declares every option once, as a field of the settings that a run stores."""
 
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
@@ -19,7 +20,7 @@ Seconds = Annotated[float, Meta(extra={"parse": values.duration_s})]
 Bytes = Annotated[int, Meta(extra={"parse": values.size_bytes})]
 Ratio = Annotated[float, Meta(extra={"parse": values.ratio})]
 MaybePath = Annotated[str, Meta(extra={"path": True})]  # in a file, relative to that file
-Offence = Literal["slower", "changed", "different"]
+Offence = Literal["slower", "changed", "different", "undecided"]
 
 
 class Accepted(Struct, frozen=True, kw_only=True):
@@ -34,7 +35,7 @@ class Accepted(Struct, frozen=True, kw_only=True):
 class NamedColumn(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename={"packages": "with"}):
     """A column spelled out in the configuration."""
 
-    torch: str
+    torch: MaybePath
     python: str | None = None
     packages: tuple[str, ...] = ()
     env: dict[str, str] = {}
@@ -84,17 +85,20 @@ class Settings(Struct, frozen=True, kw_only=True):
         ),
     ] = ()
 
-    good: Annotated[str | None, option("--good SPEC", "A release without the change.", commands=_BISECT)] = None
-    bad: Annotated[str | None, option("--bad SPEC", "A release with it.", commands=_BISECT)] = None
+    good: Annotated[MaybePath | None, option("--good SPEC", "A release without the change.", commands=_BISECT)] = None
+    bad: Annotated[MaybePath | None, option("--bad SPEC", "A release with it.", commands=_BISECT)] = None
     among: Annotated[
-        tuple[str, ...],
+        tuple[MaybePath, ...],
         option("--among SPEC,...", "The candidates.  [default: every release between]", commands=_BISECT),
     ] = ()
     sought: Annotated[
         Sought, option("--for WHAT", "slowdown, speedup, result, memory or cliff.", commands=_BISECT, fixed=True)
     ] = "slowdown"
     part: Annotated[
-        str, option("--part NAME", "A phase, a script's timer, first or later.", commands=_BISECT, fixed=True)
+        str,
+        option(
+            "--part NAME", "A phase, a script's timer, step, startup, first or later.", commands=_BISECT, fixed=True
+        ),
     ] = "total"
     explain: Annotated[
         bool, option("--explain/--no-explain", "Explain the largest step that is found.", commands=_BISECT)
@@ -151,6 +155,27 @@ class Settings(Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         option("--args TEXT", "A script's own arguments.", parse=values.words, once=True, rerun=True, fixed=True),
     ] = ()
+    steps: Annotated[
+        str,
+        option(
+            "--steps auto|N|all",
+            "How far a program runs. auto stops one that is still going 20 s after its first step.",
+            parse=values.steps,
+            rerun=True,
+            fixed=True,
+        ),
+    ] = "auto"
+    step: Annotated[
+        str | None,
+        option(
+            "--step NAME",
+            "The function or method that makes a step.  [default: found by itself]",
+            parse=values.dotted_name,
+            rerun=True,
+            fixed=True,
+        ),
+    ] = None
+    in_place: Annotated[bool, option("--in-place", "Let a script change the real working folder.", rerun=True)] = False
 
     sources: Sources = field(default_factory=Sources)
     requirements: Annotated[
@@ -178,7 +203,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         tuple[Offence, ...],
         option(
             "--fail-on WHAT",
-            "Exit with status 1 on slower, changed or different.",
+            "Exit with status 1 on slower, changed, different or undecided.",
             parse=values.listed,
             commands=(*MEASURING, "merge"),
         ),
@@ -210,6 +235,15 @@ class Settings(Struct, frozen=True, kw_only=True):
         """Return a case's threshold as a log ratio. The longest matching pattern is the most specific one."""
         patterns = [pattern for pattern in self.thresholds_percent if matches(case, pattern)]
         return as_threshold(self.thresholds_percent[max(patterns, key=len)] if patterns else self.threshold_percent)
+
+    def idle_patterns(self, cases: Collection[str], columns: Collection[str]) -> Iterator[str]:
+        """Yield a warning for each configured pattern that matches nothing in this run."""
+        wanted = [("threshold", pattern, "case", cases) for pattern in self.thresholds_percent]
+        for entry in self.accepted:
+            wanted += [("accepted", entry.case, "case", cases), ("accepted", entry.column, "column", columns)]
+        for table, pattern, kind, names in wanted:
+            if not any(matches(name, pattern) for name in names):
+                yield f"The {table} pattern {pattern!r} matches no {kind} of this run."
 
     def acceptance(self, case: str, column: str, ratio: float | None) -> str:
         """Return the configured reason why this change does not trip the gate, if there is one."""

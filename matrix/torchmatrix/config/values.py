@@ -10,6 +10,7 @@ from typing import Any
 from torchmatrix.errors import InputError
 
 MAX_SHARDS = 1000
+MAX_STEPS = 1_000_000
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)"
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 _SECONDS |= {f"{unit}s": seconds for unit, seconds in _SECONDS.items() if len(unit) > 2}
@@ -91,6 +92,20 @@ def shard(value: Any) -> tuple[int, int]:
     if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
         raise InputError(f"{value!r} is not I/N with 1 <= I <= N <= {MAX_SHARDS}, such as 2/4")
     return int(match[1]), int(match[2])
+
+
+def steps(value: Any) -> str:
+    typed = text(value).strip().lower()
+    if typed not in ("auto", "all") and not (re.fullmatch(r"[0-9]{1,7}", typed) and 2 <= int(typed) <= MAX_STEPS):
+        raise InputError(f"{value!r} is not auto, all or a number of steps from 2 to {MAX_STEPS}")
+    return typed
+
+
+def dotted_name(value: Any) -> str:
+    typed = text(value).strip().removesuffix("()")
+    if not all(word.isidentifier() for word in typed.split(".")):
+        raise InputError(f"{value!r} is not the name of a function, such as train_step or Trainer.training_step")
+    return typed
 
 
 def devices(value: Any) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Opens and closes a run: the steps that every measuring job begins and ends with."""
 
 import contextlib
+import hashlib
 import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +26,7 @@ from torchmatrix.measure.workers.generation import Conditions
 from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.records import Finished, Host, Listed
-from torchmatrix.privacy import scrubbed
+from torchmatrix.privacy import scrub, scrubbed
 from torchmatrix.report.export.issue import issue_markdown
 from torchmatrix.report.formats import render
 from torchmatrix.stats.sharding import share
@@ -54,6 +55,7 @@ class Done(NamedTuple):
 def manifest_for(plan: Plan, device: Device | None) -> Manifest:
     """Return what a run sets out to do. One that starts elsewhere has no device yet."""
     gpu = device.gpu.name if device and device.gpu else ""
+    common = Path(os.path.commonpath([path.parent for path in plan.targets.files] or [Path.cwd()]))
     return Manifest(
         job=plan.job,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -62,7 +64,8 @@ def manifest_for(plan: Plan, device: Device | None) -> Manifest:
         device=device.name if device else plan.settings.devices[0],
         settings=plan.settings,
         columns=tuple(plan.columns),
-        files={path.name: digest for path, digest in plan.targets.files.items()},
+        files={str(path.relative_to(common)): digest for path, digest in plan.targets.files.items()},
+        place=(scrub(os.path.relpath(common)), hashlib.sha256(os.fsencode(common.resolve())).hexdigest()[:16]),
     )
 
 
@@ -77,7 +80,8 @@ def opened(plan: Plan, device: Device | None) -> Iterator[tuple[RunFolder, Manif
     with folder.locked():
         if resumed:
             manifest = resuming.continued(folder.manifest(), manifest)
-            folder.run_log()  # a damaged one is refused before anything is changed
+            if folder.has(names.RESULTS) and not folder.run_log().cases:
+                raise InputError(f"cannot resume: {folder.path} has results but no {names.SAMPLES} to add to")
             folder.reopen()
         else:
             folder.require_empty()
@@ -127,7 +131,7 @@ def _device(plan: Plan) -> Device:
 
 def _open_run(plan: Plan, folder: RunFolder, device: Device) -> OpenRun:
     log, budget = OpenLog(folder, device.kind), Budget(plan.settings.budget_s)
-    conditions = Conditions(plan.launcher, device, plan.settings.timeout_s, budget, folder.log)
+    conditions = Conditions(plan.launcher, device, plan.settings.timeout_s, budget, folder, log.note_sources)
     pool = ColumnPool(plan.environments, conditions, log, plan.progress, plan.settings.memory_cap_bytes)
     return OpenRun(folder, device, log, budget, pool, Scheduler(log, pool, budget, plan.progress))
 

@@ -34,5 +34,6 @@ def _ask_a_worker(settings: Settings, task: Task) -> list[ListedCase] | None:
         return None
     with tempfile.TemporaryDirectory() as scratch:
         folder, device = RunFolder(Path(scratch)), Device("cpu")
-        conditions = Conditions(ParentProcess, device, settings.timeout_s, Budget(None), folder.log)
-        return ColumnPool(environments, conditions, OpenLog(folder, device.kind), Silent()).list_cases(columns, task)
+        log = OpenLog(folder, device.kind)
+        conditions = Conditions(ParentProcess, device, settings.timeout_s, Budget(None), folder, log.note_sources)
+        return ColumnPool(environments, conditions, log, Silent()).list_cases(columns, task)

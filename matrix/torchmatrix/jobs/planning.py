@@ -41,11 +41,18 @@ def make_plan(
     if sys.platform == "win32":
         raise InputError("torchmatrix forks its workers, which Windows cannot do; run it under WSL")
     targets = Targets(settings)
-    if settings.args and not has_program(targets):
-        raise InputError("--args is for scripts, and no TARGET is one")
+    for flag, is_given in {
+        "--args": settings.args,
+        "--step": settings.step,
+        "--steps": settings.steps != "auto",
+    }.items():
+        if is_given and not has_program(targets):
+            raise InputError(f"{flag} is for scripts, and no TARGET is one")
     packages = [*settings.sources.packages]
     packages += [package for path in settings.requirements for package in read_requirements(Path(path))]
-    packages += [package for path in targets.files if path.suffix != ".ipynb" for package in inline_requirements(path)]
+    packages += [
+        package for path in targets.files if path.suffix.lower() != ".ipynb" for package in inline_requirements(path)
+    ]
     environments = Environments(replace(settings.sources, packages=tuple(dict.fromkeys(packages))), progress.tell)
     environments.has_gpu = bool(visible_gpus() or settings.slurm.gpus)
     columns = resuming.stored_columns(settings) or choose(environments)

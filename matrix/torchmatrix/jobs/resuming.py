@@ -52,9 +52,13 @@ def _difference(stored: Manifest, new: Manifest) -> str:
     if stored.columns != new.columns:
         before, now = (", ".join(column.id for column in manifest.columns) for manifest in (stored, new))
         return f"the columns changed from {before} to {now}" if before != now else "the columns' settings changed"
-    for name in sorted(stored.files | new.files):
-        if stored.files.get(name) != new.files.get(name):
-            what = "edited" if name in stored.files and name in new.files else "added or removed"
+    # A project may move as a whole, and the command may be given from another folder, but not both.
+    if stored.place and not any(before == now for before, now in zip(stored.place, new.place, strict=True)):
+        return f"the cases were in {stored.place[0]}, and now are in {new.place[0]}"
+    files = new.files if stored.place else {Path(name).name: digest for name, digest in new.files.items()}
+    for name in sorted(stored.files | files):
+        if stored.files.get(name) != files.get(name):
+            what = "edited" if name in stored.files and name in files else "added or removed"
             return f"the cases changed: {name} was {what}"
     for each in declared(Settings).values():
         if each.option.fixed and each.value_in(stored.settings) != each.value_in(new.settings):

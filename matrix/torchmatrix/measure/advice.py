@@ -6,6 +6,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.messages import DeviceTrial
 from torchmatrix.model.cases import Case
@@ -57,6 +58,8 @@ def word_failure(ended: CellEnded, case: Case, column: Column, device_kind: str)
             step = f"add it with --with {package}" if column.recipe else f"install {package} in that interpreter"
             message = f"{where} imports {module}, which this column lacks; {step}"
             message += "" if column.recipe else f" (--with {package} adds it to a release's environment)"
+    elif ended.status == "timeout" and mode_of(case).runs_program and case.steps != "all":
+        message += ". If the program has a main loop, name the function that it calls with --step"
     elif reply.get("type") == "EOFError" and "reading a line" in message:
         message = f"{where} calls input(), and nobody can answer"
     return message, reply.get("traceback", "")

@@ -4,7 +4,6 @@ import contextlib
 import os
 import platform
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -117,13 +116,23 @@ def disturbances(device: Device, own_processes: int) -> list[str]:
 def exclusive(device: Device, tell: Callable[[str], None]) -> Iterator[None]:
     """Take a device from all of this user's other runs on this machine, whichever cache they use."""
     key = device.gpu.uuid if device.gpu else device.name.removesuffix(":0").replace(":", "")
-    lock = FileLock(Path(tempfile.gettempdir()) / f"torchmatrix-{os.getuid()}-{platform.node()}-{key}.lock")
+    # Not under TMPDIR, which a cluster sets anew for each job.
+    path = Path(os.environ.get("TORCHMATRIX_LOCKS", "/tmp"), f"torchmatrix-{os.getuid()}-{platform.node()}-{key}.lock")
+    lock, holder = FileLock(path), path.with_suffix(".holder")
     try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        tell(f"Waiting for another run to finish timing on {device.name}.")
-        lock.acquire(poll_interval=0.25)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            who = holder.read_text(errors="replace") if holder.is_file() else "another run"
+            tell(f"Waiting for {who} to finish timing on {device.name}.")
+            lock.acquire(poll_interval=0.25)
+    except OSError as error:
+        raise InputError(f"cannot lock {path}: {error.strerror}; name another folder in TORCHMATRIX_LOCKS") from None
     try:
+        with contextlib.suppress(OSError):
+            holder.unlink(missing_ok=True)
+            with open(holder, "x", errors="replace") as file:  # never through a link that someone left there
+                file.write(f"another run (process {os.getpid()}, in {os.getcwd()})")
         yield
     finally:
         lock.release()

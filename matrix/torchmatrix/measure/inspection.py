@@ -3,9 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
-from msgspec.structs import replace
-
-from torchmatrix.analysis.outputs import compare_leaves, compare_outputs
+from torchmatrix.analysis.outputs import compare_outputs
 from torchmatrix.measure.advice import reason_to_skip
 from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.modes.registry import MODES, mode_of
@@ -25,7 +23,8 @@ class Inspector:
     def inspect(self, workers: Workers, cases: Sequence[OpenCase], report: Callable[[str], None]) -> None:
         """Run the cells that have not run yet, and once more, alone, those whose output would be called different."""
         for each in cases:
-            for column in self._log.alive(self._stage.name, each.case.id, each.columns):
+            # The newest column first: a program's steps are planned on it, where a cliff is most likely.
+            for column in reversed(self._log.alive(self._stage.name, each.case.id, each.columns)):
                 with self._ending_cell(each.case, column):
                     if reason := reason_to_skip(each.case, self._log.columns[column], workers.device.kind):
                         raise CellEnded("skipped", reason)
@@ -36,24 +35,24 @@ class Inspector:
             mode = mode_of(each.case, self._log.timings)
             for first in self._doubted(each.case, each.columns):
                 with self._ending_cell(each.case, first.column):
-                    second = mode.inspect(workers, each.case, first.column, Sharing.NOTHING).checked
-                    repeatable = compare_leaves(first.leaves, second.leaves)[0] != "different"
-                    self._log.record(replace(first, repeatable=repeatable))
+                    self._log.record(mode.repeat(workers, each.case, first))
 
     def _first_run(self, workers: Workers, case: Case, column: str, may_share: bool) -> None:
-        mode, inspected, failed = mode_of(case, self._log.timings), None, False
+        mode, timing, inspected, failed = mode_of(case, self._log.timings), self._log.timings.get(case.id), None, False
         if may_share and sharing_for(case, self._log) is Sharing.PROCESS:
             try:
-                inspected = mode.inspect(workers, case, column, Sharing.PROCESS)
+                inspected = mode.inspect(workers, case, column, Sharing.PROCESS, timing)
             except CellEnded as ended:
                 if ended.status == "skipped":
                     raise
                 failed = True  # perhaps through another case's fault
-        checked, kind = inspected or mode.inspect(workers, case, column, Sharing.NOTHING)
-        if case.id not in self._log.timings:
-            self._log.record(MODES[kind].timing(case))
-        if kind != (settled := self._log.timings[case.id].kind):
-            raise CellEnded("failed", f"the case is {kind} here, and {settled} in another column")
+        checked, kind, steps = inspected or mode.inspect(workers, case, column, Sharing.NOTHING, timing)
+        if timing and kind != timing.kind:
+            raise CellEnded("failed", f"the case is {kind} here, and {timing.kind} in another column")
+        # A program that runs long in one column is stopped in all, unless rounds of the whole of it are stored.
+        must_stop = steps and steps.stop_at and not self._log.has_rounds(case.id)
+        if timing is None or (must_stop and steps != timing.steps):
+            self._log.record(MODES[kind].timing(case, steps))
         if failed or case.id in workers.changers:
             keep_apart(case, self._log)
         self._log.record(checked)

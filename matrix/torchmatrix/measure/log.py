@@ -1,10 +1,14 @@
 """Writes a run's records to its folder as they arrive."""
 
+import os
+from collections.abc import Iterable, Mapping
+
+from torchmatrix.errors import TorchmatrixError
 from torchmatrix.measure.advice import word_failure
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.records import Ended, Notice, Record, Round
+from torchmatrix.model.records import Ended, Loaded, Notice, Record, Round
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.privacy import scrub
 from torchmatrix.store.folder import RunFolder
@@ -29,6 +33,18 @@ class OpenLog(RunLog):
     def notice(self, text: str) -> None:
         if text not in self.notices:
             self.record(Notice(text))
+
+    def note_sources(self, case: Case, loaded: Iterable[Mapping[str, str]]) -> None:
+        """Record the files that a case's processes loaded, and refuse to pool rounds of an edited one."""
+        for digests in loaded:
+            known = self.sources[case.id] | {os.path.basename(case.file): case.digest}
+            if edited := [name for name, digest in digests.items() if (known.get(name) or digest) != digest]:
+                raise TorchmatrixError(
+                    f"{edited[0]} was edited after {case.id} began to be measured, and rounds of different code are "
+                    "never pooled. Undo the edit and use --resume, or start a new run"
+                )
+            if new := {name: digest for name, digest in digests.items() if name not in known}:
+                self.record(Loaded(case.id, new))
 
     def end_cell(self, stage: str, case: Case, column: Column, ended: CellEnded) -> None:
         """Record that a cell is measured no further, and why."""

@@ -9,7 +9,6 @@ from torchmatrix.analysis.assessment import SUSPICIOUS, Pair
 from torchmatrix.measure.stages import Stage
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import MAIN
-from torchmatrix.model.results import TOTAL
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.interval import FEWEST_ROUNDS, parents_share
 from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, Observation, judge, looks_large, next_look
@@ -85,7 +84,7 @@ def _need(stage: Stage, log: RunLog, case: str, pair: Pair) -> Need | None:
     done, look = len(rounds), next_look(len(rounds))
     if look is None:
         return None
-    seen = series.observe(rounds, series.part_reading(TOTAL), *pair[:2])
+    seen = series.observe_part(rounds, log.main_part(case), *pair[:2])
     is_large = done < LOOKS[1] and looks_large(seen, max(threshold, SUSPICIOUS))
     if is_large:
         batch, expected = 1, max(1, EARLY_ROUNDS + 1 - done)

@@ -124,7 +124,7 @@ class ColumnPool:
         wanted = [column for column in columns if not self._log.column_failed(column.id)]
         # Ready ones first: once held, they cannot be evicted to make room for the others.
         for column in sorted(wanted, key=lambda column: not self._environments.is_ready(column)):
-            log = self._conditions.log_path(column.id, "build")
+            log = self._conditions.folder.log(column.id, "build")
             try:
                 ready[column.id] = ReadyColumn(column, held.enter_context(self._environments.use(column, log)))
             except BuildError as error:

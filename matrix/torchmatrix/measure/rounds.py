@@ -49,14 +49,15 @@ class RoundPlayer:
             began, played = time.monotonic(), Played({}, {})
             for together in [[column] for column in columns] if spacing is _Spacing.APART else [columns]:
                 earlier = self._log.rounds[self._stage.name, case.id]
-                samples, ended = mode.play(
-                    RoundOrder(workers, case, together, earlier, sharing, self._stage.threshold_for(case.id))
+                threshold, timing = self._stage.threshold_for(case.id), self._log.timings[case.id]
+                samples, ended, paired = mode.play(
+                    RoundOrder(workers, case, together, earlier, sharing, threshold, timing)
                 )
                 if workers.shares(sharing) and (ended or (shared and case.id in workers.changers)):
                     return keep_apart(case, self._log)  # its next round tells whether it fails by itself
                 if len(together) > 1 and any(map(mode.may_clash, ended.values())):
                     return self._spread_out(case, len(together))
-                played = Played(played.samples | samples, played.ended | ended)
+                played = Played(played.samples | samples, played.ended | ended, paired and together == columns)
             self._keep(workers, case, played, start_s + time.monotonic() - began, shared)
         return None
 
@@ -72,8 +73,15 @@ class RoundPlayer:
         for notice in disturbances(workers.device, own_processes=1):
             self._log.notice(notice)
         # An import is one observation, however many rounds its parent serves.
-        if mode.runs_program and all(round_.parents != workers.id for round_ in self._log.rounds[stage, case.id]):
-            samples = {c: replace(sample, import_s=workers.import_s.get(c)) for c, sample in samples.items()}
+        if mode.runs_program:
+            is_new = all(round_.parents != workers.id for round_ in self._log.rounds[stage, case.id])
+            torch_s = workers.import_s if is_new else {}
+            samples = {
+                column: replace(one, import_s=torch_s[column] + (one.import_s or 0) if column in torch_s else None)
+                for column, one in samples.items()
+            }
         if samples:
             where = {"stage": stage, "case": case.id, "parents": workers.id}
-            self._log.record(Round(kind=mode.kind, samples=samples, wall_s=wall_s, shared=shared, **where))
+            self._log.record(
+                Round(kind=mode.kind, samples=samples, wall_s=wall_s, shared=shared, paired=played.paired, **where)
+            )

@@ -18,6 +18,7 @@ from torchmatrix.measure.stages import Stage
 from torchmatrix.measure.workers.children import shuffled
 from torchmatrix.measure.workers.generation import ReadyColumn, Workers
 from torchmatrix.model.records import MAIN
+from torchmatrix.model.results import TOTAL
 
 # Once a generation's rounds have taken this many times its start, new parents cost little and help most.
 _CHEAP_START = 4
@@ -68,7 +69,9 @@ class _GroupWork:
         """Start parents, and sweep over the open cases until each has had its batch."""
         began = time.monotonic()
         columns = dict.fromkeys(column for each in cases for column in each.columns)
-        time_imports = self._stage.name == MAIN and any(mode_of(each.case).runs_program for each in cases)
+        # Timed imports go one by one, and are nothing beside a program that runs too long to be run whole.
+        whole = [each for each in cases if self._log.main_part(each.case.id) == TOTAL]
+        time_imports = self._stage.name == MAIN and any(mode_of(each.case).runs_program for each in whole)
         self._report("starting workers")
         with self._pool.workers(
             [ready[c] for c in columns], time_imports, self._forecast.generations(cases)

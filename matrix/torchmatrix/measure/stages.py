@@ -8,7 +8,6 @@ from torchmatrix.analysis.index import CHANGED
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import MAIN
-from torchmatrix.model.results import TOTAL
 from torchmatrix.model.run_log import RunLog
 
 
@@ -55,7 +54,10 @@ class AllVerdicts:
         self.may_share = assessment.may_share
 
     def is_open(self, case: str, pair: Pair) -> bool:
-        if self._totals_suffice and self._assessment.judgements(case, pair)[TOTAL].verdict in CHANGED:
+        if (
+            self._totals_suffice
+            and self._assessment.judgements(case, pair)[self._log.main_part(case)].verdict in CHANGED
+        ):
             return False
         return self._assessment.is_open(case, pair, self._allowed_s)
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from torchmatrix.messages import Region
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Timer
+from torchmatrix.privacy import scrub
 from torchmatrix.worker.loaders import loader, script
 from torchmatrix.worker.script.text import ScriptText
 
@@ -28,10 +29,12 @@ def named(regions: Sequence[Region], case: Case) -> dict[str, Region]:
             by_lines[_lines_name(region, case)].append(region)
     found = {}
     for name, group in by_lines.items():
-        depth = next((d for d in range(9) if len({tuple(r["callers"][:d]) for r in group}) == len(group)), 9)
+        ways = {tuple(region["callers"]) for region in group}
+        depth = next((d for d in range(9) if len({way[:d] for way in ways}) == len(ways)), 9)
         for region in group:
             callers = region["callers"][:depth]
             suffix = "".join(f" from line {line}" for line in callers)
+            suffix += f" [{scrub(region['label'])}]" if region["label"] else ""
             spans = [(region["start_line"], region["end_line"]), *((line, line) for line in callers)]
             files = [region["file"], *(case.file for _ in callers)]
             source = "\n...\n".join(_source(file, case, *span) for file, span in zip(files, spans, strict=True))
@@ -41,7 +44,10 @@ def named(regions: Sequence[Region], case: Case) -> dict[str, Region]:
 
 def _timer(region: Region) -> Timer:
     steps_s = () if region["repeated"] else tuple(region["steps_s"])
-    return Timer(mean_s=region["sum_s"] / region["count"], steps_s=steps_s, source=region["source"])
+    passes = 0 if region["label"] else region["count"]
+    return Timer(
+        mean_s=region["sum_s"] / region["count"], steps_s=steps_s, source=scrub(region["source"]), passes=passes
+    )
 
 
 def _lines_name(region: Region, case: Case) -> str:

@@ -24,4 +24,7 @@ class Case(Struct, frozen=True, kw_only=True):
     sum_of: tuple[str, ...] = ()
     fresh: bool = False  # a script that must import torch itself, because it sets variables first
     alone: bool = False  # a script whose copies could get in each other's way, so columns do not take turns
+    steps: str = "auto"  # how far a program runs: auto, all or a number
+    step: str = ""  # the function that the user named as its step
+    in_place: bool = False  # its files are not kept private
     notes: tuple[str, ...] = ()

@@ -17,6 +17,17 @@ class Timer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     mean_s: float  # of a pass through it; for timeit, of one execution of the statement
     steps_s: tuple[float, ...] = ()  # empty for timeit, which chooses its own counts
     source: str = ""
+    passes: int = 0  # 0 where they are counted in another timer too
+
+
+class StepTimes(Struct, frozen=True, kw_only=True):
+    """A program's steps, in one process."""
+
+    seen: int
+    warm_up: int
+    stopped: bool
+    blocks_s: tuple[float, ...]  # the mean of each run of steady steps, over the same steps in all columns
+    curve_s: tuple[float, ...]  # each step as far as they are kept; the first runs from the program's start
 
 
 class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -33,6 +44,9 @@ class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
     timers: dict[str, Timer] = {}
     memory: dict[str, int] = {}
     busy_s: float = 0.0  # all of its turns, with set-up
+    steps: StepTimes | None = None
+    left_at: tuple[int, ...] = ()  # the lines at which a script gave up a loop, its main function or itself
+    written: tuple[str, ...] = ()
 
 
 class Round(Struct, frozen=True, kw_only=True, tag="round"):
@@ -43,6 +57,7 @@ class Round(Struct, frozen=True, kw_only=True, tag="round"):
     samples: dict[str, Sample]  # by column
     wall_s: float = 0.0  # with its share of starting the parents
     shared: bool = False  # other cases used the same processes
+    paired: bool = True  # the columns took turns
 
 
 class Ended(Struct, frozen=True, kw_only=True, tag="ended"):
@@ -67,6 +82,7 @@ class Leaf(Struct, frozen=True, kw_only=True, omit_defaults=True):
     scale: float = 0.0  # the mean magnitude
     nans: int = 0
     infinities: int = 0
+    exact: str = ""  # a digest of what rounding cannot change, such as the places of infinities
     values: tuple[float, ...] = ()  # some elements, then the mean, least and greatest of each block
     text: str = ""
 
@@ -81,6 +97,14 @@ class Checked(Struct, frozen=True, kw_only=True, tag="checked"):
     unreadable: str = ""
     repeatable: bool | None = None  # whether a second process agreed; asked only where columns differ
     unsynchronized_s: tuple[float, ...] = ()  # a sequence's steps on a device with a queue
+    printed: tuple[str, ...] | None = None  # a script's lines; those that vary within its column are left out
+
+
+class StepPlan(Struct, frozen=True, kw_only=True):
+    """How a program's steps are found and how many are run, the same in all columns."""
+
+    boundary: str  # named as in worker.script.boundaries
+    stop_at: int | None = None  # None: it runs to its end
 
 
 class Timing(Struct, frozen=True, kw_only=True, tag="timing"):
@@ -89,6 +113,7 @@ class Timing(Struct, frozen=True, kw_only=True, tag="timing"):
     case: str
     kind: Kind
     titles: dict[str, str] = {}
+    steps: StepPlan | None = None
     keeps_apart: bool = False  # it failed beside other cases, or left their process changed
     fixed_looks: bool = False  # its rounds were planned without early verdicts, and keep the verdicts that they got
 
@@ -101,6 +126,13 @@ class Listed(Struct, frozen=True, tag="cases"):
     """All of the run's cases, before sharding."""
 
     cases: tuple[Case, ...]
+
+
+class Loaded(Struct, frozen=True, tag="loaded"):
+    """The digests of the user's modules that a case imported, by their path from its folder."""
+
+    case: str
+    digests: dict[str, str]
 
 
 class Notice(Struct, frozen=True, tag="notice"):
@@ -118,4 +150,4 @@ class Finished(Struct, frozen=True, tag="finished"):
     out_of_budget: bool = False
 
 
-Record = Round | Ended | Checked | Timing | Described | Listed | Notice | Host | Finished
+Record = Round | Ended | Checked | Timing | Described | Listed | Loaded | Notice | Host | Finished

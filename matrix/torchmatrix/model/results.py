@@ -16,8 +16,19 @@ TOTAL = "total"
 FIRST = "first"
 LATER = "later"
 IMPORT = "import"
+STEP = "step"
+STARTUP = "startup"
 # Paid once a process and seen once a round: judged and shown, but they never trip the gate.
-STARTUP_PARTS = (FIRST, IMPORT)
+STARTUP_PARTS = (FIRST, IMPORT, STARTUP)
+
+
+class Steps(Struct, frozen=True, kw_only=True):
+    """The steps of a program that were measured."""
+
+    boundary: str  # what marks a step, in words
+    seen: int
+    stopped: bool  # the program would have gone on
+    warm_up: int = 1  # the first so many are no part of `step`
 
 
 class CaseInfo(Struct, frozen=True, kw_only=True):
@@ -30,6 +41,9 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     host: str = ""  # the machine that measured it
     threshold: float = 3.0  # percent
     titles: dict[str, str] = {}  # what its parts are called, where that is not their name
+    steps: Steps | None = None
+    paired: bool = True  # False where the columns could not take turns
+    written: tuple[str, ...] = ()  # the files that a script wrote, changed or removed, in its own view of them
 
 
 class Cliff(Struct, frozen=True):
@@ -102,6 +116,12 @@ class Comparison(Struct, frozen=True, kw_only=True):
     more_s: float | None = None  # about how much more measuring an inconclusive one needs
     output_note: str = ""
     accepted: str = ""  # the configured reason why this regression does not trip the gate
+    aside: bool = False  # shown, but another part speaks for the case
+
+    @property
+    def counts(self) -> bool:
+        """Whether it may speak for its case, and trip the gate."""
+        return not self.aside and self.part not in STARTUP_PARTS
 
 
 class MemoryChange(Struct, frozen=True, kw_only=True):

@@ -5,7 +5,20 @@ from collections.abc import Iterable
 
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import ColumnInfo
-from torchmatrix.model.records import Checked, Described, Ended, Finished, Host, Listed, Notice, Record, Round, Timing
+from torchmatrix.model.records import (
+    Checked,
+    Described,
+    Ended,
+    Finished,
+    Host,
+    Listed,
+    Loaded,
+    Notice,
+    Record,
+    Round,
+    Timing,
+)
+from torchmatrix.model.results import STEP, TOTAL
 
 
 class RunLog:
@@ -16,6 +29,7 @@ class RunLog:
         self.ended: dict[tuple[str, str, str], Ended] = {}  # by stage, case and column
         self.checks: dict[tuple[str, str], Checked] = {}  # by case and column
         self.timings: dict[str, Timing] = {}  # by case
+        self.sources: dict[str, dict[str, str]] = defaultdict(dict)  # by case and file
         self.hosts: dict[str, str] = {}  # by case
         self.outcomes: Counter[str] = Counter()  # each column's samples and ended cells
         self.notices: list[str] = []
@@ -43,6 +57,8 @@ class RunLog:
                 self.columns[record.column.id] = record.column
             case Listed():
                 self.cases = record.cases
+            case Loaded():
+                self.sources[record.case] |= record.digests
             case Host():
                 self.hosts |= dict.fromkeys(record.cases, record.name)
             case Notice() if record.text not in self.notices:
@@ -52,6 +68,14 @@ class RunLog:
 
     def column_failed(self, column: str) -> bool:
         return column in self.columns and self.columns[column].status == "failed"
+
+    def has_rounds(self, case: str) -> bool:
+        return any(self.rounds[stage, case] for stage in self.stages)
+
+    def main_part(self, case: str) -> str:
+        """Return the part that speaks for a case: `step` for a program that is stopped early, and else `total`."""
+        timing = self.timings.get(case)
+        return STEP if timing and timing.steps and timing.steps.stop_at else TOTAL
 
     def alive(self, stage: str, case: str, columns: Iterable[str]) -> list[str]:
         return [c for c in columns if (stage, case, c) not in self.ended and not self.column_failed(c)]

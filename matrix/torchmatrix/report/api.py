@@ -10,7 +10,7 @@ import pandas as pd
 
 from torchmatrix.analysis.loading import load_findings, run_folder
 from torchmatrix.model.records import Sample
-from torchmatrix.model.results import FIRST, IMPORT, TOTAL, Cell, Comparison
+from torchmatrix.model.results import FIRST, IMPORT, STARTUP, STEP, TOTAL, Cell, Comparison
 from torchmatrix.report.html.pages import fragment
 
 _SAMPLE_FIELDS = ["stage", "case", "round", "parents", "column", "part", "index", "seconds"]
@@ -72,5 +72,7 @@ def _frame(rows: Sequence[Cell | Comparison], fields: list[str]) -> pd.DataFrame
 def _readings(sample: Sample) -> Iterator[tuple[str, Sequence[float]]]:
     yield TOTAL, sample.seconds
     yield from ((part, (s,)) for part, s in ((FIRST, sample.first_s), (IMPORT, sample.import_s)) if s is not None)
+    if sample.steps:
+        yield from ((STARTUP, sample.steps.curve_s[:1]), (STEP, sample.steps.curve_s[sample.steps.warm_up :]))
     yield from sample.phases_s.items()
     yield from ((name, timer.steps_s or (timer.mean_s,)) for name, timer in sample.timers.items())

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Collection
 
-from torchmatrix.analysis.gate import offences
+from torchmatrix.analysis.gate import offences, unsettled
 from torchmatrix.errors import TorchmatrixError
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.results import Results
 from torchmatrix.privacy import scrubber
-from torchmatrix.report.content.comparisons import sentence
+from torchmatrix.report.content.comparisons import sentence, unsettled_sentence
 from torchmatrix.report.content.text import one_line
 from torchmatrix.report.formats import render
 
@@ -20,6 +20,11 @@ def tripped(results: Results, fail_on: Collection[str]) -> list[str]:
     outputs = (f"{each.case} gives a different result in {each.column} than in {each.base}." for each in found.outputs)
     clean = scrubber()
     return [one_line(clean(offence)) for offence in (*times, *outputs)]
+
+
+def not_vouched_for(results: Results, fail_on: Collection[str]) -> list[str]:
+    """Return a sentence for each comparison that keeps the gate from passing, though it does not trip it."""
+    return [one_line(unsettled_sentence(each)) for each in unsettled(results, fail_on)]
 
 
 def write_step_summary(findings: Findings) -> None:

@@ -6,7 +6,7 @@ from torchmatrix.stats.verdict import LOOKS, Judgement
 
 # Where the user has set no budget, a run's doubtful cases share this, and each may have at least the second.
 _RUN_S = 240
-_CASE_S = 8
+_CASE_S = 10
 _LEANING = 5  # times as much, where the estimate is past the threshold
 
 
@@ -16,10 +16,12 @@ def allowance_s(cases: int, has_budget: bool) -> float:
 
 
 def is_worth_more(judgement: Judgement, threshold: float, round_s: float, allowed_s: float) -> bool:
-    """Return whether to go on. Two looks are always taken, and a change that awaits confirmation is never dropped."""
+    """Return whether to go on. The first look is always taken, and a flagged change is never dropped."""
     if not judgement.is_open or judgement.interval is None:
         return judgement.is_open
-    if judgement.awaits_confirmation or len(judgement.values) < LOOKS[1]:
+    if judgement.awaits_confirmation or len(judgement.values) < LOOKS[0]:
         return True
+    # The first look's spread is too uncertain to forecast from, so only the way to the second counts.
+    more_rounds = LOOKS[1] - LOOKS[0] if len(judgement.values) < LOOKS[1] else judgement.more_rounds
     leans = abs(judgement.interval.centre) > threshold
-    return judgement.more_rounds * round_s <= allowed_s * (_LEANING if leans else 1)
+    return more_rounds * round_s <= allowed_s * (_LEANING if leans else 1)

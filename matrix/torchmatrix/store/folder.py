@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +14,7 @@ import msgspec
 
 from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.model import FORMAT
-from torchmatrix.model.records import Record
+from torchmatrix.model.records import Notice, Record
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.store.manifest import Manifest
@@ -30,10 +31,16 @@ AUDIT = "audit.json"
 REPORT = "report.html"
 ISSUE = "issue.md"
 REPRODUCER = "reproducer.py"
+KEPT = "files"
 DATA = (MANIFEST, SAMPLES, RESULTS, BISECTION, EXPLANATION, AUDIT)
 _LOCK = ".lock"
 _UNFINISHED = ".partial"
+_MOST_NAMED = 5
 _RECORD = msgspec.json.Decoder(Record)
+
+
+class DamagedFile(InputError):
+    """A stored file that is no longer JSON."""
 
 
 class _Versioned(msgspec.Struct):
@@ -86,6 +93,10 @@ class RunFolder:
             folder.mkdir(parents=True, exist_ok=True)
         return (folder / f"{file_name(name)}.log").absolute()
 
+    def kept_files(self, case: str) -> Path:
+        """Return the folder for copies of what a script wrote."""
+        return (self.path / KEPT / file_name(case)).absolute()
+
     def relative(self, path: Path) -> str:
         return os.path.relpath(path, self.path)
 
@@ -126,17 +137,21 @@ class RunFolder:
 
     def records(self) -> list[Record]:
         """Return the stored records. A last line without its end is what a kill leaves, and is passed over."""
-        lines = self._bytes(SAMPLES).split(b"\n")[:-1] if self.has(SAMPLES) else []
-        records = []
+        lines = self._bytes(SAMPLES).removeprefix(BOM_UTF8).split(b"\n")[:-1] if self.has(SAMPLES) else []
+        records: list[Record] = []
+        damaged: list[str] = []
         for number, line in enumerate(lines, 1):
             try:
                 records.append(_RECORD.decode(line))
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
-                raise InputError(f"{self.path / SAMPLES} is damaged at line {number}: {error}") from None
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                damaged += [str(number)] if line.strip() else []
+        if damaged:
+            which = ", ".join(damaged[:_MOST_NAMED]) + (" and more" if len(damaged) > _MOST_NAMED else "")
+            records.append(Notice(f"{SAMPLES} is damaged at line {which}; the results rest on its other lines."))
         return records
 
     def read(self, name: str, kind: type[T]) -> T:
-        data = self._bytes(name).removeprefix(b"\xef\xbb\xbf")
+        data = self._bytes(name).removeprefix(BOM_UTF8)
         try:
             stored = msgspec.json.decode(data, type=_Versioned).format
             if stored > FORMAT:
@@ -144,8 +159,8 @@ class RunFolder:
             return msgspec.json.decode(data, type=kind)
         except msgspec.ValidationError as error:
             raise InputError(f"{self.path / name} was not written by torchmatrix, or was edited: {error}") from None
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"{self.path / name} is truncated or damaged: {error}") from None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise DamagedFile(f"{self.path / name} is truncated or damaged: {error}") from None
 
     def _bytes(self, name: str) -> bytes:
         if not self.path.is_dir():

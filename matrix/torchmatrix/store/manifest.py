@@ -28,4 +28,5 @@ class Manifest(Struct, frozen=True, kw_only=True):
     settings: Settings
     columns: tuple[Column, ...]  # for a bisection, all candidates
     any_node: bool = False  # a cluster's shard, which may go on elsewhere
-    files: dict[str, str] = {}  # each target file's digest, by its name
+    files: dict[str, str] = {}  # each target file's digest, by its path from the folder that holds them all
+    place: tuple[str, ...] = ()  # that folder: its path from the working folder, and a digest of its whole path

@@ -25,7 +25,7 @@ def suite() -> list[Case]:
 def unknown(target: Target) -> InputError:
     """Return the error for a target that names nothing, with the nearest built-in name."""
     name = target.name
-    if target.path.suffix in (".py", ".ipynb") or os.sep in name or ".py:" in name:
+    if target.path.suffix.lower() in (".py", ".ipynb") or os.sep in name or ".py:" in name:
         hint = "; a function is named as file.py::function" if ".py:" in name else ""
         return InputError(f"there is no file or folder {name}{hint}")
     hint = nearest(target.text, {name for case in suite() for name in (case.target, case.id.partition("[")[0])})

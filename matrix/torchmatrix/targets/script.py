@@ -2,38 +2,54 @@
 
 import ast
 import re
-import warnings
+from itertools import islice
+from pathlib import Path
 
 from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
+from torchmatrix.targets.parsing import parse
 from torchmatrix.targets.syntax import read_bytes
 from torchmatrix.targets.typed import Found, Target
 from torchmatrix.worker.loaders import loader
 
 _IMPORTS_TORCH = re.compile(r"^\s*(?:import|from)\s.*\btorch", re.M)
 _SETS_VARIABLES = re.compile(r"\b(?:environ|putenv|load_dotenv)\b")
-# Two copies that write the same file or open the same port must not be alive together.
+# In the real working folder, two copies that write the same file must not be alive together.
 _SHARES_RESOURCES = re.compile(
     r"""\bopen\(.*["'][wax]b?\+?["']|\.(?:save\w*|dump|write_text|write_bytes|to_csv|bind)\("""
     r"|\b(?:mkdir|rmtree|unlink|os\.remove|init_process_group)\b"
 )
 _LONGEST_SOURCE = 20_000
+_MOST_FILES = 5000  # searched for the function that --step names
 
 
 def find(target: Target) -> Found:
-    return [program_case(target, "script")] if target.is_file else ()
+    if not target.is_file:
+        return ()
+    if target.python.only_defines and not _computes(target.python.tree):
+        raise InputError(
+            f"{target.path} only defines functions or classes and calls none, so running it would time nothing. "
+            "Call one at its end, or mark it with @torchmatrix.case"
+        )
+    return [program_case(target, "script")]
+
+
+def _computes(tree: ast.Module) -> bool:
+    """Return whether an assignment at the top works on what another has made."""
+    assignments = [node for node in tree.body if isinstance(node, ast.Assign)]
+    made = {each.id for node in assignments for each in node.targets if isinstance(each, ast.Name)}
+    work = (each for node in assignments for each in ast.walk(node.value) if isinstance(each, ast.Call | ast.BinOp))
+    return any(getattr(each, "id", None) in made for node in work for each in ast.walk(node))
 
 
 def program_case(target: Target, loader_name: str) -> Case:
     """Return the case of a program, with what can be told by reading it."""
-    path = target.path
+    path, settings = target.path, target.settings
     digest, _ = read_bytes(path)
-    try:
-        script = loader(loader_name).read(str(path))
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(script.code)
-    except SyntaxError as error:
-        raise InputError(f"{path}, line {error.lineno} is not valid Python: {error.msg}") from None
+    script = loader(loader_name).read(str(path))
+    tree = parse(script.code, path)
+    if settings.step:
+        _require_function(settings.step, script.code, path)
     imports = _IMPORTS_TORCH.search(script.code)
     before_torch = script.code[: imports.start()] if imports else script.code
     return Case(
@@ -42,11 +58,27 @@ def program_case(target: Target, loader_name: str) -> Case:
         kind="script",
         loader=loader_name,
         target=target.name,
-        args=target.args,
+        args=settings.args,
+        steps=settings.steps,
+        step=settings.step or "",
+        in_place=settings.in_place,
         doc=ast.get_docstring(tree) or "",
         source="\n".join(script.shown)[:_LONGEST_SOURCE],
         digest=digest,
         fresh=_SETS_VARIABLES.search(before_torch) is not None,
-        alone=_SHARES_RESOURCES.search(script.code) is not None,
+        alone=settings.in_place and _SHARES_RESOURCES.search(re.sub(r"(?m)(^|\s)#.*", "", script.code)) is not None,
         notes=(f"Skipped, and never executed: {'; '.join(script.skipped)}",) if script.skipped else (),
     )
+
+
+def _require_function(name: str, code: str, script: Path) -> None:
+    """Refuse a name that nothing defines, since a program without an end would be watched until its timeout."""
+    defines = re.compile(rf"\bdef\s+{name}\b")
+    files = list(islice(script.resolve().parent.rglob("*.py"), _MOST_FILES))
+    if "." in name or defines.search(code) or len(files) == _MOST_FILES:
+        return
+    if not any(file.is_file() and defines.search(file.read_text(errors="replace")) for file in files):
+        raise InputError(
+            f"--step {name}: neither {script} nor a file beside it defines that function. "
+            f"Name a library's with its class or module, as in Trainer.{name}"
+        )

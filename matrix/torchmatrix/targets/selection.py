@@ -18,7 +18,7 @@ MAX_CASES = 5000
 class Targets:
     def __init__(self, settings: Settings) -> None:
         self._texts, self._tags = settings.select, settings.tags
-        self._found = [entry for text in settings.targets for entry in resolve(Target(text, settings.args))]
+        self._found = [entry for text in settings.targets for entry in resolve(Target(text, settings))]
         if not settings.targets:
             everything = settings.all or settings.tags or settings.select
             self._found = [case for case in built_in.suite() if everything or built_in.EXTRA not in case.tags]

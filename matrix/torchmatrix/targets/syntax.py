@@ -4,7 +4,6 @@ import ast
 import hashlib
 import importlib.util
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,17 @@ from packaging.requirements import InvalidRequirement, Requirement
 from torchmatrix.case import Declaration, declare, expand
 from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
+from torchmatrix.targets.parsing import parse
 
-_DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)
+_DEFINITIONS = (
+    ast.Import,
+    ast.ImportFrom,
+    ast.FunctionDef,
+    ast.AsyncFunctionDef,
+    ast.ClassDef,
+    ast.Assign,
+    ast.AnnAssign,
+)
 LOADER = "function"
 _LONGEST_SOURCE = 20_000
 
@@ -24,19 +32,30 @@ class SourceFile:
     def __init__(self, path: Path, typed: str) -> None:
         self.path, self.typed = path.absolute(), typed
         self.digest, data = read_bytes(path)
+        self.tree = parse(data, path)
         try:
-            with warnings.catch_warnings(action="ignore"):
-                self.tree = ast.parse(data, str(path))
             self.text = importlib.util.decode_source(data)
-        except (SyntaxError, ValueError) as error:
-            line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
-            raise InputError(f"{path}{line} is not valid Python: {getattr(error, 'msg', error)}") from None
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not UTF-8; save it with that encoding") from None
+        self._lines = self.text.split("\n")
         self.functions = {node.name: node for node in self.tree.body if isinstance(node, ast.FunctionDef)}
-        self._uses = list(self._uses_of_case())
+        self._uses = set(self._uses_of_case())
 
     @property
     def declares_cases(self) -> bool:
         return bool(self._uses)
+
+    @property
+    def only_defines(self) -> bool:
+        """Whether running the file would call none of what it defines, and make nothing but constants and inputs."""
+        body = self.tree.body[1:] if ast.get_docstring(self.tree) is not None else self.tree.body
+        defined = {
+            node.name for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+        }
+        assigned = (node.value for node in body if isinstance(node, ast.Assign | ast.AnnAssign) and node.value)
+        calls = [each for value in assigned for each in ast.walk(value) if isinstance(each, ast.Call)]
+        runs_function = any(_name(call.func) in self.functions for call in calls)
+        return bool(defined) and all(isinstance(node, _DEFINITIONS) for node in body) and not runs_function
 
     def decorator(self, function: ast.FunctionDef) -> ast.expr | None:
         return next((d for d in function.decorator_list if getattr(d, "func", d) in self._uses), None)
@@ -67,8 +86,7 @@ class SourceFile:
 
     def undecorated(self) -> list[Case]:
         """Return the functions that take nothing and give something to time, if the file does nothing when run."""
-        body = self.tree.body[1:] if ast.get_docstring(self.tree) is not None else self.tree.body
-        if not all(isinstance(node, _DEFINITIONS) for node in body):
+        if not self.only_defines:
             return []
         used = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
         makers = [name for name, node in self.functions.items() if name not in used and _makes_callable(node)]
@@ -97,7 +115,7 @@ class SourceFile:
                 raise InputError(f"{self.typed}: requires={text!r} is not a requirement such as 'torch>=2.0'") from None
         node = self.functions.get(function)
         first = min([node.lineno, *(mark.lineno for mark in node.decorator_list)]) if node else 1
-        source = "\n".join(self.text.split("\n")[first - 1 : node.end_lineno]) if node else ""
+        source = "\n".join(self._lines[first - 1 : node.end_lineno]) if node else ""
         fields = {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
         return Case(
             file=str(self.path),
@@ -152,10 +170,11 @@ def _name(node: ast.AST | None) -> str | None:
 
 
 def _own_nodes(function: ast.AST) -> Iterator[ast.AST]:
-    for child in ast.iter_child_nodes(function):
-        yield child
-        if not isinstance(child, ast.FunctionDef | ast.Lambda | ast.ClassDef):
-            yield from _own_nodes(child)
+    waiting = list(ast.iter_child_nodes(function))
+    while waiting:
+        yield (node := waiting.pop())
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef):
+            waiting += ast.iter_child_nodes(node)
 
 
 def _makes_callable(function: ast.FunctionDef) -> bool:

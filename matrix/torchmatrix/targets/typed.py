@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from torchmatrix.config.settings import Settings
 from torchmatrix.messages import ListedCase, Task
 from torchmatrix.model.cases import Case
 from torchmatrix.targets.syntax import SourceFile
@@ -17,8 +18,8 @@ Lister = Callable[[Task], list[ListedCase] | None]
 class Target:
     """One TARGET as the user typed it."""
 
-    def __init__(self, text: str, args: tuple[str, ...] = ()) -> None:
-        self.text, self.args = text, args
+    def __init__(self, text: str, settings: Settings) -> None:
+        self.text, self.settings = text, settings
         self.name, _, self.wanted = (text, "", "") if os.path.exists(text) else text.partition("::")
         self.path = Path(self.name).expanduser()
         self.is_folder = self.name != "" and os.path.isdir(self.path)

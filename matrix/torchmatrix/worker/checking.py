@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
-import inspect
 import itertools
 import random
 import sys
 from typing import Any, Iterator
 
 from torchmatrix.messages import Check, Task
-from torchmatrix.worker import loading
+from torchmatrix.worker import laziness, loading
 from torchmatrix.worker.bench import Bench, Step
-from torchmatrix.worker.fingerprint import Fingerprint, digest, leaves
+from torchmatrix.worker.fingerprint import Fingerprint, digest
 from torchmatrix.worker.link import Link
+from torchmatrix.worker.reaching import MOST_REACHED, reachable
 
 # Later steps repeat the same code on more data; summarizing them all would cost more than a round.
 CHECKED_STEPS = 2
-_MAX_INPUTS = 20_000
-_MAX_DEPTH = 6
 # Where two random streams differ they differ nearly everywhere, so a sample of a large input tells them apart.
 _MAX_ELEMENTS = 1 << 20
 
@@ -37,11 +34,13 @@ def perform(link: Link, task: Task) -> Check:
             bench.reset()
         before = _streams(bench)
         drew_inputs = drew_inputs or before[0] != _seeded(bench)
-        for leaf in itertools.islice(_reachable(step.call, set(), 0), _MAX_INPUTS):
+        held = itertools.islice(reachable(step.call, set()), MOST_REACHED)
+        for leaf in (each for each in held if not isinstance(each, Iterator)):
             with contextlib.suppress(Exception):  # such as a meta or nested tensor
                 inputs.update(digest(_thinned(leaf)).encode())
                 found_tensors = found_tensors or isinstance(leaf, torch.Tensor)
         value = step.call()
+        laziness.require_done(value)
         drew_in_call = drew_in_call or _streams(bench) != before
         try:
             output.add(value, f"step {index}" if sequence else "")
@@ -79,53 +78,3 @@ def _seeded(bench: Bench) -> list[str]:
 
     kinds = ["cpu"] if bench.device.type == "cpu" else ["cpu", bench.device]
     return [digest(torch.Generator(kind).manual_seed(loading.SEED).get_state()) for kind in kinds]
-
-
-def _reachable(value: Any, seen: set[int], depth: int) -> Iterator[Any]:
-    """Yield the data that a callable can get at: its closure, defaults and globals, and what those objects hold."""
-    import torch
-
-    if isinstance(value, (torch.Tensor, int, float)):
-        yield value
-        return
-    if id(value) in seen or depth > _MAX_DEPTH or isinstance(value, (Bench, type, str)) or inspect.ismodule(value):
-        return
-    seen.add(id(value))
-    if type(value).__module__ == "numpy":
-        yield from (leaf for _, leaf in leaves(value))
-    for inner in _held_by(value):
-        yield from _reachable(inner, seen, depth + 1)
-
-
-def _held_by(value: Any) -> list[Any]:
-    import torch
-
-    if isinstance(value, torch.nn.Module):
-        return [*value.parameters(), *value.buffers()]
-    if isinstance(value, dict):
-        return list(value.values())
-    if isinstance(value, (list, tuple)):
-        return list(value)
-    if isinstance(value, functools.partial):
-        return [value.func, value.args, value.keywords]
-    if isinstance(value, torch.utils.data.DataLoader):
-        return [value.dataset]
-    if isinstance(value, torch.utils.data.Dataset):
-        return list(vars(value).values())
-    if inspect.isroutine(value) and hasattr(value, "__self__"):
-        return [value.__self__, getattr(value, "__func__", None)]
-    owner = value.__module__ if inspect.isfunction(value) else type(value).__module__
-    if (owner or "").partition(".")[0] == "torch":
-        # torch's own attributes and constants differ between releases without being inputs.
-        return [getattr(value, "__wrapped__", None)]
-    if not inspect.isfunction(value):
-        return list(getattr(value, "__dict__", {}).values())
-    held = [*(value.__defaults__ or ()), *(value.__globals__.get(name) for name in _names(value.__code__))]
-    for cell in value.__closure__ or ():
-        with contextlib.suppress(ValueError):  # not bound yet
-            held.append(cell.cell_contents)
-    return held
-
-
-def _names(code: Any) -> list[str]:
-    return [*code.co_names, *(name for inner in code.co_consts if inspect.iscode(inner) for name in _names(inner))]

@@ -10,17 +10,16 @@ import pkgutil
 import shutil
 import signal
 import socket
-import sys
 import tempfile
-import traceback
 from typing import cast
 
-from torchmatrix.messages import Failure, Reply, Task
+from torchmatrix.messages import Reply, Task
 from torchmatrix.protocol import Channel
-from torchmatrix.worker import device, loaders
-from torchmatrix.worker.bench import SCRATCH, Misuse, Skip
+from torchmatrix.worker import device, failures, loaders
+from torchmatrix.worker.bench import SCRATCH, Skip
 from torchmatrix.worker.link import Link
 from torchmatrix.worker.sharing import Slate
+from torchmatrix.worker.sources import SourceWatch
 
 # task: the module whose `perform(channel, task)` returns the last reply
 TASKS = {
@@ -31,8 +30,6 @@ TASKS = {
     "profile": "profiling",
     "script": "running",
 }
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_LONGEST_TRACEBACK = 8000
 
 
 def preload() -> None:
@@ -53,11 +50,9 @@ def serve(descriptor: int) -> None:
         task: Task = channel.receive()
         while True:
             write_to(task["log"])
-            link = Link(channel, task["core"])
+            link = Link(channel, task["core"], SourceWatch(task).digests)
+            failures.watch_threads(link)
             reply = _perform_sharing(link, task) if task.get("shared") else _perform(link, task)
-            for stream in (sys.stdout, sys.stderr):
-                with contextlib.suppress(Exception):
-                    stream.flush()
             if os.getpid() != pid:  # a copy that the case forked
                 break
             task = link.hand_over(reply)
@@ -76,10 +71,10 @@ def _perform(link: Link, task: Task) -> Reply:
     try:
         reply: Reply = importlib.import_module(f"torchmatrix.worker.{TASKS[task['do']]}").perform(link, task)
     except Skip as skip:
-        return {"skip": str(skip)}
+        reply = {"skip": str(skip)}
     except BaseException as error:
-        return _failure(error)
-    return reply
+        reply = failures.failure(error)
+    return link.last(reply)
 
 
 def _perform_sharing(link: Link, task: Task) -> Reply:
@@ -91,22 +86,3 @@ def _perform_sharing(link: Link, task: Task) -> Reply:
     shutil.rmtree(os.environ[SCRATCH], ignore_errors=True)
     os.environ[SCRATCH] = scratch
     return cast("Reply", {**reply, "left_changes": not slate.wipe(task["file"])})
-
-
-def _failure(error: BaseException) -> Failure:
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not _is_ours(frame.filename)]
-    summary = "".join(traceback.format_exception_only(type(error), error)).strip()
-    text = "".join(["Traceback (most recent call last):\n", *traceback.format_list(frames), summary])
-    with contextlib.suppress(Exception):
-        traceback.print_exc()
-    return {
-        "error": str(error) if isinstance(error, Misuse) else f"{type(error).__name__}: {error}"[:1000],
-        "type": type(error).__name__,
-        "module": getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None,
-        "frames": [(frame.filename, frame.lineno, frame.line) for frame in frames[:50]],
-        "traceback": text[-_LONGEST_TRACEBACK:],
-    }
-
-
-def _is_ours(filename: str) -> bool:
-    return filename.startswith((_PACKAGE + os.sep, "<frozen importlib"))

@@ -47,13 +47,25 @@ def synchronizer(device: Any) -> Callable[[], None]:
 
 def synchronize_if_used() -> None:
     """Wait for any device that is in use, and start none. Scripts choose their own."""
-    torch = sys.modules.get("torch")
-    for name in ("cuda", "xpu"):
-        backend: Any = getattr(torch, name, None)
-        if hasattr(backend, "is_initialized") and backend.is_initialized():
-            backend.synchronize()
-    if sys.platform == "darwin" and torch and hasattr(torch, "mps") and torch.backends.mps.is_available():
-        torch.mps.synchronize()
+    for backend in _in_use():
+        backend.synchronize()
+
+
+def is_used() -> bool:
+    return bool(_in_use())
+
+
+def _in_use() -> list[Any]:
+    known = getattr(sys.modules.get("torch"), "__dict__", {})
+    backends = [known.get(name) for name in ("cuda", "xpu")]
+    found = [each for each in backends if each and hasattr(each, "is_initialized") and each.is_initialized()]
+    has_metal = sys.platform == "darwin" and "mps" in known and known["backends"].mps.is_available()
+    return [*found, known["mps"]] if has_metal else found
+
+
+def is_capturing() -> bool:
+    """Return whether a CUDA graph is being recorded. Nothing runs then, and nothing may be waited for."""
+    return cuda_started() and bool(sys.modules["torch"].cuda.is_current_stream_capturing())
 
 
 def cuda_started() -> bool:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+import os
+import sys
+import threading
+from typing import Any, Callable, NoReturn, cast
 
 from torchmatrix.messages import Reply
 from torchmatrix.protocol import Channel
@@ -10,11 +14,29 @@ from torchmatrix.worker import placement
 
 
 class Link:
-    def __init__(self, channel: Channel, core: int | None) -> None:
-        self._channel, self._core = channel, core
+    def __init__(self, channel: Channel, core: int | None, sources: Callable[[], dict[str, str]]) -> None:
+        self._channel, self._core, self._sources = channel, core, sources
+        self._speaking = threading.Lock()
 
     def hand_over(self, reply: Reply) -> Any:
         """End this turn with a reply, and return the message that begins the next."""
-        with placement.waiting_on(self._core):
+        with self._speaking, placement.waiting_on(self._core):
             self._channel.send(reply)
             return self._channel.receive()
+
+    def last(self, reply: Reply) -> Reply:
+        """Return a task's last reply, with the files that it loaded."""
+        _flush_output()
+        return cast("Reply", {**reply, "sources": self._sources()})
+
+    def end_with(self, reply: Reply) -> NoReturn:
+        """Give the last reply from the middle of the user's code, which never goes on. The parent ends the rest."""
+        with contextlib.suppress(EOFError, ConnectionError):
+            self.hand_over(self.last(reply))
+        os._exit(0)
+
+
+def _flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()

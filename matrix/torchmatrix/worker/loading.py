@@ -9,6 +9,7 @@ from typing import Any, Iterator
 from torchmatrix.messages import Listing, Task
 from torchmatrix.worker import device
 from torchmatrix.worker.bench import Bench, Misuse, Step
+from torchmatrix.worker.laziness import eager
 from torchmatrix.worker.link import Link
 from torchmatrix.worker.loaders import loader
 
@@ -29,7 +30,7 @@ def set_up(task: Task) -> tuple[Bench, Any]:
     random.seed(SEED)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed(SEED)
-    return bench, loader(task["loader"]).find(task, bench)()
+    return bench, eager(loader(task["loader"]).find(task, bench)())
 
 
 def is_sequence(made: Any) -> bool:
@@ -46,6 +47,6 @@ def steps(made: Iterator[Any]) -> Iterator[Step]:
     for count, step in enumerate(made, 1):
         if not isinstance(step, Step) and not callable(step):
             raise Misuse(f"step {count - 1} is {type(step).__name__}; yield a callable, or bench.step(callable, work)")
-        yield step if isinstance(step, Step) else Step(step)
+        yield step._replace(call=eager(step.call)) if isinstance(step, Step) else Step(eager(step))
     if not count:
         raise Misuse("the sequence yielded no step")

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any, Callable, Iterator
 
 from torchmatrix.messages import BurstTurn, Finished, StepsTaken, StepsTurn, Task, Timed
-from torchmatrix.worker import loading
+from torchmatrix.worker import laziness, loading
 from torchmatrix.worker.bench import Bench, Misuse, Step
 from torchmatrix.worker.link import Link
 from torchmatrix.worker.memory import MemoryWatch
@@ -61,7 +61,9 @@ def _serve_bursts(link: Link, bench: Bench, call: Callable[[], Any]) -> Finished
         else:
             seconds, returned_s = burst(bench, call, turn["loops"])
             turn = link.hand_over({"seconds": seconds, "returned_s": returned_s, "has_phases": bench.has_phases})
-    return {"memory": memory.read()}
+    used = memory.read()
+    laziness.require_repeatable(bench, call)
+    return {"memory": used}
 
 
 def _serve_steps(link: Link, bench: Bench, steps: Iterator[Step], phased: bool) -> StepsTaken:

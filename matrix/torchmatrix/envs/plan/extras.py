@@ -15,8 +15,12 @@ from torchmatrix.errors import InputError
 from torchmatrix.privacy import scrub
 
 _INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*(.+)")
-# These choose where packages come from, which is for the user's pip or uv settings to say.
-_SOURCE_OPTION = re.compile(r"-[if]|--(index-url|extra-index-url|find-links|trusted-host|pre|prefer-binary|no-index)\b")
+# These choose where packages come from and in what form, which is for the user's pip or uv settings to say.
+_SOURCE_OPTION = re.compile(
+    r"-[if]|--(index-url|extra-index-url|find-links|trusted-host|pre|prefer-binary|no-index"
+    r"|require-hashes|only-binary|no-binary|use-feature)\b"
+)
+_OWN_OPTIONS = re.compile(r"(?<=\S)\s+(?:--[a-z]|-C).*")  # after a package, such as its hashes
 # `pip freeze` lists these too, in versions that fit only the torch that was frozen.
 _PART_OF_TORCH = re.compile(
     r"torch|(pytorch-)?triton|cuda-toolkit|nvidia-(cu(blas|da|dnn|fft|file|rand|solver|sparse)|nccl|nv(jit|shmem|tx)).*"
@@ -76,12 +80,12 @@ def _read_file(path: Path, parents: tuple[Path, ...]) -> list[str]:
         raise InputError(f"{path} includes itself.")
     requirements = []
     for raw in _text(path).replace("\\\n", " ").splitlines():
-        line = re.sub(r"(^|\s)#.*|\s--hash[=\s]\S+", "", raw).strip()
+        line = re.sub(r"(^|\s)#.*", "", raw).strip()
         line = re.sub(r"\$\{(\w+)\}", lambda variable: os.environ.get(variable[1], variable[0]), line)
         if include := _INCLUDE.fullmatch(line):
             requirements += _read_file(path.parent / include[1], (*parents, path.resolve()))
         elif line and not _SOURCE_OPTION.match(line):
-            requirements.append(_standard(line, path.parent, f" in {path}"))
+            requirements.append(_standard(_OWN_OPTIONS.sub("", line), path.parent, f" in {path}"))
     return requirements
 
 

@@ -11,10 +11,10 @@ from torchmatrix.errors import InputError
 from torchmatrix.jobs.launch import Done, OpenRun, carry_out
 from torchmatrix.jobs.planning import Plan, has_program, plan_columns
 from torchmatrix.measure.log import OpenLog
-from torchmatrix.measure.modes.script import run_once, script_sample
+from torchmatrix.measure.modes.script import Script, run_once, script_sample, step_options
 from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.timers import named
-from torchmatrix.measure.workers.generation import Workers
+from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.messages import ScriptRan, Task
 from torchmatrix.model.cases import Case
@@ -55,9 +55,15 @@ def audit(plan: Plan) -> Done:
 
 
 def _audit(workers: Workers, log: OpenLog, progress: Progress, case: Case, column: str) -> Audit:
+    progress.tell(f"Running {case.id} to find its steps.")
+    plan = Script().inspect(workers, case, column, Sharing.NOTHING, None).steps
+    stop = step_options(plan) if plan and plan.stop_at else {}
+    if stop:
+        log.notice(f"{case.id} was stopped after {stop['stop_at']} steps; --steps N or all looks further.")
+
     def run(doing: str, options: Task) -> ScriptRan:
         progress.tell(f"Running {case.id} {doing}.")
-        return run_once(workers, case, column, options)
+        return run_once(workers, case, column, options | stop)
 
     watched = run("to count its copies", {"watch_transfers": True})
     as_written, synchronized = [], []
@@ -89,7 +95,7 @@ def _timers(case: Case, as_written: Sequence[ScriptRan], synchronized: Sequence[
     return [
         checks.Timed(name, _other_file(first["file"], case), [p[name] for p in written], [p[name] for p in synced])
         for name, first in synced[0].items()
-        if all(name in one for one in (*written, *synced))
+        if not first["label"] and all(name in one for one in (*written, *synced))
     ]
 
 

@@ -8,7 +8,6 @@ from torchmatrix.analysis.outputs import compare_outputs
 from torchmatrix.jobs.bisect.probing import Prober
 from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import CaseBisection, Probe, Step
-from torchmatrix.model.results import TOTAL
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.interval import Interval
 from torchmatrix.stats.search import Answer, Purpose, Span
@@ -34,7 +33,7 @@ def case_bisection(log: RunLog, columns: Sequence[Column], prober: Prober, answe
         share = interval.centre / answer.whole.centre if answer.whole and answer.whole.centre > 0 else None
         shown: Interval | None = real(interval)
         if sought == "result":  # the step's ratio is still that of the times
-            seen = series.observe(prober.rounds_of(purpose, span), series.part_reading(TOTAL), *(ids[i] for i in span))
+            seen = series.observe_part(prober.rounds_of(purpose, span), log.main_part(case), *(ids[i] for i in span))
             shown = estimate(seen) if seen else None
         ratio, low, high = shown.ratios() if shown else (None, None, None)
         is_exact = sought != "result" and math.isfinite(interval.high) and purpose == "confirm"

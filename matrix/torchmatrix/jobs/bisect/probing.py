@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from torchmatrix.analysis import memory, series
+from torchmatrix.analysis import likeness, memory, series
 from torchmatrix.analysis.assessment import Pair
 from torchmatrix.analysis.outputs import compare_outputs
 from torchmatrix.envs import Environments
@@ -17,7 +17,7 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import Sought
 from torchmatrix.model.records import Round, Sample
-from torchmatrix.model.results import TOTAL
+from torchmatrix.model.results import STEP, TOTAL
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.cliffs import find_cliff, per_work, rise
 from torchmatrix.stats.search import Certain, Evidence, Purpose, Span
@@ -54,7 +54,8 @@ class Prober:
         budget: Budget,
         environments: Environments,
     ) -> None:
-        self.case, self.sought, self.part, threshold, self._timeout_s = question
+        self.case, self.sought, part, threshold, self._timeout_s = question
+        self.part = log.main_part(self.case.id) if part == TOTAL else part
         self._columns, self._log, self._scheduler = columns, log, scheduler
         self._budget, self._environments = budget, environments
         # Memory and cliffs are coarser than time, and small differences in them mean nothing.
@@ -97,9 +98,12 @@ class Prober:
         return [self._evidence(stage, pair, hanging) for pair in pairs]
 
     def observations(self, stage: str, pair: Pair) -> tuple[Observation, ...]:
-        reading = self._reading()
+        rounds = self._log.rounds[stage, self.case.id]
         base, column = reversed(pair[:2]) if self.sought == "speedup" else pair[:2]
-        return series.observe(self._log.rounds[stage, self.case.id], reading, base, column) if reading else ()
+        if self.sought not in ("memory", "cliff"):
+            return series.observe_part(rounds, self._part_name(), base, column)
+        reading = memory.peak_reading if self.sought == "memory" else self._cliff_height()
+        return series.observe(rounds, reading, base, column) if reading else ()
 
     def rounds_of(self, purpose: Purpose, span: Span) -> list[Round]:
         ids = [self._columns[index].id for index in span]
@@ -150,11 +154,7 @@ class Prober:
         ends = self._log.ended.values()
         return {end.column for end in ends if end.case == self.case.id and end.status == "timeout"}
 
-    def _reading(self) -> series.Reading | None:
-        if self.sought == "memory":
-            return memory.peak_reading
-        if self.sought != "cliff":
-            return series.part_reading(self._part_name())
+    def _cliff_height(self) -> series.Reading | None:
         bad = self._columns[-1].id
         curves = [self._costs(round_.samples[bad]) for round_ in self._cliff_rounds()]
         cliff = find_cliff(curves, smallest_rise_s=0) if curves else None
@@ -174,6 +174,8 @@ class Prober:
     def _costs(self, sample: Sample) -> Sequence[float]:
         if sample.summed:
             return per_work(sample.seconds, sample.work)
+        if sample.steps and self.part in (TOTAL, STEP):
+            return sample.steps.curve_s
         timers = [timer for name, timer in sample.timers.items() if self._part_name() in (TOTAL, name)]
         return max((timer.steps_s for timer in timers), key=sum, default=())
 
@@ -193,6 +195,11 @@ class Prober:
             return Certain(0.0)
         if self.sought == "memory":
             self.remark = "Peak memory cannot be read on this platform."
+            return None
+        if differs := likeness.difference(
+            self._log.rounds[ENDS, self.case.id], self._columns[0].id, self._columns[-1].id
+        ):
+            self.remark = f"They did different work: {differs}. Choose a timer or `step` with --part."
             return None
         self.remark = f"It has no part {self.part!r}; it has {', '.join(self._parts())}."
         if len(self._log.cases) == 1:

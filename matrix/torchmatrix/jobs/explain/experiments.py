@@ -18,7 +18,6 @@ from torchmatrix.measure.stages import GivenPairs, Stage
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, ColumnInfo
 from torchmatrix.model.findings import Experiment
-from torchmatrix.model.results import TOTAL
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.interval import Interval
 from torchmatrix.stats.verdict import LOOKS, Judgement, Observation, estimate, judge
@@ -80,10 +79,12 @@ class Experimenter:
         threshold = max(threshold, _CLOSED * abs(gap))
 
         def seen(pair: Pair) -> tuple[Observation, ...]:
-            return series.observe(self._log.rounds[stage, case.id], series.part_reading(TOTAL), *pair[:2])
+            return series.observe_part(self._log.rounds[stage, case.id], self._log.main_part(case.id), *pair[:2])
 
         def is_open(_: str, pair: Pair) -> bool:
             rounds = seen(pair)
+            if not rounds and self._log.shared(stage, case.id, *pair[:2]):
+                return False  # the setting changed the work
             if len(rounds) not in LOOKS or len(rounds) >= _MOST_ROUNDS:
                 return len(rounds) < _MOST_ROUNDS
             if pair == across:

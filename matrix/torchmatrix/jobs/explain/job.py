@@ -23,7 +23,6 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import Experiment, Explanation
 from torchmatrix.model.records import MAIN, Round
-from torchmatrix.model.results import TOTAL
 from torchmatrix.privacy import scrubbed
 from torchmatrix.stats.verdict import Judgement, judge
 from torchmatrix.store.folder import EXPLANATION
@@ -64,7 +63,8 @@ class Explainer:
 
     def explain(self, subjects: Sequence[Subject]) -> None:
         """Write the explanations: the worst slowdown first, and unchanged cases only if there is nothing else."""
-        judged = [(subject, self._judged(subject)) for subject in subjects if subject.rounds]
+        judged = [(subject, self._judged(subject)) for subject in subjects]
+        judged = [both for both in judged if both[1].interval]  # without one, there were no rounds of like work
         judged.sort(
             key=lambda both: (both[1].verdict != "slower", -abs(both[1].interval.centre if both[1].interval else 0))
         )
@@ -78,14 +78,15 @@ class Explainer:
             self._folder.write(EXPLANATION, scrubbed(replace(found[0], others=tuple(found[1:]))))
 
     def _judged(self, subject: Subject) -> Judgement:
-        seen = series.observe(subject.rounds, series.part_reading(TOTAL), subject.base.id, subject.column.id)
+        part = self._log.main_part(subject.case.id)
+        seen = series.observe_part(subject.rounds, part, subject.base.id, subject.column.id)
         return judge(seen, self._threshold_for(subject.case.id))
 
     def _explanation(self, subject: Subject, judgement: Judgement) -> Explanation:
         case, base, column, rounds = subject
         assert judgement.interval is not None
         ratio, low, high = judgement.interval.ratios()
-        base_s = median(series.levels(rounds, TOTAL, base.id))
+        base_s = median(series.levels(rounds, self._log.main_part(case.id), base.id))
         self._progress.tell(f"Profiling {case.id} in {base.id} and {column.id}.")
         tables = profile(self._pool, self._log, self._folder, case, (base, column), base_s * max(1, ratio))
         changed = judgement.verdict in ("slower", "faster")

@@ -41,7 +41,7 @@ def profile(
 
     def passes(workers: Workers) -> tuple[dict[str, list[_Pass]], list[_Pass]]:
         def one(side: str, options: Task) -> _Pass:
-            return dict(mode.profile(workers, case, side, {**options, "calls": calls})["tables"])
+            return dict(mode.profile(workers, case, side, {**options, "calls": calls}, log.timings[case.id])["tables"])
 
         traced = [one(side, {"profiler": "operators", "trace": str(traces[side].absolute())}) for side in sides]
         found: dict[str, list[_Pass]] = {side: [] for side in sides}

@@ -70,8 +70,9 @@ def join(shards: Sequence[Shard], folder: RunFolder, manifest: Manifest) -> Done
     else:
         records.append(Finished(any(s.log.finished and s.log.finished.out_of_budget for s in shards)))
     for shard in shards:
-        if (shard.folder.path / "logs").is_dir():
-            shutil.copytree(shard.folder.path / "logs", folder.path / "logs", dirs_exist_ok=True)
+        for name in ("logs", names.KEPT):
+            if (shard.folder.path / name).is_dir():
+                shutil.copytree(shard.folder.path / name, folder.path / name, dirs_exist_ok=True)
     device = next((s.manifest.device.partition(":")[0] for s in shards if s.manifest.machine), manifest.device)
     folder.write(names.MANIFEST, replace(manifest, device=device))
     folder.write(names.SAMPLES, "".join(msgspec.json.encode(record).decode() + "\n" for record in records))
@@ -104,9 +105,10 @@ def _mismatch(first: Shard, other: Shard) -> str:
         return {
             "the number of shards": shard.of,
             "their columns": [(column.id, column.env, column.threads) for column in manifest.columns],
-            "their case files": manifest.files,
+            "their case files": sorted((Path(name).name, digest) for name, digest in manifest.files.items()),
             "their cases": sorted(case.id for case in shard.log.cases) or None,
             "--args": settings.args,
+            "their steps": (settings.steps, settings.step),
             "their thresholds": (settings.threshold_percent, settings.thresholds_percent),
             "the kind of device": manifest.device.partition(":")[0] if manifest.machine else None,
             **{

@@ -12,7 +12,7 @@ from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.messages import Ready, StepsTaken, Timed
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Sample
+from torchmatrix.model.records import Sample, Timing
 from torchmatrix.model.results import FIRST, LATER, TOTAL
 from torchmatrix.stats.pace import BURST_S
 
@@ -25,9 +25,9 @@ class SequenceOfSteps(CallableMode):
     titles: Mapping[str, str] = {TOTAL: "All steps", FIRST: "First step", LATER: "Later steps"}
     sharing = Sharing.SET_UP
 
-    def inspect(self, workers: Workers, case: Case, column: str, sharing: Sharing) -> Inspected:
+    def inspect(self, workers: Workers, case: Case, column: str, sharing: Sharing, timing: Timing | None) -> Inspected:
         """Also time the steps as a script without synchronization would, on a device with a queue."""
-        checked, kind = super().inspect(workers, case, column, sharing)
+        checked, kind, _ = super().inspect(workers, case, column, sharing, timing)
         if kind == self.kind and workers.device.kind != "cpu":
             careless = workers.ask_once(column, {"do": "time", "unsynchronized": True}, StepsTaken, case)
             checked = replace(checked, unsynchronized_s=tuple(step["seconds"] for step in careless["steps"]))

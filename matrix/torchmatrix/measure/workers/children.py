@@ -23,6 +23,7 @@ class Children:
     def __init__(self, children: dict[str, Child], tasks: dict[str, Task], overlap: bool = False) -> None:
         self._children, self._tasks, self._overlap = children, tasks, overlap
         self.left_changes = False  # in a process that is shared
+        self.sources: list[dict[str, str]] = []  # the user's files as each child found them
         self.ended: dict[str, CellEnded] = {}
 
     @property
@@ -66,4 +67,5 @@ class Children:
             self.ended[column] = ended
             return None
         self.left_changes |= reply.get("left_changes", False)
+        self.sources += [reply["sources"]] if "sources" in reply else []
         return cast(T, reply)

@@ -3,8 +3,7 @@
 import contextlib
 import enum
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from torchmatrix.config.settings import DEFAULT_TIMEOUT_S
@@ -17,6 +16,7 @@ from torchmatrix.messages import Task
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, Environment
 from torchmatrix.stats.interval import warm_up
+from torchmatrix.store.folder import RunFolder
 
 T = TypeVar("T")
 WORKER_LOG = "worker"
@@ -34,7 +34,10 @@ class Conditions(NamedTuple):
     device: Device
     timeout_s: float
     budget: Budget
-    log_path: Callable[[str, str], Path]  # of a column's log with a given name
+    folder: RunFolder
+    note_sources: Callable[
+        [Case, Iterable[Mapping[str, str]]], None
+    ]  # raises if one of the user's files has been edited
 
 
 class ColumnLost(Exception):
@@ -62,7 +65,7 @@ class Workers:
         self._columns: dict[str, Column] = {}
         self._children: dict[str, Child] = {}  # between tasks, only shared ones
         self._starting: list[str] = []
-        self.device = conditions.device
+        self.device, self.folder, self.timeout_s = conditions.device, conditions.folder, conditions.timeout_s
         self.id = uuid.uuid4().hex[:8]
         self.import_s: dict[str, float] = {}
         self.changers: set[str] = set()  # the cases that left a shared process changed
@@ -80,7 +83,7 @@ class Workers:
         for column, environment in shuffled(ready):
             self._columns[column.id] = column
             with _blaming(column.id):
-                log = self._conditions.log_path(column.id, WORKER_LOG)
+                log = self._conditions.folder.log(column.id, WORKER_LOG)
                 parent = self._conditions.launcher(column, environment, variables, log, time_imports)
                 self._parents[column.id] = parent
                 if time_imports:
@@ -124,6 +127,8 @@ class Workers:
                 tasks = {name: self._task(self._columns[name], task, case) for name in children}
                 turns = Children(children, tasks, self._overlaps(sharing))
                 yield turns
+            if case:
+                self._conditions.note_sources(case, turns.sources)
             may_go_on = shared and not turns.ended and not turns.left_changes
             if case and turns.left_changes:
                 self.changers.add(case.id)
@@ -145,7 +150,7 @@ class Workers:
         return sharing is not Sharing.NOTHING and self.device.kind != "cpu"
 
     def _child(self, column: str, case: Case | None) -> Child:
-        log = self._conditions.log_path(column, case.id if case else WORKER_LOG)
+        log = self._conditions.folder.log(column, case.id if case else WORKER_LOG)
         if column not in self._children:
             # Metal, unlike CUDA, cannot be started in a forked child either.
             fresh = self.device.kind == "mps" or bool(case and case.fresh)
@@ -159,10 +164,11 @@ class Workers:
 
     def _task(self, column: Column, task: Task, case: Case | None) -> Task:
         whole: Task = {"device": self.device.in_worker, "threads": column.threads, "flags": column.flags}
-        whole["log"] = str(self._conditions.log_path(column.id, case.id if case else WORKER_LOG))
+        whole["log"] = str(self._conditions.folder.log(column.id, case.id if case else WORKER_LOG))
         if case:
             whole |= {"loader": case.loader, "case": case.id, "file": case.file, "function": case.function}
-            whole |= {"typed": case.target, "args": case.args}
+            whole |= {"typed": case.target, "args": case.args, "in_place": case.in_place}
+            whole["run_folder"] = str(self.folder.path.absolute())
         return whole | task
 
 

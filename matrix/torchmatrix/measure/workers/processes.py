@@ -27,7 +27,7 @@ _GRACE_S = 2
 
 class ParentProcess:
     def __init__(self, column: Column, environment: Environment, device: dict[str, str], log: Path, timed: bool):
-        self._log = log
+        self._log, self._kills = log, _memory_kills()
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
         self._channel.send({"timed": timed})
@@ -101,7 +101,8 @@ class ParentProcess:
         except TimeoutError:
             raise ParentLost(f"its worker did not answer within {limit_s:g} s") from None
         except EOFError:
-            raise ParentLost(f"its worker {_how_it_ended(self._process.wait())}: {logs.tail(self._log, 1)}") from None
+            how = _how_it_ended(self._process.wait(), self._kills)
+            raise ParentLost(f"its worker {how}: {logs.tail(self._log, 1)}") from None
         except BaseException:
             self._channel.close()  # interrupted: the reply that is still to come would answer the next question
             raise
@@ -118,7 +119,7 @@ class ChildProcess:
         budget: Budget,
     ):
         self._parent, self._process, self._channel, self._log = parent, process, channel, log
-        self._timeout_s, self._budget = timeout_s, budget
+        self._timeout_s, self._budget, self._kills = timeout_s, budget, _memory_kills()
         self._status: int | None = None
         self.busy_s = self._began = 0.0
         channel.connection.settimeout(_WATCH_S)
@@ -138,7 +139,7 @@ class ChildProcess:
         try:
             reply = self._wait(self._began)
         except EOFError:
-            raise self._ended("failed", f"the process {_how_it_ended(self._reap())}") from None
+            raise self._ended("failed", f"the process {_how_it_ended(self._reap(), self._kills)}") from None
         finally:
             self.busy_s += time.monotonic() - self._began
         # Stopped, it cannot slow another column with spinning OpenMP threads, nor get ahead with a loader.
@@ -195,8 +196,16 @@ class ChildProcess:
         return CellEnded(status, message, reply)
 
 
-def _how_it_ended(status: int) -> str:
+def _memory_kills() -> int:
+    """Return how many processes the kernel has killed for lack of memory. Outside Linux, none are known."""
+    with contextlib.suppress(OSError), open("/proc/vmstat") as counters:
+        return sum(int(line.split()[1]) for line in counters if line.startswith("oom_kill "))
+    return 0
+
+
+def _how_it_ended(status: int, earlier_kills: int) -> str:
     if status >= 0:
         return f"exited with status {status}"
     name = signal.Signals(-status).name if -status in signal.Signals.__members__.values() else f"signal {-status}"
-    return f"was killed by {name}" + (", as happens when memory runs out" if name == "SIGKILL" else "")
+    for_memory = name == "SIGKILL" and _memory_kills() > earlier_kills
+    return f"was killed by {name}" + (" when the machine ran out of memory" if for_memory else "")

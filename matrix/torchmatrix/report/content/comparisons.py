@@ -18,3 +18,9 @@ def sentence(comparison: Comparison) -> str:
     judged = wording.format(comparison.column, comparison.base)
     amount = "" if comparison.ratio is None else f": {units.ratio_with_interval(comparison)}"
     return f"{label(comparison)} is {judged}{amount}."
+
+
+def unsettled_sentence(comparison: Comparison) -> str:
+    if comparison.ratio is not None:
+        return f"{sentence(comparison)} That is past the threshold, but unconfirmed; --resume goes on with it."
+    return f"{label(comparison)} has no ratio in {comparison.column} against {comparison.base}. {comparison.note}"

@@ -7,6 +7,7 @@ from torchmatrix.model.findings import Findings
 from torchmatrix.model.results import TOTAL, Comparison, Verdict
 from torchmatrix.report.content import units
 from torchmatrix.report.content.comparisons import label, sentence
+from torchmatrix.report.content.programs import per_hour
 
 WORST_NAMED = 3
 _OUTCOMES = {
@@ -53,11 +54,16 @@ def _verdicts(index: Index) -> list[str]:
     if not compared:
         return ["Nothing was compared."]
     if len(index.cases) == 1:
-        return [*(sentence(each) for each in index.leads.values() if each), *_accepted(index), *_slowed_later(index)]
+        said = [text for each in index.leads.values() if each for text in (sentence(each), _meaning(each)) if text]
+        return [*said, *_accepted(index), *_slowed_later(index)]
     rest = f"{counts['faster']} faster, {counts['same']} the same, {counts['inconclusive']} inconclusive"
     if compared < len(index.cases):
         rest += f", {len(index.cases) - compared} not compared"
     return [_how_many_slower(index, counts), rest + ".", *_worst(index), *_accepted(index), *_slowed_later(index)]
+
+
+def _meaning(comparison: Comparison) -> str:
+    return comparison.note if comparison.ratio is None and not comparison.more_s else per_hour(comparison)
 
 
 def _how_many_slower(index: Index, counts: dict[Verdict, int]) -> str:

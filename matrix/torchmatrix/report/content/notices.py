@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torchmatrix.analysis.index import BROKEN, Index
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL, Cliff, Comparison
-from torchmatrix.report.content import units
+from torchmatrix.report.content import programs, units
 from torchmatrix.report.content.environments import unshared
 from torchmatrix.report.content.headline import story
 
@@ -130,6 +130,7 @@ def _notes(index: Index) -> Iterator[Notice]:
     for case in index.cases:
         if index.results.job != "bisect" and (base := index.base_of(case)) != index.columns[0]:
             yield Notice(f"compared against {base}, since it has no time in {index.columns[0]}.", case)
+        yield from (Notice(text, case) for text in programs.remarks(index.cases[case]))
         yield from _by_text((case, column, text) for column, text in _case_notes(index, case))
 
 
@@ -148,6 +149,8 @@ def _case_notes(index: Index, case: str) -> Iterator[tuple[str, str]]:
     for each in index.of_case(case):
         # A case that was never reached is among the skips, and parts often repeat what the total has said.
         if each.part in STARTUP_PARTS or (each.ratio is None and each.more_s) or (each.column, each.note) in said:
+            continue
+        if each.aside and each.ratio is not None:
             continue
         if index.results.job == "bisect" and each.verdict == "inconclusive":
             continue  # a probe is measured only until the search knows where to go on

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from torchmatrix.analysis.index import CHANGED, Index
-from torchmatrix.model.results import STARTUP_PARTS, TOTAL, Comparison
+from torchmatrix.model.results import STARTUP, STARTUP_PARTS, TOTAL, Comparison
 from torchmatrix.report.content import grid, units
 from torchmatrix.report.content.comparisons import label
 from torchmatrix.report.content.table import Table
@@ -27,7 +27,7 @@ def verdict_tables(index: Index, *, nested: bool = False) -> list[Table]:
 
 
 def worth_showing(comparison: Comparison) -> bool:
-    return comparison.part not in STARTUP_PARTS or comparison.verdict in CHANGED
+    return comparison.part not in STARTUP_PARTS or comparison.part == STARTUP or comparison.verdict in CHANGED
 
 
 def _named(comparisons: Iterable[Comparison], nested: bool) -> Iterator[tuple[str, Comparison]]:

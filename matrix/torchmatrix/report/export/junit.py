@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 from xml.etree import ElementTree
 
+from torchmatrix.analysis.gate import unsettled
 from torchmatrix.analysis.index import BROKEN, Index, lead
 from torchmatrix.model.findings import Audit, Bisection, Findings
-from torchmatrix.model.results import Cell
+from torchmatrix.model.results import Cell, Comparison
 from torchmatrix.report.content import units
-from torchmatrix.report.content.comparisons import sentence
+from torchmatrix.report.content.comparisons import sentence, unsettled_sentence
 from torchmatrix.report.content.job_tables import region_name
 from torchmatrix.report.content.text import one_line, printable
 
@@ -75,15 +76,22 @@ def _tests(findings: Findings) -> Iterator[_Test]:
         # The baseline is not judged, so it is a test only where it went wrong or stands alone.
         unjudged = index.columns[:1] if len(index.columns) > 1 else []
         cells = findings.results.cells
-        yield from (_cell(index, cell) for cell in cells if cell.column not in unjudged or cell.status in BROKEN)
+        doubts = {(each.case, each.column): each for each in reversed(unsettled(findings.results, ["slower"]))}
+        yield from (
+            _cell(index, cell, doubts.get((cell.case, cell.column)))
+            for cell in cells
+            if cell.column not in unjudged or cell.status in BROKEN
+        )
     if not findings.results.complete:
         yield _Test("torchmatrix", "run", "error", "The run is incomplete.")
 
 
-def _cell(index: Index, cell: Cell) -> _Test:
+def _cell(index: Index, cell: Cell, doubt: Comparison | None) -> _Test:
     if cell.status in BROKEN:
         detail = "\n".join(filter(None, [cell.traceback, cell.log and f"Log: {cell.log}"]))
         return _Test(cell.column, cell.case, "error", cell.message or cell.status, detail)
+    if doubt and _judged(index, cell)[0] != "failure":
+        return _Test(cell.column, cell.case, "error", unsettled_sentence(doubt))
     if cell.status == "skipped":
         return _Test(cell.column, cell.case, "skipped", cell.message)
     detail = "\n".join(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from torchmatrix.model.findings import Region
-from torchmatrix.model.results import Cell, Cliff
+from torchmatrix.model.results import STEP, Cell, Cliff
 from torchmatrix.report.content import units
 from torchmatrix.report.html import plot
 from torchmatrix.report.html.plot import Chart, Point, Scale, Tick
@@ -43,7 +43,10 @@ def sequence_charts(cells: Sequence[Cell]) -> Iterator[Chart]:
         for part in cell.parts:
             if len(part.steps_s) > 1:
                 timers.setdefault(part.name, []).append(_curve(cell.column, part.steps_s, part.cliff))
-    yield from (_chart(f"Each pass through {name}", curves) for name, curves in timers.items())
+    for name, curves in timers.items():
+        yield _chart(
+            "Time of each step, the first with start-up" if name == STEP else f"Each pass through {name}", curves
+        )
     yield from _queue_charts(cells)
 
 

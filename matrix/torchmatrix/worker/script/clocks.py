@@ -1,4 +1,4 @@
-"""Clock readings that remember their line and record their own subtraction. Libraries still get plain ones."""
+"""Follows a program's clock readings, which are plain numbers, from where it takes them to where it subtracts them."""
 
 from __future__ import annotations
 
@@ -6,141 +6,131 @@ import builtins
 import datetime
 import sys
 import time
-import types
+import timeit
+from types import FrameType
 from typing import Any, Callable
 
+from torchmatrix.worker.script import dynamo
 from torchmatrix.worker.script.recorder import Mark, Recorder
+from torchmatrix.worker.script.rewriting import HOOKS
 
 _CLOCKS = ("time", "perf_counter", "monotonic")
+_FEWEST_KEPT = 4096
+_OUR_REFERENCES = 2  # the table's, and that of the call that counts them
 
 
-class _Remembers:
-    """Mixed into float and int."""
+class _Readings:
+    """Knows a reading by its identity. Each is kept alive while the program holds it, so no id is used twice."""
 
-    mark: Mark
-    recorder: Recorder
-    plain: Any
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._room = recorder, _FEWEST_KEPT
+        self._marks: dict[int, tuple[Any, Mark]] = {}
 
-    def __sub__(self, other: Any) -> Any:
-        if isinstance(other, _Remembers):
-            self.recorder.span(other.mark, self.mark)
-            return self.plain - other.plain
-        return self.plain - other
+    def take(self, real: Callable[[], Any], frame: FrameType) -> Any:
+        """Return a clock's reading, without the time spent waiting for other columns."""
+        place = self._recorder.place(frame)
+        if place is None:
+            return real()
+        mark = self._recorder.mark(place, own_clock=True)
+        now, paused_s = real(), self._recorder.turns.paused_s
+        if isinstance(now, datetime.datetime):
+            return self._keep(now - datetime.timedelta(seconds=paused_s), mark)
+        return self._keep(now - (int(paused_s * 1e9) if isinstance(now, int) else paused_s), mark)
 
-    def __mul__(self, other: Any) -> Any:
-        return self._scaled(self.plain * other, other)
+    def pass_on(self, source: Any, value: Any) -> None:
+        """Take a reading in other units, as in `time.time() * 1000`, for that reading."""
+        if id(source) in self._marks and type(value) in (int, float):
+            self._keep(value, self._marks[id(source)][1])
 
-    def __truediv__(self, other: Any) -> Any:
-        return self._scaled(self.plain / other, other)
+    def subtracted(self, later: Any, earlier: Any, frame: FrameType) -> None:
+        if id(later) in self._marks and id(earlier) in self._marks:
+            self._recorder.span(self._marks[id(earlier)][1], self._marks[id(later)][1], frame=frame)
 
-    __rmul__ = __mul__
-
-    def _scaled(self, value: Any, factor: Any) -> Any:
-        """Keep a reading in other units, as in `time.time() * 1000`, as that reading."""
-        return _reading(value, self.mark, self.recorder) if type(factor) in (int, float) else value
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return type(self.plain), (self.plain,)
-
-
-class _Seconds(_Remembers, float):
-    pass
-
-
-class _Nanoseconds(_Remembers, int):
-    pass
-
-
-def _reading(value: float, mark: Mark, recorder: Recorder) -> Any:
-    reading = _Nanoseconds(value) if isinstance(value, int) else _Seconds(value)
-    reading.plain, reading.mark, reading.recorder = value, mark, recorder
-    return reading
+    def _keep(self, value: Any, mark: Mark) -> Any:
+        if len(self._marks) > self._room:
+            held = list(self._marks.items())
+            self._marks = {key: entry for key, entry in held if sys.getrefcount(entry[0]) > _OUR_REFERENCES}
+            self._room = max(_FEWEST_KEPT, 2 * len(self._marks))
+        if not isinstance(value, int) or abs(value) > 256:  # Python shares small integers
+            self._marks[id(value)] = (value, mark)
+        return value
 
 
 class _Clock:
     """Not a function, which would become a method where a class keeps it as an attribute."""
 
-    def __init__(self, real: Callable[[], float], recorder: Recorder) -> None:
-        self._real, self._recorder = real, recorder
+    def __init__(self, real: Callable[[], float], readings: _Readings) -> None:
+        self._real, self._readings = real, readings
         self.__name__ = self.__qualname__ = real.__name__
         self.__module__ = "time"
 
+    @dynamo.never_compiled
     def __call__(self) -> Any:
-        place = self._recorder.place(sys._getframe(1))
-        if place is None:
-            return self._real()
-        mark = self._recorder.mark(place)
-        now, paused_s = self._real(), self._recorder.paused_s
-        return _reading(now - (int(paused_s * 1e9) if isinstance(now, int) else paused_s), mark, self._recorder)
+        if dynamo.is_tracing():
+            return dynamo.untraced(self._real)
+        return dynamo.untraced(self._readings.take, self._real, sys._getframe(1))
 
     def __reduce__(self) -> str:
         return self.__name__
 
 
-def install(recorder: Recorder) -> None:
-    import timeit
+class Hooks:
+    """What rewritten code calls."""
 
+    def __init__(self, recorder: Recorder, readings: _Readings, step: Callable[[Any], Any]) -> None:
+        self._recorder, self._readings, self.step = recorder, readings, step
+
+    @dynamo.never_compiled
+    def minus(self, left: Any, right: Any) -> Any:
+        if not dynamo.is_tracing():
+            dynamo.untraced(self._readings.subtracted, left, right, sys._getframe(1))
+        return left - right
+
+    @dynamo.never_compiled
+    def times(self, left: Any, right: Any) -> Any:
+        return self._scaled(self._scaled(left * right, left), right)
+
+    @dynamo.never_compiled
+    def over(self, left: Any, right: Any) -> Any:
+        return self._scaled(left / right, left)
+
+    @dynamo.never_compiled
+    def timestamp(self, moment: Any) -> Any:
+        return self._scaled(moment.timestamp(), moment)
+
+    @dynamo.never_compiled
+    def moment(self, value: Any) -> Any:
+        if dynamo.is_tracing() or type(value) is not datetime.datetime:
+            return value
+        return dynamo.untraced(self._readings.take, _running_on(value), sys._getframe(1))
+
+    @dynamo.never_compiled
+    def deadline(self, outcome: Any, ends_loop: bool, first_line: int, last_line: int) -> Any:
+        if not dynamo.is_tracing() and type(outcome) is bool:
+            dynamo.untraced(self._recorder.poll, sys._getframe(1), first_line, last_line, outcome is ends_loop)
+        return outcome
+
+    @dynamo.never_compiled
+    def leaves(self, line: int) -> None:
+        if not dynamo.is_tracing():
+            self._recorder.left_at.add(line)
+
+    @dynamo.never_compiled
+    def _scaled(self, value: Any, source: Any) -> Any:
+        if not dynamo.is_tracing():
+            dynamo.untraced(self._readings.pass_on, source, value)
+        return value
+
+
+def _running_on(moment: datetime.datetime) -> Callable[[], datetime.datetime]:
+    taken = datetime.datetime.now(datetime.timezone.utc)
+    return lambda: moment + (datetime.datetime.now(datetime.timezone.utc) - taken)
+
+
+def install(recorder: Recorder, step: Callable[[Any], Any]) -> None:
+    """Replace the clocks, and give rewritten code its hooks. `step` decorates the function that `--step` names."""
+    readings = _Readings(recorder)
     for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS)):
-        setattr(time, name, _Clock(getattr(time, name), recorder))
+        setattr(time, name, _Clock(getattr(time, name), readings))
     timeit.default_timer = time.perf_counter
-    _install_datetime(recorder)
-
-
-def _install_datetime(recorder: Recorder) -> None:
-    """Give the user's own `import datetime` a stand-in. Compiled libraries rely on the real class."""
-    stand_in = types.ModuleType("datetime")
-    vars(stand_in).update(vars(datetime), datetime=_moment_class(recorder))
-    real_import = builtins.__import__
-
-    def importing(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        if name == "datetime" and not level and recorder.place(sys._getframe(1)):
-            return stand_in
-        return real_import(name, globals, locals, fromlist, level)
-
-    builtins.__import__ = importing
-
-
-def _moment_class(recorder: Recorder) -> type:
-    real = datetime.datetime
-
-    class AsReal(type):
-        def __instancecheck__(cls, value: Any) -> bool:
-            return isinstance(value, real) if cls is Moment else super().__instancecheck__(value)
-
-    def read(clock: Callable[[], datetime.datetime]) -> datetime.datetime:
-        place = recorder.place(sys._getframe(2))
-        if place is None:
-            return clock()
-        mark = recorder.mark(place)
-        now = clock() - datetime.timedelta(seconds=recorder.paused_s)
-        moment = Moment.combine(now.date(), now.timetz())
-        moment.mark = mark
-        return moment
-
-    class Moment(datetime.datetime, metaclass=AsReal):
-        mark: Mark | None = None
-
-        @classmethod
-        def now(cls, tz: Any = None) -> Any:
-            return read(lambda: real.now(tz))
-
-        @classmethod
-        def utcnow(cls) -> Any:
-            return read(lambda: real.now(datetime.timezone.utc).replace(tzinfo=None))
-
-        def timestamp(self) -> float:
-            seconds = super().timestamp()
-            return _reading(seconds, self.mark, recorder) if self.mark else seconds
-
-        def __sub__(self, other: Any) -> Any:
-            if self.mark and getattr(other, "mark", None):
-                recorder.span(other.mark, self.mark)
-            return super().__sub__(other)
-
-        def __reduce_ex__(self, protocol: Any) -> Any:
-            return real.combine(self.date(), self.timetz()).__reduce_ex__(protocol)
-
-        def __repr__(self) -> str:
-            return repr(real.combine(self.date(), self.timetz()))
-
-    return Moment
+    setattr(builtins, HOOKS, Hooks(recorder, readings, step))

@@ -48,7 +48,7 @@ class Magics:
         start = self._recorder.mark(place)
         value = eval(code, frame.f_globals, frame.f_locals)
         end = self._recorder.mark(place._replace(line=last_line))
-        self._recorder.span(start, end)
+        self._recorder.span(start, end, frame=frame)
         print(f"Wall time: {end.clock_s - start.clock_s:.3g} s")
         return value
 

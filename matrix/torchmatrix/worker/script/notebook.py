@@ -1,6 +1,7 @@
 """Turns a notebook into Python, line for line. Shell lines and all but the timing magics are left out."""
 
 from __future__ import annotations
+import __future__
 
 import io
 import json
@@ -12,6 +13,7 @@ from torchmatrix.worker.script.text import ScriptText
 MAGICS = "__torchmatrix_magics__"
 _MAGIC_LINE = re.compile(r"(\s*)((?:[\w.]+\s*,\s*)*[\w.]+\s*=\s*)?([%!?].*|[\w.]+\?\??\s*)$")
 _TIMING = re.compile(r"%%?(timeit|time)(?:\s+(.*))?$")
+_FUTURE = re.compile(r"from\s+__future__\s+import\s[^(]*$")
 _BARE_COMMAND = re.compile(r"\s*(pip|conda|cd|ls|pwd|mkdir|rm|cat)\s+[^=(\s]")
 
 
@@ -28,7 +30,11 @@ def convert(text: str) -> ScriptText:
         code += _cell(lines, len(code) + 1, notebook.skipped)
         notebook.shown.extend(lines)
         notebook.cells.extend([number] * len(lines))
-    return notebook._replace(code="\n".join(code) + "\n")
+    features = {name for line in code if _FUTURE.match(line) for name in re.findall(r"\w+", line)}
+    flags = sum(getattr(__future__, name).compiler_flag for name in features & set(__future__.all_feature_names))
+    return notebook._replace(
+        code="".join(("" if _FUTURE.match(line) else line) + "\n" for line in code), future_flags=flags
+    )
 
 
 def _cell(lines: list[str], first_line: int, skipped: list[str]) -> list[str]:
@@ -50,13 +56,14 @@ def _cell(lines: list[str], first_line: int, skipped: list[str]) -> list[str]:
 
 def _lines(lines: list[str], skipped: list[str]) -> list[str]:
     code: list[str] = []
-    magic_goes_on = False
+    magic_goes_on, complete = False, 0  # the code before that line holds whole statements
     for line in lines:
         match = _MAGIC_LINE.match(line)
         if magic_goes_on:
             code.append("")
-        elif (match or _BARE_COMMAND.match(line)) and not _inside_statement(code) and not _is_python(line):
+        elif (match or _BARE_COMMAND.match(line)) and not _inside_statement(code[complete:]) and not _is_python(line):
             code.append(_magic(match, skipped) if match else _skip(line, "", skipped))
+            complete = len(code)
         else:
             code.append(line)
             continue
@@ -88,7 +95,7 @@ def _is_python(line: str) -> bool:
 def _inside_statement(code: list[str]) -> bool:
     """Return whether the code ends inside brackets or a string, where a line that starts with % or != is Python."""
     try:
-        list(tokenize.generate_tokens(io.StringIO("\n".join(code) + "\n").readline))
+        list(tokenize.generate_tokens(io.StringIO("".join(line.lstrip() + "\n" for line in code)).readline))
     except (tokenize.TokenError, SyntaxError):
         return True
     return False

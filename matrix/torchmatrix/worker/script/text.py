@@ -10,3 +10,4 @@ class ScriptText(NamedTuple):
     shown: list[str]  # the same lines as the user wrote them
     cells: list[int]  # each line's cell, counting code cells from 1; empty for a plain script
     skipped: list[str]
+    future_flags: int = 0  # for `compile`: a notebook may import from `__future__` in any cell

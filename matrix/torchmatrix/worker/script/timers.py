@@ -32,14 +32,14 @@ def install_timeit(recorder: Recorder) -> None:
 
         def marking() -> Any:
             marks.append(recorder.mark(place))
-            return timer() - recorder.paused_s * _per_second(timer)
+            return timer() - recorder.turns.paused_s * _per_second(timer)
 
         self.timer = marking
         try:
             taken = real(self, number)
         finally:
             self.timer = timer
-        recorder.repeats(place, marks[-1].clock_s - marks[0].clock_s, number)
+        recorder.repeats(place, place.line, marks[-1].clock_s - marks[0].clock_s, number, sys._getframe(1))
         return taken
 
     timeit.Timer.timeit = listening  # type: ignore[method-assign]
@@ -62,14 +62,15 @@ def install_events(recorder: Recorder, torch: Any) -> None:
     def record(self: Any, *arguments: Any, **options: Any) -> Any:
         place = recorder.place(sys._getframe(1))
         if place:
-            recorder.may_pause = False  # the device's clock cannot be stopped for another column's turn
+            # The device's clock cannot be stopped for another column's turn, so a timer that counts rules turns out.
+            recorder.turns.may_pause = not recorder.takes_turns
             self._torchmatrix_mark = recorder.mark(place, on_device=True)
         return real_record(self, *arguments, **options)
 
     def elapsed_time(self: Any, end: Any) -> Any:
         milliseconds = real_elapsed(self, end)
         if hasattr(self, "_torchmatrix_mark") and hasattr(end, "_torchmatrix_mark"):
-            recorder.span(self._torchmatrix_mark, end._torchmatrix_mark, milliseconds / 1000)
+            recorder.span(self._torchmatrix_mark, end._torchmatrix_mark, milliseconds / 1000, sys._getframe(1))
         return milliseconds
 
     event.record, event.elapsed_time = record, elapsed_time

@@ -126,13 +126,29 @@ def get_num_threads():
     return _state.threads
 
 
-nn = SimpleNamespace(Module=type("Module", (), {}))
+class _Module:
+    def __call__(self, *arguments):
+        return self.forward(*arguments)
+
+
+class _Optimizer:
+    def __init__(self):
+        pass
+
+    def step(self):
+        pass
+
+
+dtype = type("dtype", (), {})
+nn = SimpleNamespace(Module=_Module)
+optim = SimpleNamespace(Optimizer=_Optimizer, SGD=type("SGD", (_Optimizer,), {}))
 utils = SimpleNamespace(data=SimpleNamespace(DataLoader=type("DataLoader", (), {}), Dataset=type("Dataset", (), {})))
 cuda = SimpleNamespace(
     Event=_Event,
     synchronize=_synchronize,
     empty_cache=_synchronize,
     is_initialized=lambda: _state.started,
+    is_current_stream_capturing=lambda: False,
     set_device=lambda index: None,
     get_device_name=lambda chosen: "Simulated GPU",
     get_device_capability=lambda chosen: (9, 0),

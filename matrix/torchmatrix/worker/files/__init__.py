@@ -1,0 +1,1 @@
+"""Keeps what a program writes under the working folder from the user's own files."""
