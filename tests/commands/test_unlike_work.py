@@ -76,7 +76,12 @@ def test_a_library_costs_the_same_whoever_imports_it_first(command):
 
 @pytest.mark.parametrize("kind", ["threading.Thread", "multiprocessing.Process"])
 def test_a_helper_that_fails_fails_the_cell(command, kind):
-    source = f"import {kind.split('.')[0]}\n    helper = {kind}(target=lambda: 1 / (not b))\n    helper.start(); helper.join()"
+    source = f"""
+    import multiprocessing, threading
+    helper = {kind}(target=lambda: 1 / (not b))
+    helper.start()
+    helper.join()
+    """
     results = run(command, source, status=3)
     assert [cell["status"] for cell in results["cells"]] == ["ok", "failed"]
     assert "ZeroDivisionError" in (command.folder / "run" / results["cells"][1]["log"]).read_text()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import mmap
 import sys
 from typing import Any
 
@@ -51,3 +52,11 @@ class MemoryWatch:
 
     def _held(self) -> int | None:
         return int(self._allocator.memory_allocated()) if self._allocator else _status().get("RssAnon")
+
+
+def own_bytes() -> int:
+    """Return the resident memory that no file backs. Quick enough to ask around every import."""
+    with contextlib.suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as counters:
+        _, resident, shared, *_ = counters.read().split()
+        return (int(resident) - int(shared)) * mmap.PAGESIZE
+    return 0

@@ -70,7 +70,7 @@ class Watch:
             "steps": self._steps.seen(),
             "regions": self.recorder.regions(),
             "left_at": sorted(self.recorder.left_at),
-            "memory": {**({} if self._imports_torch else self._memory.read()), **_device_memory()},
+            "memory": {**self._host_memory(), **_device_memory()},
             "transfers": list(self._transfers.found.values()),
             "used_device": device.cuda_started(),
             "written": self._files.written() if self._files else [],
@@ -80,6 +80,10 @@ class Watch:
         if self._files and "keep_files" in task:
             self._files.keep(task["keep_files"])
         return reply
+
+    def _host_memory(self) -> dict[str, int]:
+        found = {} if self._imports_torch else self._memory.read()
+        return {kind: max(0, size - self._imports.size_bytes) for kind, size in found.items()}
 
     def _stop(self) -> None:
         self.end()
@@ -95,7 +99,7 @@ class Watch:
         return Steps(self._turns, task.get("boundary", ""), actions)
 
     def _install(self, names_library: bool) -> None:
-        imports = ImportWatch(self._turns)
+        imports = self._imports = ImportWatch(self._turns)
         imports.once_loaded("torch", self._adopt)
         imports.once_loaded("torch._dynamo", dynamo.adopt)
         if names_library:

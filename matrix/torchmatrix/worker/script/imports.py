@@ -12,6 +12,7 @@ from time import perf_counter
 from typing import Any, Callable
 
 from torchmatrix.worker.failures import is_library
+from torchmatrix.worker.memory import own_bytes
 from torchmatrix.worker.script.turns import Turns
 
 
@@ -20,6 +21,7 @@ class ImportWatch:
         self._turns, self._thread = turns, threading.get_ident()
         self._waiting: dict[str, Callable[[Any], None]] = {}
         self.listeners: list[Callable[[Any], None]] = []
+        self.size_bytes = 0  # of the memory that the libraries took
         machinery: Any = importlib._bootstrap
         self._real, machinery._find_and_load = machinery._find_and_load, self._find_and_load
 
@@ -32,12 +34,13 @@ class ImportWatch:
     def _find_and_load(self, name: str, importer: Any) -> Any:
         if name in sys.modules:
             return self._real(name, importer)
-        before_s, began = self._turns.import_s, perf_counter()
+        before_s, began, other_bytes = self._turns.import_s, perf_counter(), own_bytes() - self.size_bytes
         module = self._real(name, importer)
         for adopt in (*self.listeners, self._waiting.pop(name, None)):
             if adopt:
                 adopt(module)
         file = getattr(getattr(module, "__spec__", None), "origin", None) or ""
         if threading.get_ident() == self._thread and (is_library(file) or name.partition(".")[0] == "torch"):
+            self.size_bytes = own_bytes() - other_bytes
             self._turns.import_s = before_s + perf_counter() - began
         return module
