@@ -59,12 +59,13 @@ class Task(TypedDict, total=False):
     typed: str
     args: tuple[str, ...]
     in_place: bool
+    nproc: int | None
     run_folder: str
     # Options
     phased: bool
     unsynchronized: bool
     watch_transfers: bool
-    profiler: Literal["operators", "python"]
+    profiler: Literal["operators", "python", "places", "calls"]
     calls: int
     trace: str
     # A program's options
@@ -172,10 +173,26 @@ class ProfileRow(TypedDict):
     inside: str
 
 
+class RecordedCall(TypedDict):
+    """A call of torch's public API, with the code that makes it again."""
+
+    operator: str
+    inputs: str
+    set_up: list[str]
+    call: str
+    contexts: list[str]
+    backward: str  # from the call's result, `y`
+    settings: dict[str, tuple[bool | int, bool | int]]  # as they were at the call, and before the case began
+    seconds: float  # this and `count` are for one call or step of the case
+    count: float
+    module: str
+
+
 class Profile(TypedDict, total=False):
-    """Rows by table (`operators`, `kernels` or `python`) and by name."""
+    """Rows by table (`operators`, `kernels`, `python`, `modules`, `areas` or `lines`) and by name."""
 
     tables: dict[str, dict[str, ProfileRow]]
+    recorded: dict[str, RecordedCall]
 
 
 class StepsSeen(TypedDict):
@@ -246,8 +263,13 @@ class Description(TypedDict):
     trial: DeviceTrial
 
 
-class ListedCase(TypedDict):
+class ListedCase(TypedDict, total=False):
+    """Fields of model.cases.Case."""
+
     id: str
+    file: str
+    source: str
+    notes: list[str]
     function: str
     position: int
     is_sequence: bool

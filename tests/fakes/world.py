@@ -22,6 +22,7 @@ class World:
 
     def __init__(self, folder, columns, noise=0.005, **cases):
         self.folder, self.ids, self.noise, self.cases = folder, columns, noise, cases
+        self.line = list(columns)  # every release that there is
         self.draw = random.Random(0)
         self.unbuildable, self.unimportable, self.room, self.gpu_room = set(), set(), 99, 99
         self.output = lambda case, column: 0
@@ -55,6 +56,9 @@ class World:
 
     def is_ready(self, column):
         return column.id in self.installed
+
+    def releases_from(self, first, vary, threads):
+        return [Column(id=name, spec=name, interpreter=name) for name in self.line[self.line.index(first.id) :]]
 
     def announce(self, columns):
         pass

@@ -41,7 +41,7 @@ def test_only_experiments_that_apply_are_run(device, threads, names, expected):
 
 
 def test_every_built_in_case_has_a_reproducer_without_torchmatrix():
-    for case in Targets(Settings(all=True)).cases(lambda path: None):
+    for case in Targets(Settings(all=True)).cases(lambda _: ""):
         code = reproducer(case, mode_of(case), "cuda", 1)
         compile(code, case.id, "exec")
         assert "torchmatrix" not in code and "@case" not in code

@@ -1,5 +1,6 @@
 """Opens a run folder's findings, working them out from its samples if the run never wrote them."""
 
+import re
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -50,6 +51,10 @@ def results_of(manifest: Manifest, log: RunLog) -> Results:
     settings = manifest.settings
     if settings.devices != ("auto",):
         settings = replace(settings, devices=(manifest.device,))  # one of them, where the run was spread over several
+    if commits := [column.project.commit[:12] or "." for column in manifest.columns if column.project]:
+        # A branch may have moved by the time that the command is given again.
+        exact = f"git={','.join(dict.fromkeys(commits))}"
+        settings = replace(settings, vary=tuple(exact if re.match(r"(?i)\s*git\s*=", v) else v for v in settings.vary))
     results = replace(
         results,
         job=manifest.job,

@@ -1,8 +1,11 @@
 """Sets two columns' profiles side by side."""
 
+import re
 from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from torchmatrix.messages import ProfileRow
 from torchmatrix.model.findings import Operator
@@ -39,6 +42,31 @@ def changes(base: Sequence[Table], column: Sequence[Table], shapes: Table) -> li
             )
         )
     return sorted((row for row in rows if row.base_calls or row.column_calls), key=lambda row: -abs(row.delta_s))
+
+
+def with_renamed_joined(rows: Sequence[Operator]) -> list[Operator]:
+    """Join each Python function that vanished with one of the same bare name that appeared."""
+    appeared = {_bare(row.name): row for row in reversed(rows) if not row.base_calls}
+    joined, taken = [], set()
+    for row in rows:
+        new = appeared.pop(_bare(row.name), None) if not row.column_calls else None
+        if new:
+            taken.add(new.name)
+            row = replace(new, base_s=row.base_s, base_calls=row.base_calls, delta_s=new.column_s - row.base_s)
+        joined.append(row)
+    return sorted((row for row in joined if row.base_calls or row.name not in taken), key=lambda row: -abs(row.delta_s))
+
+
+def outside_operators(python: Sequence[Operator], operators: Sequence[Operator]) -> list[Operator]:
+    """Return the Python functions without those of torch's built-ins that only call an operator of their name."""
+    names = {_bare(row.name) for row in operators if is_operator(row)} | {"run_backward"}
+    return [row for row in python if not (row.name.startswith("<") and _bare(row.name) in names)]
+
+
+def _bare(name: str) -> str:
+    """Return a function's name without its file, class or module, and without leading underscores."""
+    method = re.match(r"<method '(\w+)'", name)
+    return (method[1] if method else re.split(r"[.: ]", name.removesuffix(">"))[-1]).lstrip("_")
 
 
 def is_operator(row: Operator) -> bool:

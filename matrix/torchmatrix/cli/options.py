@@ -53,4 +53,5 @@ def _flag(each: Declared, own_help: str | None) -> Callable[[F], F]:
         text += f"  [default: {shown}]"
     if not option.metavar:
         return click.option(option.flag, name, is_flag=True, default=None, help=text)
-    return click.option(option.flag, name, metavar=option.metavar, help=text, multiple=each.repeats)
+    flags = filter(None, [option.short, option.flag])
+    return click.option(*flags, name, metavar=option.metavar, help=text, multiple=each.repeats)

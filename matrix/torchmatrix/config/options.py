@@ -18,6 +18,7 @@ class Option(NamedTuple):
     once: bool = False  # the flag gives a whole list, and is not repeated
     rerun: bool = False  # a command that measures the same way must repeat it
     fixed: bool = False  # a resumed run cannot change it
+    short: str = ""  # another flag for it, such as "-c"
 
     @property
     def flag(self) -> str:

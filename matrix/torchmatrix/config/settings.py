@@ -75,6 +75,32 @@ class Settings(Struct, frozen=True, kw_only=True):
     """What a command was asked to do, once flags and file are joined. `--help` lists the flags in this order."""
 
     targets: Annotated[tuple[MaybePath, ...], option("targets", commands=())] = ()
+    module: Annotated[
+        str | None,
+        option(
+            "--module NAME",
+            "A program, as for python -m.",
+            short="-m",
+            parse=values.dotted_name,
+            rerun=True,
+            fixed=True,
+        ),
+    ] = None
+    statement: Annotated[
+        str | None,
+        option(
+            "--statement CODE",
+            "A statement to time, with torch imported.",
+            short="-c",
+            commands=SELECTING,
+            rerun=True,
+            fixed=True,
+        ),
+    ] = None
+    setup: Annotated[
+        tuple[str, ...],
+        option("--setup CODE", "Run this once before the statement.", commands=SELECTING, rerun=True, fixed=True),
+    ] = ()
     torch: Annotated[
         tuple[MaybePath, ...],
         option(
@@ -103,6 +129,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     explain: Annotated[
         bool, option("--explain/--no-explain", "Explain the largest step that is found.", commands=_BISECT)
     ] = True
+    find_fix: Annotated[
+        bool, option("--find-fix", "Download later releases too, to find one that fixes it.", commands=_BISECT)
+    ] = False
     experiments: Annotated[
         bool,
         option(
@@ -176,7 +205,28 @@ class Settings(Struct, frozen=True, kw_only=True):
         ),
     ] = None
     in_place: Annotated[bool, option("--in-place", "Let a script change the real working folder.", rerun=True)] = False
+    nproc: Annotated[
+        Annotated[int, Meta(ge=1, le=256)] | None,
+        option("--nproc N", "Start a program with so many ranks, as torchrun would.", rerun=True, fixed=True),
+    ] = None
 
+    project: Annotated[
+        MaybePath | None,
+        option(
+            "--project FOLDER",
+            "Make your project and its dependencies importable in every column.",
+            commands=(*MEASURING, "list"),
+            rerun=True,
+        ),
+    ] = None
+    extras: Annotated[
+        tuple[str, ...],
+        option("--extra NAME", "Also install this extra of the project.", parse=values.listed, rerun=True),
+    ] = ()
+    groups: Annotated[
+        tuple[str, ...],
+        option("--group NAME", "Also install this dependency group of the project.", parse=values.listed, rerun=True),
+    ] = ()
     sources: Sources = field(default_factory=Sources)
     requirements: Annotated[
         tuple[MaybePath, ...], option("--requirements FILE", "Install these in every environment too.", rerun=True)
@@ -185,7 +235,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         option(
             "--vary KEY=A,B",
-            "Cross the columns with env.NAME, with.PACKAGE, python or threads.",
+            "Cross the columns with env.NAME, with.PACKAGE, python, threads, git or lock.",
             parse=values.axes,
             rerun=True,
         ),

@@ -104,7 +104,7 @@ def steps(value: Any) -> str:
 def dotted_name(value: Any) -> str:
     typed = text(value).strip().removesuffix("()")
     if not all(word.isidentifier() for word in typed.split(".")):
-        raise InputError(f"{value!r} is not the name of a function, such as train_step or Trainer.training_step")
+        raise InputError(f"{value!r} is not the name of a function or module, such as train_step or package.train")
     return typed
 
 

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torchmatrix.config.settings import Sources
+from torchmatrix.config.settings import DEFAULT_SPECS, Sources
 from torchmatrix.envs import pythons
 from torchmatrix.envs.build.builder import Builder, append_to_log, cause_of
+from torchmatrix.envs.build.order import installer_variables
+from torchmatrix.envs.build.project import with_project
 from torchmatrix.envs.cache import downloads, locks, sizes
 from torchmatrix.envs.cache.layout import Cache, Entry, Ready
 from torchmatrix.envs.cache.sizes import size_text
@@ -19,8 +21,10 @@ from torchmatrix.envs.cache.space import Space, remove_if_idle
 from torchmatrix.envs.index.catalog import Catalog, Channel
 from torchmatrix.envs.index.settings import Indexes, read_indexes
 from torchmatrix.envs.plan import extras
-from torchmatrix.envs.plan.axes import parse_axes
-from torchmatrix.envs.plan.planner import Planner, forced
+from torchmatrix.envs.plan.axes import Setting, parse_axes
+from torchmatrix.envs.plan.locks import locked_torch, read_lock
+from torchmatrix.envs.plan.planner import Planner, forced, numbered
+from torchmatrix.envs.plan.project import ProjectWanted
 from torchmatrix.envs.plan.replay import repeated
 from torchmatrix.envs.plan.resolver import Resolver
 from torchmatrix.envs.plan.span import span
@@ -36,18 +40,29 @@ _UNSHARED_PART = 0.25
 class Environments:
     has_gpu: bool = True  # set it before planning: it chooses conda's and the nightly's kind of build
 
-    def __init__(self, sources: Sources, tell: Callable[[str], None]) -> None:
-        self._sources = sources
+    def __init__(self, sources: Sources, tell: Callable[[str], None], project: ProjectWanted | None = None) -> None:
+        self._sources, self._project = sources, project
         self._tell = tell
         self._cache = Cache()
         self._space = Space(self._cache, sources.cache_cap_bytes, tell)
         self._hinted = False
 
     def plan(self, specs: Sequence[str], vary: Sequence[str] = (), threads: int | None = None) -> list[Column]:
-        """Return the columns for specs and axes as typed. Installs nothing."""
-        parsed, axes = parse_specs(specs, self._sources.named), parse_axes(vary)
-        planner, resolver = self._planner(), self._resolver()
-        return planner.columns([build for spec in parsed for build in resolver.builds(spec)], axes, threads)
+        """Return the columns for specs and axes as typed. Installs nothing.
+
+        Without specs, each lock has the torch that it pins, and anything else has the default releases.
+        """
+        axes, planner, resolver = parse_axes(vary), self._planner(), self._resolver()
+
+        def columns(specs: Sequence[str], axes: Sequence[Sequence[Setting]]) -> list[Column]:
+            parsed = parse_specs(specs, self._sources.named)
+            return planner.columns([build for spec in parsed for build in resolver.builds(spec)], axes, threads)
+
+        varied = next((axis for axis in axes if axis[0].kind == "lock"), [])
+        if specs or not varied:
+            return columns(specs or DEFAULT_SPECS, axes)
+        others = [axis for axis in axes if axis is not varied]
+        return numbered([column for lock in varied for column in columns([_torch_of(lock)], [[lock], *others])])
 
     def candidates(
         self, good: str, bad: str, among: Sequence[str] = (), vary: Sequence[str] = (), threads: int | None = None
@@ -63,6 +78,19 @@ class Environments:
         if left_out := [build.label for build in inner if not planner.can_build(build, axes)]:
             self._tell(f"Leaving out {', '.join(left_out)}: no wheel for the chosen Python.")
         return planner.columns([first, *(b for b in inner if b.label not in left_out), last], axes, threads)
+
+    def releases_from(self, first: Column, vary: Sequence[str] = (), threads: int | None = None) -> list[Column]:
+        """Return a published release and all later ones of its kind, on its Python. Others have no such line."""
+        if first.recipe is None or first.recipe.source in ("wheel", "nightly"):
+            return []
+        kind, _, version = first.spec.rpartition(":")
+        newest = (f"{kind}:" if kind else "") + "latest" + "".join(version.partition("+")[1:])
+        quiet = Environments(replace(self._sources, python=first.recipe.python), lambda _: None, self._project)
+        quiet.has_gpu = self.has_gpu
+        try:
+            return quiet.candidates(first.spec, newest, (), vary, threads)
+        except InputError:  # it is the newest, or the index cannot be asked
+            return []
 
     def pinned(self, column: Column, package: str, version: str) -> Column:
         """Return the column with one package forced to a version, even against torch's own pin."""
@@ -112,21 +140,27 @@ class Environments:
     @contextlib.contextmanager
     def use(self, column: Column, log: Path) -> Iterator[Environment]:
         """Lend out the column's environment, built if need be. Nobody evicts it while the block runs."""
-        if column.recipe is None:
-            yield self._existing(column)
-            return
-        entry = self._cache.entry(column.recipe)
         with contextlib.ExitStack() as stack:
+            environment = self._existing(column) if column.recipe is None else None
             try:
-                stack.enter_context(locks.shared(entry.lease_file))
-                ready = entry.ready() or self._build(entry, column.recipe, column.id, log)
+                environment = environment or self._leased(column, log, stack)
+                if column.project:
+                    installer = installer_variables(self._cache, column.recipe, self._indexes, None)
+                    environment = with_project(environment, column.project, installer, log, self._tell)
             except (BuildError, InputError, OSError) as error:
                 cause = cause_of(error) if isinstance(error, OSError) else error
                 message = scrub(f"Cannot install {column.id}: {cause}")
                 append_to_log(log, message)
                 raise BuildError(f"{message} Log: {log}") from None
-            entry.touch()
-            yield entry.environment(ready)
+            yield environment
+
+    def _leased(self, column: Column, log: Path, stack: contextlib.ExitStack) -> Environment:
+        assert column.recipe is not None
+        entry = self._cache.entry(column.recipe)
+        stack.enter_context(locks.shared(entry.lease_file))
+        ready = entry.ready() or self._build(entry, column.recipe, column.id, log)
+        entry.touch()
+        return entry.environment(ready)
 
     def discard(self, column: Column) -> bool:
         """Drop a damaged environment, so that the next use builds it anew. False if it is not ours to drop."""
@@ -147,7 +181,7 @@ class Environments:
         return Resolver(self._catalog, self._sources, self._tell, self.has_gpu)
 
     def _planner(self) -> Planner:
-        return Planner(self._cache, self._sources, self._tell)
+        return Planner(self._cache, self._sources, self._tell, self._project)
 
     def _existing(self, column: Column) -> Environment:
         python = os.path.expanduser(column.interpreter or "")
@@ -182,6 +216,12 @@ class Environments:
             return wheel.stat().st_size if wheel.is_file() else None
         listed = self._catalog.remembered(Channel.of(recipe))
         return next((release.wheel_bytes for release in listed if release.version == recipe.torch), None)
+
+
+def _torch_of(lock: Setting) -> str:
+    if version := locked_torch(read_lock(Path(lock.value).expanduser())):
+        return version
+    raise InputError(f"{lock.value} pins no torch. Name a release for all locks with --torch.")
 
 
 def _build_of(recipe: Recipe) -> tuple[Channel, str, str]:

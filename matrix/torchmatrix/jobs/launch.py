@@ -27,7 +27,7 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.records import Finished, Host, Listed
 from torchmatrix.privacy import scrub, scrubbed
-from torchmatrix.report.export.issue import issue_markdown
+from torchmatrix.report.export.issue import has_finding, issue_markdown
 from torchmatrix.report.formats import render
 from torchmatrix.stats.sharding import share
 from torchmatrix.store import folder as names
@@ -113,8 +113,9 @@ def finish(folder: RunFolder) -> Done:
     folder.write(names.RESULTS, results_of(folder.manifest(), folder.run_log()))
     findings = load_findings(folder.path)
     folder.write(names.REPORT, render("html", [findings]))
-    if findings.explanation:
+    if has_finding(findings):
         folder.write(names.ISSUE, issue_markdown(findings))
+    if findings.explanation and findings.explanation.reproducer:
         folder.write(names.REPRODUCER, findings.explanation.reproducer)
     return Done(folder, findings)
 

@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 from torchmatrix.config.settings import Settings
-from torchmatrix.envs import Environments
 from torchmatrix.errors import InputError
+from torchmatrix.jobs.planning import environments_for
 from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.devices import Device
 from torchmatrix.measure.log import OpenLog
@@ -20,18 +20,19 @@ from torchmatrix.targets.selection import Targets
 
 
 def list_targets(settings: Settings) -> list[Case]:
-    return Targets(settings).cases(lambda task: _ask_a_worker(settings, task))
+    targets = Targets(settings)
+    return targets.cases(lambda task: _ask_a_worker(settings, targets, task))
 
 
-def _ask_a_worker(settings: Settings, task: Task) -> list[ListedCase] | None:
+def _ask_a_worker(settings: Settings, targets: Targets, task: Task) -> list[ListedCase] | str:
     """List a file whose parameters are computed, in a column that is ready. Nothing is installed for that."""
-    environments = Environments(settings.sources, Silent().tell)
+    environments = environments_for(settings, targets, Silent())
     try:
         columns = [c for c in environments.plan(settings.torch or ["current"]) if environments.is_ready(c)]
-    except InputError:
+    except InputError as error:
         if settings.torch:
             raise
-        return None
+        return str(error)
     with tempfile.TemporaryDirectory() as scratch:
         folder, device = RunFolder(Path(scratch)), Device("cpu")
         log = OpenLog(folder, device.kind)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from torchmatrix.config.settings import DEFAULT_SPECS, Settings
+from torchmatrix.config.settings import Settings
 from torchmatrix.envs import Environments
 from torchmatrix.envs.plan.extras import inline_requirements, read_requirements
+from torchmatrix.envs.plan.project import with_project
 from torchmatrix.errors import InputError
 from torchmatrix.jobs import resuming
 from torchmatrix.measure.devices import visible_gpus
@@ -41,28 +42,32 @@ def make_plan(
     if sys.platform == "win32":
         raise InputError("torchmatrix forks its workers, which Windows cannot do; run it under WSL")
     targets = Targets(settings)
-    for flag, is_given in {
-        "--args": settings.args,
-        "--step": settings.step,
-        "--steps": settings.steps != "auto",
-    }.items():
+    program_flags = {"--args": settings.args, "--step": settings.step, "--nproc": settings.nproc}
+    for flag, is_given in (program_flags | {"--steps": settings.steps != "auto"}).items():
         if is_given and not has_program(targets):
             raise InputError(f"{flag} is for scripts, and no TARGET is one")
-    packages = [*settings.sources.packages]
-    packages += [package for path in settings.requirements for package in read_requirements(Path(path))]
-    packages += [
-        package for path in targets.files if path.suffix.lower() != ".ipynb" for package in inline_requirements(path)
-    ]
-    environments = Environments(replace(settings.sources, packages=tuple(dict.fromkeys(packages))), progress.tell)
-    environments.has_gpu = bool(visible_gpus() or settings.slurm.gpus)
+    environments = environments_for(settings, targets, progress)
     columns = resuming.stored_columns(settings) or choose(environments)
     return Plan(job, settings, targets, environments, columns, progress)
+
+
+def environments_for(settings: Settings, targets: Targets, progress: Progress) -> Environments:
+    """Return the environments, with every package that the settings and the targets ask for, and the project."""
+    packages = [*settings.sources.packages]
+    packages += [package for path in settings.requirements for package in read_requirements(Path(path))]
+    scripts = [path for path in targets.files if path.suffix.lower() not in (".ipynb", ".json")]
+    packages += [package for path in scripts for package in inline_requirements(path)]
+    packages, project = with_project(packages, settings.project, settings.extras, settings.groups)
+    sources = replace(settings.sources, packages=tuple(dict.fromkeys([*packages, *targets.needs])))
+    environments = Environments(sources, progress.tell, project)
+    environments.has_gpu = bool(visible_gpus() or settings.slurm.gpus)
+    return environments
 
 
 def plan_columns(job: Job, settings: Settings, progress: Progress) -> Plan:
     def choose(environments: Environments) -> Sequence[Column]:
         if settings.repeat is None:
-            return environments.plan(settings.torch or DEFAULT_SPECS, settings.vary, settings.threads)
+            return environments.plan(settings.torch, settings.vary, settings.threads)
         past = RunFolder(Path(settings.repeat).expanduser())
         packages = {column.id: column.packages for column in past.run_log().columns.values()}
         return environments.repeat(past.manifest().columns, packages)
@@ -75,5 +80,5 @@ def has_program(targets: Targets) -> bool:
 
 
 def require_target(job: Job, settings: Settings) -> None:
-    if not (settings.targets or settings.select or settings.tags):
+    if not (settings.targets or settings.select or settings.tags or settings.module or settings.statement):
         raise InputError(f"{job} needs a TARGET: a script, a case file, file.py::function or a built-in case")

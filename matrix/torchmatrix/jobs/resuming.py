@@ -14,7 +14,18 @@ from torchmatrix.model.run_log import RunLog
 from torchmatrix.store.folder import MANIFEST, RunFolder
 from torchmatrix.store.manifest import Manifest
 
-_CHOOSE_COLUMNS = ("torch", "vary", "threads", "sources", "requirements", "repeat", "good", "bad", "among")
+_CHOOSE_COLUMNS: tuple[str, ...] = (
+    "torch",
+    "vary",
+    "threads",
+    "sources",
+    "requirements",
+    "repeat",
+    "good",
+    "bad",
+    "among",
+)
+_CHOOSE_COLUMNS += ("project", "extras", "groups")
 
 
 def folder_to_resume(out: str | None, job: str) -> Path:

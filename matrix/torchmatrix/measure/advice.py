@@ -1,6 +1,8 @@
 """Words why a cell or a column ended, with the next step where one is known."""
 
+import os
 import re
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -54,7 +56,9 @@ def word_failure(ended: CellEnded, case: Case, column: Column, device_kind: str)
     message = ended.message.strip()
     if module := (reply.get("module") or "").partition(".")[0]:
         package = _DISTRIBUTIONS.get(module, module)
-        if module != "torch":
+        if folder := _own_package(module, case):
+            message = f"{where} imports {module}, which is your own; make it importable with --project {folder}"
+        elif module != "torch":
             step = f"add it with --with {package}" if column.recipe else f"install {package} in that interpreter"
             message = f"{where} imports {module}, which this column lacks; {step}"
             message += "" if column.recipe else f" (--with {package} adds it to a release's environment)"
@@ -63,6 +67,18 @@ def word_failure(ended: CellEnded, case: Case, column: Column, device_kind: str)
     elif reply.get("type") == "EOFError" and "reading a line" in message:
         message = f"{where} calls input(), and nobody can answer"
     return message, reply.get("traceback", "")
+
+
+def _own_package(module: str, case: Case) -> str:
+    """Return the project around the case or the working folder that holds this package, if one does."""
+    for folder in (Path.cwd(), *Path(case.file).parents[:3]):
+        if any(
+            (folder / path).exists()
+            for root in (".", "src")
+            for path in (f"{root}/{module}/__init__.py", f"{root}/{module}.py")
+        ):
+            return os.path.relpath(folder)
+    return ""
 
 
 def word_device_failure(build: str, trial: DeviceTrial, device: str) -> str:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from torchmatrix.errors import InputError
+from torchmatrix.worker.script.ranks import ALL_GPUS
 
 # NVML's reasons for lowered clocks. Idling and clocks that someone set are not disturbances.
 _THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "a power brake"}
@@ -39,7 +40,7 @@ class Device(NamedTuple):
     @property
     def variables(self) -> dict[str, str]:
         if self.gpu:
-            return {_VISIBLE: self.gpu.selector}
+            return {_VISIBLE: self.gpu.selector, ALL_GPUS: ",".join(gpu.selector for gpu in visible_gpus())}
         return {_VISIBLE: ""} if self.kind == "cpu" and visible_gpus() else {}
 
 

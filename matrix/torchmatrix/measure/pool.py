@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from torchmatrix.envs import Environments
 from torchmatrix.errors import BuildError
 from torchmatrix.measure import describing
+from torchmatrix.measure.advice import word_failure
 from torchmatrix.measure.devices import disturbances, exclusive
 from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.progress import Progress
@@ -18,6 +19,7 @@ from torchmatrix.measure.workers.cores import usable_cores
 from torchmatrix.measure.workers.generation import WORKER_LOG, ColumnLost, Conditions, ReadyColumn, Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.messages import ListedCase, Listing, Task
+from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import Described
 from torchmatrix.privacy import scrub, scrubbed
@@ -94,14 +96,19 @@ class ColumnPool:
                     return work(workers) if all_run() else None
         return None
 
-    def list_cases(self, columns: Sequence[Column], task: Task) -> list[ListedCase] | None:
-        """Return a file's cases, from the first column that can import it."""
+    def list_cases(self, columns: Sequence[Column], task: Task) -> list[ListedCase] | str:
+        """Return a file's cases, from the first column that can import it, or else why none can."""
+        reason = "no environment is ready for that; name a ready one with --torch"
         for column in columns[:_COLUMNS_ASKED_TO_LIST]:
-            with contextlib.suppress(CellEnded):
+            try:
                 ask = partial(Workers.ask_once, column=column.id, task=task, reply_type=Listing)
                 if (reply := self.with_workers([column], ask)) is not None:
                     return reply["cases"]
-        return None
+                reason = self._log.columns[column.id].message if column.id in self._log.columns else "the budget ended"
+            except CellEnded as ended:
+                message, _ = word_failure(ended, Case(id="", file=""), column, self._conditions.device.kind)
+                reason = f"{message}. Log: {self._conditions.folder.log(column.id, WORKER_LOG)}"
+        return reason
 
     def _generation(self, ready: Sequence[ReadyColumn], time_imports: bool, wanted: int) -> Workers:
         """Return parents that are ready. With idle cores, several generations start in the time of one."""

@@ -12,7 +12,9 @@ from torchmatrix.model.run_log import RunLog
 def sharing_for(case: Case, log: RunLog) -> Sharing:
     """Return the most that a case may share."""
     timing = log.timings.get(case.id)
-    return Sharing.NOTHING if timing and timing.keeps_apart else mode_of(case, log.timings).sharing
+    if timing and timing.keeps_apart:
+        return Sharing.NOTHING
+    return Sharing.SET_UP if case.own_process else mode_of(case, log.timings).sharing
 
 
 def keep_apart(case: Case, log: OpenLog) -> None:

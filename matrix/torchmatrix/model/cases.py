@@ -8,11 +8,11 @@ from torchmatrix.model.results import Kind
 class Case(Struct, frozen=True, kw_only=True):
     id: str
     file: str
-    function: str = ""  # empty for a script
+    function: str = ""  # its name to the loader; empty for a script
     position: int = 0  # among its function's combinations of parameters
     kind: Kind = "steady"  # its timing mode, as far as reading the file tells
     loader: str = "function"  # a module of worker.loaders
-    args: tuple[str, ...] = ()  # a program's own
+    args: tuple[str, ...] = ()  # a program's own, or what else its loader needs
     target: str = ""
     doc: str = ""
     source: str = ""
@@ -27,4 +27,6 @@ class Case(Struct, frozen=True, kw_only=True):
     steps: str = "auto"  # how far a program runs: auto, all or a number
     step: str = ""  # the function that the user named as its step
     in_place: bool = False  # its files are not kept private
+    nproc: int | None = None  # a program's ranks
+    own_process: bool = False  # its framework cannot be undone for another case
     notes: tuple[str, ...] = ()

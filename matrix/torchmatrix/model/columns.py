@@ -21,6 +21,13 @@ class Recipe(Struct, frozen=True, kw_only=True):
     locked: bool = False  # the requirements are every package, so nothing is resolved
 
 
+class Project(Struct, frozen=True, kw_only=True):
+    """The user's own code, as one column has it."""
+
+    folder: str
+    commit: str = ""  # empty for the working tree
+
+
 class Column(Struct, frozen=True, kw_only=True):
     """A planned column. It has either a recipe or an existing interpreter."""
 
@@ -31,6 +38,7 @@ class Column(Struct, frozen=True, kw_only=True):
     env: dict[str, str] = {}
     threads: int | None = None
     flags: dict[str, bool | str] = {}  # settings under `torch.`, such as "backends.mkldnn.enabled"
+    project: Project | None = None
 
 
 class Environment(Struct, frozen=True, kw_only=True):
@@ -38,6 +46,8 @@ class Environment(Struct, frozen=True, kw_only=True):
 
     python: str  # the interpreter's path
     bytecode: str  # a folder for PYTHONPYCACHEPREFIX, so that nothing is written beside anyone's sources
+    paths: tuple[str, ...] = ()  # where the project is imported from
+    variables: dict[str, str] = {}
 
 
 class ColumnInfo(Struct, frozen=True, kw_only=True):

@@ -20,6 +20,9 @@ class Step(Struct, frozen=True, kw_only=True):
     share: float | None = None  # of the whole change, on a log scale; 1.0 is all of it
     between: tuple[str, ...] = ()  # releases inside the step that could not be told apart: it is then a range
     case: str = ""
+    fixed_in: str | None = None  # the first later release that was tried and in which the slowdown is gone
+    still_in: tuple[str, ...] = ()  # the later releases that were tried and still have it
+    left_out: tuple[str, ...] = ()  # the releases inside the step that --among did not name
 
 
 class Probe(Struct, frozen=True, kw_only=True):
@@ -66,6 +69,52 @@ class Operator(Struct, frozen=True, kw_only=True):
     inside: str = ""  # the outermost operator that calls it
 
 
+class ModuleTime(Struct, frozen=True, kw_only=True):
+    """A module without its children, with its backward pass; all modules of a type; or an area such as the loader."""
+
+    name: str  # as in named_modules()
+    type: str = ""
+    base_s: float
+    column_s: float
+    delta_s: float
+    is_blamed: bool = False  # it carries a good share of the gap, beyond the profiles' noise
+
+
+class LineTime(Struct, frozen=True, kw_only=True):
+    """A line of the user's own code, with the libraries that it calls and its backward pass."""
+
+    file: str
+    line: int
+    text: str = ""
+    base_s: float
+    column_s: float
+    delta_s: float
+    is_blamed: bool = False
+
+
+class Call(Struct, frozen=True, kw_only=True):
+    """A call of torch's public API, replayed. Times are for all such calls in one step, or one call of the case."""
+
+    operator: str
+    inputs: str
+    count: float
+    module: str
+    base_s: float
+    column_s: float
+    delta_s: float
+    base_count: float = 0
+
+
+class Reduced(Struct, frozen=True, kw_only=True):
+    """reproducer.py, measured in both columns."""
+
+    ratio: float
+    low: float | None
+    high: float | None
+    share: float  # of the whole gap
+    operator: str = ""
+
+
 class Difference(Struct, frozen=True):
     name: str
     base: str
@@ -82,6 +131,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
     high: float | None = None
     workaround: bool = False  # measured: the setting makes the slow column faster
     gain: float | None = None  # the slow column with the setting over the same column without
+    package: str = ""  # the one that was put back to the base's version
 
 
 class Explanation(Struct, frozen=True, kw_only=True):
@@ -107,7 +157,13 @@ class Explanation(Struct, frozen=True, kw_only=True):
     experiments: tuple[Experiment, ...] = ()
     leads: tuple[str, ...] = ()  # sentences about what was not measured
     traces: tuple[str, ...] = ()  # Chrome traces, relative to the run folder
-    reproducer: str = ""  # a script that needs torch alone
+    modules: tuple[ModuleTime, ...] = ()
+    types: tuple[ModuleTime, ...] = ()  # repeated layers, summed
+    areas: tuple[ModuleTime, ...] = ()  # with `modules`, they add up to the gap
+    lines: tuple[LineTime, ...] = ()
+    calls: tuple[Call, ...] = ()
+    reduced: Reduced | None = None
+    reproducer: str = ""  # the reduced one, which needs torch alone; or else the whole case as a script
     others: tuple["Explanation", ...] = ()  # further cases or steps of the same run
 
 

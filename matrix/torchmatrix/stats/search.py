@@ -20,6 +20,7 @@ _ALWAYS_FOLLOWED = math.log(1.15)
 # A step stands out if it is this much of the whole, or this many times the others' average.
 _DOMINANT_SHARE = 0.4
 _STANDS_OUT = 2
+_NEARLY_ALL = 0.7
 _PROBE_ROUNDS = LOOKS[3]
 
 Span = tuple[int, int]
@@ -65,8 +66,13 @@ class Answer:
     unresolved: list[Span] = field(default_factory=list)
 
 
-def search(count: int, oracle: Oracle, threshold: float, cases: int = 1) -> Answer:
-    """Find the steps among `count` releases. `cases` is how many are searched side by side, for the correction."""
+def search(
+    count: int, oracle: Oracle, threshold: float, cases: int = 1, guess: Callable[[Interval], Span | None] | None = None
+) -> Answer:
+    """Find the steps among `count` releases. `cases` is how many are searched side by side, for the correction.
+
+    Once the ends differ, `guess` may name a step. Confirmed as nearly all of the change, that is the answer.
+    """
     answer = Answer()
     ends = (0, count - 1)
     verdict, answer.whole = _prove(oracle, "ends", ends, threshold, cases)
@@ -75,7 +81,12 @@ def search(count: int, oracle: Oracle, threshold: float, cases: int = 1) -> Answ
         answer.outcome = "no-change" if verdict in ("same", "faster") else "inconclusive"
         answer.opposite = verdict == "faster"
         return answer
-    _Search(oracle, answer, answer.whole.centre, threshold).narrow(ends, answer.whole)
+    searching = _Search(oracle, answer, answer.whole.centre, threshold)
+    if guess and count > 2 and (guessed := guess(answer.whole)):
+        searching.confirm(guessed)
+    if not any(step.interval.centre >= _NEARLY_ALL * answer.whole.centre for step in answer.steps):
+        answer.steps, answer.unresolved, answer.drifts = [], [], False
+        searching.narrow(ends, answer.whole)
     answer.steps.sort()
     answer.outcome = _outcome(answer, answer.whole.centre, count)
     if answer.outcome == "gradual":
@@ -94,7 +105,7 @@ class _Search:
         while not self._oracle.is_spent():
             middle = self._choose(low, high)
             if middle is None:
-                return self._confirm(span)
+                return self.confirm(span)
             sides = [(low, middle), (middle, high)]
             evidence = self._oracle.measure("probe", sides, lambda seen: self._is_unclear(seen, size.centre))
             left, right = (_size(one) for one in evidence)
@@ -136,7 +147,7 @@ class _Search:
         for side in followed:
             self.narrow(side, sides[side])
 
-    def _confirm(self, span: Span) -> None:
+    def confirm(self, span: Span) -> None:
         # Below the floor, so that a step right at it is still decided soon.
         verdict, found = _prove(self._oracle, "confirm", span, self._floor * 2 / 3, 1)
         if found is not None and verdict == "slower":

@@ -18,6 +18,7 @@ _MOST_BLOCKS = 200
 _STILL_WARMING = 1.5  # times the steady level
 _EARLY_STEPS = 10  # a slow step among these is warm-up even after a quick one, as when a compiler tries again
 _RARE_AND_LONG = 4  # times the steady level
+_CLEAR_CLIFF = 2  # in a single look, a busy machine can make a lower one
 _WORTH_WAITING_S = 0.05 * _WINDOW_S  # a rare step must take this long for the window to reach out to it
 
 
@@ -39,7 +40,7 @@ def window(steps_s: Sequence[float]) -> int:
     level_s = median(steady_s)
     fewest = _FEWEST_STEADY // (2 if level_s > _LONG_STEP_S else 1)
     count = warm + max(fewest, math.ceil(_WINDOW_S / max(fmean(steady_s), 1e-9)))
-    if cliff := find_cliff([steps_s[:MOST_KEPT]]):
+    if (cliff := find_cliff([steps_s[:MOST_KEPT]])) and cliff.ratio >= _CLEAR_CLIFF:
         count = max(count, cliff.step + max(fewest, cliff.step // 2))
     least_s = max(_RARE_AND_LONG * level_s, _WORTH_WAITING_S)
     ends = [number for number, step_s in enumerate(steps_s, 1) if number > warm and step_s > least_s]

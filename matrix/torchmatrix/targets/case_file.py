@@ -36,7 +36,7 @@ def named(source: SourceFile, cases: list[Case], wanted: str) -> list[Case]:
 
 def _listed(source: SourceFile, wanted: str, lister: Lister) -> list[Case]:
     listed = lister({"do": "list", "loader": LOADER, "file": str(source.path)})
-    if listed is not None:
+    if not isinstance(listed, str):
         return named(source, [source.case(**row) for row in listed], wanted)
     # Without their parameters, but enough for each to fail in its own cell with the file's error.
     names = [name for name, node in source.functions.items() if source.decorator(node)] or ["case"]

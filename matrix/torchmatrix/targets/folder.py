@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from torchmatrix.errors import InputError
-from torchmatrix.targets import case_file
+from torchmatrix.targets import case_file, pytest_tests
 from torchmatrix.targets.typed import Found, Target
 
 
@@ -16,7 +16,7 @@ def find(target: Target) -> Found:
         folders[:] = sorted(f for f in folders if f[0] not in "._" and not Path(parent, f, "pyvenv.cfg").exists())
         files += [Path(parent, name) for name in sorted(names) if name.endswith(".py") and name[0] not in "._"]
     found = [entry for path in files for entry in case_file.find(Target(str(path), target.settings))]
-    if not found:
+    if not found and not any(pytest_tests.holds_tests(Target(str(path), target.settings)) for path in files):
         hint = f"; to run a script, name it, as in {files[0]}" if files else ""
-        raise InputError(f"{target.path} holds no case file{hint}")
-    return found
+        raise InputError(f"{target.path} holds no case file and no test{hint}")
+    return found or [pytest_tests.unlisted(target)]

@@ -4,11 +4,13 @@ import ast
 import re
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+from torchmatrix.config.settings import Settings
 from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
 from torchmatrix.targets.parsing import parse
-from torchmatrix.targets.syntax import read_bytes
+from torchmatrix.targets.syntax import LONGEST_SOURCE, read_bytes
 from torchmatrix.targets.typed import Found, Target
 from torchmatrix.worker.loaders import loader
 
@@ -19,7 +21,6 @@ _SHARES_RESOURCES = re.compile(
     r"""\bopen\(.*["'][wax]b?\+?["']|\.(?:save\w*|dump|write_text|write_bytes|to_csv|bind)\("""
     r"|\b(?:mkdir|rmtree|unlink|os\.remove|init_process_group)\b"
 )
-_LONGEST_SOURCE = 20_000
 _MOST_FILES = 5000  # searched for the function that --step names
 
 
@@ -48,27 +49,29 @@ def program_case(target: Target, loader_name: str) -> Case:
     digest, _ = read_bytes(path)
     script = loader(loader_name).read(str(path))
     tree = parse(script.code, path)
-    if settings.step:
+    if settings.step and not settings.project:
         _require_function(settings.step, script.code, path)
     imports = _IMPORTS_TORCH.search(script.code)
     before_torch = script.code[: imports.start()] if imports else script.code
     return Case(
         id=path.stem,
         file=str(path.absolute()),
-        kind="script",
         loader=loader_name,
         target=target.name,
-        args=settings.args,
-        steps=settings.steps,
-        step=settings.step or "",
-        in_place=settings.in_place,
+        **program_options(settings),
         doc=ast.get_docstring(tree) or "",
-        source="\n".join(script.shown)[:_LONGEST_SOURCE],
+        source="\n".join(script.shown)[:LONGEST_SOURCE],
         digest=digest,
         fresh=_SETS_VARIABLES.search(before_torch) is not None,
         alone=settings.in_place and _SHARES_RESOURCES.search(re.sub(r"(?m)(^|\s)#.*", "", script.code)) is not None,
         notes=(f"Skipped, and never executed: {'; '.join(script.skipped)}",) if script.skipped else (),
     )
+
+
+def program_options(settings: Settings) -> dict[str, Any]:
+    """Return the fields of a program's case that follow from the settings."""
+    steps = {"steps": settings.steps, "step": settings.step or ""}
+    return {"kind": "script", "args": settings.args, "in_place": settings.in_place, "nproc": settings.nproc, **steps}
 
 
 def _require_function(name: str, code: str, script: Path) -> None:

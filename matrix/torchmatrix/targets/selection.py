@@ -9,7 +9,7 @@ from torchmatrix.config.values import nearest
 from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
 from torchmatrix.targets import built_in
-from torchmatrix.targets.sources import resolve
+from torchmatrix.targets.sources import OPTION_SOURCES, resolve
 from torchmatrix.targets.typed import Lister, Target
 
 MAX_CASES = 5000
@@ -19,11 +19,12 @@ class Targets:
     def __init__(self, settings: Settings) -> None:
         self._texts, self._tags = settings.select, settings.tags
         self._found = [entry for text in settings.targets for entry in resolve(Target(text, settings))]
-        if not settings.targets:
+        self._found += [case for source in OPTION_SOURCES for case in source(settings)]
+        if not self._found:
             everything = settings.all or settings.tags or settings.select
             self._found = [case for case in built_in.suite() if everything or built_in.EXTRA not in case.tags]
         if len(self.known_cases) == len(self._found):
-            self.cases(lambda _: None)  # bad input is refused before anything is installed
+            self.cases(lambda _: "")  # bad input is refused before anything is installed
 
     @property
     def known_cases(self) -> list[Case]:
@@ -33,7 +34,13 @@ class Targets:
     @property
     def files(self) -> dict[Path, str]:
         """Each file's digest."""
-        return {Path(entry.file) if isinstance(entry, Case) else entry.path: entry.digest for entry in self._found}
+        found = {Path(entry.file) if isinstance(entry, Case) else entry.path: entry.digest for entry in self._found}
+        return {path: digest for path, digest in found.items() if digest}
+
+    @property
+    def needs(self) -> list[str]:
+        """The packages without which some targets cannot run."""
+        return [name for entry in self._found if not isinstance(entry, Case) for name in entry.needs]
 
     def cases(self, lister: Lister) -> list[Case]:
         """Return the selected cases, each once."""

@@ -1,16 +1,31 @@
 """The list of target sources. The first that finds cases in a target has it."""
 
-from torchmatrix.targets import built_in, case_file, folder, function, notebook, script
+from torchmatrix.targets import (
+    asv_suite,
+    built_in,
+    case_file,
+    folder,
+    function,
+    module,
+    notebook,
+    pytest_tests,
+    script,
+    statement,
+)
 from torchmatrix.targets.typed import Found, Target, TargetSource
 
 SOURCES: tuple[TargetSource, ...] = (
+    asv_suite.find,
     folder.find,
     notebook.find,
+    pytest_tests.find,
     function.find,
     case_file.find,
     script.find,
     built_in.find,
 )
+# Those that are named by an option of their own.
+OPTION_SOURCES = (module.find, statement.find)
 
 
 def resolve(target: Target) -> Found:

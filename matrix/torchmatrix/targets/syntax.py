@@ -25,7 +25,7 @@ _DEFINITIONS = (
     ast.AnnAssign,
 )
 LOADER = "function"
-_LONGEST_SOURCE = 20_000
+LONGEST_SOURCE = 20_000
 
 
 class SourceFile:
@@ -124,7 +124,7 @@ class SourceFile:
             loader=LOADER,
             target=f"{self.typed}::{function}" if function and not (node and self.decorator(node)) else self.typed,
             doc=doc or (ast.get_docstring(self.tree) if len(self.functions) == 1 else None) or "",
-            source=source[:_LONGEST_SOURCE],
+            source=source[:LONGEST_SOURCE],
             digest=self.digest,
             **fields,
         )

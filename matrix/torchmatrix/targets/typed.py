@@ -11,8 +11,8 @@ from torchmatrix.messages import ListedCase, Task
 from torchmatrix.model.cases import Case
 from torchmatrix.targets.syntax import SourceFile
 
-# Has a worker list a file's cases; None if it cannot be imported.
-Lister = Callable[[Task], list[ListedCase] | None]
+# Has a worker list a file's cases. Where none can, it gives the reason.
+Lister = Callable[[Task], list[ListedCase] | str]
 
 
 class Target:
@@ -37,6 +37,7 @@ class Unlisted(NamedTuple):
     path: Path
     digest: str
     cases: Callable[[Lister], list[Case]]
+    needs: tuple[str, ...] = ()  # packages, in every environment
 
 
 Found = Sequence[Case | Unlisted]

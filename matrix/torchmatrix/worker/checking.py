@@ -23,9 +23,12 @@ _MAX_ELEMENTS = 1 << 20
 
 
 def perform(link: Link, task: Task) -> Check:
+    return loading.with_case(task, _check)
+
+
+def _check(bench: Bench, made: Any) -> Check:
     import torch
 
-    bench, made = loading.set_up(task)
     sequence = loading.is_sequence(made)
     output, inputs = Fingerprint(), hashlib.sha256()
     drew_inputs = drew_in_call = found_tensors = False

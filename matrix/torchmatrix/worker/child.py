@@ -15,7 +15,7 @@ from typing import cast
 
 from torchmatrix.messages import Reply, Task
 from torchmatrix.protocol import Channel
-from torchmatrix.worker import device, failures, loaders
+from torchmatrix.worker import device, failures, loaders, project
 from torchmatrix.worker.bench import SCRATCH, Skip
 from torchmatrix.worker.link import Link
 from torchmatrix.worker.sharing import Slate
@@ -53,8 +53,8 @@ def serve(descriptor: int) -> None:
             link = Link(channel, task["core"], SourceWatch(task).digests)
             failures.watch_threads(link)
             reply = _perform_sharing(link, task) if task.get("shared") else _perform(link, task)
-            if os.getpid() != pid:  # a copy that the case forked
-                break
+            if os.getpid() != pid:  # a copy that the case forked, or another rank
+                os._exit("error" in reply)
             task = link.hand_over(reply)
     os._exit(0)
 
@@ -69,6 +69,7 @@ def write_to(log: str) -> None:
 
 def _perform(link: Link, task: Task) -> Reply:
     try:
+        project.adopt()
         reply: Reply = importlib.import_module(f"torchmatrix.worker.{TASKS[task['do']]}").perform(link, task)
     except Skip as skip:
         reply = {"skip": str(skip)}

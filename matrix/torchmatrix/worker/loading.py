@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import sys
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator, TypeVar
 
 from torchmatrix.messages import Listing, Task
 from torchmatrix.worker import device
@@ -13,6 +13,7 @@ from torchmatrix.worker.laziness import eager
 from torchmatrix.worker.link import Link
 from torchmatrix.worker.loaders import loader
 
+T = TypeVar("T")
 SEED = 0
 
 
@@ -21,8 +22,8 @@ def perform(link: Link, task: Task) -> Listing:
     return {"cases": loader(task["loader"]).list_cases(task)}
 
 
-def set_up(task: Task) -> tuple[Bench, Any]:
-    """Return the case's bench, and what its set-up made."""
+def with_case(task: Task, body: Callable[[Bench, Any], T]) -> T:
+    """Set the case up, and give `body` its bench and what it made."""
     import torch
 
     bench = Bench(device.prepare(task))
@@ -30,7 +31,8 @@ def set_up(task: Task) -> tuple[Bench, Any]:
     random.seed(SEED)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed(SEED)
-    return bench, eager(loader(task["loader"]).find(task, bench)())
+    result: T = loader(task["loader"]).run(task, bench, lambda made: body(bench, eager(made)))
+    return result
 
 
 def is_sequence(made: Any) -> bool:

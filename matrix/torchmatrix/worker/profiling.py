@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import re
 import sys
-from typing import Any, Callable, Iterator
+from functools import partial
+from typing import Any, Callable, Iterator, Union
 
 from torchmatrix.messages import Profile, ProfileRow, Task
-from torchmatrix.worker import loading
+from torchmatrix.worker import device, loading
 from torchmatrix.worker.bench import Bench
+from torchmatrix.worker.explaining.calls import Calls
+from torchmatrix.worker.explaining.places import Places
+from torchmatrix.worker.failures import is_library
 from torchmatrix.worker.link import Link
+from torchmatrix.worker.script import dynamo
 from torchmatrix.worker.timing import burst
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
@@ -20,20 +26,30 @@ _UNTIMED = "torchmatrix: untimed"
 
 
 def perform(link: Link, task: Task) -> Profile:
-    bench, made = loading.set_up(task)
+    return loading.with_case(task, partial(_profile, task, profiler(task)))
+
+
+def _profile(task: Task, running: Profiler, bench: Bench, made: Any) -> Profile:
     sequence = loading.is_sequence(made)
     if not sequence:
         burst(bench, made, max(2, task["calls"] // 4))
+    if "torch._dynamo" in sys.modules:
+        dynamo.adopt(sys.modules["torch._dynamo"])
     calls = (step.call for step in loading.steps(made)) if sequence else (made for _ in range(task["calls"]))
-    with profiler(task) as running:
+    with running:
         for call in _prepared_unseen(calls, bench, running) if sequence or bench.reset else calls:
             call()
         with running.paused():
             bench.synchronize()
-    return {"tables": running.tables(1 if sequence else task["calls"])}
+    return read(running, 1 if sequence else task["calls"])
 
 
-def _prepared_unseen(calls: Iterator[Any], bench: Bench, running: _Functions | _Operators) -> Iterator[Any]:
+def read(running: Profiler, calls: int) -> Profile:
+    """Return what a profiler that has ended saw, for one of so many calls."""
+    return {"tables": running.tables(calls), "recorded": running.recorded(calls) if isinstance(running, Calls) else {}}
+
+
+def _prepared_unseen(calls: Iterator[Any], bench: Bench, running: Profiler) -> Iterator[Any]:
     while True:
         with running.paused():
             call = next(calls, None)
@@ -44,7 +60,12 @@ def _prepared_unseen(calls: Iterator[Any], bench: Bench, running: _Functions | _
         yield call
 
 
-def profiler(task: Task) -> _Functions | _Operators:
+def profiler(task: Task) -> Profiler:
+    """Return the profiler that the task names. Make it before the case runs and changes any setting."""
+    importlib.import_module("torch")
+    device.apply_settings(task)
+    if task["profiler"] in ("places", "calls"):
+        return (Places if task["profiler"] == "places" else Calls)(task["file"])
     return _Functions() if task["profiler"] == "python" else _Operators(task)
 
 
@@ -120,7 +141,7 @@ class _Functions:
             elif entry.code.co_filename.startswith(_HERE):
                 continue
             else:
-                name = f"{_short(entry.code.co_filename)}:{entry.code.co_name}"
+                name = f"{_short(entry.code.co_filename)}:{_function_name(entry.code)}"
             _add(functions, name, entry.inlinetime / calls, entry.callcount / calls, "", "")
         return {"python": functions}
 
@@ -136,6 +157,16 @@ class _Pause:
 
     def __exit__(self, *_: object) -> None:
         self._profile.enable()
+
+
+def _function_name(code: Any) -> str:
+    """Return a name with its class, or before Python 3.11 with its line where it is the user's."""
+    if hasattr(code, "co_qualname"):
+        return str(code.co_qualname)
+    return str(code.co_name if is_library(code.co_filename) else f"{code.co_name} at line {code.co_firstlineno}")
+
+
+Profiler = Union[Places, _Functions, _Operators]
 
 
 def _short(filename: str) -> str:

@@ -20,20 +20,25 @@ from torchmatrix.worker.bench import SCRATCH, Misuse
 from torchmatrix.worker.files.private import PrivateFiles
 from torchmatrix.worker.link import Link
 from torchmatrix.worker.loaders import loader
+from torchmatrix.worker.script.ranks import Ranks
 from torchmatrix.worker.watching import Watch
 
 
 def perform(link: Link, task: Task) -> ScriptRan | Failure:
     files = None if task["in_place"] else PrivateFiles(task["run_folder"])
+    ranks = Ranks(link, task)
     watch = Watch(link, task, files)
     code, main = _load(task, watch)
     builtins.input = _refuse_input
     atexit._clear()
     started = _note_processes()
-    watch.begin()
+    watch.wait_for_turn()
+    if ranks.start() == 0:
+        watch.begin()
     try:
         _execute(code, main, watch)
         _wait_for_helpers(started)
+        ranks.finish()
     except (OSError, RuntimeError) as error:
         if not (files and files.remark):
             raise
@@ -49,11 +54,9 @@ def _load(task: Task, watch: Watch) -> tuple[types.CodeType, types.ModuleType]:
     main = types.ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     sys.argv, sys.modules["__main__"] = [task["typed"], *task["args"]], main
-    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    loading.prepare(path, main, watch.recorder)
-    text = loading.read(path)
+    text = loading.prepare(task, main, watch.recorder)
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if text.cells else 0
-    return watch.rewriter.compile(text.code, path, is_main=True, flags=flags | text.future_flags), main
+    return watch.rewriter.compile(text.code, text.file or path, is_main=True, flags=flags | text.future_flags), main
 
 
 def _execute(code: types.CodeType, main: types.ModuleType, watch: Watch) -> None:
@@ -66,9 +69,11 @@ def _execute(code: types.CodeType, main: types.ModuleType, watch: Watch) -> None
             exec(code, vars(main))
     except SystemExit as leaving:
         if leaving.code not in (None, 0):
-            raise Misuse(f"the script ended with sys.exit({leaving.code}); arguments go in --args").with_traceback(
-                leaving.__traceback__
-            ) from None
+            said = str(leaving.code).replace(f"{sys.executable}: ", "")  # how runpy says that there is no such module
+            ending = (
+                said if said != str(leaving.code) else f"the script ended with sys.exit({said}); arguments go in --args"
+            )
+            raise Misuse(ending).with_traceback(leaving.__traceback__) from None
         frames = [
             each for each in traceback.extract_tb(leaving.__traceback__) if watch.recorder.is_users(each.filename)
         ]

@@ -8,6 +8,7 @@ import os
 import sys
 
 from torchmatrix.messages import Task
+from torchmatrix.worker import project
 from torchmatrix.worker.failures import is_library
 
 
@@ -22,6 +23,7 @@ class SourceWatch:
         modules = [sys.modules.get(name) for name in set(sys.modules) - self._known if not name.startswith("torch.")]
         files = [getattr(module, "__dict__", {}).get("__file__") for module in modules]
         folders = tuple(os.path.join(folder, "") for folder in (self._folder, os.path.dirname(self._file)))
+        folders += project.folders()[-1:]
         own = [file for file in files if isinstance(file, str) and file.startswith(folders) and not is_library(file)]
         found = {}
         for path in {self._file, *own}:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import repeat
 from time import perf_counter
 from typing import Any, Callable, Iterator
@@ -16,7 +17,10 @@ MAX_STEPS = 100_000
 
 
 def perform(link: Link, task: Task) -> Finished | StepsTaken:
-    bench, made = loading.set_up(task)
+    return loading.with_case(task, partial(_time, link, task))
+
+
+def _time(link: Link, task: Task, bench: Bench, made: Any) -> Finished | StepsTaken:
     if not loading.is_sequence(made):
         return _serve_bursts(link, bench, made)
     if task.get("unsynchronized"):

@@ -42,10 +42,11 @@ class Watch:
         self._install(names_library=kind == NAMED and "." in name)
         self._began_s = self._seconds = 0.0
 
-    def begin(self) -> None:
-        """Wait for the first turn, and start the clock."""
+    def wait_for_turn(self) -> None:
         self._memory = MemoryWatch(types.SimpleNamespace(type="cpu"))
         self._turns.wait()
+
+    def begin(self) -> None:
         if self._profiler and "profile_from" not in self._task:
             self._profiler.__enter__()
         self._steps.begin()
@@ -62,7 +63,8 @@ class Watch:
         if self._profiler:
             del sys.path[0]
             steps = task["stop_at"] - task["profile_from"] if "profile_from" in task else 1
-            return {"done": True, "tables": self._profiler.tables(steps)}
+            profile = profiling.read(self._profiler, steps)
+            return {"done": True, "tables": profile["tables"], "recorded": profile["recorded"]}
         reply: ScriptRan = {
             "done": True,
             "seconds": self._seconds,
@@ -108,7 +110,7 @@ class Watch:
                 self._boundaries.hook_library(module)
         timers.install_timeit(self.recorder)
         clocks.install(self.recorder, self._boundaries.named)
-        self.rewriter.take_over_imports(self.recorder.is_users)
+        self.rewriter.take_over_imports(self.recorder.is_users, self._turns)
 
     def _adopt(self, torch: Any) -> None:
         device.apply_settings(self._task)

@@ -59,10 +59,14 @@ def write_order(entry: Entry, recipe: Recipe, indexes: Indexes) -> Order:
     )
 
 
-def installer_variables(cache: Cache, recipe: Recipe, indexes: Indexes, first_index: str | None) -> dict[str, str]:
+def installer_variables(
+    cache: Cache, recipe: Recipe | None, indexes: Indexes, first_index: str | None
+) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name not in _DROPPED and not name.startswith("NOX")}
     ours = {"UV_CACHE_DIR": str(cache.uv), "UV_LINK_MODE": "hardlink", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
-    return kept | indexes.for_uv(first_index) | ours | (conda.variables(cache.conda) if recipe.variant else {})
+    return (
+        kept | indexes.for_uv(first_index) | ours | (conda.variables(cache.conda) if recipe and recipe.variant else {})
+    )
 
 
 def _torch_requirement(recipe: Recipe) -> str:

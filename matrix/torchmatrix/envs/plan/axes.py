@@ -14,8 +14,8 @@ from torchmatrix.envs.pythons import parse_python
 from torchmatrix.errors import InputError
 from torchmatrix.privacy import is_secret, scrub
 
-_KINDS = ("env", "with", "python", "threads")
-_FORMS = "env.NAME=A,B, threads=1,2, python=3.10,3.11 or with.numpy=1.24,1.26"
+_KINDS = ("env", "with", "python", "threads", "git", "lock")
+_FORMS = "env.NAME=A,B, threads=1,2, python=3.10,3.11, with.numpy=1.24,1.26, git=main,HEAD or lock=old.txt,new.txt"
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _LONGEST_LABEL = 40
 _MAX_THREADS = 4096
@@ -25,7 +25,7 @@ _MAX_THREADS = 4096
 class Setting:
     """One value of one axis."""
 
-    kind: Literal["env", "with", "python", "threads"]
+    kind: Literal["env", "with", "python", "threads", "git", "lock"]
     name: str
     value: str  # for "with", the requirement that forces it
     label: str  # its part of a column's id
@@ -49,6 +49,10 @@ def _axis(text: str) -> list[Setting]:
     values = _values(key, listed)
     if kind == "env":
         return [_variable(name, value, place) for place, value in enumerate(values, start=1)]
+    if kind == "git":
+        return [Setting("git", kind, ref, f"git={ref}") for ref in values]
+    if kind == "lock":
+        return [Setting("lock", kind, path, f"lock={_shortened(scrub(path))}") for path in values]
     values = [word for value in values for word in value.split()]
     if kind == "with":
         name = canonicalize_name(name)
@@ -59,7 +63,7 @@ def _axis(text: str) -> list[Setting]:
 
 
 def _advice(key: str) -> str:
-    if near := difflib.get_close_matches(key.lower(), ("python", "threads"), n=1, cutoff=0.75):
+    if near := difflib.get_close_matches(key.lower(), ("python", "threads", "git", "lock"), n=1, cutoff=0.75):
         return f"Did you mean {near[0]}?"
     return f"Did you mean env.{key}?" if key.isupper() and _VARIABLE.fullmatch(key) else f"Give {_FORMS}."
 
@@ -78,10 +82,12 @@ def _values(key: str, listed: str) -> list[str]:
 def _variable(name: str, value: str, place: int) -> Setting:
     if not _VARIABLE.fullmatch(name):
         raise InputError(f"{name!r} is not the name of an environment variable.")
-    shown = f"(value {place})" if is_secret(name) else scrub(value)
-    if len(shown) > _LONGEST_LABEL:
-        shown = "..." + shown[-_LONGEST_LABEL:]
+    shown = f"(value {place})" if is_secret(name) else _shortened(scrub(value))
     return Setting("env", name, value, f"{name}={shown}")
+
+
+def _shortened(text: str) -> str:
+    return "..." + text[-_LONGEST_LABEL:] if len(text) > _LONGEST_LABEL else text
 
 
 def _threads(value: str) -> Setting:

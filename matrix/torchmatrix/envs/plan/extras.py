@@ -25,6 +25,10 @@ _OWN_OPTIONS = re.compile(r"(?<=\S)\s+(?:--[a-z]|-C).*")  # after a package, suc
 _PART_OF_TORCH = re.compile(
     r"torch|(pytorch-)?triton|cuda-toolkit|nvidia-(cu(blas|da|dnn|fft|file|rand|solver|sparse)|nccl|nv(jit|shmem|tx)).*"
 )
+# A folder in place of a package, with its extras: `.`, `-e .` or `../mine[test]`.
+LOCAL_PROJECT = re.compile(
+    r"(?:(?:-e|--editable)[\s=]*)?(?:file:)?((?:\.{1,2}|~|(?=/))(?:/[^\[]*)?)(?<!\.whl)(\[.*\])?"
+)
 _SCRIPT_BLOCK = re.compile(r"^# /// script\n((?:#(?: .*)?\n)*?)# ///$", re.MULTILINE)
 
 
@@ -51,8 +55,8 @@ def pin(package: str, version: str, *, newest_patch: bool = False) -> str:
 
 
 def read_requirements(path: Path) -> list[str]:
-    """Return what a pip requirements file asks for, apart from torch and its GPU libraries."""
-    return _without_torch(_read_file(Path(path).absolute(), ()))
+    """Return what a pip requirements file asks for, apart from torch and its GPU libraries. A project is its path."""
+    return without_torch(read_file(path))
 
 
 def inline_requirements(script: Path) -> list[str]:
@@ -68,22 +72,34 @@ def inline_requirements(script: Path) -> list[str]:
         raise InputError(f"The '# /// script' block of {script} is not valid TOML: {error}.") from None
     if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
         raise InputError(f"In {script}, 'dependencies' must be a list of strings.")
-    return _without_torch(_standard(item, script.parent, f" in {script}") for item in listed)
+    return without_torch(_standard(item, script.parent, f" in {script}") for item in listed)
 
 
-def _without_torch(requirements: Iterable[str]) -> list[str]:
-    return [each for each in dict.fromkeys(requirements) if not _PART_OF_TORCH.fullmatch(name_of(each))]
+def without_torch(requirements: Iterable[str]) -> list[str]:
+    unique = dict.fromkeys(requirements)
+    return [each for each in unique if LOCAL_PROJECT.fullmatch(each) or not _PART_OF_TORCH.fullmatch(name_of(each))]
 
 
-def _read_file(path: Path, parents: tuple[Path, ...]) -> list[str]:
+def read_file(path: Path, parents: tuple[Path, ...] = ()) -> list[str]:
     if path.resolve() in parents:
         raise InputError(f"{path} includes itself.")
+    return read_lines(_text(path).replace("\\\n", " ").splitlines(), path.absolute(), parents)
+
+
+def read_lines(lines: Iterable[str], path: Path, parents: tuple[Path, ...] = ()) -> list[str]:
+    """Return the requirements in some lines of a file."""
     requirements = []
-    for raw in _text(path).replace("\\\n", " ").splitlines():
+    for raw in lines:
         line = re.sub(r"(^|\s)#.*", "", raw).strip()
         line = re.sub(r"\$\{(\w+)\}", lambda variable: os.environ.get(variable[1], variable[0]), line)
         if include := _INCLUDE.fullmatch(line):
-            requirements += _read_file(path.parent / include[1], (*parents, path.resolve()))
+            requirements += read_file(path.parent / include[1], (*parents, path.resolve()))
+        elif local := LOCAL_PROJECT.fullmatch(line):
+            requirements.append(
+                line
+                if os.path.isabs(local[1]) or local[1][0] == "~"
+                else f"{Path(local[1]).absolute()}{local[2] or ''}"
+            )
         elif line and not _SOURCE_OPTION.match(line):
             requirements.append(_standard(_OWN_OPTIONS.sub("", line), path.parent, f" in {path}"))
     return requirements

@@ -1,12 +1,15 @@
 """Crosses builds with axes into columns, and gives each its recipe."""
 
+import functools
 import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from torchmatrix.config.settings import Sources
@@ -14,6 +17,8 @@ from torchmatrix.envs import pythons
 from torchmatrix.envs.cache.layout import Cache
 from torchmatrix.envs.plan import extras, needs
 from torchmatrix.envs.plan.axes import Setting
+from torchmatrix.envs.plan.locks import read_lock
+from torchmatrix.envs.plan.project import WORKING_TREE, ProjectWanted
 from torchmatrix.envs.plan.resolver import Build
 from torchmatrix.envs.plan.specs import check_count
 from torchmatrix.errors import InputError
@@ -30,9 +35,12 @@ class _Base:
 
 
 class Planner:
-    def __init__(self, cache: Cache, sources: Sources, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self, cache: Cache, sources: Sources, tell: Callable[[str], None], project: ProjectWanted | None
+    ) -> None:
         self._cache = cache
-        self._tell = tell
+        self._tell = functools.cache(tell)  # columns share most of what there is to say
+        self._project = project
         self._python = pythons.parse_python(sources.python) if sources.python else None
         self._packages = extras.checked(sources.packages)
 
@@ -40,14 +48,51 @@ class Planner:
         check_count(len(builds) * math.prod(map(len, axes)))
         bases = self._bases(builds, python_varies=any(axis[0].kind == "python" for axis in axes))
         columns = [
-            _column(build, base, settings, threads)
+            self._own_code(_column(build, base, settings, threads), settings)
             for build, base in zip(builds, bases, strict=True)
             for settings in itertools.product(*axes)
         ]
         existing = dict.fromkeys(build.label for build in builds if build.interpreter and self._packages_of(build))
         if existing:
             self._tell(f"Nothing is installed into {', '.join(existing)}: the extra packages must be there already.")
-        return _numbered(columns)
+        return numbered(columns)
+
+    def _own_code(self, column: Column, settings: Sequence[Setting]) -> Column:
+        """Return the column with the user's project, at its commit, and with the packages of its lock."""
+        values = {setting.kind: setting.value for setting in settings}
+        project = self._project or (ProjectWanted(Path.cwd()) if "git" in values else None)
+        if project:
+            copy, wanted = project.at(values.get("git", WORKING_TREE))
+            column = replace(self._with(column, wanted, "the project"), project=copy)
+        if "lock" in values:
+            if column.recipe is None:
+                raise InputError(f"--vary lock needs a release to install into, and {column.spec} is an interpreter.")
+            column = self._with(column, read_lock(Path(values["lock"]).expanduser()), values["lock"], pins=True)
+        return column
+
+    def _with(self, column: Column, wanted: Sequence[str], whose: str, pins: bool = False) -> Column:
+        """Add requirements to a column. Its own torch wins over theirs, and `pins` win over what else it asks for."""
+        if (recipe := column.recipe) is None:
+            return column
+        wanted = [each for each in wanted if not extras.LOCAL_PROJECT.fullmatch(each)]
+        asked = [Requirement(each) for each in wanted if extras.name_of(each) == "torch"]
+        differs = [each for each in asked if not each.specifier.contains(recipe.torch, prereleases=True)]
+        for each in differs[:1] if len(differs) == len(asked) else ():
+            self._tell(f"{whose[0].upper()}{whose[1:]} asks for {each}; a column's own torch is used instead.")
+        # Pins of torchvision and the like hold only beside the torch that they were made for.
+        added = [
+            extras.name_of(each) if extras.name_of(each) in needs.COMPANIONS and (differs or not pins) else each
+            for each in extras.without_torch(wanted)
+        ]
+        forced_names = set(map(extras.name_of, recipe.overrides))
+        added = [each for each in added if extras.name_of(each) not in forced_names]
+        replaced = set(map(extras.name_of, added)) if pins else set()
+        kept = [each for each in recipe.requirements if extras.name_of(each) not in replaced]
+        ours = needs.requirements_for(recipe.torch, recipe.python, ())
+        requirements = needs.requirements_for(
+            recipe.torch, recipe.python, [*(e for e in kept if e not in ours), *added]
+        )
+        return replace(column, recipe=replace(recipe, requirements=requirements))
 
     def can_build(self, build: Build, axes: Sequence[Sequence[Setting]]) -> bool:
         """Return whether it has a wheel for the Python that the user asked for, if any."""
@@ -157,7 +202,7 @@ def _recipe(build: Build, base: _Base, python: str) -> Recipe:
     )
 
 
-def _numbered(columns: Sequence[Column]) -> list[Column]:
+def numbered(columns: Sequence[Column]) -> list[Column]:
     unique: dict[str, Column] = {}
     for column in columns:
         names = itertools.chain([column.id], (f"{column.id}#{count}" for count in itertools.count(2)))

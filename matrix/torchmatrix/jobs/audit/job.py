@@ -29,7 +29,7 @@ _PASSES = 3
 def plan_audit(settings: Settings, progress: Progress) -> Plan:
     plan = plan_columns("audit", settings, progress)
     if not has_program(plan.targets):
-        raise InputError(f"{settings.targets[0]} holds cases, which are always synchronized; audit takes a script")
+        raise InputError("audit takes a script, a notebook or -m MODULE; cases are always synchronized")
     if len(plan.columns) != 1:
         raise InputError(f"audit runs in one column, not {len(plan.columns)}")
     return plan

@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
 
 from torchmatrix.analysis import series
 from torchmatrix.analysis.outputs import compare_outputs
@@ -9,6 +12,7 @@ from torchmatrix.jobs.bisect.probing import Prober
 from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import CaseBisection, Probe, Step
 from torchmatrix.model.run_log import RunLog
+from torchmatrix.report.content.units import listed
 from torchmatrix.stats.interval import Interval
 from torchmatrix.stats.search import Answer, Purpose, Span
 from torchmatrix.stats.verdict import estimate
@@ -38,7 +42,7 @@ def case_bisection(log: RunLog, columns: Sequence[Column], prober: Prober, answe
         ratio, low, high = shown.ratios() if shown else (None, None, None)
         is_exact = sought != "result" and math.isfinite(interval.high) and purpose == "confirm"
         between = tuple(ids[span[0] + 1 : span[1]]) if purpose == "confirm" else ()
-        ends = {"good": ids[span[0]], "bad": ids[span[1]], "case": case}
+        ends: dict[str, Any] = {"good": ids[span[0]], "bad": ids[span[1]], "case": case}
         return Step(ratio=ratio, low=low, high=high, share=share if is_exact else None, between=between, **ends)
 
     probes = []
@@ -57,6 +61,27 @@ def case_bisection(log: RunLog, columns: Sequence[Column], prober: Prober, answe
         whole=whole,
         probes=tuple(probe for _, probe in sorted(probes, key=lambda entry: entry[0])),
     )
+
+
+def with_shortcut(found: CaseBisection, on_call: CaseBisection, operator: str) -> CaseBisection:
+    """Add the probes of the call on which a program's releases were searched."""
+    inner = [replace(probe, message=probe.message or f"{operator} alone") for probe in on_call.probes[1:-1]]
+    said = f"The releases were searched on its call of {operator}, and this pair was confirmed on the program."
+    return replace(found, probes=(found.probes[0], *inner, found.probes[-1]), answer=f"{found.answer} {said}")
+
+
+def with_advice(found: CaseBisection, steps: Sequence[Step], sought: str, tried_all: bool) -> CaseBisection:
+    """Return the bisection with its followed-up steps, and what to do about them."""
+    before = [
+        f"--among left out {listed(step.left_out)}, any of which may be the first." for step in steps if step.left_out
+    ]
+    after = [f"{step.fixed_in} fixes what {step.bad} did." for step in steps if step.fixed_in]
+    if steps and sought == "slowdown":
+        after += [f"It is still in {listed(step.still_in)}." for step in steps if step.still_in and not step.fixed_in]
+        after.append(f"The last good release to pin is {steps[0].good}.")
+        if not tried_all and not all(step.fixed_in for step in steps):
+            after.append("--find-fix downloads later releases to look for a fix.")
+    return replace(found, steps=tuple(steps), answer=" ".join([*before, found.answer, *after]))
 
 
 def _trouble(log: RunLog, case: str, column: str) -> str:
@@ -94,7 +119,13 @@ def _sentences(
 
 def _step_sentence(step: Step, sought: str) -> str:
     what = f"changed the result of {step.case}" if sought == "result" else f"made {step.case} {_size(step, sought)}"
-    share = f": {min(step.share, 9.99):.0%} of the whole change" if step.share else ""
+    share = (
+        ""
+        if not step.share
+        else ": all of the change"
+        if step.share > 0.95
+        else f": {step.share:.0%} of the whole change"
+    )
     if step.between:
         broken = ", ".join(step.between)
         return f"A release after {step.good}, up to {step.bad}, {what}{share}; {broken} could not be measured."

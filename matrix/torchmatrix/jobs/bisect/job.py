@@ -3,11 +3,16 @@
 import math
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from torchmatrix.analysis.assessment import Pair
+from torchmatrix.analysis.ordering import natural_key
 from torchmatrix.config.settings import Settings
 from torchmatrix.errors import InputError
-from torchmatrix.jobs.bisect.answer import case_bisection
+from torchmatrix.jobs.bisect.answer import case_bisection, with_advice, with_shortcut
+from torchmatrix.jobs.bisect.later import FixFinder
 from torchmatrix.jobs.bisect.probing import ENDS, Prober, Question, fewest_rounds
+from torchmatrix.jobs.bisect.shortcut import Shortcut
 from torchmatrix.jobs.explain.job import Explainer, Subject
 from torchmatrix.jobs.launch import Done, OpenRun, carry_out
 from torchmatrix.jobs.planning import Plan, make_plan, require_target
@@ -15,7 +20,8 @@ from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.stages import GivenPairs, Stage
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.findings import Bisection, CaseBisection, Outcome, Sought
+from torchmatrix.model.findings import Bisection, CaseBisection, Outcome, Sought, Step
+from torchmatrix.model.results import STEP, TOTAL
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.privacy import scrubbed
 from torchmatrix.stats.search import Answer, search
@@ -40,21 +46,50 @@ def plan_candidates(settings: Settings, progress: Progress) -> Plan:
 def bisect(plan: Plan) -> Done:
     settings, columns = plan.settings, plan.columns
 
-    def question(case: Case) -> Question:
-        return Question(case, settings.sought, settings.part, settings.threshold_for(case.id), settings.timeout_s)
-
     def work(run: OpenRun, cases: list[Case]) -> None:
+        def prober_for(case: Case) -> Prober:
+            part = settings.part if case in cases else TOTAL
+            question = Question(case, settings.sought, part, settings.threshold_for(case.id), settings.timeout_s)
+            return Prober(question, columns, run.log, run.scheduler, run.budget, plan.environments)
+
         run.scheduler.measure(_first_look(run.log, cases, columns, settings))
-        probers = [
-            Prober(question(case), columns, run.log, run.scheduler, run.budget, plan.environments) for case in cases
-        ]
-        answers = [search(len(columns), prober, prober.threshold, len(cases)) for prober in probers]
-        found = [case_bisection(run.log, columns, *both) for both in zip(probers, answers, strict=True)]
+        probers, answers, found = [prober_for(case) for case in cases], [], []
+        for prober in probers:
+            shortcut = Shortcut(run, columns, prober, prober_for)
+            is_program = settings.sought == "slowdown" and prober.part == STEP == run.log.main_part(prober.case.id)
+            answers.append(
+                search(len(columns), prober, prober.threshold, len(cases), shortcut.guess if is_program else None)
+            )
+            told = case_bisection(run.log, columns, prober, answers[-1])
+            if shortcut.prober and len(answers[-1].levels) == 2 and told.steps:
+                on_call = case_bisection(run.log, columns, shortcut.prober, shortcut.answer)
+                told = with_shortcut(told, on_call, shortcut.operator)
+            steps = [_followed_up(plan, run, prober, shortcut, step) for step in told.steps]
+            found.append(with_advice(told, steps, settings.sought, settings.find_fix))
         run.folder.write(BISECTION, scrubbed(_joined(found, columns, settings.sought)))
         if settings.explain and settings.sought in ("slowdown", "speedup", "cliff"):
             Explainer(run, settings, plan.environments, plan.progress).explain(_culprits(probers, answers, columns))
 
     return carry_out(plan, work)
+
+
+def _followed_up(plan: Plan, run: OpenRun, prober: Prober, shortcut: Shortcut, step: Step) -> Step:
+    """Add the releases that --among left out of a step, and the later one that fixes it."""
+    settings, by_id = plan.settings, {column.id: column for column in plan.columns}
+    good, bad = by_id[step.good], by_id[step.bad]
+    line = plan.environments.releases_from(good, settings.vary, settings.threads)
+    after = [column.spec for column in line].index(bad.spec) + 1 if any(c.spec == bad.spec for c in line) else 0
+    step = replace(step, left_out=tuple(c.id for c in line[1 : max(1, after - 1)] if c.id not in by_id))
+    if settings.sought != "slowdown" or not after or step.ratio is None or step.high is None:
+        return step
+    later = [column for column in line[after:] if settings.find_fix or plan.environments.is_ready(column)]
+    finder = FixFinder(run.log, run.scheduler, good, prober.threshold)
+    if shortcut.prober and shortcut.answer.steps:  # the program then only confirms what its call shows
+        size = max(each.interval.centre for each in shortcut.answer.steps)
+        likely = finder.first_fixed(shortcut.prober.case, TOTAL, size, later, settings.find_fix)
+        later = [likely] if likely else []
+    fixed = finder.first_fixed(prober.case, prober.part_name(), math.log(step.ratio), later, settings.find_fix)
+    return replace(step, fixed_in=fixed.id if fixed else None, still_in=tuple(sorted(finder.still_in, key=natural_key)))
 
 
 def _first_look(log: RunLog, cases: Sequence[Case], columns: Sequence[Column], settings: Settings) -> Stage:

@@ -101,7 +101,7 @@ class Prober:
         rounds = self._log.rounds[stage, self.case.id]
         base, column = reversed(pair[:2]) if self.sought == "speedup" else pair[:2]
         if self.sought not in ("memory", "cliff"):
-            return series.observe_part(rounds, self._part_name(), base, column)
+            return series.observe_part(rounds, self.part_name(), base, column)
         reading = memory.peak_reading if self.sought == "memory" else self._cliff_height()
         return series.observe(rounds, reading, base, column) if reading else ()
 
@@ -176,13 +176,13 @@ class Prober:
             return per_work(sample.seconds, sample.work)
         if sample.steps and self.part in (TOTAL, STEP):
             return sample.steps.curve_s
-        timers = [timer for name, timer in sample.timers.items() if self._part_name() in (TOTAL, name)]
+        timers = [timer for name, timer in sample.timers.items() if self.part_name() in (TOTAL, name)]
         return max((timer.steps_s for timer in timers), key=sum, default=())
 
     def _parts(self) -> list[str]:
         return series.parts(self._log.rounds[ENDS, self.case.id])
 
-    def _part_name(self) -> str:
+    def part_name(self) -> str:
         """Return the part's whole name. A timer may be named by the start of its name, such as its lines."""
         starting = [part for part in self._parts() if part.startswith(f"{self.part} ")]
         return starting[0] if len(starting) == 1 and self.part not in self._parts() else self.part

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from torchmatrix.analysis.profiles import is_operator
 from torchmatrix.model.columns import ColumnInfo
 from torchmatrix.model.findings import Difference, Explanation, Operator
+from torchmatrix.report.content.causes import causes
 
 _REPOSITORY = "https://github.com/pytorch/pytorch"
 _STEER_SPEED = ("CUDA", "cuBLAS", "cuDNN", "MKL", "oneDNN", "numpy", "compiler", "CPU capability", "threads", "Python")
@@ -48,13 +49,27 @@ def answer(found: Explanation) -> str:
     factor = found.ratio if found.verdict == "slower" else 1 / found.ratio
     sentences = [
         f"{found.case} is {factor:.2f}x {found.verdict} in {found.column} than in {found.base}.",
-        _where(found),
+        *(
+            f"The package {each.package} carries the change."
+            for each in found.experiments
+            if each.package and each.effect == "closes"
+        ),
+        *causes(found),
+        _where(found) if found.kernels or not any(causes(found)) else "",
+        _reproduced(found),
     ]
     workarounds = [experiment for experiment in found.experiments if experiment.workaround]
     if workarounds:
         best = min(workarounds, key=lambda experiment: experiment.gain or 1)
         sentences.append(f"Measured workaround: {best.how} ({1 / (best.gain or 1):.2f}x faster).")
     return " ".join(filter(None, sentences))
+
+
+def _reproduced(found: Explanation) -> str:
+    if found.reduced is None:
+        return "No single call shows the gap by itself, so there is no short reproducer."
+    size = f"{max(found.reduced.ratio, 1 / found.reduced.ratio):.1f}x"
+    return f"reproducer.py shows {size} with torch alone, which is {min(found.reduced.share, 1):.0%} of the gap."
 
 
 def _where(found: Explanation) -> str:

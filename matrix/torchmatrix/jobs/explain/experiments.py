@@ -12,6 +12,9 @@ from msgspec.structs import replace
 from torchmatrix.analysis import series
 from torchmatrix.analysis.assessment import Pair
 from torchmatrix.envs import Environments
+from torchmatrix.envs.plan.extras import name_of
+from torchmatrix.envs.plan.needs import COMPANIONS
+from torchmatrix.envs.plan.planner import forced
 from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.scheduler import Scheduler
 from torchmatrix.measure.stages import GivenPairs, Stage
@@ -28,6 +31,8 @@ Effect = Literal["closes", "narrows", "stays", "inconclusive"]
 _CLOSED = 0.2
 _NARROWED = 0.75
 _MOST_ROUNDS = LOOKS[2]
+_MOST_PACKAGES = 12  # each needs an environment of its own
+_FOLLOW_TORCH = ("setuptools", *COMPANIONS)
 
 
 class Trial(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -42,6 +47,7 @@ class Trial(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     env: dict[str, str] = {}
     flags: dict[str, bool | str] = {}
     package: str = ""
+    requirement: str = ""  # the base's own for that package, where it has one
 
 
 class Evidence(NamedTuple):
@@ -63,6 +69,19 @@ def applicable(evidence: Evidence, device_kind: str) -> list[Trial]:
         and any(re.search(trial.capability, info.libraries.get("CPU capability", "")) for info in infos)
         and (not trial.sequence or not evidence.is_steady)
         and (not trial.package or _changed_package(trial, *infos))
+    ]
+
+
+def package_trials(base: Column, column: Column, profiled: str) -> list[Trial]:
+    """Return a trial for each package that the two columns ask for differently, those in the profiles first."""
+    if base.recipe is None or column.recipe is None:
+        return []
+    before, after = ({name_of(each): each for each in recipe.requirements} for recipe in (base.recipe, column.recipe))
+    names = [name for name in before if after.get(name, before[name]) != before[name] and name not in _FOLLOW_TORCH]
+    names.sort(key=lambda name: f"{name.replace('-', '_')}/" not in profiled)
+    return [
+        Trial(name=f"with the base's {name}", how=before[name], package=name, requirement=before[name])
+        for name in names[:_MOST_PACKAGES]
     ]
 
 
@@ -105,6 +124,10 @@ class Experimenter:
         """Return the trial with its instructions, and both columns under it."""
         if not trial.package:
             return trial, [_with(trial, base), _with(trial, column)]
+        if trial.requirement:
+            pinned = replace(forced(column, trial.requirement), id=f"{column.id} {trial.name}")
+            self._environments.announce([pinned])
+            return trial, [base, pinned]
         before = self._log.columns[base.id]
         package = _changed_package(trial, before, self._log.columns[column.id])
         pinned = self._environments.pinned(column, package, before.packages[package])
@@ -156,4 +179,5 @@ def _worded(trial: Trial, column: Column, left: Interval, gain: Judgement, gap: 
         high=high,
         workaround=workaround,
         gain=own,
+        package=trial.package if trial.requirement else "",
     )

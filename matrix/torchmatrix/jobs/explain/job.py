@@ -1,19 +1,22 @@
 """Measures the gap between two columns, profiles it, and tries settings that may close it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from torchmatrix.analysis import profiles, series
+from torchmatrix.analysis.index import CHANGED
 from torchmatrix.config.settings import Settings
 from torchmatrix.envs import Environments
 from torchmatrix.errors import InputError
 from torchmatrix.jobs.compare import matrix
 from torchmatrix.jobs.explain import answer as words
-from torchmatrix.jobs.explain.experiments import Evidence, Experimenter, applicable
-from torchmatrix.jobs.explain.profiling import Tables, profile
+from torchmatrix.jobs.explain.experiments import Evidence, Experimenter, applicable, package_trials
+from torchmatrix.jobs.explain.profiling import Profiler, Recorded, Tables
+from torchmatrix.jobs.explain.reducing import Reducer, Replay, worst
 from torchmatrix.jobs.explain.reproducer import reproducer
 from torchmatrix.jobs.launch import Done, OpenRun, carry_out
 from torchmatrix.jobs.planning import Plan, require_target
@@ -23,11 +26,13 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import Experiment, Explanation
 from torchmatrix.model.records import MAIN, Round
+from torchmatrix.model.results import TOTAL
 from torchmatrix.privacy import scrubbed
 from torchmatrix.stats.verdict import Judgement, judge
 from torchmatrix.store.folder import EXPLANATION
 
 MOST_SUBJECTS = 5
+_SPEAKS_FOR_THE_CASE = 0.5  # of the gap
 _SHARE_FOR_VERDICTS = 0.6  # of a budget; the rest is kept for the profiles
 
 
@@ -56,9 +61,9 @@ def explain(plan: Plan) -> Done:
 
 class Explainer:
     def __init__(self, run: OpenRun, settings: Settings, environments: Environments, progress: Progress) -> None:
-        self._folder, self._device, self._log, self._budget, self._pool, scheduler = run
+        self._folder, self._device, self._log, self._budget, self._pool, self._scheduler = run
         self._threshold_for, self._with_experiments = settings.threshold_for, settings.experiments
-        self._experimenter = Experimenter(run.log, scheduler, environments, progress)
+        self._experimenter = Experimenter(run.log, run.scheduler, environments, progress)
         self._progress = progress
 
     def explain(self, subjects: Sequence[Subject]) -> None:
@@ -87,14 +92,13 @@ class Explainer:
         assert judgement.interval is not None
         ratio, low, high = judgement.interval.ratios()
         base_s = median(series.levels(rounds, self._log.main_part(case.id), base.id))
+        gap_s = base_s * (ratio - 1) if judgement.verdict in CHANGED else None
         self._progress.tell(f"Profiling {case.id} in {base.id} and {column.id}.")
-        tables = profile(self._pool, self._log, self._folder, case, (base, column), base_s * max(1, ratio))
-        changed = judgement.verdict in ("slower", "faster")
-        shares = profiles.shares(base_s * (ratio - 1), *tables[:3]) if changed and any(tables[:3]) else None
+        profiler = Profiler(self._pool, self._log, case, (base, column), base_s * max(1, ratio))
+        tables, where, recorded = profiler.everything(self._folder, gap_s)
+        shares = profiles.shares(gap_s, *tables[:3]) if gap_s and any(tables[:3]) else None
         infos = self._log.columns[base.id], self._log.columns[column.id]
-        wanted = changed and self._with_experiments
-        experiments = self._experiments(subject, tables, judgement.interval.centre) if wanted else []
-        explanation = Explanation(
+        found = Explanation(
             case=case.id,
             base=base.id,
             column=column.id,
@@ -106,25 +110,57 @@ class Explainer:
             column_s=base_s * ratio,
             operators=tuple(tables.operators[: profiles.MOST_ROWS]),
             kernels=tuple(tables.kernels[: profiles.MOST_ROWS]),
-            python=tuple(tables.python[: profiles.MOST_ROWS]),
+            python=tuple(profiles.outside_operators(tables.python, tables.operators)[: profiles.MOST_ROWS]),
             operator_share=shares.operators if shares else None,
             python_share=shares.python if shares else None,
             unexplained_share=shares.unexplained if shares else None,
             differences=tuple(words.differences(*infos)),
             links=words.links(*infos),
-            experiments=tuple(experiments),
             traces=tables.traces,
-            reproducer=reproducer(case, mode_of(case, self._log.timings), self._device.kind, column.threads),
+            **where._asdict(),
         )
-        return replace(explanation, answer=words.answer(explanation), leads=tuple(words.leads(explanation)))
+        if gap_s:
+            found, cheap = self._reduced(
+                found, subject, Reducer(self._log, self._scheduler, base, column, gap_s), recorded
+            )
+            found = replace(found, experiments=tuple(self._experiments(found, subject, tables, cheap)))
+        return replace(found, answer=words.answer(found), leads=tuple(words.leads(found)))
 
-    def _experiments(self, subject: Subject, tables: Tables, gap: float) -> list[Experiment]:
+    def _reduced(
+        self, found: Explanation, subject: Subject, reducer: Reducer, recorded: Recorded
+    ) -> tuple[Explanation, Replay | None]:
+        """Add the calls and the reproducer. Also return the call that the reproducer makes, if there is one."""
+        replays = reducer.replays(recorded)
+        found, culprit = replace(found, calls=tuple(replay.call for replay in replays)), worst(replays)
+        if culprit and (measured := reducer.reproducer(culprit, self._device.kind)):
+            return replace(found, reproducer=measured[0], reduced=measured[1]), culprit
+        mode = mode_of(subject.case, self._log.timings)
+        return replace(
+            found, reproducer=reproducer(subject.case, mode, self._device.kind, subject.column.threads)
+        ), None
+
+    def _experiments(
+        self, found: Explanation, subject: Subject, tables: Tables, cheap: Replay | None
+    ) -> Iterator[Experiment]:
+        """Try packages, then settings. A program's are tried on its reproducer, as each would take minutes."""
         case, base, column, _ = subject
+        assert found.ratio is not None
+        gap, threshold = math.log(found.ratio), self._threshold_for(case.id)
         names = " ".join(row.name for table in tables[:3] for row in table)
-        is_steady = mode_of(case, self._log.timings).is_steady
-        evidence = Evidence(self._log.columns[base.id], self._log.columns[column.id], names, is_steady)
-        return [
-            self._experimenter.run(trial, case, base, column, gap, self._threshold_for(case.id))
-            for trial in applicable(evidence, self._device.kind)
-            if self._budget.left_s > 0 and not (trial.package and column.recipe is None)
-        ]
+        for trial in package_trials(base, column, names) if self._with_experiments else ():
+            if self._budget.left_s > 0:
+                yield (tried := self._experimenter.run(trial, case, base, column, gap, threshold))
+                if tried.effect == "closes":
+                    return
+        remark = ""
+        if self._log.main_part(case.id) != TOTAL:
+            if not (cheap and found.reduced and found.reduced.share >= _SPEAKS_FOR_THE_CASE):
+                return
+            case, gap, remark = cheap.case, math.log(found.reduced.ratio), " This was tried on the reproducer."
+            names = " ".join(row.name for row in tables.operators[:3])
+        infos = self._log.columns[base.id], self._log.columns[column.id]
+        evidence = Evidence(*infos, names, mode_of(case, self._log.timings).is_steady)
+        for trial in applicable(evidence, self._device.kind) if self._with_experiments else ():
+            if self._budget.left_s > 0 and not (trial.package and column.recipe is None):
+                tried = self._experimenter.run(trial, case, base, column, gap, threshold)
+                yield replace(tried, summary=tried.summary + remark)

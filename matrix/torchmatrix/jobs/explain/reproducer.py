@@ -1,7 +1,8 @@
-"""Turns a case into a script that needs torch alone."""
+"""Turns a whole case into a script, for where no single call shows its gap."""
 
 import ast
 import re
+import sys
 from pathlib import Path
 
 from torchmatrix.measure.modes.base import TimingMode
@@ -76,8 +77,15 @@ class magics:
 
 
 def reproducer(case: Case, mode: TimingMode, device: str, threads: int | None) -> str:
-    if mode.runs_program:
-        return _script(case, threads)
+    """Return the script, which says what it needs besides torch. A framework's case has none."""
+    if case.loader not in ("function", "script", "notebook"):
+        return ""
+    code = _script(case, threads) if mode.runs_program else _function(case, mode, device, threads)
+    imported = set(re.findall(r"(?m)^\s*(?:from|import)\s+(\w+)", code)) - {"torch", *sys.stdlib_module_names}
+    return f"# It does not stand alone: it imports {', '.join(sorted(imported))}.\n{code}" if imported else code
+
+
+def _function(case: Case, mode: TimingMode, device: str, threads: int | None) -> str:
     source = SourceFile(Path(case.file), case.target)
     function = source.functions.get(case.function)
     grid = _grid(source, function)

@@ -25,6 +25,7 @@ _FINDS_STEPS_S = 3  # enough to tell the boundary, where the user has said how m
 _TURN_OF_STEPS_S = 0.05
 _FEWEST_STEPS = 5  # in a script that runs whole, for them to be a part
 _FIRST_STEPS = 3  # show that a column runs, and warm its caches on disk
+_PROFILED_FROM = 12  # past the usual warm-up
 _STOPPED_TITLES = {TOTAL: "From the start to the last step seen"}
 
 
@@ -79,7 +80,7 @@ class Script(TimingMode):
         """Profile a program that is stopped early over a few steady steps, as times a step."""
         options = options | step_options(timing.steps)
         if "stop_at" in options:
-            options["profile_from"] = max(1, min(options["stop_at"] // 2, 50))
+            options["profile_from"] = max(1, min(options["stop_at"] // 2, _PROFILED_FROM))
             options["stop_at"] = options["profile_from"] + max(options["calls"], _FIRST_STEPS)
         return run_once(workers, case, column, options | {"unsynchronized": "stop_at" in options})
 

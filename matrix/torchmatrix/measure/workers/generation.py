@@ -167,7 +167,7 @@ class Workers:
         whole["log"] = str(self._conditions.folder.log(column.id, case.id if case else WORKER_LOG))
         if case:
             whole |= {"loader": case.loader, "case": case.id, "file": case.file, "function": case.function}
-            whole |= {"typed": case.target, "args": case.args, "in_place": case.in_place}
+            whole |= {"typed": case.target, "args": case.args, "in_place": case.in_place, "nproc": case.nproc}
             whole["run_folder"] = str(self.folder.path.absolute())
         return whole | task
 

@@ -60,9 +60,11 @@ def worker_variables(column: Column, environment: Environment, device: dict[str,
     if column.recipe is not None:
         variables["PYTHONNOUSERSITE"] = "1"
         variables["PYTHONPATH"] = _own_code_only(variables.get("PYTHONPATH", ""))
+    if environment.paths:
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*environment.paths, variables.get("PYTHONPATH")]))
     if column.threads:
         variables |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(column.threads))
-    return variables | device | column.env
+    return variables | environment.variables | device | column.env
 
 
 def _own_code_only(path: str) -> str:

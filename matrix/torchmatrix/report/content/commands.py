@@ -22,6 +22,8 @@ def _quoted(word: str) -> str:
 def rerun(index: Index, case: str) -> str:
     results = index.results
     specs = results.specs or dict.fromkeys(filter(None, map(_spec, results.columns)))
+    if len(specs) > 1 and any(word.startswith("lock=") for word in results.options):
+        specs = ()  # each lock has its own
     return _command("run", index.cases[case], results, *(("--torch", ",".join(specs)) if specs else ()))
 
 

@@ -17,11 +17,11 @@ from torchmatrix.model.findings import (
     Step,
 )
 from torchmatrix.model.results import TOTAL
-from torchmatrix.report.content import units
+from torchmatrix.report.content import causes, units
 from torchmatrix.report.content.table import Block, Sentences, Table
 
 # Changes fall off quickly down the list, and explain.json keeps the rest.
-OPERATORS_SHOWN = 10
+OPERATORS_SHOWN = 8
 
 
 def job_blocks(findings: Findings) -> list[Block]:
@@ -59,10 +59,10 @@ def _level(probe: Probe, sought: Sought) -> tuple[str, str]:
 def steps_table(bisection: Bisection) -> Table:
     several = len(bisection.cases) > 1
     rows = [
-        (step.case if several else "", step.good, step.bad, *_size(step), ", ".join(step.between))
+        (step.case if several else "", step.good, step.bad, *_size(step), ", ".join(step.between), step.fixed_in or "")
         for step in bisection.steps
     ]
-    headers = ("case", "good", "bad", "ratio", "interval", "share", "not told apart")
+    headers = ("case", "good", "bad", "ratio", "interval", "share", "not told apart", "fixed in")
     return Table("Steps", headers, rows, (3, 4, 5)).without_empty_columns()
 
 
@@ -98,6 +98,7 @@ def overview(explanation: Explanation, *, with_answer: bool = True) -> list[str]
 
 def explanation_blocks(explanation: Explanation) -> list[Block]:
     blocks: list[Block] = [
+        *causes.tables(explanation),
         *profile_tables(explanation),
         workarounds(explanation),
         experiments(explanation),
@@ -116,7 +117,7 @@ def profile_tables(explanation: Explanation) -> Iterator[Table]:
     ):
         headers = (noun, *sides, "change", "calls", "inside", "shapes")
         rows = [_operator_row(each) for each in operators[:OPERATORS_SHOWN]]
-        yield Table(f"{title}, by self time a call", headers, rows, (1, 2, 3, 4)).without_empty_columns()
+        yield Table(f"{title}, by their own time", headers, rows, (1, 2, 3, 4)).without_empty_columns()
 
 
 def _operator_row(operator: Operator) -> Sequence[str]:

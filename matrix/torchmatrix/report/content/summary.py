@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from torchmatrix.analysis.index import Index
 from torchmatrix.model.findings import Findings
+from torchmatrix.report.content.causes import causes
 from torchmatrix.report.content.headline import Headline, headline
 from torchmatrix.report.content.job_tables import job_blocks
 from torchmatrix.report.content.notices import Topic, topics
 from torchmatrix.report.content.run_tables import verdict_tables
-from torchmatrix.report.content.table import Block
+from torchmatrix.report.content.table import Block, Sentences
 
 
 @dataclass(frozen=True)
@@ -23,5 +24,8 @@ def summary(findings: Findings, *, nested: bool = False) -> Summary:
     """Return all that is said of a run. With `nested`, a part's row is indented under its case's."""
     index = Index(findings.results)
     verdicts = [] if findings.bisection or findings.audit else verdict_tables(index, nested=nested)
-    blocks = [block for block in (*verdicts, *job_blocks(findings)) if block]
+    cause = Sentences(
+        "The cause", causes(findings.explanation) if findings.explanation and not findings.bisection else []
+    )
+    blocks = [block for block in (cause, *verdicts, *job_blocks(findings)) if block]
     return Summary(index, headline(findings, index), blocks, topics(index))

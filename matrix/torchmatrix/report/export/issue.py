@@ -1,6 +1,7 @@
 """issue.md: an explanation, ready to paste into PyTorch's tracker."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from urllib.parse import quote
 
 from torchmatrix.analysis.index import CHANGED
@@ -8,8 +9,11 @@ from torchmatrix.errors import InputError
 from torchmatrix.model.findings import Explanation, Findings
 from torchmatrix.privacy import scrubbed
 from torchmatrix.report.content import environments, job_tables, units
-from torchmatrix.report.content.table import Block, Sentences, Table
+from torchmatrix.report.content.table import Block, Table
 from torchmatrix.report.export import markup
+
+_ROWS = 3
+_NO_REPRODUCER = "No single call of torch shows this by itself, so there is no short reproducer."
 
 
 def issue_markdown(findings: Findings) -> str:
@@ -17,40 +21,52 @@ def issue_markdown(findings: Findings) -> str:
     explanation = findings.explanation
     if explanation is None:
         raise InputError(f"The run {findings.name} has no explanation to file. Make one with `torchmatrix explain`.")
-    evidence: tuple[Block, ...] = (
-        *job_tables.profile_tables(explanation),
+    details: tuple[Block, ...] = (
         job_tables.workarounds(explanation),
-        job_tables.experiments(explanation),
-        Sentences("Leads, not measured", explanation.leads),
         *_environment(findings, explanation),
     )
+    if explanation.reduced:
+        finding = [markup.table(_measurement(explanation)), markup.fenced(explanation.reproducer, "python")]
+    else:
+        operators = [replace(table, rows=table.rows[:_ROWS]) for table in job_tables.profile_tables(explanation)]
+        finding = [markup.table(_measurement(explanation)), _NO_REPRODUCER]
+        details = (*operators, *details)
     return markup.document(
         [
             f"# {markup.escaped(_title(explanation))}",
-            markup.escaped(explanation.answer),
-            markup.table(_measurement(explanation)),
-            _method(findings),
+            *finding,
             *_releases(findings, explanation),
-            *(["### Reproducer", markup.fenced(explanation.reproducer, "python")] if explanation.reproducer else []),
-            *map(markup.block, evidence),
+            _method(findings),
+            "<details><summary>Environment and details</summary>",
+            *map(markup.block, details),
             "\n".join(_link(label, address) for label, address in explanation.links.items()),
+            "</details>",
         ]
     )
 
 
+def has_finding(findings: Findings) -> bool:
+    return findings.explanation is not None and findings.explanation.verdict in CHANGED
+
+
 def _title(explanation: Explanation) -> str:
-    case, base, column, ratio = explanation.case or "A case", explanation.base, explanation.column, explanation.ratio
+    case, ratio = explanation.case or "A case", explanation.ratio
     if explanation.verdict not in CHANGED or not ratio:
-        return f"{case} in {column} against {base}: {explanation.verdict}"
+        return f"{case} in {explanation.column} against {explanation.base}: {explanation.verdict}"
+    if explanation.reduced:
+        case, ratio = explanation.reduced.operator, explanation.reduced.ratio
     factor = max(ratio, 1 / ratio)
     amount = units.factor(factor) if factor >= 1.5 else f"{factor - 1:.0%}"
-    return f"{case} is {amount} {explanation.verdict} in {column} than in {base}"
+    return f"{case} is {amount} {explanation.verdict} in {explanation.column} than in {explanation.base}"
 
 
 def _measurement(each: Explanation) -> Table:
-    times = units.seconds(each.base_s), units.seconds(each.column_s)
-    row = (each.case, *times, units.ratio(each), units.interval(each), each.verdict)
-    return Table("", ("case", each.base, each.column, "ratio", "interval", "verdict"), [row], range(1, 5))
+    times = f"{units.seconds(each.base_s)} to {units.seconds(each.column_s)}"
+    rows = [("the workload" if each.reduced else each.case, units.ratio(each), units.interval(each), times)]
+    if each.reduced:
+        share = f"{units.percent(min(1.0, each.reduced.share))} of the workload's gap"
+        rows.insert(0, ("the script below", units.ratio(each.reduced), units.interval(each.reduced), share))
+    return Table("", ("", "ratio", "interval", ""), rows, (1, 2))
 
 
 def _method(findings: Findings) -> str:
@@ -60,11 +76,11 @@ def _method(findings: Findings) -> str:
 
 def _releases(findings: Findings, explanation: Explanation) -> Iterator[str]:
     if bisection := findings.bisection:
-        for case in bisection.cases:
-            if case.case == explanation.case:
-                yield f"### Releases\n\n{markup.escaped(case.answer)}"
-                if case.probes:
-                    yield markup.table(job_tables.probes_table(case, bisection.sought))
+        for step in bisection.steps:
+            if (step.case, step.bad) == (explanation.case, explanation.column):
+                fixed = f" It is gone in {step.fixed_in}." if step.fixed_in else ""
+                still = f" It is still in {units.listed(step.still_in)}." if step.still_in else ""
+                yield markup.escaped(f"A bisection found it between {step.good} and {step.bad}.{fixed}{still}")
 
 
 def _environment(findings: Findings, explanation: Explanation) -> Iterator[Table]:

@@ -8,11 +8,13 @@ import inspect
 import os
 import sys
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, TypeVar
 
 from torchmatrix.case import MARK, declare, expand
 from torchmatrix.messages import ListedCase, Task
 from torchmatrix.worker.bench import Bench, Misuse
+
+T = TypeVar("T")
 
 
 def list_cases(task: Task) -> list[ListedCase]:
@@ -50,8 +52,7 @@ def import_file(path: str) -> ModuleType:
     return module
 
 
-def find(task: Task, bench: Bench) -> Callable[[], Any]:
-    """Return the case's set-up, ready to be called."""
+def run(task: Task, bench: Bench, body: Callable[[Any], T]) -> T:
     function = getattr(import_file(task["file"]), task["function"], None)
     if not callable(function):
         raise Misuse(f"{task['file']} has no function {task['function']!r} in this column")
@@ -61,7 +62,7 @@ def find(task: Task, bench: Bench) -> Callable[[], Any]:
     arguments = cases[task["case"]]
     first = next(iter(inspect.signature(function).parameters.values()), None)
     takes_bench = first and first.name not in arguments and (first.name == "bench" or first.default is first.empty)
-    return lambda: function(*([bench] if takes_bench else []), **arguments)
+    return body(function(*([bench] if takes_bench else []), **arguments))
 
 
 def _stem(path: str) -> str:

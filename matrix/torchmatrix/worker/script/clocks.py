@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import datetime
 import sys
 import time
@@ -12,7 +11,6 @@ from typing import Any, Callable
 
 from torchmatrix.worker.script import dynamo
 from torchmatrix.worker.script.recorder import Mark, Recorder
-from torchmatrix.worker.script.rewriting import HOOKS
 
 _CLOCKS = ("time", "perf_counter", "monotonic")
 _FEWEST_KEPT = 4096
@@ -122,6 +120,9 @@ class Hooks:
         return value
 
 
+hooks: Hooks  # this process's, once they are installed
+
+
 def _running_on(moment: datetime.datetime) -> Callable[[], datetime.datetime]:
     taken = datetime.datetime.now(datetime.timezone.utc)
     return lambda: moment + (datetime.datetime.now(datetime.timezone.utc) - taken)
@@ -129,8 +130,9 @@ def _running_on(moment: datetime.datetime) -> Callable[[], datetime.datetime]:
 
 def install(recorder: Recorder, step: Callable[[Any], Any]) -> None:
     """Replace the clocks, and give rewritten code its hooks. `step` decorates the function that `--step` names."""
+    global hooks
     readings = _Readings(recorder)
     for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS)):
         setattr(time, name, _Clock(getattr(time, name), readings))
     timeit.default_timer = time.perf_counter
-    setattr(builtins, HOOKS, Hooks(recorder, readings, step))
+    hooks = Hooks(recorder, readings, step)

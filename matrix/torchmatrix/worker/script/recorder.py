@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Callable, Mapping, NamedTuple
 
 from torchmatrix.messages import Region
-from torchmatrix.worker import device
+from torchmatrix.worker import device, project
 from torchmatrix.worker.failures import is_library
 from torchmatrix.worker.script import labels
 from torchmatrix.worker.script.boundaries import TIMER
@@ -39,7 +39,7 @@ class Recorder:
     def __init__(self, turns: Turns, script: str, loops: Mapping[str, list[Loop]], synchronized: bool) -> None:
         self.turns, self._loops, self._synchronized = turns, loops, synchronized
         self._script, self._thread = script, threading.get_ident()
-        self._folder = os.path.join(os.path.dirname(os.path.realpath(script)), "")
+        self._folders = (os.path.join(os.path.dirname(os.path.realpath(script)), ""), *project.folders())
         self._users: dict[str, bool] = {}
         self._regions: dict[tuple[Place, int], dict[str, Region]] = {}  # by label; "" has all passes
         self._latest: dict[int, tuple[int, float]] = {}  # by a region's id: its last pass's first reading, and time
@@ -51,10 +51,13 @@ class Recorder:
         self.takes_turns = True  # at readings
         self.note_boundary: Callable[[str], None] | None = None
 
+    def add_folder(self, folder: str) -> None:
+        self._folders += (os.path.join(folder, ""),)
+
     def is_users(self, filename: str) -> bool:
-        """Return whether a file is the script or a module beside it. A library is not, even one installed below it."""
+        """Return whether a file is the script, a module beside it or the project's. A library never is."""
         if filename not in self._users:
-            beside = os.path.realpath(filename).startswith(self._folder) and not is_library(filename)
+            beside = os.path.realpath(filename).startswith(self._folders) and not is_library(filename)
             self._users[filename] = filename == self._script or beside
         return self._users[filename]
 
@@ -150,7 +153,7 @@ class Recorder:
 
 def _new_region(start: Place, end_line: int, label: str) -> Region:
     return Region(
-        file=start.file,
+        file=project.in_working_tree(start.file),
         start_line=start.line,
         end_line=end_line,
         callers=start.callers,

@@ -7,13 +7,17 @@ from __future__ import annotations
 
 import ast
 import importlib.machinery
+import re
 from types import CodeType
 from typing import Any, Callable, NamedTuple
 
 from torchmatrix.worker.script.taint import Taint
+from torchmatrix.worker.script.turns import Turns
 
-HOOKS = "__torchmatrix__"  # among the builtins
+HOOKS = "__torchmatrix__"  # a global of each file that needs it, since Dynamo takes no new builtins
+_BRINGS_HOOKS = f"from torchmatrix.worker.script.clocks import hooks as {HOOKS}"
 _OPERATORS = {ast.Sub: "minus", ast.Mult: "times", ast.Div: "over"}
+_COMPILERS = re.compile(r"'(compile|[a-z]?jit)'")  # decorators whose functions are left as they are
 _DESCRIPTORS = ("staticmethod", "classmethod", "property")
 
 
@@ -45,16 +49,25 @@ class Rewriter:
         said = [node for node in nodes if isinstance(node, ast.Expr) and taint.touches(node)]
         self.clock_lines[path] = {line for node in said for line in range(node.lineno, (node.end_lineno or 0) + 1)}
         hooked = _Hooking(taint, self._step, _entry_points(tree) if is_main else None).visit(tree)
+        if any(getattr(node, "id", "") == HOOKS for node in ast.walk(hooked)):
+            is_head = (isinstance(node, ast.ImportFrom) and node.module == "__future__" for node in hooked.body)
+            after = max((at for at, each in enumerate(is_head, 1) if each), default=ast.get_docstring(tree) is not None)
+            hooked.body[after:after] = ast.parse(_BRINGS_HOOKS).body
         code: CodeType = compile(ast.fix_missing_locations(hooked), path, "exec", flags, dont_inherit=True)
         return code
 
-    def take_over_imports(self, is_users: Callable[[str], bool]) -> None:
+    def take_over_imports(self, is_users: Callable[[str], bool], turns: Turns) -> None:
         """Compile the user's own modules here too. Their bytecode is not stored, so no cache holds our calls."""
         loader: Any = importlib.machinery.SourceFileLoader
         real = loader.get_code
 
         def get_code(own: Any, name: str) -> Any:
-            return self.compile(own.get_data(own.path), own.path) if is_users(own.path) else real(own, name)
+            if not is_users(own.path):
+                return real(own, name)
+            began_s = turns.now_s()
+            code = self.compile(own.get_data(own.path), own.path)
+            turns.import_s += turns.now_s() - began_s
+            return code
 
         loader.get_code = get_code
 
@@ -104,7 +117,8 @@ class _Hooking(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> ast.AST:
         outer, self._loop = self._loop, None
         self._scope.append(node.name)
-        self.generic_visit(node)
+        if not any(_COMPILERS.search(ast.dump(each)) for each in node.decorator_list):
+            self.generic_visit(node)
         length = min(len(self._scope), len(self._step))
         if self._scope[-length:] == self._step[-length:] and length >= min(2, len(self._step)) and _is_function(node):
             place = sum(getattr(each, "id", "") in _DESCRIPTORS for each in node.decorator_list)

@@ -12,7 +12,7 @@ from torchmatrix.worker.link import Link
 
 # A hand-over empties the device's queue, and lets each sleeping helper finish its nap. Long turns dilute both.
 _FEWEST_TICKS = 8
-_TICKS_A_HELPER = 25
+_TICKS_A_HELPER = 8
 _LONG_TURN_S = 1.0
 
 
@@ -65,4 +65,4 @@ class Turns:
 def _helpers() -> int:
     processes = sys.modules.get("multiprocessing")
     threads = [thread for thread in threading.enumerate() if not type(thread).__module__.startswith("tqdm")]
-    return max(len(threads) - 1, len(processes.active_children()) if processes else 0)
+    return len(processes.active_children() if processes else ()) or len(threads) - 1

@@ -1,0 +1,81 @@
+"""Writes a recorded call as a statement to time, and as a short script that needs torch alone."""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torchmatrix.messages import RecordedCall
+from torchmatrix.model.columns import Column
+from torchmatrix.privacy import is_secret
+
+MOST_LINES = 30
+_TIMED_S = 0.05  # in each of the script's repeats
+_THREADS = "OMP_NUM_THREADS"
+
+
+class Snippet(NamedTuple):
+    set_up: list[str]
+    statement: list[str]
+
+
+def snippet(call: RecordedCall, base_call: RecordedCall, base: Column, column: Column) -> Snippet:
+    """Return the call, under the settings that the case had made for itself in each column."""
+    lines = [f"y = {call['call']}" if call["backward"] else call["call"]]
+    if call["contexts"]:
+        lines = [f"with {', '.join(call['contexts'])}:", f"    {lines[0]}"]
+    settings = list(_settings(call, base_call, base, column))
+    return Snippet([*settings, *call["set_up"]], [*lines, *filter(None, [call["backward"]])])
+
+
+def script(code: Snippet, base: Column, column: Column, device: str, call_s: float) -> str:
+    """Return reproducer.py. As it stands it is the slower side, and its first lines say how to get the other."""
+    before, after = _variables(base), _variables(column)
+    differing = [name for name in before | after if before.get(name) != after.get(name)]
+    others = " ".join(f"{name}={json.dumps(before.get(name, ''))}" for name in differing)
+    number = max(1, round(_TIMED_S / call_s))
+    lines = [
+        *([f"# For the other side, run it with {others}"] if differing else []),
+        *(["import os"] if after or any("os.environ" in line for line in code.set_up) else []),
+        "import timeit",
+        "",
+        *(f"os.environ.setdefault({json.dumps(name)}, {json.dumps(value)})" for name, value in after.items()),
+        "import torch",
+        "",
+        *([f'device = "{device}"'] if any("device" in line for line in (*code.set_up, *code.statement)) else []),
+        "torch.manual_seed(0)",
+        *code.set_up,
+        "",
+        "",
+        "def call():",
+        *(f"    {line}" for line in code.statement),
+        *([f"    torch.{device}.synchronize()"] if device != "cpu" else []),
+        "",
+        "",
+        "call()",
+        f"seconds = min(timeit.repeat(call, number={number}, repeat=5)) / {number}",
+        'print(f"torch {torch.__version__}: {seconds * 1e6:.1f} us a call")',
+    ]
+    return "\n".join(lines if len(lines) <= MOST_LINES else filter(None, lines)) + "\n"
+
+
+def _variables(column: Column) -> dict[str, str]:
+    threads = {_THREADS: str(column.threads)} if column.threads else {}
+    return threads | {name: value for name, value in column.env.items() if not is_secret(name)}
+
+
+def _settings(call: RecordedCall, base_call: RecordedCall, base: Column, column: Column) -> Iterator[str]:
+    for path, (after, default) in call["settings"].items():
+        before, base_default = base_call["settings"][path]
+        if (before, after) == (base_default, default):
+            continue
+        value = repr(after) if before == after else f"{after} if {_is_column(base, column)} else {before}"
+        yield f"torch.set_num_threads({value})" if path == "get_num_threads" else f"torch.{path} = {value}"
+
+
+def _is_column(base: Column, column: Column) -> str:
+    """Return code that is true in the column, and not in the base."""
+    before = _variables(base)
+    for name, value in _variables(column).items():
+        if before.get(name) != value:
+            return f"os.environ.get({json.dumps(name)}) == {json.dumps(value)}"
+    return f"torch.__version__.startswith({json.dumps(column.recipe.torch if column.recipe else column.spec)})"

@@ -1,0 +1,43 @@
+"""Names modules as `named_modules()` of their outermost owner does."""
+
+from __future__ import annotations
+
+import gc
+from collections import Counter
+from typing import Any, Iterable, NamedTuple
+
+
+class Named(NamedTuple):
+    root: int
+    name: str
+    type: str
+
+
+class ModuleNames:
+    def __init__(self, module_class: type) -> None:
+        self._class = module_class
+        self._named: dict[int, Named] = {}
+        self._roots: list[Any] = []  # also keeps them alive, so that no id is used twice
+
+    def of(self, module: Any) -> Named:
+        if id(module) not in self._named:
+            # A layer may be called without the model that holds it, so that model is looked for.
+            alive = [each for each in gc.get_objects() if issubclass(type(each), self._class)]
+            owners = [each for each in alive if "_modules" in vars(each) and any(m is module for m in each.modules())]
+            root = max(owners, key=lambda each: len(list(each.modules())), default=module)
+            self._roots.append(root)
+            for name, each in root.named_modules():
+                name = ".".join(word for word in name.split(".") if word != "_orig_mod")
+                self._named.setdefault(id(each), Named(len(self._roots) - 1, name, type(each).__name__))
+        return self._named[id(module)]
+
+    def whole_names(self, found: Iterable[Named]) -> dict[Named, str]:
+        """Return unique names. The largest model's are plain, and any other's begin with its class."""
+        largest = max(range(len(self._roots)), key=lambda root: len(list(self._roots[root].modules())), default=0)
+        seen: Counter[str] = Counter()
+        prefixes = []
+        for number, root in enumerate(self._roots):
+            kind = type(root).__name__
+            seen[kind] += 1
+            prefixes.append("" if number == largest else f"({kind})" if seen[kind] == 1 else f"({kind} {seen[kind]})")
+        return {each: ".".join(filter(None, [prefixes[each.root], each.name])) for each in found}

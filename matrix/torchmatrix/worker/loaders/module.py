@@ -1,0 +1,21 @@
+"""Loads a module as `python -m package.module` would."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import ModuleType
+
+from torchmatrix.messages import Task
+from torchmatrix.worker.loaders import script
+from torchmatrix.worker.script.recorder import Recorder
+from torchmatrix.worker.script.text import ScriptText
+
+read = script.read
+
+
+def prepare(task: Task, main: ModuleType, recorder: Recorder) -> ScriptText:
+    """Leave the search to runpy, which imports the packages above the module, as part of the program."""
+    sys.path.insert(0, os.getcwd())
+    recorder.add_folder(os.getcwd())
+    return ScriptText(f"__import__('runpy')._run_module_as_main({task['function']!r})", [], [], [], file="<module>")
