@@ -23,7 +23,7 @@ def test_a_requirements_file(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    ("text", "advice"), [("-r r.txt", "includes itself"), ("-e .", "not a package"), ("-r gone.txt", "Cannot read")]
+    ("text", "advice"), [("-r r.txt", "includes itself"), ("-e git+x", "not a package"), ("-r gone.txt", "Cannot read")]
 )
 def test_bad_requirements_files(tmp_path, text, advice):
     (tmp_path / "r.txt").write_text(text)

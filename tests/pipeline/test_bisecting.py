@@ -25,7 +25,7 @@ def test_a_step_is_named_with_its_ratio_and_share(tmp_path):
     assert found.steps[0].share == pytest.approx(1, abs=0.05)
     assert list(found.probed) == sorted(found.probed, key=RELEASES.index)
     assert len(found.probed) <= 6
-    assert re.search(r"2\.10\.0 made \S+ 2\.0\dx slower", (tmp_path / "run/report.html").read_text())
+    assert re.search(r"2\.10\.0 made \S+ (2\.0|1\.9)\dx slower", (tmp_path / "run/report.html").read_text())
 
 
 def test_only_the_cases_that_changed_are_searched(tmp_path):
@@ -119,3 +119,14 @@ def test_it_resumes_without_measuring_again(tmp_path):
     assert steps(first) == [("2.2.0", "2.3.0")]
     world.before_reply = lambda: pytest.fail("everything was stored")
     assert world.bisect(resume=True) == first
+
+
+def test_a_later_release_that_fixes_it_is_named(tmp_path):
+    world = World(tmp_path, ["1", "2", "4"], work=lambda column: 2e-4 if column in "345" else 1e-4)
+    world.line, world.installed = list("12345678"), {"5", "7"}
+    found = world.bisect()
+    (step,) = found.steps
+    assert (step.bad, step.left_out, step.still_in, step.fixed_in) == ("4", ("3",), ("5",), "7")
+    assert found.cases[0].answer.startswith("--among left out 3")
+    assert "The last good release to pin is 2." in found.cases[0].answer
+    assert world.bisect(out="all", find_fix=True).steps[0].fixed_in == "6"

@@ -30,7 +30,7 @@ def state(monkeypatch):
 
 
 def test_a_worker_sees_only_the_chosen_device(state, monkeypatch):
-    assert choose_device("cuda:1").variables == {"CUDA_VISIBLE_DEVICES": "GPU-1"}
+    assert choose_device("cuda:1").variables == {"CUDA_VISIBLE_DEVICES": "GPU-1", "TORCHMATRIX_ALL_GPUS": "GPU-0,GPU-1"}
     assert choose_device("cpu").variables == {"CUDA_VISIBLE_DEVICES": ""}
     assert (choose_device("auto").name, choose_device("auto", cpu_builds=True).name) == ("cuda", "cpu")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")

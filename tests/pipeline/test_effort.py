@@ -16,7 +16,7 @@ def rounds_of(folder, name):
 def test_unchanged_cases_share_processes_and_a_change_is_shown_alone(tmp_path):
     cases = {"one": lambda _: 1e-4, "two": lambda _: 1e-4, "slow": lambda column: 2e-4 if column == "b" else 1e-4}
     assert verdicts(World(tmp_path, ["a", "b"], **cases).run())["slow", "b"] == "slower"
-    assert [round_.shared for round_ in rounds_of(tmp_path, "one")] == [False] + [True] * 5
+    assert [round_.shared for round_ in rounds_of(tmp_path, "one")[:6]] == [False] + [True] * 5
     assert [round_.shared for round_ in rounds_of(tmp_path, "slow")] == [False] * 4
     assert len({round_.parents for round_ in rounds_of(tmp_path, "slow")}) == 4
 

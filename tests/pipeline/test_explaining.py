@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from torchmatrix.analysis import profiles
+from torchmatrix.analysis import places, profiles
 from torchmatrix.config.settings import Settings
 from torchmatrix.jobs.explain.experiments import Evidence, applicable
 from torchmatrix.jobs.explain.reproducer import reproducer
@@ -50,3 +50,36 @@ def test_every_built_in_case_has_a_reproducer_without_torchmatrix():
             re.findall(r"def (\w+)", code)
         )
         assert ("def randint" in code) == (".randint" in code)
+
+
+def passes(*scales, **seconds):
+    def rows(scale):
+        return {name: {"seconds": scale * value, "shapes": "Layer"} for name, value in seconds.items()}
+
+    return [{"modules": rows(scale), "areas": {}, "lines": {}} for scale in scales]
+
+
+def test_the_gap_is_shared_out_whatever_the_machines_mood():
+    found = places.attribute(passes(1, 1.3, 1, big=8, small=1), passes(0.8, 1, 1.2, big=8, small=3), gap_s=2)
+    assert [(each.name, each.delta_s, each.is_blamed) for each in found.modules] == [
+        ("small", pytest.approx(2), True),
+        ("big", pytest.approx(0), False),
+    ]
+    assert [(each.name, each.delta_s) for each in found.types] == [("Layer", pytest.approx(2))]
+
+
+def test_a_gap_that_the_profiles_do_not_show_blames_nothing():
+    found = places.attribute(passes(1, 1.1, 1, big=8, small=1), passes(1, 1, 1.1, big=8, small=1), gap_s=2)
+    assert not any(each.is_blamed for each in (*found.modules, *found.types))
+
+
+def test_a_renamed_function_is_one_row():
+    old, new = ({name: {"seconds": value, "calls": 1}} for name, value in (("a.py:_run", 1), ("b/c.py:Engine.run", 3)))
+    (row,) = profiles.with_renamed_joined(profiles.changes([old], [new], {}))
+    assert (row.name, row.delta_s, row.base_calls, row.column_calls) == ("b/c.py:Engine.run", 2, 1, 1)
+
+
+def test_a_whole_case_says_when_it_does_not_stand_alone(tmp_path):
+    (tmp_path / "s.py").write_text("import os, torch\nimport private\nprivate.run()")
+    (case,) = Targets(Settings(targets=(str(tmp_path / "s.py"),))).known_cases
+    assert reproducer(case, mode_of(case), "cpu", None).startswith("# It does not stand alone: it imports private.")

@@ -16,8 +16,11 @@ from torchmatrix.model.findings import (
     Explanation,
     Finding,
     Findings,
+    LineTime,
+    ModuleTime,
     Operator,
     Probe,
+    Reduced,
     Region,
     Step,
 )
@@ -245,6 +248,11 @@ def explanation() -> Explanation:
         leads=("MKL changed too.",),
         traces=("traces/2.2.0.json",),
         reproducer="import torch\n\nprint(torch.arange(9).unique())\n",
+        reduced=Reduced(ratio=3.4, low=3.2, high=3.6, share=0.9, operator="torch.unique"),
+        modules=(ModuleTime(name="lookup", type="Lookup", base_s=1e-4, column_s=7e-4, delta_s=6e-4, is_blamed=True),),
+        lines=(
+            LineTime(file="a.py", line=7, text="unique(x)", base_s=1e-4, column_s=7e-4, delta_s=6e-4, is_blamed=True),
+        ),
     )
 
 

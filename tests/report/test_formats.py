@@ -158,6 +158,13 @@ def test_the_issue_holds_the_evidence_and_one_whole_reproducer():
     document = issue_markdown(findings)
     fences = [(token.info, token.content) for token in MarkdownIt().parse(document) if token.type == "fence"]
     assert fences == [("python", reproducer)]
-    assert document.startswith("# unique is 3.1x slower in 2.2.0 than in 2.1.1\n")
-    for words in ("last good release", "aten::sort", "2.2.0+cu121", "Measured workarounds", "MKL changed too"):
-        assert words in document
+    assert document.startswith("# torch.unique is 3.4x slower in 2.2.0 than in 2.1.1\n")
+    shown, _, folded = document.partition("<details>")
+    assert "between 2.1.1 and 2.2.0" in shown and "lookup" not in document
+    assert "2.2.0+cu121" in folded and "Measured workarounds" in folded
+
+
+def test_the_issue_holds_none_of_the_users_code():
+    explanation = replace(invented.explanation(), reduced=None, reproducer="import private")
+    document = issue_markdown(replace(invented.bisected(), explanation=explanation))
+    assert "private" not in document and "no short reproducer" in document and "aten::sort" in document

@@ -92,6 +92,8 @@ def _need(stage: Stage, log: RunLog, case: str, pair: Pair) -> Need | None:
         # A confirmation must not share parents with the rounds that it confirms, so a batch ends at the look.
         batch = min(look - done, _rounds_a_generation(seen))
         expected = (next_look(done + judge(seen, threshold).more_rounds - 1) or LOOKS[-1]) - done
+        if rounds and expected * rounds[-1].wall_s > stage.rule.allowed_s:
+            expected = look - done  # it will be given up there
     size = abs(median(observation.typical for observation in seen)) if seen else 0.0
     return Need(pair[:2], done, batch, max(1, expected), size, stage.rule.may_share(case, pair), is_large)
 

@@ -1,5 +1,6 @@
 """Describes what a job wants measured, and when that is enough."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
@@ -12,6 +13,8 @@ from torchmatrix.model.run_log import RunLog
 
 
 class StoppingRule(Protocol):
+    allowed_s: float  # about the most that it spends on a mere doubt
+
     def pairs(self, columns: Sequence[str]) -> list[Pair]:
         """Return what is compared among these columns, which are all that still run."""
 
@@ -50,7 +53,7 @@ class AllVerdicts:
         allowed_s: float,
     ) -> None:
         self._log, self._cases, self._ids = log, cases, [column.id for column in columns]
-        self._assessment, self._totals_suffice, self._allowed_s = assessment, totals_suffice, allowed_s
+        self._assessment, self._totals_suffice, self.allowed_s = assessment, totals_suffice, allowed_s
         self.may_share = assessment.may_share
 
     def is_open(self, case: str, pair: Pair) -> bool:
@@ -59,7 +62,7 @@ class AllVerdicts:
             and self._assessment.judgements(case, pair)[self._log.main_part(case)].verdict in CHANGED
         ):
             return False
-        return self._assessment.is_open(case, pair, self._allowed_s)
+        return self._assessment.is_open(case, pair, self.allowed_s)
 
     def pairs(self, columns: Sequence[str]) -> list[Pair]:
         return matrix_pairs(columns)
@@ -72,6 +75,8 @@ class AllVerdicts:
 
 class GivenPairs:
     """Asks for the given pairs, each for as long as `is_open` says."""
+
+    allowed_s = math.inf
 
     def __init__(self, pairs: Sequence[Pair], is_open: Callable[[str, Pair], bool]) -> None:
         self._pairs = pairs

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from torchmatrix.analysis.places import NOTABLE_SHARE
 from torchmatrix.analysis.profiles import is_operator
 from torchmatrix.model.columns import ColumnInfo
 from torchmatrix.model.findings import Difference, Explanation, Operator
@@ -10,7 +11,7 @@ from torchmatrix.report.content.causes import causes
 
 _REPOSITORY = "https://github.com/pytorch/pytorch"
 _STEER_SPEED = ("CUDA", "cuBLAS", "cuDNN", "MKL", "oneDNN", "numpy", "compiler", "CPU capability", "threads", "Python")
-_NOTABLE_SHARE = 0.3
+ON_THE_REPRODUCER = " This was tried on the reproducer."
 
 
 def differences(base: ColumnInfo, column: ColumnInfo) -> Iterator[Difference]:
@@ -61,7 +62,8 @@ def answer(found: Explanation) -> str:
     workarounds = [experiment for experiment in found.experiments if experiment.workaround]
     if workarounds:
         best = min(workarounds, key=lambda experiment: experiment.gain or 1)
-        sentences.append(f"Measured workaround: {best.how} ({1 / (best.gain or 1):.2f}x faster).")
+        where = " in the reproducer" if best.summary.endswith(ON_THE_REPRODUCER) else ""
+        sentences.append(f"Measured workaround: {best.how} ({1 / (best.gain or 1):.2f}x faster{where}).")
     return " ".join(filter(None, sentences))
 
 
@@ -75,7 +77,7 @@ def _reproduced(found: Explanation) -> str:
 def _where(found: Explanation) -> str:
     sign = 1 if found.verdict == "slower" else -1
     in_operators, in_python = found.operator_share or 0, found.python_share or 0
-    if max(in_operators, in_python) < _NOTABLE_SHARE:
+    if max(in_operators, in_python) < NOTABLE_SHARE:
         return "The profiles do not account for the gap." if found.operator_share is not None else ""
     if in_python > in_operators:
         names = [row.name for row in found.python if row.delta_s * sign > 0][:3]

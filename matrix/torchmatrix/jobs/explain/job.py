@@ -32,7 +32,6 @@ from torchmatrix.stats.verdict import Judgement, judge
 from torchmatrix.store.folder import EXPLANATION
 
 MOST_SUBJECTS = 5
-_SPEAKS_FOR_THE_CASE = 0.5  # of the gap
 _SHARE_FOR_VERDICTS = 0.6  # of a budget; the rest is kept for the profiles
 
 
@@ -154,10 +153,10 @@ class Explainer:
                     return
         remark = ""
         if self._log.main_part(case.id) != TOTAL:
-            if not (cheap and found.reduced and found.reduced.share >= _SPEAKS_FOR_THE_CASE):
+            if not (cheap and found.reduced):
                 return
-            case, gap, remark = cheap.case, math.log(found.reduced.ratio), " This was tried on the reproducer."
-            names = " ".join(row.name for row in tables.operators[:3])
+            case, gap, remark = cheap.case, math.log(found.reduced.ratio), words.ON_THE_REPRODUCER
+            names = f"aten::{cheap.call.operator.rpartition('.')[2]}"
         infos = self._log.columns[base.id], self._log.columns[column.id]
         evidence = Evidence(*infos, names, mode_of(case, self._log.timings).is_steady)
         for trial in applicable(evidence, self._device.kind) if self._with_experiments else ():

@@ -79,9 +79,9 @@ class Profiler:
             self._log.notice(f"{self._case.id} could not be {done}: {ended.message}")
             return None
 
-    def _passes(self, ask: Ask, options: Task, count: int) -> list[list[places.Pass]]:
+    def _passes(self, ask: Ask, options: Task) -> list[list[places.Pass]]:
         found: dict[str, list[places.Pass]] = {side: [] for side in self._sides}
-        for side in (side for _ in range(count) for side in shuffled(self._sides)):
+        for side in (side for _ in range(_PASSES) for side in shuffled(self._sides)):
             found[side].append(ask(side, options)["tables"])
         return list(found.values())
 
@@ -90,12 +90,7 @@ class Profiler:
         traces[0].parent.mkdir(exist_ok=True)
         sides = zip(self._sides, traces, strict=True)
         traced = [ask(side, {"profiler": "operators", "trace": str(path.absolute())})["tables"] for side, path in sides]
-        # A program takes seconds to reach its steps, and its places say more than its operators.
-        count = 1 if self._log.timings[self._case.id].steps else _PASSES
-        operators, python = (
-            self._passes(ask, {"profiler": "operators"}, count),
-            self._passes(ask, {"profiler": "python"}, count),
-        )
+        operators, python = (self._passes(ask, {"profiler": name}) for name in ("operators", "python"))
 
         def table(name: str, passes: list[list[places.Pass]]) -> list[Operator]:
             shapes = {**traced[0].get(name, {}), **traced[1].get(name, {})}
@@ -107,7 +102,7 @@ class Profiler:
         return Tables(table("operators", operators), table("kernels", operators), functions, saved)
 
     def _places(self, ask: Ask, gap_s: float) -> places.Attribution:
-        base, column = self._passes(ask, {"profiler": "places", "calls": self._calls * _PLACES_TIMES}, _PASSES)
+        base, column = self._passes(ask, {"profiler": "places", "calls": self._calls * _PLACES_TIMES})
         return places.attribute(base, column, gap_s)
 
     def _recorded(self, ask: Ask) -> Recorded:

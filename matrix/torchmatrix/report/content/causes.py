@@ -71,7 +71,7 @@ def _call(found: Explanation) -> Iterator[str]:
         by_operator[call.operator].append(call)
     for name, calls in list(by_operator.items())[:1]:
         first, delta_s = calls[0], sum(call.delta_s for call in calls)
-        if delta_s / _gap_s(found) >= NOTABLE_SHARE:
+        if delta_s / _gap_s(found) >= NOTABLE_SHARE or (found.reduced and found.reduced.operator == name):
             more = f" and {units.count(len(calls) - 1, 'other shape')}" if len(calls) > 1 else ""
             counts = (
                 ""

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import quote
 
+from msgspec.structs import replace as replace_fields
+
 from torchmatrix.analysis.index import CHANGED
 from torchmatrix.errors import InputError
 from torchmatrix.model.findings import Explanation, Findings
@@ -28,7 +30,9 @@ def issue_markdown(findings: Findings) -> str:
     if explanation.reduced:
         finding = [markup.table(_measurement(explanation)), markup.fenced(explanation.reproducer, "python")]
     else:
-        operators = [replace(table, rows=table.rows[:_ROWS]) for table in job_tables.profile_tables(explanation)]
+        # Without the Python functions, which hold the user's own names.
+        tables = job_tables.profile_tables(replace_fields(explanation, python=()))
+        operators = [replace(table, rows=table.rows[:_ROWS]) for table in tables]
         finding = [markup.table(_measurement(explanation)), _NO_REPRODUCER]
         details = (*operators, *details)
     return markup.document(

@@ -46,17 +46,24 @@ def outline(value: Any) -> str:
 
 def without_defaults(function: Any, options: dict[str, Any]) -> dict[str, Any]:
     """Leave out what torch's own wrappers pass on, since another release may not know those names."""
-    defaults: dict[str, Any] = {}
-    choices = getattr(function, "__closure__", None) or ()  # as in `boolean_dispatch`
-    for each in (*(cell.cell_contents for cell in choices), function):
-        with contextlib.suppress(TypeError, ValueError):
-            defaults.update({name: one.default for name, one in inspect.signature(each).parameters.items()})
+    defaults = _defaults(function, 2)
     plain = (type(None), bool, int, float, str)
     return {
         n: v
         for n, v in options.items()
         if not (type(v) in plain and type(defaults.get(n, ())) is type(v) and defaults[n] == v)
     }
+
+
+@functools.lru_cache(maxsize=None)
+def _defaults(function: Any, depth: int) -> dict[str, Any]:
+    """Return a function's defaults, and those of the functions that it chooses between, as `torch.unique` does."""
+    found: dict[str, Any] = {}
+    for cell in (getattr(function, "__closure__", None) or ()) if depth else ():
+        found.update(_defaults(cell.cell_contents, depth - 1) if inspect.isfunction(cell.cell_contents) else {})
+    with contextlib.suppress(TypeError, ValueError):
+        found.update({name: each.default for name, each in inspect.signature(function).parameters.items()})
+    return found
 
 
 class Spelling:

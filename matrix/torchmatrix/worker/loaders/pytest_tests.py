@@ -108,7 +108,6 @@ class _Session:
         status = pytest.main(
             [
                 *_OPTIONS,
-                *off,
                 *options,
                 os.path.abspath(target.partition("::")[0]) + "".join(target.partition("::")[1:]),
             ],
@@ -130,8 +129,12 @@ class _Session:
         vars(config.option).update(_SWITCHED_OFF)
 
     def pytest_sessionstart(self, session: Any) -> None:
-        """Register the fixture after every installed plugin's, so that it wins."""
+        """Replace pytest-benchmark, which has read its options by now."""
         import pytest
+
+        for plugin in session.config.pluginmanager.get_plugins():
+            if getattr(plugin, "__name__", type(plugin).__module__).startswith("pytest_benchmark"):
+                session.config.pluginmanager.unregister(plugin)
 
         def benchmark(_: Any) -> _Benchmark:
             assert self._bench is not None
