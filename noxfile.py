@@ -68,6 +68,13 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def slow(session: nox.Session) -> None:
+    """Run the long tests on real releases."""
+    install(session, *nox.project.dependency_groups(PROJECT, "test"))
+    session.run("pytest", "--slow", *session.posargs)
+
+
+@nox.session
 def slurm(session: nox.Session) -> None:
     """Run the tests that start a one-node Slurm on loopback. They need root, and Slurm and munge installed."""
     install(session, *nox.project.dependency_groups(PROJECT, "test"))

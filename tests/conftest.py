@@ -9,7 +9,7 @@ import pytest
 
 from fakes.command import Command
 
-OPT_IN = {"slurm": "start Slurm's daemons on loopback, which needs root"}
+OPT_IN = {"slurm": "start Slurm's daemons on loopback, which needs root", "slow": "take minutes on real releases"}
 
 
 def pytest_addoption(parser):

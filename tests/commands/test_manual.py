@@ -38,8 +38,8 @@ def test_every_command_gives_the_columns_and_targets_that_it_names(words, tmp_pa
     monkeypatch.chdir(tmp_path)
     settings = understood(words)
     assert bool(settings.torch and parse_specs(settings.torch, {})) == ("--torch" in words)
-    built_in = tuple(target for target in settings.targets if not re.search(r"\.(py|ipynb)\b", target))
-    assert Targets(replace(settings, targets=built_in)).known_cases
+    built_in = tuple(target for target in settings.targets if not re.search(r"\.(py|ipynb|json)\b", target))
+    assert Targets(replace(settings, targets=built_in, module=None)).known_cases
 
 
 def tables(markdown):

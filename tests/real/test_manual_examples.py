@@ -7,7 +7,7 @@ import pytest
 from fakes.command import all_reached, parts
 from fakes.manual import ROOT, blocks, commands, verdict_rows
 
-pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.real, pytest.mark.slow, pytest.mark.timeout(1800)]
 
 
 def test_the_cases_page(real_command):

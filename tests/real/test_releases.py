@@ -62,12 +62,14 @@ def test_inputs_are_the_same_in_every_release(real_command):
     assert "Installing" not in output
 
 
+@pytest.mark.slow
 def test_the_starter_runs_as_it_is(real_command):
     real_command("init")
     results = real_command.until(all_reached, "run", "--threshold", "100", *ON_THE_CPU, budget_s=10)
     assert {cell["status"] for cell in results["cells"]} == {"ok"}
 
 
+@pytest.mark.slow
 def test_posted_scripts(real_command):
     scripts = [DATA / "scripts" / name for name in ("torch_timer.py", "notebook.ipynb", "blames_the_loss.py")]
     timers = [("torch_timer", "lines 5-5"), ("notebook", "lines 5-5 in cell 3")]
@@ -80,6 +82,7 @@ def test_posted_scripts(real_command):
     assert cells(results)["blames_the_loss"]["message"] == "line 6 needs a CUDA GPU, and this run has none"
 
 
+@pytest.mark.slow
 def test_the_convolution_cliff_follows_the_cache(real_command):
     columns = ("--torch", "2.4.0", "--vary", "env.ONEDNN_PRIMITIVE_CACHE_CAPACITY=1024,16384")
 
@@ -90,6 +93,7 @@ def test_the_convolution_cliff_follows_the_cache(real_command):
     assert [cell["cliff"] and cell["cliff"]["step"] for cell in results["cells"]] == [3, None], results["cells"]
 
 
+@pytest.mark.slow
 def test_bisect_explains_its_culprit_with_a_working_reproducer(real_command):
     ends = ("--good", "1.13.0", "--bad", "2.4.0", "--among", "1.13.0,2.4.0")
     real_command("bisect", "reductions.unique", *ends, *ON_THE_CPU)

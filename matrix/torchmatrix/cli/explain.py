@@ -12,7 +12,7 @@ from torchmatrix.cli import options
 @click.argument("targets", nargs=-1, metavar="TARGET")
 @options.of("explain")
 def explain(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
-    """Profile a case in two columns, try settings that may close the gap, and write issue.md.
+    """Find the module, line and call behind a gap, and write reproducer.py and issue.md.
 
     \b
     Example:

@@ -14,12 +14,14 @@ from torchmatrix.cli import options
 def run(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
     """Compare columns (by default torch 1.13.0 and 2.4.0) and write a report.
 
-    A TARGET is a script, a notebook, a case file, a folder of them, file.py::function or a built-in case.
+    A TARGET is a script, a notebook, pytest's tests, asv.conf.json, a case file, a folder, file.py::function or a
+    built-in case. A long program is stopped early, and compared by its steps.
     Without one, the built-in suite runs. Several GPUs (--device cuda:0,cuda:1) share the cases.
 
     \b
     Example:
       torchmatrix run train.py --torch 2.1,2.4 --args "--epochs 1"
+      torchmatrix run tests/test_speed.py --project . --torch 2.4.0 --vary git=main,HEAD
       torchmatrix run matmul --torch 2.0..2.8 --threads 1
     """
     from torchmatrix.cli.outcome import conclude
