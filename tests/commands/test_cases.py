@@ -100,7 +100,7 @@ def test_a_build_without_kernels_never_falls_back_to_the_cpu(command):
     target = write(command, "@case\ndef f(bench):\n    return lambda: 1")
     vary = ("--vary", "env.STUB_NO_KERNELS=0,1", "--vary", "env.SIDE=a")
     output = command("run", target, "--torch", command.spec, *vary, "--device", "cuda", "--out", "run", status=3)
-    assert "has no kernels for the Simulated GPU (sm_90), only sm_80, sm_86; use 2.1 or newer" in output
+    assert "has no kernels for the Simulated GPU (sm_90), only sm_80, sm_86; `torchmatrix doctor` lists" in output
     assert [cell["status"] for cell in command.read("run/results.json")["cells"]] == ["ok", "failed"]
 
 

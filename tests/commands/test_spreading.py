@@ -82,6 +82,28 @@ def test_an_unknown_partition_is_bad_input(on_slurm):
     assert "Slurm refused the jobs" in on_slurm(*arguments, status=2)
 
 
+def test_any_option_reaches_sbatch_and_the_cores_reach_srun(command):
+    command.write("bin/sbatch", '#!/bin/sh\ncp "$1" submitted\necho "sbatch: error: full" >&2\nexit 1')
+    for name in ("sbatch", "squeue", "scancel", "srun"):
+        (command.folder / "bin" / name).touch()
+        (command.folder / "bin" / name).chmod(0o755)
+    command.variables["PATH"] = f"{command.folder / 'bin'}:{command.variables['PATH']}"
+    flags = (
+        "--executor",
+        "slurm",
+        "--slurm-cpus",
+        "6",
+        "--slurm-option",
+        "mem-per-cpu=4G",
+        "--slurm-option",
+        "--qos=a b",
+    )
+    command(*command.arguments("matmul", *flags), status=2)
+    lines = (command.folder / "submitted").read_text().splitlines()
+    assert {"#SBATCH --mem-per-cpu=4G", "#SBATCH --qos='a b'"} <= set(lines)
+    assert "--cpus-per-task=6" in next(line for line in lines if line.startswith("srun"))
+
+
 def test_without_slurm_it_says_what_is_missing(command):
     command.variables["PATH"] = ""
     assert "needs Slurm's sbatch" in command(*command.arguments("matmul", "--executor", "slurm"), status=2)

@@ -70,6 +70,7 @@ class Index(ThreadingHTTPServer):
         self.requests: list[str] = []
         self.speaks_json = True
         self.login: str | None = None
+        self.absent: dict[str, int] = {}  # how paths begin: the status in place of 404
         self.failing = ""  # requests whose path holds this get HTTP 500
         self.stalling = ""  # these get no answer until `resumed` is set
         self.stalled = threading.Event()
@@ -107,7 +108,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(200, file.data, "application/octet-stream")
         listed = [file for file in files if file.project == last]
         if not listed:
-            return self._send(404)
+            return self._send(next((status for start, status in index.absent.items() if path.startswith(start)), 404))
         if index.speaks_json and JSON_PAGE in self.headers.get("Accept", ""):
             return self._send(200, _json_page(last, listed), JSON_PAGE)
         return self._send(200, _html_page(listed), "text/html")

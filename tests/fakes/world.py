@@ -123,7 +123,7 @@ class _Child:
         message = self.message
         task = message.get("do")
         if task == "describe":
-            return {"build": self.column, "python": "3.11.7", "env": {}, "trial": {}}
+            return {"build": self.column, "python": "3.11.7", "threads": 8, "env": {}, "trial": {}}
         if task in ("check", "time"):
             return self.set_up(task, message["function"])
         memory = {"host": self.world.host_bytes(self.name, self.column)}

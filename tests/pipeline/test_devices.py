@@ -1,17 +1,23 @@
 """The GPU's state, from a stand-in for NVML."""
 
+import sys
 from types import SimpleNamespace
 
 import pynvml
 import pytest
 
+from fakes.world import World, verdicts
 from torchmatrix.errors import InputError
+from torchmatrix.measure import devices
 from torchmatrix.measure.devices import choose_device, disturbances
+from torchmatrix.measure.workers.cores import quota_cores
+from torchmatrix.model.columns import Recipe
+from torchmatrix.worker import device as workers_device
 
 
 @pytest.fixture
 def state(monkeypatch):
-    state = SimpleNamespace(processes=[], reasons=0x1)
+    state = SimpleNamespace(processes=[], reasons=0x1, mode=0)
     answers = {
         "nvmlInit": lambda: None,
         "nvmlShutdown": lambda: None,
@@ -21,7 +27,10 @@ def state(monkeypatch):
         "nvmlDeviceGetUUID": lambda handle: f"GPU-{handle}",
         "nvmlDeviceGetName": lambda handle: "H100",
         "nvmlDeviceGetComputeRunningProcesses": lambda handle: state.processes,
-        "nvmlDeviceGetCurrentClocksThrottleReasons": lambda handle: state.reasons,
+        "nvmlDeviceGetCurrentClocksEventReasons": lambda handle: state.reasons,
+        "nvmlDeviceGetComputeMode": lambda handle: state.mode,
+        "nvmlDeviceGetCudaComputeCapability": lambda handle: (9, 0),
+        "nvmlSystemGetCudaDriverVersion": lambda: 12040,
     }
     for name, answer in answers.items():
         monkeypatch.setattr(pynvml, name, answer)
@@ -48,3 +57,72 @@ def test_throttling_and_other_processes_are_warned_of(state):
     others, throttled = disturbances(device, own_processes=0)
     assert "Other processes" in others and "heat" in throttled
     assert disturbances(device, own_processes=1) == [throttled]
+
+
+def test_what_a_build_needs_is_read_from_nvml(state):
+    assert devices.needs_of(choose_device("cuda")) == ("H100", (9, 0), (12, 4))
+
+
+def test_a_gpu_that_takes_one_context_never_has_two_columns_alive(state, tmp_path):
+    state.mode = pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS
+    world = World(tmp_path, ["a", "b"], flat=lambda _: 1e-4, slow=lambda column: 2e-4 if column == "b" else 1e-4)
+    alive = []
+    world.before_reply = lambda: alive.append(world.children)
+    results = world.run(devices=("cuda",))
+    assert (max(alive), verdicts(results)["slow", "b"], results.cases[0].paired) == (1, "slower", False)
+    assert "Exclusive_Process" in results.warnings[0]
+
+
+def test_a_gpu_that_auto_cannot_see_is_told_of(state, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
+
+    for name in ("nvmlInit", "nvmlDeviceGetCount"):
+        monkeypatch.setattr(pynvml, name, refuse)
+    results = World(tmp_path, ["a", "b"], flat=lambda _: 1e-4).run(devices=("auto",))
+    assert (results.device, "NVML shows no GPU" in results.warnings[0]) == ("cpu", True)
+    monkeypatch.setattr(devices, "_AMD_NODE", str(tmp_path))
+    assert "AMD GPU" in devices.unseen_gpu()
+
+
+@pytest.mark.parametrize("fields", [{"source": "conda", "variant": "cpu"}, {"source": "pytorch", "origin": "x/cpu"}])
+def test_builds_without_cuda_are_known_without_a_suffix(fields):
+    assert Recipe(torch="2.4.0", python="3.11", **fields).is_for_cpu
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"job/cpu.max": "150000 100000\n", "job/step/cpu.max": "max 100000\n"}, 1.5),
+        ({"cpu,cpuacct/cpu.cfs_quota_us": "400000\n", "cpu,cpuacct/cpu.cfs_period_us": "100000\n"}, 4),
+        ({"cpu,cpuacct/cpu.cfs_quota_us": "-1\n", "cpu,cpuacct/cpu.cfs_period_us": "100000\n"}, None),
+    ],
+)
+def test_the_cpu_quota_is_read_from_either_kind_of_cgroup(tmp_path, files, cores):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": "3:cpu,cpuacct:/docker/x\n0::/job/step\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert quota_cores(tmp_path) == cores
+
+
+def test_more_threads_than_the_quota_are_warned_of(tmp_path, monkeypatch):
+    monkeypatch.setattr("torchmatrix.measure.pool.quota_cores", lambda: 1.5)
+    assert "Give --threads 1." in World(tmp_path, ["a", "b"], flat=lambda _: 1e-4).run().warnings[0]
+
+
+def test_metal_is_waited_for_without_torch_mps_and_only_where_it_was_chosen(monkeypatch):
+    copies = []
+    torch = SimpleNamespace(ones=lambda size, device: SimpleNamespace(cpu=lambda: copies.append(device)))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    for name in ("mps", "cpu"):
+        workers_device.apply_settings({"device": name})
+        workers_device.synchronize_if_used()
+    workers_device.synchronizer(SimpleNamespace(type="mps"))()
+    assert copies == ["mps", "mps"]
+
+
+def test_a_flag_that_the_case_sets_back_is_noticed(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(backends=SimpleNamespace(fast=False, exact=True)))
+    flags = {"backends.fast": True, "backends.exact": True}
+    assert workers_device.overridden_flags({"flags": flags}) == ["backends.fast"]

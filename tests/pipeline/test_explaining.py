@@ -40,6 +40,15 @@ def test_only_experiments_that_apply_are_run(device, threads, names, expected):
     assert [trial.name for trial in applicable(Evidence(old, new, names, True), device)] == expected
 
 
+def test_an_experiment_needs_releases_that_know_its_setting():
+    def names(*versions):
+        infos = (ColumnInfo(id=version, torch=version) for version in versions)
+        return [trial.name for trial in applicable(Evidence(*infos, "aten::mm", True), "cuda")]
+
+    assert names("2.3.1", "2.4.0") == ["with TF32"]
+    assert names("2.4.0", "2.5.0a0+git1") == ["with TF32", "with cuBLASLt"]
+
+
 def test_every_built_in_case_has_a_reproducer_without_torchmatrix():
     for case in Targets(Settings(all=True)).cases(lambda _: ""):
         code = reproducer(case, mode_of(case), "cuda", 1)

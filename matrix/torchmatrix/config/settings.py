@@ -69,6 +69,12 @@ class Slurm(Struct, frozen=True, kw_only=True):
     exclusive: Annotated[
         bool, option("--slurm-exclusive", "Give each job a whole node, which is quieter.", commands=_RUN)
     ] = False
+    options: Annotated[
+        tuple[str, ...],
+        option(
+            "--slurm-option NAME=VALUE", "Any option of sbatch, such as mem=64G.", parse=values.sbatch, commands=_RUN
+        ),
+    ] = ()
 
 
 class Settings(Struct, frozen=True, kw_only=True):

@@ -108,6 +108,16 @@ def dotted_name(value: Any) -> str:
     return typed
 
 
+def sbatch(value: Any) -> list[str]:
+    """Return options of sbatch as NAME or NAME=VALUE, also from a table."""
+    typed = [f"{name}={text(each)}" for name, each in value.items()] if isinstance(value, Mapping) else _texts(value)
+    options = [each.strip().removeprefix("--") for each in typed]
+    for each in options:
+        if not re.fullmatch(r"[a-z][a-z-]*(=.+)?", each) or not each.isprintable():
+            raise InputError(f"{each!r} is not an option of sbatch, such as mem=64G or account=mine")
+    return options
+
+
 def devices(value: Any) -> tuple[str, ...]:
     names = tuple(name.lower() for name in listed(value))
     for name in names:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torchmatrix.config.settings import DEFAULT_SPECS, Sources
+from torchmatrix.config.settings import Sources
 from torchmatrix.envs import pythons
 from torchmatrix.envs.build.builder import Builder, append_to_log, cause_of
 from torchmatrix.envs.build.order import installer_variables
@@ -22,14 +22,16 @@ from torchmatrix.envs.index.catalog import Catalog, Channel
 from torchmatrix.envs.index.settings import Indexes, read_indexes
 from torchmatrix.envs.plan import extras
 from torchmatrix.envs.plan.axes import Setting, parse_axes
+from torchmatrix.envs.plan.fitting import Fitting
+from torchmatrix.envs.plan.gpus import GpuNeeds
 from torchmatrix.envs.plan.locks import locked_torch, read_lock
 from torchmatrix.envs.plan.planner import Planner, forced, numbered
 from torchmatrix.envs.plan.project import ProjectWanted
 from torchmatrix.envs.plan.replay import repeated
-from torchmatrix.envs.plan.resolver import Resolver
+from torchmatrix.envs.plan.resolver import Build, Resolver
 from torchmatrix.envs.plan.span import span
 from torchmatrix.envs.plan.specs import parse_specs
-from torchmatrix.errors import BuildError, InputError
+from torchmatrix.errors import BuildError, InputError, TorchmatrixError
 from torchmatrix.model.columns import Column, Environment, Recipe
 from torchmatrix.privacy import scrub
 
@@ -39,6 +41,7 @@ _UNSHARED_PART = 0.25
 
 class Environments:
     has_gpu: bool = True  # set it before planning: it chooses conda's and the nightly's kind of build
+    gpu: GpuNeeds | None = None  # likewise: the one that the run is on, if that is known
 
     def __init__(self, sources: Sources, tell: Callable[[str], None], project: ProjectWanted | None = None) -> None:
         self._sources, self._project = sources, project
@@ -53,14 +56,18 @@ class Environments:
         Without specs, each lock has the torch that it pins, and anything else has the default releases.
         """
         axes, planner, resolver = parse_axes(vary), self._planner(), self._resolver()
+        fitting = Fitting(resolver, self.gpu, self._tell)
 
         def columns(specs: Sequence[str], axes: Sequence[Sequence[Setting]]) -> list[Column]:
             parsed = parse_specs(specs, self._sources.named)
-            return planner.columns([build for spec in parsed for build in resolver.builds(spec)], axes, threads)
+            builds = [build for spec in parsed for build in resolver.builds(spec)]
+            if not any(map(_is_for_cpu, builds)):  # which would take the whole run there
+                fitting.require_all_run(builds)
+            return planner.columns(builds, axes, threads)
 
         varied = next((axis for axis in axes if axis[0].kind == "lock"), [])
         if specs or not varied:
-            return columns(specs or DEFAULT_SPECS, axes)
+            return columns(specs or fitting.default_specs(), axes)
         others = [axis for axis in axes if axis is not varied]
         return numbered([column for lock in varied for column in columns([_torch_of(lock)], [[lock], *others])])
 
@@ -75,6 +82,9 @@ class Environments:
         axes = [[dataclasses.replace(axis[0], label="")] for axis in axes]
         planner = self._planner()
         first, *inner, last = span(self._resolver(), good, bad, among, self._sources.named)
+        fitting = Fitting(self._resolver(), self.gpu, self._tell)
+        fitting.require_all_run([first, last])
+        inner = [build for build in inner if not fitting.obstacle(build)]
         if left_out := [build.label for build in inner if not planner.can_build(build, axes)]:
             self._tell(f"Leaving out {', '.join(left_out)}: no wheel for the chosen Python.")
         return planner.columns([first, *(b for b in inner if b.label not in left_out), last], axes, threads)
@@ -89,8 +99,12 @@ class Environments:
         quiet.has_gpu = self.has_gpu
         try:
             return quiet.candidates(first.spec, newest, (), vary, threads)
-        except InputError:  # it is the newest, or the index cannot be asked
+        except TorchmatrixError:  # it is the newest, or the index cannot be asked
             return []
+
+    def runnable(self) -> list[str]:
+        """Return the releases whose builds can run on the GPU, oldest first."""
+        return [build.label for build in Fitting(self._resolver(), self.gpu, self._tell).runnable()]
 
     def pinned(self, column: Column, package: str, version: str) -> Column:
         """Return the column with one package forced to a version, even against torch's own pin."""
@@ -178,7 +192,7 @@ class Environments:
         return Catalog(self._cache, self._indexes, self._sources.torch_index, self._tell)
 
     def _resolver(self) -> Resolver:
-        return Resolver(self._catalog, self._sources, self._tell, self.has_gpu)
+        return Resolver(self._catalog, self._sources, self._tell, self.has_gpu, self.gpu)
 
     def _planner(self) -> Planner:
         return Planner(self._cache, self._sources, self._tell, self._project)
@@ -196,8 +210,8 @@ class Environments:
             share = _UNSHARED_PART if self._is_downloaded(recipe) else 1
             self._space.make_room(round(self._disk_bytes(recipe) * share))
             self._tell(f"Installing {name}...")
-            first_index = self._catalog.address(Channel.of(recipe))
-            ready = Builder(self._cache, self._indexes, first_index, lock, log).build(entry, recipe)
+            torch_index = self._catalog.address(Channel.of(recipe))
+            ready = Builder(self._cache, self._indexes, torch_index, lock, log).build(entry, recipe)
             self._space.settle()
             return ready
 
@@ -216,6 +230,10 @@ class Environments:
             return wheel.stat().st_size if wheel.is_file() else None
         listed = self._catalog.remembered(Channel.of(recipe))
         return next((release.wheel_bytes for release in listed if release.version == recipe.torch), None)
+
+
+def _is_for_cpu(build: Build) -> bool:
+    return build.label.endswith("+cpu") or bool(build.channel and build.channel.variant == "cpu")
 
 
 def _torch_of(lock: Setting) -> str:

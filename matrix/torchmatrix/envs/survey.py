@@ -25,7 +25,7 @@ def survey(sources: Sources) -> list[tuple[str, str]]:
     space = Space(cache, sources.cache_cap_bytes, print)
     sought = pythons.in_order([*pythons.KNOWN[: pythons.KNOWN.index(_NEWEST_SOUGHT) + 1], pythons.RUNNING])
     held = f"{len(cache.ready_entries())} ready, {size_text(space.used_bytes())} of {size_text(space.cap_bytes)}"
-    addresses = pages.index_addresses(indexes)
+    addresses = indexes.addresses()
     if sources.torch_index or sources.backend:
         addresses.append(_pytorch_address(cache, indexes, sources))
     rows = [

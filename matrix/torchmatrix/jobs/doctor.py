@@ -13,12 +13,14 @@ from msgspec.structs import replace
 
 from torchmatrix.config.settings import DEFAULT_SPECS, Settings
 from torchmatrix.envs import Environments
+from torchmatrix.envs.plan.gpus import GpuNeeds
 from torchmatrix.envs.survey import survey
 from torchmatrix.errors import TorchmatrixError
 from torchmatrix.jobs.compare import compare
 from torchmatrix.jobs.planning import plan_columns
-from torchmatrix.measure.devices import visible_gpus
+from torchmatrix.measure.devices import choose_device, needs_of, unseen_gpu, visible_gpus
 from torchmatrix.measure.progress import Progress, Silent
+from torchmatrix.measure.workers.cores import quota_cores
 from torchmatrix.model.results import TOTAL, Results
 from torchmatrix.worker.describing import cpu_name
 
@@ -30,6 +32,12 @@ _BUSY_PERCENT = 15
 def check_up(settings: Settings, spec: str | None, progress: Progress) -> Iterator[tuple[str, str]]:
     yield "CPU", f"{cpu_name()}, {os.cpu_count()} cores, {psutil.virtual_memory().available / 1e9:.0f} GB free"
     yield "GPU", ", ".join(gpu.name for gpu in visible_gpus()) or "none that NVML shows"
+    if needs := needs_of(choose_device("auto")):
+        yield "It can run", _runnable(settings, needs)
+    if remark := "" if visible_gpus() else unseen_gpu():
+        yield "GPU", remark
+    if quota := quota_cores():
+        yield "CPU quota", f"{quota:g} cores"
     yield from survey(settings.sources)
     busy_percent = psutil.cpu_percent(interval=0.5)
     spec = spec or _ready_spec(settings)
@@ -39,6 +47,16 @@ def check_up(settings: Settings, spec: str | None, progress: Progress) -> Iterat
     results = _same_against_same(settings, spec, progress)
     yield "Noise", _noise(results)
     yield from (("To lower it", advice) for advice in _advice(results, busy_percent))
+
+
+def _runnable(settings: Settings, needs: GpuNeeds) -> str:
+    environments = Environments(settings.sources, Silent().tell)
+    environments.gpu = needs
+    try:
+        releases = environments.runnable()
+    except TorchmatrixError as error:
+        return f"unknown: {error}"
+    return f"torch {releases[0]} to {releases[-1]}" if releases else "none of these builds; try another --backend"
 
 
 def _ready_spec(settings: Settings) -> str | None:

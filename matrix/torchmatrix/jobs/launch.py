@@ -18,7 +18,7 @@ from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.jobs import resuming
 from torchmatrix.jobs.planning import Plan
 from torchmatrix.measure.budget import Budget
-from torchmatrix.measure.devices import Device, choose_device, has_driver
+from torchmatrix.measure.devices import Device, choose_device, has_driver, unseen_gpu, visible_gpus
 from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.scheduler import Scheduler
@@ -123,7 +123,7 @@ def finish(folder: RunFolder) -> Done:
 def _device(plan: Plan) -> Device:
     if len(plan.settings.devices) > 1 or plan.settings.executor != "local":
         raise InputError(f"{plan.job} measures on one device; only run can be spread over several")
-    cpu_builds = any(column.recipe and column.recipe.torch.endswith("+cpu") for column in plan.columns)
+    cpu_builds = any(column.recipe and column.recipe.is_for_cpu for column in plan.columns)
     device = choose_device(plan.settings.devices[0], cpu_builds)
     if device.kind == "cuda" and not has_driver() and all(column.recipe for column in plan.columns):
         raise InputError(f"--device {device.name} needs a GPU, and this machine shows none; use --device cpu")
@@ -132,6 +132,9 @@ def _device(plan: Plan) -> Device:
 
 def _open_run(plan: Plan, folder: RunFolder, device: Device) -> OpenRun:
     log, budget = OpenLog(folder, device.kind), Budget(plan.settings.budget_s)
+    if plan.settings.devices == ("auto",) and not visible_gpus() and (unseen := unseen_gpu()):
+        plan.progress.tell(unseen)
+        log.notice(unseen)
     conditions = Conditions(plan.launcher, device, plan.settings.timeout_s, budget, folder, log.note_sources)
     pool = ColumnPool(plan.environments, conditions, log, plan.progress, plan.settings.memory_cap_bytes)
     return OpenRun(folder, device, log, budget, pool, Scheduler(log, pool, budget, plan.progress))

@@ -13,7 +13,7 @@ from torchmatrix.envs.plan.extras import inline_requirements, read_requirements
 from torchmatrix.envs.plan.project import with_project
 from torchmatrix.errors import InputError
 from torchmatrix.jobs import resuming
-from torchmatrix.measure.devices import visible_gpus
+from torchmatrix.measure.devices import choose_device, needs_of, visible_gpus
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.workers.interface import Launcher
@@ -61,6 +61,9 @@ def environments_for(settings: Settings, targets: Targets, progress: Progress) -
     sources = replace(settings.sources, packages=tuple(dict.fromkeys([*packages, *targets.needs])))
     environments = Environments(sources, progress.tell, project)
     environments.has_gpu = bool(visible_gpus() or settings.slurm.gpus)
+    # A cluster's GPUs are not this machine's.
+    if settings.executor == "local" and settings.devices[0].startswith(("auto", "cuda")) and visible_gpus():
+        environments.gpu = needs_of(choose_device(settings.devices[0]))
     return environments
 
 

@@ -20,8 +20,7 @@ _NO_CUDA = re.compile(
     r"|dummy base class|CUDA driver version is insufficient|no CUDA-capable device"
 )
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-python", "yaml": "pyyaml"}
-# compute capability: the oldest default builds with kernels for it
-_FIRST_BUILDS = {9: "2.1 or newer, or 2.0.1+cu118", 10: "2.8 or newer, or 2.7.0+cu128"}
+_SEE_DOCTOR = "`torchmatrix doctor` lists the releases that can run on it"
 
 
 def reason_to_skip(case: Case, column: ColumnInfo, device_kind: str) -> str:
@@ -33,12 +32,12 @@ def reason_to_skip(case: Case, column: ColumnInfo, device_kind: str) -> str:
         found = {"torch": column.torch, "python": column.python}.get(name) or column.packages.get(name)
         if found is None:
             return f"requires {text}; add it with --with {requirement.name}"
-        if not requirement.specifier.contains(_release(found), prereleases=True):
+        if not requirement.specifier.contains(release_of(found), prereleases=True):
             return f"requires {text}, and this column has {found}"
     return ""
 
 
-def _release(version: str) -> str:
+def release_of(version: str) -> str:
     """Return the release that a version builds up to: a nightly or source build of 2.5.0 has what 2.5.0 has."""
     try:
         return Version(version).base_version
@@ -86,11 +85,10 @@ def word_device_failure(build: str, trial: DeviceTrial, device: str) -> str:
     error = trial["error"]
     if "capability" in trial and re.search(r"no kernel image|ARCH_MISMATCH|NOT_SUPPORTED", error):
         major, minor = trial["capability"]
-        builds = _FIRST_BUILDS.get(min(major, 10), "an older release or CUDA build, such as --backend cu118")
         has = ", ".join(trial["architectures"])
-        return f"torch {build} has no kernels for the {trial['gpu']} (sm_{major}{minor}), only {has}; use {builds}"
+        return f"torch {build} has no kernels for the {trial['gpu']} (sm_{major}{minor}), only {has}; {_SEE_DOCTOR}"
     if device == "cpu":
         return f"torch {build} cannot run an operator: {error}"
     if "driver" in error and "too old" in error:
-        return f"torch {build} needs a newer NVIDIA driver; update it, or choose an older CUDA with --backend cu126"
+        return f"torch {build} needs a newer NVIDIA driver; update it. {_SEE_DOCTOR}"
     return f"torch {build} cannot use {device} ({error}); choose a build for it, or --device cpu"

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from torchmatrix.envs.plan.gpus import GpuNeeds
 from torchmatrix.errors import InputError
 from torchmatrix.worker.script.ranks import ALL_GPUS
 
 # NVML's reasons for lowered clocks. Idling and clocks that someone set are not disturbances.
 _THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "a power brake"}
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
+_AMD_NODE = "/dev/kfd"
 
 
 class Gpu(NamedTuple):
@@ -89,9 +91,45 @@ def choose_device(name: str, cpu_builds: bool = False) -> Device:
     return Device(name, gpus[index] if gpus else None)
 
 
+def needs_of(device: Device) -> GpuNeeds | None:
+    """Return what a build needs to run on the device, if NVML tells."""
+    with _nvml() as nvml:
+        if device.gpu:
+            capability = nvml.nvmlDeviceGetCudaComputeCapability(nvml.nvmlDeviceGetHandleByUUID(device.gpu.uuid))
+            major, rest = divmod(nvml.nvmlSystemGetCudaDriverVersion(), 1000)
+            return GpuNeeds(device.gpu.name, tuple(capability), (major, rest // 10))
+    return None
+
+
+def takes_one_context(device: Device) -> bool:
+    """Return whether the GPU is in the Exclusive_Process mode."""
+    with _nvml() as nvml:
+        if device.gpu:
+            mode = nvml.nvmlDeviceGetComputeMode(nvml.nvmlDeviceGetHandleByUUID(device.gpu.uuid))
+            return bool(mode == nvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS)
+    return False
+
+
+def unseen_gpu() -> str:
+    """Return why `auto` found no GPU, if the machine seems to have one."""
+    import pynvml
+
+    if os.path.exists(_AMD_NODE):
+        return "This machine has an AMD GPU, which --device auto does not choose; give --device cuda with a ROCm build."
+    try:
+        pynvml.nvmlInit()
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            pynvml.nvmlDeviceGetHandleByIndex(index)
+        pynvml.nvmlShutdown()
+    except pynvml.NVMLError as error:
+        if error.value not in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
+            return f"NVML shows no GPU ({error}), so the run is on the CPU; give --device cuda to try all the same."
+    return ""
+
+
 def has_driver() -> bool:
     """Return whether there is a driver for NVIDIA's GPUs, or AMD's, which torch also calls cuda."""
-    return any(os.path.exists(node) for node in ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")) or sys.platform != "linux"
+    return any(os.path.exists(node) for node in ("/dev/nvidiactl", _AMD_NODE, "/dev/dxg")) or sys.platform != "linux"
 
 
 def disturbances(device: Device, own_processes: int) -> list[str]:
@@ -107,7 +145,10 @@ def disturbances(device: Device, own_processes: int) -> list[str]:
         with contextlib.suppress(nvml.NVMLError):
             if own_processes == 0 and nvml.nvmlDeviceGetComputeRunningProcesses(handle):
                 found.append(f"Other processes were using {device.name}, which adds noise.")
-        reasons = nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)
+        try:
+            reasons = nvml.nvmlDeviceGetCurrentClocksEventReasons(handle)
+        except nvml.NVMLError:  # older drivers know it only by its deprecated name
+            reasons = nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)
         causes = dict.fromkeys(cause for bit, cause in _THROTTLES.items() if reasons & bit)
         found += [f"{device.name} lowered its clocks because of {cause}; all columns share that." for cause in causes]
     return found

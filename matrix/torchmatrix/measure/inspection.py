@@ -17,8 +17,8 @@ from torchmatrix.model.records import Checked
 
 
 class Inspector:
-    def __init__(self, log: OpenLog, stage: Stage) -> None:
-        self._log, self._stage = log, stage
+    def __init__(self, log: OpenLog, stage: Stage, apart: bool) -> None:
+        self._log, self._stage, self._apart = log, stage, apart
 
     def inspect(self, workers: Workers, cases: Sequence[OpenCase], report: Callable[[str], None]) -> None:
         """Run the cells that have not run yet, and once more, alone, those whose output would be called different."""
@@ -30,7 +30,7 @@ class Inspector:
                         raise CellEnded("skipped", reason)
                     if (each.case.id, column) not in self._log.checks:
                         report(each.case.id)
-                        self._first_run(workers, each.case, column, may_share=len(cases) > 1)
+                        self._first_run(workers, each.case, column, may_share=len(cases) > 1 and not self._apart)
         for each in cases:
             mode = mode_of(each.case, self._log.timings)
             for first in self._doubted(each.case, each.columns):

@@ -1,6 +1,7 @@
 """Holds the columns' environments and the device, and starts workers on them."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
@@ -12,10 +13,10 @@ from torchmatrix.envs import Environments
 from torchmatrix.errors import BuildError
 from torchmatrix.measure import describing
 from torchmatrix.measure.advice import word_failure
-from torchmatrix.measure.devices import disturbances, exclusive
+from torchmatrix.measure.devices import disturbances, exclusive, takes_one_context
 from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.progress import Progress
-from torchmatrix.measure.workers.cores import usable_cores
+from torchmatrix.measure.workers.cores import quota_cores, usable_cores
 from torchmatrix.measure.workers.generation import WORKER_LOG, ColumnLost, Conditions, ReadyColumn, Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.messages import ListedCase, Listing, Task
@@ -45,6 +46,7 @@ class ColumnPool:
         self._environments, self._conditions, self._log, self._progress = environments, conditions, log, progress
         self._budget = conditions.budget
         self._cap_bytes = memory_cap_bytes or psutil.virtual_memory().available * _SHARE_OF_FREE_MEMORY
+        self.takes_one_context = takes_one_context(conditions.device)
         self._spares: list[Workers] = []
         self._described: set[str] = set()
         self._lost_after: dict[str, int] = {}  # how many outcomes a column had when its parent was last lost
@@ -146,6 +148,11 @@ class ColumnPool:
             self._log.record(Described(found))
         else:
             describing.require_unchanged(stored, found)
+        if (quota := quota_cores()) and (found.threads or 1) > math.ceil(quota):
+            self._log.notice(
+                f"This container may use {quota:g} cores, and torch starts {found.threads} threads, which are "
+                f"then throttled unevenly. Give --threads {max(1, int(quota))}."
+            )
         self._described.add(column.id)
 
     def _lose(self, column: Column, message: str) -> None:

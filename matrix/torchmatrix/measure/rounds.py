@@ -25,9 +25,9 @@ class _Spacing(enum.Enum):
 
 
 class RoundPlayer:
-    def __init__(self, log: OpenLog, stage: Stage) -> None:
+    def __init__(self, log: OpenLog, stage: Stage, apart: bool) -> None:
         self._log, self._stage = log, stage
-        self._spacing = {case.id: _Spacing.APART if case.alone else _Spacing.TOGETHER for case in stage.cases}
+        self._spacing = {case.id: _Spacing.APART if case.alone or apart else _Spacing.TOGETHER for case in stage.cases}
 
     def may_share(self, open_case: OpenCase) -> bool:
         """Return whether a case's next round may run in processes that other cases use too."""

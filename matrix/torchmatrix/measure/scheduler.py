@@ -57,7 +57,11 @@ class _GroupWork:
     ) -> None:
         self._log, self._pool, self._budget, self._progress = log, pool, budget, progress
         self._stage, self._group = stage, group
-        self._inspector, self._player, self._forecast = Inspector(log, stage), RoundPlayer(log, stage), Forecast()
+        apart = pool.takes_one_context
+        self._inspector, self._player = Inspector(log, stage, apart), RoundPlayer(log, stage, apart)
+        self._forecast = Forecast()
+        if apart:
+            log.notice("The GPU is in the Exclusive_Process mode, so the columns ran one after the other.")
         self._left_s: float | None = None
 
     def open_cases(self) -> list[OpenCase]:

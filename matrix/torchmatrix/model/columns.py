@@ -20,6 +20,11 @@ class Recipe(Struct, frozen=True, kw_only=True):
     variant: str = ""  # "cpu" or "cuda" on conda-forge, where both builds have the same version
     locked: bool = False  # the requirements are every package, so nothing is resolved
 
+    @property
+    def is_for_cpu(self) -> bool:
+        """Whether it is known to have no CUDA. Some platforms' builds on PyTorch's index have no suffix."""
+        return self.torch.endswith("+cpu") or self.variant == "cpu" or self.origin.endswith("/cpu")
+
 
 class Project(Struct, frozen=True, kw_only=True):
     """The user's own code, as one column has it."""

@@ -11,6 +11,7 @@ import shutil
 import signal
 import socket
 import tempfile
+from functools import partial
 from typing import cast
 
 from torchmatrix.messages import Reply, Task
@@ -50,7 +51,7 @@ def serve(descriptor: int) -> None:
         task: Task = channel.receive()
         while True:
             write_to(task["log"])
-            link = Link(channel, task["core"], SourceWatch(task).digests)
+            link = Link(channel, task["core"], partial(_concluded, task, SourceWatch(task)))
             failures.watch_threads(link)
             reply = _perform_sharing(link, task) if task.get("shared") else _perform(link, task)
             if os.getpid() != pid:  # a copy that the case forked, or another rank
@@ -65,6 +66,13 @@ def write_to(log: str) -> None:
     os.dup2(descriptor, 1)
     os.dup2(descriptor, 2)
     os.close(descriptor)
+
+
+def _concluded(task: Task, sources: SourceWatch, reply: Reply) -> Reply:
+    """Return a task's last reply, with the files that it loaded."""
+    for path in device.overridden_flags(task):
+        reply = {"error": f"the case sets torch.{path} itself"}
+    return cast("Reply", {**reply, "sources": sources.digests()})
 
 
 def _perform(link: Link, task: Task) -> Reply:

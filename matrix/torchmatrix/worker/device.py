@@ -27,6 +27,7 @@ def prepare(task: Task) -> Any:
 def apply_settings(task: Task) -> None:
     import torch
 
+    _Metal.is_chosen = task["device"] == "mps"
     if threads := task.get("threads"):
         torch.set_num_threads(threads)
     for path, value in task.get("flags", {}).items():
@@ -38,11 +39,30 @@ def apply_settings(task: Task) -> None:
             setattr(owner, name, value)
 
 
+def overridden_flags(task: Task) -> list[str]:
+    """Return the column's flags that the case has set otherwise, which leaves an experiment without its setting."""
+    torch: Any = sys.modules.get("torch")
+    now = {path: functools.reduce(getattr, path.split("."), torch) for path in task.get("flags", {}) if torch}
+    return [path for path, value in now.items() if not callable(value) and value != task["flags"][path]]
+
+
 def synchronizer(device: Any) -> Callable[[], None]:
     """Return a function that waits until the device has done all that was queued."""
     import torch
 
+    if device.type == "mps":
+        return _Metal.synchronize
     return _no_queue if device.type == "cpu" else getattr(torch, device.type).synchronize
+
+
+class _Metal:
+    """Waits by a copy to the host, alike in all releases: the older ones have no `torch.mps`."""
+
+    is_chosen = False  # unless it is the run's device, merely asking would start Metal in a forked process
+
+    @staticmethod
+    def synchronize() -> None:
+        sys.modules["torch"].ones(1, device="mps").cpu()
 
 
 def synchronize_if_used() -> None:
@@ -59,8 +79,7 @@ def _in_use() -> list[Any]:
     known = getattr(sys.modules.get("torch"), "__dict__", {})
     backends = [known.get(name) for name in ("cuda", "xpu")]
     found = [each for each in backends if each and hasattr(each, "is_initialized") and each.is_initialized()]
-    has_metal = sys.platform == "darwin" and "mps" in known and known["backends"].mps.is_available()
-    return [*found, known["mps"]] if has_metal else found
+    return [*found, _Metal] if _Metal.is_chosen else found
 
 
 def is_capturing() -> bool:

@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 import threading
-from typing import Any, Callable, NoReturn, cast
+from typing import Any, Callable, NoReturn
 
 from torchmatrix.messages import Reply
 from torchmatrix.protocol import Channel
@@ -14,8 +14,8 @@ from torchmatrix.worker import placement
 
 
 class Link:
-    def __init__(self, channel: Channel, core: int | None, sources: Callable[[], dict[str, str]]) -> None:
-        self._channel, self._core, self._sources = channel, core, sources
+    def __init__(self, channel: Channel, core: int | None, conclude: Callable[[Reply], Reply]) -> None:
+        self._channel, self._core, self._conclude = channel, core, conclude
         self._speaking = threading.Lock()
 
     def hand_over(self, reply: Reply) -> Any:
@@ -25,9 +25,9 @@ class Link:
             return self._channel.receive()
 
     def last(self, reply: Reply) -> Reply:
-        """Return a task's last reply, with the files that it loaded."""
+        """Return a task's last reply as it is to be sent."""
         _flush_output()
-        return cast("Reply", {**reply, "sources": self._sources()})
+        return self._conclude(reply)
 
     def end_with(self, reply: Reply) -> NoReturn:
         """Give the last reply from the middle of the user's code, which never goes on. The parent ends the rest."""

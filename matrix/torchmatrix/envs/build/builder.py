@@ -42,10 +42,10 @@ class _Answer(msgspec.Struct):
 class Builder:
     """The caller holds `cache.changing`, whose descriptor is `lock`, and a lease on the entry."""
 
-    def __init__(self, cache: Cache, indexes: Indexes, first_index: str | None, lock: int, log: Path) -> None:
+    def __init__(self, cache: Cache, indexes: Indexes, torch_index: str | None, lock: int, log: Path) -> None:
         self._cache = cache
         self._indexes = indexes
-        self._first_index = first_index
+        self._torch_index = torch_index
         self._lock = lock
         self._log = log
 
@@ -78,7 +78,7 @@ class Builder:
     def _attempt(self, entry: Entry, recipe: Recipe) -> str | None:
         """Return the output, if it failed."""
         entry.claim()
-        variables = installer_variables(self._cache, recipe, self._indexes, self._first_index)
+        variables = installer_variables(self._cache, recipe, self._indexes, self._torch_index)
         status, output = self._run_nox(write_order(entry, recipe, self._indexes), variables)
         append_to_log(self._log, output)
         return None if status == 0 else f"{output}\nnox > ended with status {status}"

@@ -41,6 +41,10 @@ def explain(output: str, recipe: Recipe) -> str:
     flat = " ".join(re.sub(r"[×│├╰─▶└]", " ", output).split())
     if re.search(r"Python interpreter \S+ not found", flat):
         return f"it needs Python {recipe.python}, which was not found or downloaded. {how_to_get(recipe.python)}"
+    if recipe.source in ("pytorch", "nightly") and "No solution found" in flat:
+        flat = re.sub(
+            r"hint: An index URL[^.]*\S*.*?403 Forbidden\)\.?", "", flat
+        )  # how it says that it lacks a package
     for pattern, cause in _CAUSES:
         if re.search(pattern, flat):
             return cause

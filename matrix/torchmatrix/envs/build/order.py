@@ -1,5 +1,6 @@
 """Spells a recipe out for the packaged noxfile: what to create, install and check."""
 
+import json
 import os
 from pathlib import Path
 from typing import TypedDict
@@ -16,6 +17,7 @@ from torchmatrix.envs.plan.needs import COMPANIONS
 from torchmatrix.model.columns import Recipe
 
 ANSWER = "probe.json"
+_CONDA_CUDA = "12.9"
 # These link against torch or its BLAS, so in a conda environment they come from conda too.
 _FROM_CONDA = ("numpy", "setuptools", *COMPANIONS)
 # These would point the installer at another environment, or change what it installs.
@@ -24,6 +26,7 @@ _DROPPED = frozenset(
         *("VIRTUAL_ENV", "CONDA_PREFIX", "FORCE_COLOR", "UV", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_PROJECT"),
         *("UV_WORKING_DIR", "UV_TORCH_BACKEND", "UV_OVERRIDE", "UV_CONSTRAINT", "UV_EXCLUDE", "UV_REQUIRE_HASHES"),
         *("UV_NO_CACHE", "UV_COMPILE_BYTECODE", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"),
+        *("UV_EXCLUDE_NEWER", "UV_EXCLUDE_NEWER_PACKAGE", "UV_RESOLUTION", "UV_PRERELEASE", "UV_NO_SOURCES"),
     }
 )
 
@@ -42,10 +45,12 @@ def write_order(entry: Entry, recipe: Recipe, indexes: Indexes) -> Order:
     """Return the order for a recipe, and write the files that it names into the entry's folder."""
     (entry.folder / "uv.toml").touch()  # ends uv's search for a project's settings above the cache
     is_conda = recipe.source == "conda"
+    companions = [name for name in map(name_of, recipe.requirements) if name in COMPANIONS]
     by_conda = [each for each in recipe.requirements if is_conda and _is_for_conda(each)]
     by_uv = [each for each in recipe.requirements if each not in by_conda]
     if not is_conda:
         by_uv.insert(0, _torch_requirement(recipe))
+    wanted = _from_pytorchs_index(entry, recipe, by_uv) if recipe.source in ("pytorch", "nightly") else ["--", *by_uv]
     uv_params = ["--no-project", f"--directory={entry.folder}"]
     return Order(
         folder=str(entry.folder),
@@ -53,20 +58,43 @@ def write_order(entry: Entry, recipe: Recipe, indexes: Indexes) -> Order:
         python=recipe.python if is_conda else pythons.find(recipe.python) or recipe.python,
         venv_params=_conda_arguments(recipe, by_conda, indexes) if is_conda else uv_params,
         uv=uv_program(),
-        install=[*_uv_options(entry, recipe, indexes), "--", *by_uv] if by_uv else [],
+        install=[*_uv_options(entry, recipe, indexes), *wanted] if by_uv else [],
         # -I keeps PYTHONPATH and the user's site-packages out, and PYTHONDONTWRITEBYTECODE with them.
-        probe=["-I", "-X", f"pycache_prefix={entry.bytecode}", str(Path(__file__).with_name("probe.py")), ANSWER],
+        probe=[
+            "-I",
+            "-X",
+            f"pycache_prefix={entry.bytecode}",
+            str(Path(__file__).with_name("probe.py")),
+            ANSWER,
+            *companions,
+        ],
     )
 
 
 def installer_variables(
-    cache: Cache, recipe: Recipe | None, indexes: Indexes, first_index: str | None
+    cache: Cache, recipe: Recipe | None, indexes: Indexes, torch_index: str | None
 ) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name not in _DROPPED and not name.startswith("NOX")}
+    if recipe and recipe.variant == "cuda" and not os.path.exists("/dev/nvidiactl"):
+        kept.setdefault("CONDA_OVERRIDE_CUDA", _CONDA_CUDA)  # a login node has no driver for conda to find
     ours = {"UV_CACHE_DIR": str(cache.uv), "UV_LINK_MODE": "hardlink", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
     return (
-        kept | indexes.for_uv(first_index) | ours | (conda.variables(cache.conda) if recipe and recipe.variant else {})
+        kept | indexes.for_uv(torch_index) | ours | (conda.variables(cache.conda) if recipe and recipe.variant else {})
     )
+
+
+def _from_pytorchs_index(entry: Entry, recipe: Recipe, requirements: list[str]) -> list[str]:
+    """Return the arguments that take torch and its companions from one channel, and from no other index.
+
+    uv ties a package to an index only in a project file. Any other requirement may hold a login, and stays out of it.
+    """
+    tied = [each for each in requirements if name_of(each) in ("torch", *COMPANIONS) and not Requirement(each).url]
+    (entry.folder / "pyproject.toml").write_text(
+        f'[project]\nname = "column"\nversion = "0"\ndependencies = {json.dumps(tied)}\n'
+        f'[[tool.uv.index]]\nname = "torch"\nurl = {json.dumps(recipe.origin)}\nexplicit = true\n[tool.uv.sources]\n'
+        + "".join(f'{name} = {{ index = "torch" }}\n' for name in dict.fromkeys(map(name_of, tied)))
+    )
+    return ["--requirements=pyproject.toml", "--", *(each for each in requirements if each not in tied)]
 
 
 def _torch_requirement(recipe: Recipe) -> str:

@@ -11,12 +11,14 @@ import sys
 LAZY_MODULES = ("numpy", "torch.profiler", "torch.utils.data", "torch._dynamo")
 
 
-def main(answer_file: str) -> None:
+def main(answer_file: str, *companions: str) -> None:
     # By name, since only here and in a worker may torch be imported at all.
     torch = importlib.import_module("torch")
     total = float((torch.ones(2, 2) @ torch.ones(2, 2)).sum())
     if total != 8:
         sys.exit(f"RuntimeError: a product of two matrices of ones summed to {total}, not 8")
+    for name in companions:  # one that was built for another torch or CUDA fails here
+        importlib.import_module(name)
     for name in LAZY_MODULES:
         try:
             importlib.import_module(name)
@@ -35,4 +37,4 @@ def main(answer_file: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -113,8 +113,8 @@ class Catalog:
 
         indexes = self._indexes
         if address := self.address(channel):
-            return releases_of(pages.wheels_on_index(address, indexes))
-        wheels = [wheel for index in pages.index_addresses(indexes) for wheel in pages.wheels_on_index(index, indexes)]
+            return releases_of(pages.wheels_on_index(address, indexes, is_pytorchs=True))
+        wheels = [wheel for index in indexes.addresses() for wheel in pages.wheels_on_index(index, indexes)]
         return releases_of(
             [*wheels, *(wheel for link in indexes.links for wheel in pages.wheels_at_link(link, indexes))]
         )

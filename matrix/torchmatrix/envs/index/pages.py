@@ -6,7 +6,6 @@ from urllib.parse import unquote, urlsplit
 
 import requests
 from pypi_simple import (
-    PYPI_SIMPLE_ENDPOINT,
     NoSuchProjectError,
     PyPISimple,
     RepositoryPage,
@@ -24,14 +23,13 @@ _LONGEST_WAIT_S = 15.0
 _PASSING_FAULTS = (429, 500, 502, 503, 504)
 
 
-def index_addresses(indexes: Indexes) -> list[str]:
-    return [] if indexes.no_index else [*indexes.extra, indexes.default or PYPI_SIMPLE_ENDPOINT]
-
-
-def wheels_on_index(address: str, indexes: Indexes) -> list[Wheel]:
+def wheels_on_index(address: str, indexes: Indexes, is_pytorchs: bool = False) -> list[Wheel]:
+    """Return torch's wheels. PyTorch's index answers 403 for what does not exist, unless a login was refused."""
     if folder := local_path(address):
         return wheels_at_link((folder / "torch").as_uri(), indexes)
-    return _fetch(address, indexes, flat=False)
+    return _fetch(
+        address, indexes, flat=False, absent=403 if is_pytorchs and address == without_login(address) else 404
+    )
 
 
 def wheels_at_link(address: str, indexes: Indexes) -> list[Wheel]:
@@ -47,7 +45,7 @@ def wheels_at_link(address: str, indexes: Indexes) -> list[Wheel]:
         raise TorchmatrixError(f"Cannot read the index at {path}: {error.strerror}.") from None
 
 
-def _fetch(address: str, indexes: Indexes, *, flat: bool) -> list[Wheel]:
+def _fetch(address: str, indexes: Indexes, *, flat: bool, absent: int | None = None) -> list[Wheel]:
     timeout_s = min(indexes.timeout_s, _LONGEST_WAIT_S)
     try:
         # Warnings here are about a host that the user chose to trust, or a newer minor version of the API.
@@ -60,6 +58,8 @@ def _fetch(address: str, indexes: Indexes, *, flat: bool) -> list[Wheel]:
     except NoSuchProjectError:
         return []
     except (OSError, ValueError, UnsupportedContentTypeError, UnsupportedRepoVersionError) as error:
+        if absent and getattr(getattr(error, "response", None), "status_code", None) == absent:
+            return []
         raise TorchmatrixError(f"The index at {without_login(address)} {_fault(error, timeout_s)}.") from None
     return [Wheel(file.filename, file.requires_python, file.size, file.is_yanked) for file in page.packages]
 

@@ -32,14 +32,23 @@ class Indexes:
     retries: int = _DEFAULT_RETRIES
     offline: bool = False
 
-    def for_uv(self, first: str | None = None) -> dict[str, str]:
-        """Return the settings as variables, which do not show in a list of processes. `first` outranks every index."""
+    def addresses(self) -> list[str]:
+        """Return the user's own indexes, in the order in which they are asked."""
+        from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+        return [] if self.no_index else [*self.extra, self.default or PYPI_SIMPLE_ENDPOINT]
+
+    def for_uv(self, last: str | None = None) -> dict[str, str]:
+        """Return the settings as variables, which do not show in a list of processes.
+
+        `last` is asked only for what no other index has, since PyTorch's holds frozen copies of common packages.
+        """
         variables = {
-            "UV_DEFAULT_INDEX": self.default,
-            "UV_INDEX": " ".join([first, *self.extra] if first else self.extra),
+            "UV_DEFAULT_INDEX": last or self.default,
+            "UV_INDEX": " ".join(self.addresses() if last else self.extra),
             "UV_FIND_LINKS": ",".join(self.links),
-            # PyTorch's index copies a few old versions of common packages, and must not hide the others.
-            "UV_INDEX_STRATEGY": self.strategy or ("unsafe-first-match" if first else None),
+            # A nightly's triton has a name that other indexes know, in a version that they lack.
+            "UV_INDEX_STRATEGY": self.strategy or ("unsafe-first-match" if last else None),
             "UV_INSECURE_HOST": " ".join(self.trusted),
             "SSL_CERT_FILE": self.certificate,
             "HTTP_PROXY": self.proxy,

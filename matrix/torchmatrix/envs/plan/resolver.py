@@ -1,9 +1,11 @@
 """Turns a spec into the builds of torch that it stands for."""
 
 import bisect
+import contextlib
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +16,7 @@ from torchmatrix.envs import pythons
 from torchmatrix.envs.index import conda
 from torchmatrix.envs.index.catalog import Catalog, Channel
 from torchmatrix.envs.index.releases import Release, Wheel, releases_of
+from torchmatrix.envs.plan.gpus import CUDA_BACKENDS, GpuNeeds
 from torchmatrix.envs.plan.specs import (
     Current,
     Local,
@@ -30,6 +33,7 @@ from torchmatrix.errors import InputError, TorchmatrixError
 Ordered = TypeVar("Ordered", str, Version)
 
 _NEIGHBOURS = 2
+_STALE = timedelta(weeks=2)
 _UNTELLING_NAMES = ("venv", ".venv", "env", ".env", "bin")
 
 
@@ -75,12 +79,19 @@ class Line:
 
 
 class Resolver:
-    def __init__(self, catalog: Catalog, sources: Sources, tell: Callable[[str], None], has_gpu: bool) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        sources: Sources,
+        tell: Callable[[str], None],
+        has_gpu: bool,
+        gpu: GpuNeeds | None = None,
+    ) -> None:
         self._catalog = catalog
         self._sources = sources
         self._tell = tell
-        self._has_gpu = has_gpu
-        self._backend = parse_backend(sources.backend) if sources.backend else None
+        self._has_gpu, self._gpu = has_gpu, gpu
+        self.backend = parse_backend(sources.backend) if sources.backend else None
 
     def builds(self, spec: Spec) -> list[Build]:
         match spec:
@@ -104,10 +115,10 @@ class Resolver:
         return _line(channel, backend, self._catalog.current(channel))
 
     def _channel(self, spec: Published | Nightly) -> tuple[Channel, str | None]:
-        backend = spec.backend or self._backend
+        backend = spec.backend or self.backend
         if isinstance(spec, Nightly):
             if not backend and self._has_gpu:
-                raise InputError("Say which nightly build: nightly+cpu, or one for your CUDA such as nightly+cu128.")
+                raise InputError(f"Say which nightly build: {self._newest_cuda_nightly()}, or nightly+cpu.")
             return self._catalog.pytorch_channel(backend or "cpu", nightly=True), backend or "cpu"
         if spec.conda:
             if backend not in (None, "cpu"):
@@ -118,6 +129,20 @@ class Resolver:
         if self._on_own_index(spec, backend):
             return Channel("index"), backend
         return self._catalog.pytorch_channel(parse_backend(backend)), backend
+
+    def _newest_cuda_nightly(self) -> str:
+        """Name the channel for CUDA that has the newest nightly which can run here."""
+        newest: dict[str, Version] = {}
+        with contextlib.suppress(TorchmatrixError):
+            for backend in CUDA_BACKENDS:
+                for version in self.line(Nightly(None, backend)).standing()[-1:]:
+                    if not (self._gpu and self._gpu.obstacle(version, backend)):
+                        newest[backend] = version
+        return (
+            f"nightly+{max(newest, key=lambda name: newest[name].dev or 0)}"
+            if newest
+            else "nightly+cuXYZ for your CUDA"
+        )
 
     def _on_own_index(self, spec: Published, backend: str) -> bool:
         """Look for a build with a suffix on the user's own index.
@@ -178,6 +203,8 @@ class Resolver:
         if spec.day and spec.day not in days:
             near = ", ".join(f"nightly-{day}" for day in _around(sorted(days), spec.day))
             raise InputError(f"{channel} has no nightly of {spec.day}; it keeps only recent ones. Nearest: {near}.")
+        if not spec.day and max(days) < f"{date.today() - _STALE:%Y%m%d}":
+            self._tell(f"The newest nightly on {channel} is of {max(days)}: that kind may no longer be built.")
         return line.build(days[spec.day or max(days)])
 
     def _named(self, name: str) -> Build:

@@ -1,5 +1,6 @@
 """Makes the paired measurements that turn a lead into a cause. The settings are in experiments.toml."""
 
+import platform
 import re
 import tomllib
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
+from packaging.specifiers import SpecifierSet
 
 from torchmatrix.analysis import series
 from torchmatrix.analysis.assessment import Pair
@@ -15,6 +17,7 @@ from torchmatrix.envs import Environments
 from torchmatrix.envs.plan.extras import name_of
 from torchmatrix.envs.plan.needs import COMPANIONS
 from torchmatrix.envs.plan.planner import forced
+from torchmatrix.measure.advice import release_of
 from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.scheduler import Scheduler
 from torchmatrix.measure.stages import GivenPairs, Stage
@@ -42,6 +45,8 @@ class Trial(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     uses: str = ""
     threaded: bool = False
     capability: str = ""
+    torch: str = ""
+    libc: str = ""
     sequence: bool = False
     threads: int | None = None
     env: dict[str, str] = {}
@@ -67,6 +72,8 @@ def applicable(evidence: Evidence, device_kind: str) -> list[Trial]:
         and re.search(trial.uses, evidence.names)
         and (not trial.threaded or any((info.threads or 1) > 1 for info in infos))
         and any(re.search(trial.capability, info.libraries.get("CPU capability", "")) for info in infos)
+        and trial.libc in ("", platform.libc_ver()[0])
+        and (not trial.torch or all(SpecifierSet(trial.torch).contains(release_of(info.torch)) for info in infos))
         and (not trial.sequence or not evidence.is_steady)
         and (not trial.package or _changed_package(trial, *infos))
     ]

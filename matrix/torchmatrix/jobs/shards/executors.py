@@ -84,6 +84,12 @@ class SlurmExecutor(Executor):
             "gres": self._options.gpus and f"gpu:{self._options.gpus}",
             "cpus_per_task": self._options.cpus,
             "exclusive": self._options.exclusive,
+            # Some releases of Slurm do not pass this on from the job to its step.
+            "srun_args": self._options.cpus and [f"--cpus-per-task={self._options.cpus}"],
+            "additional_parameters": {
+                name.replace("-", "_"): value or True
+                for name, _, value in (each.partition("=") for each in self._options.options)
+            },
         }
         executor.update_parameters(
             job_name="torchmatrix",

@@ -10,7 +10,7 @@ from typing import Any
 from torchmatrix.messages import ProfileRow, RecordedCall
 from torchmatrix.worker.describing import read_setting
 from torchmatrix.worker.explaining.modules import Named
-from torchmatrix.worker.explaining.places import OPTIMIZER, Places
+from torchmatrix.worker.explaining.places import LATER, OPTIMIZER, Place, Places
 from torchmatrix.worker.explaining.spelling import Spelling, outline, public_names, without_defaults
 from torchmatrix.worker.script import dynamo
 
@@ -95,6 +95,10 @@ class Calls(Places):
             self._recorded[key]["count"] += 1
         self.restart()
         return result
+
+    def _settle(self, place: Place) -> None:
+        self._modules.update({key: place.module for key, module in self._modules.items() if module == LATER})
+        super()._settle(place)
 
     def _backward(
         self,

@@ -21,7 +21,7 @@ from torchmatrix.worker.failures import is_library
 from torchmatrix.worker.script import dynamo
 
 LOADER, OPTIMIZER, OUTSIDE = "the data loader", "the optimizer", "outside modules"
-_LATER = "not known until a node ends"
+LATER = "not known until a node ends"
 _UNCOUNTED = "uncounted"
 _MODULE, _BACKWARD, _USERS = "module", "backward", "user's"
 _CLAIMED = "torchmatrix"
@@ -112,7 +112,7 @@ class Places:
 
     def _settle(self, place: Place) -> None:
         for seconds, key in zip(self.seconds, place):
-            seconds[key] += seconds.pop(_LATER, 0.0)
+            seconds[key] += seconds.pop(LATER, 0.0)
 
     @dynamo.never_compiled
     def _entered(self, frame: FrameType, event: str, argument: Any) -> Any:
@@ -137,7 +137,7 @@ class Places:
         else:
             self.claim(frame.f_locals.values())
             module = self._names.of(frame.f_locals["self"]) if kind == _MODULE else kind
-            place = Place(_LATER, _LATER, _LATER) if kind == _BACKWARD else outer._replace(module=module)
+            place = Place(LATER, LATER, LATER) if kind == _BACKWARD else outer._replace(module=module)
         frame.f_trace_lines = kind == _USERS
         self.stack.append(place)
         self.restart()
@@ -150,7 +150,7 @@ class Places:
             self.stack[-1] = self.stack[-1]._replace(line=(frame.f_code.co_filename, frame.f_lineno))
         elif event == "return" and len(self.stack) > 1:
             self.claim([argument])
-            if self.stack.pop().module == _LATER and self.stack[-1].module != _LATER:
+            if self.stack.pop().module == LATER and self.stack[-1].module != LATER:
                 self._settle(self.stack[-1])
         self.restart()
 
