@@ -12,6 +12,7 @@ BENCHMARKS = {
     "threads": verdicts.threads,
     "uneven": verdicts.uneven,
     "slow-calls": verdicts.slow_calls,
+    "programs": verdicts.programs,
     "start-up": speed.start_up,
     "overhead": speed.overhead,
     "columns": speed.columns,

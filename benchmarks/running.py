@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchmatrix.analysis.loading import load_findings
-from torchmatrix.model.results import TOTAL, Comparison
+from torchmatrix.model.results import STEP, TOTAL, Comparison
 
 WORKLOADS = Path(__file__).parent / "workloads"
 RELEASE = "2.4.0"
@@ -43,8 +43,8 @@ def run_command(*words: str, **variables: str) -> Run:
     command = [*COMMAND, *words, "--out", str(out)]
     subprocess.run(command, env=os.environ | variables, check=True, capture_output=True)
     wall_s = time.perf_counter() - began
-    comparisons = load_findings(out).results.comparisons
-    return Run([c for c in comparisons if c.part == TOTAL and c.against != "previous"], wall_s, out)
+    comparisons = [c for c in load_findings(out).results.comparisons if c.counts and c.against != "previous"]
+    return Run([c for c in comparisons if c.part in (TOTAL, STEP)], wall_s, out)
 
 
 def outcome(found: Run) -> str:

@@ -58,6 +58,15 @@ def slow_calls(scale: float) -> Iterator[Row]:
         yield f"a call of a second, +{column / 20 - 1:.0%}", outcome(run("special.py::slow", plant(20, column)))
 
 
+def programs(scale: float) -> Iterator[Row]:
+    for name, vary in (
+        ("unchanged", "env.MODEL=10,010"),
+        ("+10% in the model", "env.MODEL=10,11"),
+        ("+10% in a loader that is the bottleneck", "env.LOADER=100,110"),
+    ):
+        yield f"an endless training program, {name}", outcome(run("training.py", vary))
+
+
 @contextlib.contextmanager
 def _bursty_load() -> Iterator[None]:
     """A process for each core that is busy for about 50 ms in every 150."""

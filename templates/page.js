@@ -58,8 +58,14 @@ for (const filters of all(".filters")) {
   filters.hidden = false;
   filters.parentElement.addEventListener("input", filter);
 }
-// A click on the link that is already in the address fires no hashchange.
-addEventListener("click", (event) => reveal(event.target.closest?.("a[href^='#']")?.hash ?? ""));
+// A browser restores the controls after Back, and fires no event of theirs.
+if (document.getElementById("search")) addEventListener("pageshow", () => setTimeout(filter));
+// A click on the link that is already in the address fires no hashchange. Any other must not scroll yet,
+// or Back would return to the case and not to the table.
+addEventListener("click", (event) => {
+  const hash = event.target.closest?.("a[href^='#']")?.hash;
+  if (hash && hash === location.hash) reveal(hash);
+});
 addEventListener("hashchange", () => reveal(location.hash));
 reveal(location.hash);
 

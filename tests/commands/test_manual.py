@@ -112,3 +112,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_shell_completes_commands_flags_and_files(command):
+    def completed(line):
+        words = {"COMP_WORDS": line, "COMP_CWORD": str(len(line.split()) - 1), "_TORCHMATRIX_COMPLETE": "bash_complete"}
+        command.variables |= words
+        return command().split()
+
+    assert completed("torchmatrix ex") == ["plain,explain"]
+    assert completed("torchmatrix explain --resu") == ["plain,--resume"]
+    assert completed("torchmatrix run tra") == ["file,tra"]

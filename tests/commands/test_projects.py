@@ -125,7 +125,9 @@ def test_pytest_benchmarks(project):
     }
     ended = {name: (cell["status"], cell["message"][:24]) for name, cell in cells(results).items() if cell["message"]}
     assert ended == {"test_called[2]": ("skipped", "too large"), "test_wrong": ("failed", "AssertionError: assert 1")}
-    assert not list(project.folder.rglob("__pycache__")) + list(project.folder.rglob(".pytest_cache"))
+    assert not [
+        path for pattern in ("__pycache__", ".*_cache", ".benchmarks") for path in project.folder.rglob(pattern)
+    ]
 
 
 def test_a_test_without_the_fixture_has_its_body_timed(project):

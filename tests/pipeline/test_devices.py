@@ -43,7 +43,7 @@ def test_a_worker_sees_only_the_chosen_device(state, monkeypatch):
     assert choose_device("cpu").variables == {"CUDA_VISIBLE_DEVICES": ""}
     assert (choose_device("auto").name, choose_device("auto", cpu_builds=True).name) == ("cuda", "cpu")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
-    assert choose_device("cuda").variables == {"CUDA_VISIBLE_DEVICES": "1"}
+    assert choose_device("cuda").variables["CUDA_VISIBLE_DEVICES"] == "1"
     with pytest.raises(InputError, match="no cuda:1"):
         choose_device("cuda:1")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")

@@ -77,6 +77,7 @@ def test_it_is_accessible_and_fits_the_screen(visit, name, scheme, width):
     serious = [each for each in violations if each["impact"] in ("serious", "critical")]
     assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == []
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator("main > section").last.locator(".command").first.inner_text().startswith(("torchmatrix", "pip"))
 
 
 def test_sorting_by_keyboard(visit):
@@ -105,6 +106,47 @@ def test_a_link_opens_its_case_also_after_a_reload(visit):
     assert page.locator("#case-add").is_visible()
     page.reload()
     assert page.locator("#case-add").is_visible()
+
+
+def test_back_returns_from_a_case_to_the_table(visit):
+    page = visit([invented.run(2, 30)], viewport={"width": 1280, "height": 500})
+    link = page.locator(".matrix a").nth(20)
+    link.scroll_into_view_if_needed()
+    before = page.evaluate("scrollY")
+    link.click()
+    page.wait_for_function("y => scrollY !== y", arg=before)
+    page.go_back()
+    page.wait_for_function("y => scrollY === y", arg=before)
+
+
+def test_rows_follow_the_filters_that_the_browser_restores(visit):
+    page = visit([SMALL])
+    page.get_by_label("Show only").select_option("faster")
+    page.goto("about:blank")
+    page.go_back()
+    page.get_by_text("1 of 4").wait_for()
+    assert (page.get_by_label("Show only").input_value(), listed(page)) == ("faster", ["add"])
+
+
+def test_faster_finds_a_case_that_was_slower_before(visit):
+    findings = run_of(
+        compared("a", "slower", 2.0, column="2.2.2", against="both"),
+        compared("a", "same", 1.0),
+        compared("a", "faster", 0.5, base="2.2.2", against="previous"),
+    )
+    page = visit([findings])
+    page.get_by_label("Against the previous release").check()
+    page.get_by_label("Show only").select_option("faster")
+    assert listed(page) == ["a"]
+
+
+def test_a_phone_shows_the_verdict_beside_long_labels(visit):
+    page = visit(
+        [run_of(compared("a", "slower", 2.0, column="2.4.0 PYTORCH_CUDA_ALLOC_CONF=expandable"))],
+        viewport={"width": 375, "height": 800},
+    )
+    boxes = [each.bounding_box() for each in page.locator("td.slower:visible").all()]
+    assert boxes and all(box["x"] + box["width"] <= 375 for box in boxes)
 
 
 def test_the_switch_and_the_cases_work_without_scripts(visit):

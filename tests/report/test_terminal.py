@@ -1,22 +1,28 @@
 import io
 
+import pytest
+from msgspec.structs import replace
 from rich.console import Console
 
 from report import invented
 from report.invented import compared, run_of
+from torchmatrix.analysis.index import Index
+from torchmatrix.model.results import Cell, Part
+from torchmatrix.report.content.comparisons import part_title
 from torchmatrix.report.terminal import show
 
 
-def shown(findings, **options):
+def shown(findings, verbose=False, **options):
     console = Console(file=io.StringIO(), width=80, **options)
-    show(findings, console)
+    show(findings, console, verbose)
     return console.file.getvalue()
 
 
 def test_the_worst_slowdown_is_first_and_the_headline_last():
     findings = run_of(compared("fast", "faster", 0.5), compared("bad", "slower", 1.2), compared("worst", "slower", 3.0))
     lines = shown(findings).splitlines()
-    assert " ".join(lines[1].split()) == "worst 1.00 ms 1.00 ms 3.00x 2.94 to 3.06 slower"
+    assert " ".join(lines[1].split()) == "worst 1.00 ms 3.00 ms 3.00x 2.94 to 3.06 slower"
+    assert lines[3].endswith("faster by 2x")
     assert [line.split()[0] for line in lines[2:4]] == ["bad", "fast"]
     assert lines[-1].startswith("2 of 3 cases are slower")
 
@@ -57,7 +63,7 @@ def test_tables_of_any_number_of_columns_fit_80_characters():
     for columns in (2, 3, 7, 31):
         tables = shown(invented.run(columns, 12)).partition("\n\n")[0]
         assert max(map(len, tables.splitlines()[1:])) <= 80
-    assert "slower in " in shown(invented.run(12, 14)).partition("From column to column")[2]
+    assert "slower in " in shown(invented.run(12, 14), verbose=True).partition("From column to column")[2]
 
 
 def test_bisect_and_audit_have_their_own_tables():
@@ -81,3 +87,26 @@ def test_an_ascii_terminal_gets_plain_signs():
     text = stream.read()
     assert " us" in text
     assert "^ slower" in text
+
+
+def test_many_cases_fit_one_screen_and_no_slowdown_is_left_out():
+    undecided = (replace(compared(f"open{n}", "inconclusive", 1.02), note="Noisy.") for n in range(30))
+    findings = run_of(*undecided, *(compared(f"bad{n}", "slower", 2.0) for n in range(5)))
+    text = shown(findings)
+    assert len(text.splitlines()) <= 12
+    assert all(f"bad{n} " in text for n in range(5)) and "notes (30)" in text
+    assert shown(findings, verbose=True).count("Noisy.") == 30
+
+
+@pytest.mark.parametrize(
+    ("part", "source", "title"),
+    [
+        ("lines 18-15", "a = now()\nfor x in y:\n    model(x)\nb = now()", "lines 15-18: model(x)"),
+        ("lines 11-11 from line 16", "timeit(f)\n...\nbench(conv)", "line 16: bench(conv)"),
+        ("lines 8-11 [unique]", "a\nb\nc", "lines 8-11: unique"),
+        ("forward", "", "forward"),
+    ],
+)
+def test_a_timer_is_named_by_what_it_times(part, source, title):
+    cell = Cell(case="a", column="1.13.0", status="ok", parts=(Part(name=part, seconds=1.0, source=source),))
+    assert part_title(Index(run_of(compared("a", "same", 1.0), cells=(cell,)).results), "a", part) == title

@@ -94,6 +94,12 @@ class Index:
         named = next((each.seconds for each in cell.parts if each.name == part), None)
         return cell.first_s if named is None and part == FIRST else named
 
+    def paired_seconds(self, case: str, column: str, part: str = TOTAL) -> float | None:
+        """Return the time to show beside a ratio: the base's own, times that ratio. Raw times are not paired."""
+        paired = next((each for each in self.pair(case, column) if each.part == part and each.ratio), None)
+        base_s = self.seconds(case, paired.base, part) if paired else None
+        return base_s * paired.ratio if base_s and paired and paired.ratio else self.seconds(case, column, part)
+
     def tally(self) -> dict[Verdict, int]:
         """Return how many cases have each verdict against the baseline."""
         counts = Counter(each.verdict for each in self.leads.values() if each)

@@ -9,7 +9,7 @@ from torchmatrix.cli import options
 
 
 @click.command(short_help="Find the release that made it slower.")
-@click.argument("targets", nargs=-1, metavar="TARGET")
+@click.argument("targets", nargs=-1, type=click.Path(readable=False), metavar="TARGET")
 @options.of("bisect")
 def bisect(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
     """Prove that two releases differ, then find each release between them that made a step.
@@ -24,4 +24,4 @@ def bisect(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
     from torchmatrix.jobs.bisect import job
 
     settings = options.settings_from("bisect", targets, config, flags)
-    conclude(job.bisect(job.plan_candidates(settings, Bar())), settings.fail_on)
+    conclude(job.bisect(job.plan_candidates(settings, Bar())), settings.fail_on, settings.verbose)

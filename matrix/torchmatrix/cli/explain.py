@@ -9,7 +9,7 @@ from torchmatrix.cli import options
 
 
 @click.command(short_help="Say what changed between two releases.")
-@click.argument("targets", nargs=-1, metavar="TARGET")
+@click.argument("targets", nargs=-1, type=click.Path(readable=False), metavar="TARGET")
 @options.of("explain")
 def explain(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
     """Find the module, line and call behind a gap, and write reproducer.py and issue.md.
@@ -24,4 +24,4 @@ def explain(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None
     from torchmatrix.jobs.planning import plan_columns
 
     settings = options.settings_from("explain", targets, config, flags)
-    conclude(job.explain(plan_columns("explain", settings, Bar())), settings.fail_on)
+    conclude(job.explain(plan_columns("explain", settings, Bar())), settings.fail_on, settings.verbose)

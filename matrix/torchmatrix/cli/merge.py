@@ -23,5 +23,5 @@ def merge(runs: tuple[Path, ...], out: str, partial: bool, config: Path | None, 
     from torchmatrix.cli.outcome import conclude
     from torchmatrix.jobs.shards import merging
 
-    fail_on = options.settings_from("run", (), config, flags).fail_on
-    conclude(merging.merge(runs, out, partial), fail_on)
+    settings = options.settings_from("run", (), config, flags)
+    conclude(merging.merge(runs, out, partial), settings.fail_on, settings.verbose)

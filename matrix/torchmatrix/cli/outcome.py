@@ -6,9 +6,12 @@ from typing import NoReturn
 
 from rich.console import Console
 
+from torchmatrix.analysis.index import Index
 from torchmatrix.jobs.launch import Done
 from torchmatrix.model.findings import Findings
 from torchmatrix.report import terminal
+from torchmatrix.report.content.next_steps import next_steps
+from torchmatrix.report.content.text import one_line
 from torchmatrix.report.gate import not_vouched_for, tripped, write_step_summary
 from torchmatrix.store.folder import ISSUE, REPORT
 
@@ -16,15 +19,17 @@ TRIPPED = 1
 FAILED = 3
 
 
-def conclude(done: Done, fail_on: Collection[str]) -> NoReturn:
+def conclude(done: Done, fail_on: Collection[str], verbose: bool = False) -> NoReturn:
     console = Console(highlight=False, markup=False, emoji=False)
-    terminal.show(done.findings, console)
+    terminal.show(done.findings, console, verbose)
     write_step_summary(done.findings)
     offences = tripped(done.findings.results, fail_on)
     failure = _failure(done.findings)
     doubts = [] if offences else not_vouched_for(done.findings.results, fail_on)
     lines = [*(f"--fail-on: {text}" for text in (*offences, *doubts)), *([failure] if failure else [])]
     lines += [f"For PyTorch's tracker: {done.folder.path / ISSUE}"] if done.folder.has(ISSUE) else []
+    steps = next_steps(done.findings, Index(done.findings.results), str(done.folder.path))
+    lines += [one_line(f"{step.what}: {step.command}") for step in steps[:-1][:2]]
     for line in [*lines, f"Report: {(done.folder.path / REPORT).absolute()}"]:
         console.print(line, soft_wrap=True)
     sys.exit(FAILED if failure is not None or doubts else TRIPPED if offences else 0)

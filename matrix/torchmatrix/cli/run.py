@@ -9,7 +9,7 @@ from torchmatrix.cli import options
 
 
 @click.command(short_help="Compare releases on cases or scripts, and write a report.")
-@click.argument("targets", nargs=-1, metavar="[TARGET]...")
+@click.argument("targets", nargs=-1, type=click.Path(readable=False), metavar="[TARGET]...")
 @options.of("run")
 def run(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
     """Compare columns (by default torch 1.13.0 and 2.4.0) and write a report.
@@ -32,7 +32,7 @@ def run(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
 
     settings = options.settings_from("run", targets, config, flags)
     plan = plan_columns("run", settings, Bar())
-    conclude(spread(plan) if is_spread(settings) else compare(plan), settings.fail_on)
+    conclude(spread(plan) if is_spread(settings) else compare(plan), settings.fail_on, settings.verbose)
 
 
 @click.command(hidden=True)

@@ -265,6 +265,9 @@ class Settings(Struct, frozen=True, kw_only=True):
         ),
     ] = ()
 
+    verbose: Annotated[
+        bool, option("--verbose", "Print every case, note and skip.", commands=(*MEASURING, "merge"))
+    ] = False
     resume: Annotated[bool, option("--resume", "Go on with the run in --out, or else the newest under reports/.")] = (
         False
     )

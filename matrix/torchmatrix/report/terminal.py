@@ -10,11 +10,14 @@ from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
 from torchmatrix.report.content.grid import SIGNS
 from torchmatrix.report.content.notices import Notice
+from torchmatrix.report.content.run_tables import CONFIDENCE, is_cut
 from torchmatrix.report.content.summary import summary
 from torchmatrix.report.content.table import Block, Table
 from torchmatrix.report.content.text import one_line, printable
 
 _GAP = "  "
+_COUNTED = ("stories", "memory", "notes", "skips")  # beside many cases, unless they are few
+_FEW = 2
 _STYLES = {"slower": "bold red", "faster": "blue", "inconclusive": "yellow", "misleading": "bold red"}
 _STYLES |= {sign: _STYLES[verdict] for verdict, sign in SIGNS.items() if verdict in _STYLES}
 _ASCII = str.maketrans("µ▲▼", "u^v")
@@ -24,25 +27,32 @@ _SHORT_NAME = 12
 _LONGEST_FIGURE = 20
 
 
-def show(findings: Findings, console: Console) -> None:
+def show(findings: Findings, console: Console, verbose: bool = False) -> None:
     findings = scrubbed(findings)
-    for line in _lines(findings, console.width):
+    for line in _lines(findings, console.width, verbose):
         # One character for one, so that styles stay in place on a terminal that lacks some of them.
         plain = line.plain if console.encoding.startswith("utf") else line.plain.translate(_ASCII)
         line.plain = plain.encode(console.encoding, "replace").decode(console.encoding)
         console.print(line, soft_wrap=True)
 
 
-def _lines(findings: Findings, width: int) -> Iterator[Text]:
-    said = summary(findings, nested=True)
+def _lines(findings: Findings, width: int, verbose: bool) -> Iterator[Text]:
+    said = summary(findings, nested=True, brief=not verbose)
+    is_brief = is_cut(said.index, not verbose)
+    counted = [topic for topic in said.topics if is_brief and topic.key in _COUNTED and len(topic.notices) > _FEW]
     for block in said.blocks:
         yield from _block(block, width)
         yield Text()
-    for topic in said.topics:
+    for topic in (topic for topic in said.topics if topic not in counted):
         yield Text(topic.title, _TITLE_STYLES.get(topic.key, "bold"))
         for notice in topic.notices:
             yield from _notice(notice)
         yield Text()
+    if is_brief:
+        rest = [f"{topic.title.lower()} ({len(topic.notices)})" for topic in counted]
+        yield Text(f"--verbose and the report also have: {', '.join(['every case', *rest])}.", "dim")
+    if any(each.low for each in findings.results.comparisons):
+        yield Text(CONFIDENCE, "dim")
     answer = said.headline
     yield Text.assemble((one_line(answer.answer), "bold"), *(f" {one_line(each)}" for each in answer.details))
 

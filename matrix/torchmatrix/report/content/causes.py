@@ -22,7 +22,7 @@ def tables(found: Explanation) -> Iterator[Table]:
     if not _gap_s(found):
         return
     headers = (found.base, found.column, "change", "share")
-    places = sorted([*found.modules, *found.areas], key=lambda each: -each.delta_s / _gap_s(found))[:_SHOWN]
+    places = _places(found)
     rows = [(_name(each), each.type, *_figures(found, each)) for each in places]
     yield Table("By module, with backward", ("module", "type", *headers), _with_rest(found, rows, places), range(2, 6))
     rows = [(each.name, *_figures(found, each)) for each in found.types[:_SHOWN]]
@@ -34,6 +34,19 @@ def tables(found: Explanation) -> Iterator[Table]:
         (each.operator, f"{each.count:.3g}", *_figures(found, each), each.module, each.inputs) for each in found.calls
     ]
     yield Table("Calls, replayed", ("call", "count", *headers, "module", "inputs"), rows, range(1, 6))
+
+
+def bars(found: Explanation) -> list[tuple[str, str, float]]:
+    """Return each place's name, its change in words, and the length of its bar in percent."""
+    shares = [(each, max(0.0, each.delta_s / _gap_s(found))) for each in _places(found)] if _gap_s(found) else []
+    longest = max([1.0, *(share for _, share in shares)])
+    return [
+        (_name(each), units.signed_seconds(each.delta_s), round(100 * share / longest, 1)) for each, share in shares
+    ]
+
+
+def _places(found: Explanation) -> list[ModuleTime]:
+    return sorted([*found.modules, *found.areas], key=lambda each: -each.delta_s / _gap_s(found))[:_SHOWN]
 
 
 def _gap_s(found: Explanation) -> float:
@@ -84,7 +97,7 @@ def _call(found: Explanation) -> Iterator[str]:
 
 def _figures(found: Explanation, each: ModuleTime | LineTime | Call) -> tuple[str, ...]:
     times = units.seconds(each.base_s), units.seconds(each.column_s), units.signed_seconds(each.delta_s)
-    return *times, units.percent(each.delta_s / _gap_s(found))
+    return *times, _share(found, each.delta_s)
 
 
 def _with_rest(

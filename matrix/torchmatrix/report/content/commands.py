@@ -1,5 +1,6 @@
 """The commands that measure one case again."""
 
+import re
 import shlex
 
 from torchmatrix.analysis.index import Index
@@ -37,6 +38,39 @@ def bisect(index: Index, case: str) -> str:
     if good is None or bad is None or not (_is_release(good) and _is_release(bad)) or good.torch == bad.torch:
         return ""
     return _command("bisect", index.cases[case], index.results, "--good", _spec(good), "--bad", _spec(bad))
+
+
+def explain(index: Index, case: str) -> str:
+    """Return the command that explains a case's slowdown, where its two columns can be named by themselves."""
+    worst, results = index.leads[case], index.results
+    if worst is None or worst.verdict != "slower":
+        return ""
+    if len(results.columns) == 2:
+        return rerun(index, case).replace("torchmatrix run", "torchmatrix explain", 1)
+    specs = [_spec(column) for name in (worst.base, worst.column) for column in results.columns if column.id == name]
+    return (
+        ""
+        if "--vary" in results.options
+        else _command("explain", index.cases[case], results, "--torch", ",".join(specs))
+    )
+
+
+def compare(index: Index, case: str) -> str:
+    specs = [_spec(column) for column in index.results.columns[:1]]
+    return _command("run", index.cases[case], index.results, "--torch", ",".join([*specs, "latest"]))
+
+
+def resume(job: str, folder: str, *flags: str) -> str:
+    return " ".join(map(_quoted, ["torchmatrix", job, "--resume", *flags, "--out", folder]))
+
+
+def export(folder: str) -> str:
+    return " ".join(map(_quoted, ["torchmatrix", "report", folder, "--format", "md"]))
+
+
+def install(release: str) -> str:
+    """Return pip's command for a default build, and nothing for any other."""
+    return f"pip install torch=={release}" if re.fullmatch(r"[\d.]+", release) else ""
 
 
 def _spec(column: ColumnInfo) -> str:

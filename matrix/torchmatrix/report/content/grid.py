@@ -38,8 +38,11 @@ def rows(index: Index, against: Against) -> list[Row]:
 def _row(index: Index, case: str, against: Against) -> Row:
     pairs = [index.pair(case, column, against) for column in index.columns[1:]]
     entries = [_entry(index, case, column, pair) for column, pair in zip(index.columns[1:], pairs, strict=True)]
+    # Along the releases a case may be slower in one and faster in the next, and both filters must find it.
+    leads = [lead(pair) for pair in pairs] if against == "previous" else []
+    changes = [each.verdict for each in leads if each and each.verdict in CHANGED]
     leading = lead(each for pair in pairs for each in pair)
-    kinds: list[str] = [leading.verdict] if leading else []
+    kinds: list[str] = list(dict.fromkeys([leading.verdict, *changes])) if leading else []
     if any(each.output == "different" for pair in pairs for each in pair):
         kinds.append("different")
     if any(cell.status in BROKEN for cell in index.cells_of(case)):

@@ -1,5 +1,6 @@
 """Words the answer, in a sentence or two, and each case's story along the releases."""
 
+import re
 from dataclasses import dataclass
 
 from torchmatrix.analysis.index import BROKEN, Index, lead
@@ -40,12 +41,17 @@ def _job_answers(findings: Findings) -> list[str]:
             case.answer if len(cases) == 1 or case.case in case.answer else f"{case.case}: {case.answer}"
             for case in cases
         ]
-        return answers or [_OUTCOMES[bisection.outcome]]
+        return _split(answers) or [_OUTCOMES[bisection.outcome]]
     if audit := findings.audit:
         return [audit.answer or f"The audit has {units.count(len(audit.findings), 'finding')}."]
     if findings.results.job == "explain" and findings.explanation and findings.explanation.answer:
-        return [findings.explanation.answer]
+        return _split([findings.explanation.answer])
     return []
+
+
+def _split(answers: list[str]) -> list[str]:
+    """Make the first sentence the answer, and all that follows its details."""
+    return [*re.split(r"(?<=\.) (?=[A-Z\d])", answers[0], maxsplit=1), *answers[1:]] if answers else []
 
 
 def _verdicts(index: Index) -> list[str]:

@@ -22,6 +22,7 @@ from torchmatrix.report.content.table import Block, Sentences, Table
 
 # Changes fall off quickly down the list, and explain.json keeps the rest.
 OPERATORS_SHOWN = 8
+_AGREES = 1.2
 
 
 def job_blocks(findings: Findings) -> list[Block]:
@@ -68,7 +69,11 @@ def steps_table(bisection: Bisection) -> Table:
 
 def _size(step: Step) -> tuple[str, str, str]:
     bounded = step.ratio is not None and step.high is None
-    return ("at least " if bounded else "") + units.ratio(step), units.interval(step), units.percent(step.share)
+    return (
+        ("at least " if bounded else "") + units.ratio(step),
+        units.interval(step),
+        units.percent(step.share and min(step.share, 1.0)),
+    )
 
 
 def explanations(findings: Findings) -> list[Explanation]:
@@ -159,13 +164,19 @@ def region_name(region: Region) -> str:
     return region.name or f"lines {region.start_line}-{region.end_line}"
 
 
+def reading(region: Region) -> str:
+    """Word a timer's trustworthiness. Two times far apart that are no fault of the timer's are noise."""
+    shorter_s, longer_s = sorted((region.as_written_s, region.synchronized_s))
+    return "misleading" if region.misleading else "noise" if longer_s > _AGREES * shorter_s else "sound"
+
+
 def regions_table(audit: Audit) -> Table:
     rows = [
         (
             region_name(region),
             units.seconds(region.as_written_s),
             units.seconds(region.synchronized_s),
-            "misleading" if region.misleading else "sound",
+            reading(region),
         )
         for region in audit.regions
     ]

@@ -5,46 +5,71 @@ from collections.abc import Iterable, Iterator
 from torchmatrix.analysis.index import CHANGED, Index
 from torchmatrix.model.results import STARTUP, STARTUP_PARTS, TOTAL, Comparison
 from torchmatrix.report.content import grid, units
-from torchmatrix.report.content.comparisons import label
+from torchmatrix.report.content.comparisons import label, part_title, verdict
 from torchmatrix.report.content.table import Table
+from torchmatrix.stats.verdict import LOOK_ALPHA
 
+CONFIDENCE = f"Intervals have {1 - LOOK_ALPHA:.1%} confidence."
 # More columns than this do not fit a line of 80 characters side by side.
 _MOST_IN_GRID = 7
+_MOST_IN_BRIEF = 12  # rows, though no slowdown is ever left out
 
 
-def verdict_tables(index: Index, *, nested: bool = False) -> list[Table]:
-    """Return the tables of verdicts. With `nested`, a part's row is indented under its case's."""
+def verdict_tables(index: Index, *, nested: bool = False, brief: bool = False) -> list[Table]:
+    """Return the tables of verdicts.
+
+    With `nested`, a part's row is indented under its case's. With `brief`, many cases are cut down to their changes.
+    """
     if not index.results.comparisons:
         return [_times(index)]
     if len(index.columns) == 2:
-        return [_two_columns(index, nested)]
-    base, cases = index.columns[0], index.ranked_cases()
+        return [_two_columns(index, nested, brief)]
+    base, cases = index.columns[0], _worth_a_row(index, brief)
     if len(index.columns) > _MOST_IN_GRID:
         title = f"Each case's most notable column, of {len(index.columns) - 1}, against {base}"
         return [_notable(index, title, cases, nested)]
     changed = [case for case in cases if any(each.verdict in CHANGED for each in index.of_case(case))]
-    return [_grid(index), _notable(index, f"The largest changes against {base}", changed, nested)]
+    return [
+        *([] if is_cut(index, brief) else [_grid(index)]),
+        _notable(index, f"The largest changes against {base}", changed, nested),
+    ]
+
+
+def is_cut(index: Index, brief: bool) -> bool:
+    return brief and len(index.cases) > _MOST_IN_BRIEF
+
+
+def _worth_a_row(index: Index, brief: bool) -> list[str]:
+    if not is_cut(index, brief):
+        return index.ranked_cases()
+    changed = [case for case in index.ranked_cases() if (each := index.leads[case]) and each.verdict in CHANGED]
+    faster = [case for case in changed if (each := index.leads[case]) and each.verdict == "faster"]
+    slower = changed[: len(changed) - len(faster)]
+    return [*slower, *faster[::-1][: max(0, _MOST_IN_BRIEF - len(slower))]]
 
 
 def worth_showing(comparison: Comparison) -> bool:
     return comparison.part not in STARTUP_PARTS or comparison.part == STARTUP or comparison.verdict in CHANGED
 
 
-def _named(comparisons: Iterable[Comparison], nested: bool) -> Iterator[tuple[str, Comparison]]:
+def _named(index: Index, comparisons: Iterable[Comparison], nested: bool) -> Iterator[tuple[str, Comparison]]:
     for position, each in enumerate(comparisons):
-        yield f"  {each.part}" if nested and position else label(each), each
+        yield f"  {part_title(index, each.case, each.part)}" if nested and position else label(each), each
 
 
 def _measured(index: Index, each: Comparison) -> tuple[str, ...]:
-    times = (units.seconds(index.seconds(each.case, column, each.part)) for column in (each.base, each.column))
-    return *times, units.ratio(each), units.interval(each), each.verdict
+    base_s = index.paired_seconds(each.case, each.base, each.part)
+    column_s = base_s * each.ratio if base_s and each.ratio else index.seconds(each.case, each.column, each.part)
+    return units.seconds(base_s), units.seconds(column_s), units.ratio(each), units.interval(each), verdict(each)
 
 
-def _two_columns(index: Index, nested: bool) -> Table:
+def _two_columns(index: Index, nested: bool, brief: bool) -> Table:
     rows = []
-    for case in index.ranked_cases():
+    for case in _worth_a_row(index, brief):
         shown = sorted(filter(worth_showing, index.of_case(case)), key=lambda each: each.part != TOTAL)
-        rows += [(name, *_measured(index, each)) for name, each in _named(shown, nested)]
+        if is_cut(index, brief):
+            shown = [each for each in shown if each is index.leads[case]]
+        rows += [(name, *_measured(index, each)) for name, each in _named(index, shown, nested)]
         times = [units.seconds(index.seconds(case, column)) for column in index.columns]
         if not shown and set(times) != {units.MISSING}:
             rows.append((case, *times, units.MISSING, units.MISSING, "not compared"))
@@ -70,7 +95,7 @@ def _notable(index: Index, title: str, cases: Iterable[str], nested: bool) -> Ta
     """Return a row a case, for the column that stands out most, so that any number of columns fits a line."""
     rows = []
     for case in cases:
-        for name, each in _named(_standing_out(index, case), nested):
+        for name, each in _named(index, _standing_out(index, case), nested):
             base_s, _, *judged = _measured(index, each)
             if each.base != index.columns[0]:
                 base_s = f"({each.base})"

@@ -20,10 +20,10 @@ class Summary:
     topics: list[Topic]
 
 
-def summary(findings: Findings, *, nested: bool = False) -> Summary:
-    """Return all that is said of a run. With `nested`, a part's row is indented under its case's."""
+def summary(findings: Findings, *, nested: bool = False, brief: bool = False) -> Summary:
+    """Return all that is said of a run. `nested` and `brief` are as for the tables of verdicts."""
     index = Index(findings.results)
-    verdicts = [] if findings.bisection or findings.audit else verdict_tables(index, nested=nested)
+    verdicts = [] if findings.bisection or findings.audit else verdict_tables(index, nested=nested, brief=brief)
     cause = Sentences(
         "The cause", causes(findings.explanation) if findings.explanation and not findings.bisection else []
     )

@@ -63,7 +63,7 @@ def size(value: int | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    return MISSING if share is None else f"{share:.0%}"
+    return MISSING if share is None else f"{round(100 * share)}%"
 
 
 def _ratio_digits(value: float, estimate: Estimate, *, fine: bool = True) -> str:
@@ -101,6 +101,11 @@ def ratio_with_interval(estimate: Estimate) -> str:
 def factor(value: float) -> str:
     """Return a rough ratio that has no interval, such as a cliff's: "9x", "2.6x"."""
     return _significant(value, 2).removesuffix(".0") + "x"
+
+
+def gain(ratio: float) -> str:
+    """Return how many times faster a ratio below 1 is: "2.6x", "1.08x"."""
+    return factor(1 / ratio) if ratio <= 0.5 else f"{1 / ratio:.2f}x"
 
 
 def count(number: int, noun: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from torchmatrix.analysis.index import Against, Index
 from torchmatrix.model.results import FIRST, STARTUP_PARTS, TOTAL, CaseInfo, Cell, Comparison, Memory
 from torchmatrix.report.content import commands, units
+from torchmatrix.report.content.comparisons import part_title, verdict
 from torchmatrix.report.content.run_tables import pairs_table
 from torchmatrix.report.content.table import Table
 from torchmatrix.report.html.charts import release_chart
@@ -61,13 +62,15 @@ def _part_table(index: Index, case: str, part: str) -> Table:
     for cell in index.cells_of(case):
         if cell.status != "ok" and part != TOTAL:
             continue
-        time = units.seconds(index.seconds(case, cell.column, part)) if cell.status == "ok" else cell.status
+        time = units.seconds(index.paired_seconds(case, cell.column, part)) if cell.status == "ok" else cell.status
         baseline = _comparison(index, cell, part, "baseline")
         previous = _comparison(index, cell, part, "previous") if len(index.columns) > 2 else None
         checked = ("", "") if baseline is None or part != TOTAL else (_result(baseline), str(baseline.rounds or ""))
         rows.append((cell.column, time, *_judged(baseline), *_judged(previous), *checked))
     headers = ("column", "time", "against baseline", "verdict", "against previous", "verdict", "result", "rounds")
-    return Table(index.cases[case].titles.get(part, part), headers, rows, (1, 7)).without_empty_columns()
+    return Table(
+        index.cases[case].titles.get(part) or part_title(index, case, part), headers, rows, (1, 7)
+    ).without_empty_columns()
 
 
 def _comparison(index: Index, cell: Cell, part: str, against: Against) -> Comparison | None:
@@ -75,7 +78,7 @@ def _comparison(index: Index, cell: Cell, part: str, against: Against) -> Compar
 
 
 def _judged(comparison: Comparison | None) -> tuple[str, str]:
-    return (units.ratio_with_interval(comparison), comparison.verdict) if comparison else ("", "")
+    return (units.ratio_with_interval(comparison), verdict(comparison)) if comparison else ("", "")
 
 
 def _result(comparison: Comparison) -> str:

@@ -9,13 +9,17 @@ from functools import cache
 import jinja2
 
 from torchmatrix.analysis.history import series
+from torchmatrix.analysis.index import Index
 from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
-from torchmatrix.report.content import environments, grid, history, job_tables, units
+from torchmatrix.report.content import causes, environments, grid, history, job_tables, units
+from torchmatrix.report.content.next_steps import next_steps
 from torchmatrix.report.content.notices import Notice, Topic
+from torchmatrix.report.content.run_tables import CONFIDENCE
 from torchmatrix.report.content.summary import summary
 from torchmatrix.report.content.table import Table
 from torchmatrix.report.content.text import printable
+from torchmatrix.report.export.issue import has_finding, issue_markdown
 from torchmatrix.report.html import charts, curves
 from torchmatrix.report.html.case_view import case_view
 from torchmatrix.resources import shipped
@@ -39,7 +43,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(units=units, grid=grid, jobs=job_tables, charts=charts, curves=curves)
+    templates.globals.update(units=units, grid=grid, jobs=job_tables, charts=charts, curves=curves, causes=causes)
+    templates.globals.update(confidence=CONFIDENCE)
     templates.filters["anchor"] = anchor
     templates.tests["table"] = lambda block: isinstance(block, Table)
     return templates
@@ -71,6 +76,8 @@ def render_run(findings: Findings) -> str:
         packages=environments.package_differences(columns),
         shared=environments.shared(columns),
         unshared=list(environments.unshared(columns)),
+        next_steps=next_steps(findings, index, findings.name),
+        tracker=issue_markdown(findings) if has_finding(findings) else "",
     )
 
 
@@ -93,6 +100,8 @@ def render_history(runs: Sequence[Findings]) -> str:
         series=found,
         runs=history.runs_table(runs),
         threshold=runs[-1].results.threshold,
+        next_steps=next_steps(runs[-1], Index(runs[-1].results), runs[-1].name),
+        tracker="",
     )
 
 

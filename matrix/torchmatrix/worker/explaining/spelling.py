@@ -130,7 +130,10 @@ class Spelling:
         shape, strides = tuple(tensor.shape), tuple(tensor.stride())
         stored = shape if tensor.is_contiguous() else (1 + sum((n - 1) * s for n, s in zip(shape, strides)),)
         code, dtype, remark = self._values(tensor.detach(), stored)
-        moves = [*(["device"] if tensor.device.type != "cpu" else []), *([str(tensor.dtype)] * (dtype != tensor.dtype))]
+        moves = [
+            *(["device"] if tensor.device.type != "cpu" and "device=" not in code else []),
+            *([str(tensor.dtype)] * (dtype != tensor.dtype)),
+        ]
         code += f".to({', '.join(moves)})" if moves else ""
         self.inputs.append(outline(tensor) + remark)
         return code if tensor.is_contiguous() else f"{code}.as_strided({shape}, {strides})"

@@ -9,7 +9,7 @@ import sys
 from typing import Any, Callable, TypeVar
 
 from torchmatrix.messages import ListedCase, Task
-from torchmatrix.worker.bench import Bench, Misuse, Skip
+from torchmatrix.worker.bench import SCRATCH, Bench, Misuse, Skip
 
 T = TypeVar("T")
 _FIXTURE = "benchmark"
@@ -126,7 +126,7 @@ class _Session:
         vars(early_config.known_args_namespace).update(_SWITCHED_OFF)
 
     def pytest_cmdline_main(self, config: Any) -> None:
-        vars(config.option).update(_SWITCHED_OFF)
+        vars(config.option).update(_SWITCHED_OFF, benchmark_storage=f"file://{os.environ[SCRATCH]}")
 
     def pytest_sessionstart(self, session: Any) -> None:
         """Replace pytest-benchmark, which has read its options by now."""

@@ -1,0 +1,39 @@
+"""Words what to do after a run, each step with its command."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torchmatrix.analysis.index import Index
+from torchmatrix.model.findings import Findings
+from torchmatrix.report.content import commands
+
+
+class NextStep(NamedTuple):
+    what: str
+    command: str
+
+
+def next_steps(findings: Findings, index: Index, folder: str) -> list[NextStep]:
+    """Return them, the most useful first. There is always one."""
+    share = NextStep("Share the result", commands.export(folder))
+    return [*(step for step in _steps(findings, index, folder) if step.command), share]
+
+
+def _steps(findings: Findings, index: Index, folder: str) -> Iterator[NextStep]:
+    results, ranked = findings.results, index.ranked_cases()
+    if not results.complete:
+        yield NextStep("Finish the run", commands.resume(results.job, folder))
+    if findings.bisection:
+        for step in findings.bisection.steps[:1]:
+            what = f"Move on to {step.fixed_in}" if step.fixed_in else f"Stay on {step.good} for now"
+            yield NextStep(what, commands.install(step.fixed_in or step.good))
+    elif findings.audit:
+        yield from (NextStep("Compare it between releases", commands.compare(index, case)) for case in ranked[:1])
+    else:
+        for case in ranked[:1]:
+            yield NextStep(f"Find the release that slowed {case}", commands.bisect(index, case))
+            yield NextStep(f"Find the cause in {case}", "" if findings.explanation else commands.explain(index, case))
+        if results.complete and any(
+            each and each.verdict == "inconclusive" and each.more_s for each in index.leads.values()
+        ):
+            yield NextStep("Give the undecided more time", commands.resume(results.job, folder, "--budget", "10m"))
