@@ -1,5 +1,6 @@
 """What a script writes under the working folder stays its own."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -68,3 +69,11 @@ def test_in_place_changes_the_real_folder_one_column_at_a_time(command):
     results = command.run(command.write("s.py", source), "--in-place")
     assert len((command.folder / "log").read_text()) == 2 + 2 * len(command.rounds())
     assert (results["cases"][0]["paired"], results["cases"][0]["written"]) == (False, [])
+
+
+def test_without_privacy_a_script_that_writes_nothing_runs(command):
+    if sys.platform != "linux" or ctypes.CDLL(None).syscall(444, None, ctypes.c_size_t(0), 1) < 1:
+        pytest.skip("needs Landlock")
+    refuse(command, "unshare")
+    source = "import tempfile, torch\ntempfile.TemporaryFile().write(b'x')\ntorch.spin(0.02)"
+    assert cells(command.run(command.write("s.py", source)))["s"]["status"] == "ok"

@@ -93,6 +93,8 @@ def test_clock_readings_are_plain_values(command, oldest_stub):
     readings = [time.time(), time.perf_counter() * 1000, time.monotonic_ns(), datetime.datetime.now()]
     assert [type(each) for each in readings] == [float, float, int, datetime.datetime]
     assert datetime is sys.modules["datetime"]
+    import pickle
+    assert pickle.loads(pickle.dumps(__torchmatrix__)).minus(3, 1) == 2
     torch.spin(0.01)
     """
     command.spec = str(oldest_stub)

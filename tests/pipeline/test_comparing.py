@@ -189,3 +189,13 @@ def test_load_gives_typed_results_and_tidy_frames(world):
     assert medians["b"] / medians["a"] == pytest.approx(0.5, rel=0.02)
     assert len(run.cells) == 6
     assert "fake.slow" in run._repr_html_()
+
+
+def test_a_run_that_stored_its_checks_but_no_timing_resumes(world):
+    world.end_the_budget_after(rounds=1)
+    world.run()
+    samples = world.folder / "run/samples.jsonl"
+    kept = [line for line in samples.read_text().splitlines(keepends=True) if not line.startswith('{"type":"timing"')]
+    samples.write_text("".join(kept))
+    world.before_reply = lambda: None
+    assert verdicts(world.run(resume=True))["fast", "b"] == "faster"

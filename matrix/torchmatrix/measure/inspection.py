@@ -28,7 +28,7 @@ class Inspector:
                 with self._ending_cell(each.case, column):
                     if reason := reason_to_skip(each.case, self._log.columns[column], workers.device.kind):
                         raise CellEnded("skipped", reason)
-                    if (each.case.id, column) not in self._log.checks:
+                    if (each.case.id, column) not in self._log.checks or each.case.id not in self._log.timings:
                         report(each.case.id)
                         self._first_run(workers, each.case, column, may_share=len(cases) > 1 and not self._apart)
         for each in cases:

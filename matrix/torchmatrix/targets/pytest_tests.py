@@ -19,9 +19,12 @@ def find(target: Target) -> Found:
     if not (target.is_file and holds_tests(target)):
         return ()
     names = {node.name for node in ast.walk(target.python.tree) if isinstance(node, ast.FunctionDef | ast.ClassDef)}
-    first = target.wanted.partition("[")[0].partition("::")[0]
-    if first and not target.python.binds(first):
-        raise InputError(f"{target.name} has no test {first!r}; {nearest(first, names)}")
+    path = list(filter(None, target.wanted.partition("[")[0].split("::")))
+    inherits = any(isinstance(node, ast.ClassDef) and node.bases for node in target.python.tree.body)
+    for name in path[:1] if inherits else path:
+        if not target.python.binds(name):
+            raise InputError(f"{target.name} has no test {name!r}; {nearest(name, names)}")
+    first = next(iter(path), "")
     is_other_function = first in target.python.functions and not first.startswith("test")
     return () if is_other_function else [unlisted(target)]
 

@@ -39,11 +39,12 @@ def perform(link: Link, task: Task) -> ScriptRan | Failure:
         _execute(code, main, watch)
         _wait_for_helpers(started)
         ranks.finish()
-    except (OSError, RuntimeError) as error:
-        if not (files and files.remark):
+    except Exception as error:
+        remark = files.remark_on(error) if files else ""
+        if not remark:
             raise
         failed = failures.failure(error)
-        return {**failed, "error": f"{failed['error']}. {files.remark}"}
+        return {**failed, "error": f"{failed['error']}. {remark}"}
     watch.end()
     atexit._run_exitfuncs()
     return watch.reply()

@@ -60,7 +60,9 @@ def _verdicts(index: Index) -> list[str]:
     if not compared:
         return ["Nothing was compared."]
     if len(index.cases) == 1:
-        said = [text for each in index.leads.values() if each for text in (sentence(each), _meaning(each)) if text]
+        said = [
+            text for each in index.leads.values() if each for text in (sentence(each), _meaning(index, each)) if text
+        ]
         return [*said, *_accepted(index), *_slowed_later(index)]
     rest = f"{counts['faster']} faster, {counts['same']} the same, {counts['inconclusive']} inconclusive"
     if compared < len(index.cases):
@@ -68,8 +70,10 @@ def _verdicts(index: Index) -> list[str]:
     return [_how_many_slower(index, counts), rest + ".", *_worst(index), *_accepted(index), *_slowed_later(index)]
 
 
-def _meaning(comparison: Comparison) -> str:
-    return comparison.note if comparison.ratio is None and not comparison.more_s else per_hour(comparison)
+def _meaning(index: Index, comparison: Comparison) -> str:
+    if comparison.ratio is None and not comparison.more_s:
+        return comparison.note
+    return per_hour(comparison) if index.cases[comparison.case].steps else ""
 
 
 def _how_many_slower(index: Index, counts: dict[Verdict, int]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 from typing import Iterator
@@ -13,7 +14,10 @@ from torchmatrix.worker.files import guard, overlay
 
 KEPT_BYTES = 100_000_000
 MOST_LISTED = 200
-_ADVICE = "Run it from a copy of the folder with --in-place, or allow user namespaces (see docs/programs.md)"
+_IN_PLACE = "Run it from a copy of the folder with --in-place"
+_ADVICE = f"{_IN_PLACE}, or allow user namespaces (see docs/programs.md)"
+# How a layer or the guard refuses a write, and how torch.save passes that on.
+_REFUSED = re.compile("Permission denied|too large for defined data type|cross-device link|cannot be opened")
 
 
 class PrivateFiles:
@@ -21,7 +25,7 @@ class PrivateFiles:
         """Cover the working folder. Raises Misuse if the user's files can be neither covered nor guarded."""
         self._folder, scratch = os.getcwd(), os.environ[SCRATCH]
         self._layers: dict[str, str] = {}
-        self.remark = ""  # for a failure that the guard may have caused
+        self._remark = f"A private layer cannot change files of another user or group, nor rename a folder. {_IN_PLACE}"
         shared = [run_folder, *filter(None, [sys.pycache_prefix])]
         try:
             self._layers = overlay.cover(self._folder, shared, scratch)
@@ -31,7 +35,11 @@ class PrivateFiles:
                 guard.forbid_writing(self._folder, [*shared, scratch])
             except OSError:
                 raise Misuse(f"the script was not started, as {cause}. {_ADVICE}") from None
-            self.remark = f"The working folder was read-only, as {cause}. {_ADVICE}"
+            self._remark = f"The working folder was read-only, as {cause}. {_ADVICE}"
+
+    def remark_on(self, error: Exception) -> str:
+        """Return advice on an error that privacy may have caused."""
+        return self._remark if _REFUSED.search(str(error)) else ""
 
     def written(self) -> list[str]:
         """Return the files that were written, changed or removed."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import operator
 import sys
 import time
 import timeit
@@ -72,11 +73,26 @@ class _Clock:
         return self.__name__
 
 
+class _PlainHooks:
+    minus, times, over = operator.sub, operator.mul, operator.truediv
+    timestamp = operator.methodcaller("timestamp")
+
+    @staticmethod
+    def moment(value: Any, *_: Any) -> Any:
+        return value
+
+    deadline = leaves = step = moment
+
+
 class Hooks:
     """What rewritten code calls."""
 
     def __init__(self, recorder: Recorder, readings: _Readings, step: Callable[[Any], Any]) -> None:
         self._recorder, self._readings, self.step = recorder, readings, step
+
+    def __reduce__(self) -> Any:
+        """Follow a function that is sent to another process by value, as joblib does, without the recorder."""
+        return _PlainHooks, ()
 
     @dynamo.never_compiled
     def minus(self, left: Any, right: Any) -> Any:
