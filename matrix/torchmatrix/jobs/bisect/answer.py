@@ -77,7 +77,8 @@ def with_advice(found: CaseBisection, steps: Sequence[Step], sought: str, tried_
     ]
     after = [f"{step.fixed_in} fixes what {step.bad} did." for step in steps if step.fixed_in]
     if steps and sought == "slowdown":
-        after += [f"It is still in {listed(step.still_in)}." for step in steps if step.still_in and not step.fixed_in]
+        unfixed = [step for step in steps if step.still_in and not step.fixed_in]
+        after += [f"It is still in {listed(step.still_in)}." for step in unfixed[-1:]]
         after.append(f"The last good release to pin is {steps[0].good}.")
         if not tried_all and not all(step.fixed_in for step in steps):
             after.append("--find-fix downloads later releases to look for a fix.")
