@@ -32,5 +32,7 @@ def documented_flags():
 def verdict_rows(text):
     """The headings of a table of verdicts as the terminal prints it, and each row's name and verdict."""
     lines = text[text.index("case  ") :].partition("\n\n")[0].splitlines()
-    headings, *rows = (re.split(r"\s{2,}", line.strip()) for line in lines)
+    # A long name has a line of its own, above its figures.
+    joined = re.sub(r"(?m)^( *\S+(?: \S+)*)\n", r"\1  ", "\n".join(lines)).splitlines()
+    headings, *rows = (re.split(r"\s{2,}", line.strip()) for line in joined)
     return headings, {row[0]: row[-1] for row in rows}
