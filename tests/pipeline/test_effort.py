@@ -3,6 +3,9 @@
 import pytest
 
 from fakes.world import World, verdicts
+from torchmatrix.analysis.assessment import Assessment, Pair
+from torchmatrix.model.records import Round, Sample
+from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.effort import allowance_s, is_worth_more
 from torchmatrix.stats.interval import Interval
 from torchmatrix.stats.verdict import Judgement
@@ -45,3 +48,23 @@ def test_a_doubt_is_pursued_while_that_is_cheap_or_promising(rounds, centre, awa
     doubt = Judgement("inconclusive", found, (centre,) * rounds, awaits, awaits, is_open=True, more_rounds=30)
     assert is_worth_more(doubt, 0.03, round_s, allowance_s(40, has_budget=False)) == goes_on
     assert is_worth_more(doubt, 0.03, round_s, allowance_s(40, has_budget=True))
+
+
+def test_a_flagged_part_is_given_up_once_its_decided_case_has_had_its_time():
+    def sample(total_s, phase_s):
+        return Sample(seconds=(total_s,), phases_s={"loss": (phase_s,)})
+
+    rounds = [
+        Round(
+            stage="main",
+            case="c",
+            kind="steady",
+            parents=str(n),
+            wall_s=4,
+            samples={"a": sample(2, 1), "b": sample(1 + n / 1e3, phase_s)},
+        )
+        for n, phase_s in enumerate([1.02, 1.05, 1.05, 1.051, 1.049, 1.06])
+    ]
+    assessment, pair = Assessment(RunLog(rounds), "main", lambda _: 0.03), Pair("a", "b")
+    assert assessment.judgements("c", pair)["loss"].awaits_confirmation
+    assert [assessment.is_open("c", pair, allowed_s) for allowed_s in (10, 100)] == [False, True]

@@ -18,7 +18,10 @@ _NOTABLE_STARTUP_S = 0.01
 # Rounds that all differ by this much suggest a change before there are enough of them to judge.
 SUSPICIOUS = as_threshold(8)
 _SUSPICIOUS_STARTUP = as_threshold(30)  # a single reading a round is far noisier
-_PARTS_SHARE = 0.5  # of the time that a doubt may cost, for a part whose total is decided
+_PARTS_SHARE = 0.5  # of the time that a doubt may cost
+_FOR_ALL_PARTS = (
+    1.5  # times that: once its total is decided, a case that has taken longer is over, flagged parts or not
+)
 
 
 class Pair(NamedTuple):
@@ -80,10 +83,18 @@ class Assessment:
         judgements, main, aside = self.judgements(case, pair), self._log.main_part(case), self.aside(case, pair)
         rounds = self._log.shared(self._stage, case, *pair[:2])
         round_s = median(round_.wall_s for round_ in rounds) if rounds else 0.0
-        for_parts_s = allowed_s if judgements[main].verdict == "inconclusive" else allowed_s * _PARTS_SHARE
+        is_decided = judgements[main].verdict != "inconclusive"
+        # A part matters less beside a total that is slower already.
+        for_parts_s = allowed_s * (_PARTS_SHARE if judgements[main].verdict == "slower" else 1)
+
+        def goes_on(part: str, each: Judgement) -> bool:
+            is_extra = part != main and is_decided
+            if is_extra and len(each.values) >= LOOKS[0] and len(each.values) * round_s > _FOR_ALL_PARTS * for_parts_s:
+                return False
+            return is_worth_more(each, self._threshold_for(case), round_s, for_parts_s if is_extra else allowed_s)
+
         return self._suspects_costs(case, pair) or any(
-            is_worth_more(each, self._threshold_for(case), round_s, allowed_s if part == main else for_parts_s)
-            and (len(rounds) < LOOKS[0] or each.awaits_confirmation or pair.against != "previous")
+            goes_on(part, each) and (len(rounds) < LOOKS[0] or each.awaits_confirmation or pair.against != "previous")
             for part, each in judgements.items()
             if part not in STARTUP_PARTS and part not in aside
         )

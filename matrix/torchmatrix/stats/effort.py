@@ -7,7 +7,7 @@ from torchmatrix.stats.verdict import LOOKS, Judgement
 # Where the user has set no budget, a run's doubtful cases share this, and each may have at least the second.
 _RUN_S = 240
 _CASE_S = 10
-_LEANING = 5  # times as much, where the estimate is past the threshold
+_LEANING = 5  # times as much, where the estimate is over halfway to the threshold
 
 
 def allowance_s(cases: int, has_budget: bool) -> float:
@@ -23,5 +23,5 @@ def is_worth_more(judgement: Judgement, threshold: float, round_s: float, allowe
         return True
     # The first look's spread is too uncertain to forecast from, so only the way to the second counts.
     more_rounds = LOOKS[1] - LOOKS[0] if len(judgement.values) < LOOKS[1] else judgement.more_rounds
-    leans = abs(judgement.interval.centre) > threshold
+    leans = abs(judgement.interval.centre) > threshold / 2
     return more_rounds * round_s <= allowed_s * (_LEANING if leans else 1)
