@@ -64,7 +64,11 @@ def report(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests. Leave out those that install PyTorch with: nox -s tests -- -m "not real" """
     install(session, *nox.project.dependency_groups(PROJECT, "test"))
-    session.run("pytest", *session.posargs)
+    if session.posargs:
+        session.run("pytest", *session.posargs)
+        return
+    session.run("pytest", "--numprocesses=2", "-m", "not real")
+    session.run("pytest", "-m", "real")  # alone, since they time real work
 
 
 @nox.session

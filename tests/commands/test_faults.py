@@ -68,9 +68,10 @@ def test_each_fault_costs_one_cell_and_leaves_no_process(command):
         "raises": "ZeroDivision",
         "segfaults": "SIGSEGV",
         "exits": "status 7",
-        "killed": "memory",
+        "killed": "SIGKILL",
     }.items():
         assert words in found[name]["message"]
+    assert "memory" not in found["killed"]["message"]
     assert found["reads"]["status"] == found["leaves"]["status"] == "failed"
     for name in ("raises", "segfaults", "hangs"):
         assert "some.py" in found[name]["traceback"]
