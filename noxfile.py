@@ -1,4 +1,4 @@
-"""`nox -s matrix`, `bisect` and `report` run the torchmatrix command; the other sessions check it."""
+"""`nox -s matrix`, `bisect`, `sweep` and `report` run the torchmatrix command; the other sessions check it."""
 
 import os
 import sys
@@ -52,6 +52,12 @@ def matrix(session: nox.Session) -> None:
 def bisect(session: nox.Session) -> None:
     """Find the release behind a slowdown: nox -s bisect -- train.py --good 2.1 --bad 2.4"""
     command(session, "bisect")
+
+
+@nox.session
+def sweep(session: nox.Session) -> None:
+    """Find the operators that each release made slower: nox -s sweep -- --torch 2.1,2.4"""
+    command(session, "sweep")
 
 
 @nox.session

@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import gpu, peers, simulated, speed, verdicts
+from benchmarks import gpu, peers, simulated, speed, sweeps, verdicts
 
 BENCHMARKS = {
     "peers": peers.peers,
@@ -18,6 +18,9 @@ BENCHMARKS = {
     "columns": speed.columns,
     "answers": speed.answers,
     "suite": speed.suite,
+    "sweep": sweeps.two_releases,
+    "sweep-itself": sweeps.itself,
+    "sweep-plain": sweeps.plain,
     "gpu": gpu.gpu,
     "evidence": simulated.evidence,
     "gate": simulated.gate,

@@ -33,7 +33,7 @@ function filter() {
     const text = `${row.cells[0].textContent} ${row.dataset.tags}`.toLowerCase();
     const matches = words.every((word) => text.includes(word));
     row.hidden = !matches || (kind !== "" && !row.dataset.kinds.split(" ").includes(kind));
-    if (!row.hidden) kept.add(row.querySelector("a").hash.slice(1));
+    if (!row.hidden) kept.add(row.querySelector("a")?.hash.slice(1) ?? row);
   }
   for (const each of all(".case")) each.hidden = !kept.has(each.dataset.case);
   document.getElementById("shown").textContent = kept.size < rows.length ? `${kept.size} of ${rows.length}` : "";

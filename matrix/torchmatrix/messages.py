@@ -119,6 +119,24 @@ class Finished(TypedDict):
     memory: dict[str, int]
 
 
+class LoadTurn(TypedDict):
+    """In a sweep: forget the last statement, set this one up, and call it once."""
+
+    code: tuple[str, ...]  # the set-up and the statement
+    check: bool
+
+
+class Loaded(TypedDict, total=False):
+    raised: str  # the statement's error, which the process outlives
+    leaves: list[Summary]  # of its output, where that was asked for and is not random
+
+
+class SweepTurn(TypedDict):
+    """In a sweep: one burst of the statement, of about this length. The reply is `Timed`."""
+
+    burst_s: float
+
+
 class StepsTurn(TypedDict):
     steps: int
 
@@ -285,8 +303,8 @@ class Listing(TypedDict):
     cases: list[ListedCase]
 
 
-Request = Union[Start, Fork, Reap, Task, BurstTurn, Finish, StepsTurn, ScriptTurn]
+Request = Union[Start, Fork, Reap, Task, BurstTurn, Finish, StepsTurn, ScriptTurn, LoadTurn, SweepTurn]
 Reply = Union[
     Started, Forked, Reaped, Skipped, Failure, Ready, Timed, Finished, StepsTaken, ScriptRan, Profile, Check,
-    Description, Listing,
+    Description, Listing, Loaded,
 ]  # fmt: skip

@@ -9,9 +9,11 @@ from torchmatrix.errors import BuildError
 from torchmatrix.jobs.bisect.job import bisect
 from torchmatrix.jobs.compare import compare
 from torchmatrix.jobs.planning import Plan
+from torchmatrix.jobs.sweep.job import sweep
 from torchmatrix.measure.budget import OutOfBudget
 from torchmatrix.measure.progress import Silent
 from torchmatrix.measure.workers.interface import CellEnded, ParentLost
+from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, Environment
 from torchmatrix.store.folder import RunFolder
 from torchmatrix.targets.selection import Targets
@@ -26,10 +28,12 @@ class World:
         self.draw = random.Random(0)
         self.unbuildable, self.unimportable, self.room, self.gpu_room = set(), set(), 99, 99
         self.output = lambda case, column: 0
+        self.shape = lambda case, column: []
         self.host_bytes = lambda case, column: 0
         self.before_reply = lambda: None
         self.installed, self.in_use, self.most_in_use, self.children = set(), set(), 0, 0
-        lines = [f"@case\ndef {name}(bench): ..." for name in cases]
+        self.in_company, self.most_loads = False, 0
+        lines = [f"@case\ndef {name}(bench): ..." for name in cases if name.isidentifier()]
         (folder / "fake.py").write_text("\n".join(["from torchmatrix import case", *lines]))
 
     def plan(self, job, out="run", **options):
@@ -43,6 +47,14 @@ class World:
 
     def bisect(self, **options):
         return bisect(self.plan("bisect", **options)).findings.bisection
+
+    def sweep(self, out="run", **options):
+        plan = self.plan("sweep", out, **{"threshold_percent": 20} | options)
+        cases = [
+            Case(id=name, file="table", function=name.partition("[")[0], position=at, args=("", name))
+            for at, name in enumerate(self.cases)
+        ]
+        return sweep(plan._replace(targets=Targets(plan.settings, cases))).findings
 
     def end_the_budget_after(self, rounds):
         def check():
@@ -124,17 +136,31 @@ class _Child:
         task = message.get("do")
         if task == "describe":
             return {"build": self.column, "python": "3.11.7", "threads": 8, "env": {}, "trial": {}}
+        if task == "sweep":
+            self.loads = 0
+            return {}
+        if "code" in message:
+            return self.load(message["code"][1], message["check"])
         if task in ("check", "time"):
             return self.set_up(task, message["function"])
         memory = {"host": self.world.host_bytes(self.name, self.column)}
         if "finish" in message:
             return {"memory": memory}
-        if "loops" in message:
+        if "loops" in message or "burst_s" in message:
             seconds = self.noisy(self.cost() if callable(self.cost) else self.cost)
             return {"seconds": seconds, "returned_s": seconds, "has_phases": False}
         taken, self.cost = [self.noisy(s) for s in self.cost[: message["steps"]]], self.cost[message["steps"] :]
         steps = [{"seconds": seconds, "returned_s": seconds, "work": None} for seconds in taken]
         return {"steps": steps, "done": not self.cost, "memory": memory, "has_phases": False}
+
+    def load(self, name, check):
+        """A sweep's case may also give the text of an error."""
+        self.loads += 1
+        self.world.in_company = self.loads > 1
+        self.world.most_loads = max(self.world.most_loads, self.loads)
+        loaded = self.set_up("check" if check else "time", name)
+        self.bias = self.world.draw.gauss(0, self.world.noise)
+        return {"raised": self.cost} if isinstance(self.cost, str) else loaded
 
     def set_up(self, task, name):
         if self.world.children > self.world.gpu_room:
@@ -142,8 +168,9 @@ class _Child:
         self.name, self.cost = name, self.world.cases[name](self.column)
         ready = {"is_sequence": isinstance(self.cost, list)}
         if task == "check":
+            shape = self.world.shape(name, self.column)
             digest = str(self.world.output(name, self.column))
-            return ready | {"leaves": [{"path": "", "dtype": "int", "shape": [], "digest": digest, "text": digest}]}
+            return ready | {"leaves": [{"path": "", "dtype": "int", "shape": shape, "digest": digest, "text": digest}]}
         return ready
 
 

@@ -6,10 +6,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from torchmatrix.analysis.summary import summarize
+from torchmatrix.analysis.sweep.summary import sweep_of
 from torchmatrix.config.rerun import rerun_flags
 from torchmatrix.model.findings import Audit, Bisection, Explanation, Findings
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
+from torchmatrix.model.sweep import Sweep
 from torchmatrix.privacy import scrubbed
 from torchmatrix.store import folder as names
 from torchmatrix.store.folder import DamagedFile, RunFolder
@@ -18,9 +20,11 @@ from torchmatrix.store.manifest import Manifest
 
 def load_findings(path: Path) -> Findings:
     folder = run_folder(path)
+    results = _results(folder)
     return Findings(
         name=folder.path.resolve().name,
-        results=_results(folder),
+        results=results,
+        sweep=_sweep(folder) if results.job == "sweep" else None,
         bisection=folder.read(names.BISECTION, Bisection) if folder.has(names.BISECTION) else None,
         explanation=folder.read(names.EXPLANATION, Explanation) if folder.has(names.EXPLANATION) else None,
         audit=folder.read(names.AUDIT, Audit) if folder.has(names.AUDIT) else None,
@@ -40,13 +44,24 @@ def _results(folder: RunFolder) -> Results:
     return replace(results, warnings=(*results.warnings, *remarks))
 
 
+def _sweep(folder: RunFolder) -> Sweep:
+    try:
+        if folder.has(names.SWEEP):
+            return folder.read(names.SWEEP, Sweep)
+    except DamagedFile:
+        if not folder.has(names.SAMPLES):
+            raise
+    manifest = folder.manifest()
+    return scrubbed(sweep_of(folder.run_log(), manifest.settings, [c.id for c in manifest.columns], manifest.device))
+
+
 def run_folder(path: Path) -> RunFolder:
     """Return the folder of a run that is named by it, by its report or by its results."""
     return RunFolder(path.parent if path.name in (names.RESULTS, names.REPORT) else path)
 
 
 def results_of(manifest: Manifest, log: RunLog) -> Results:
-    results = summarize(log, manifest.settings, manifest.columns, manifest.device, manifest.job == "bisect")
+    results = summarize(log, manifest.settings, manifest.columns, manifest.device, manifest.job)
     specs = [column.spec for column in manifest.columns if any(c.id == column.id for c in results.columns)]
     settings = manifest.settings
     if settings.devices != ("auto",):

@@ -73,10 +73,14 @@ def observe(rounds: Iterable[Round], reading: Reading, base: str, column: str) -
             bases, columns = (reading(round_.samples[side]) for side in (base, column))
             pairs = [(max(b, _TICK_S), max(c, _TICK_S)) for b, c in zip(bases, columns, strict=False)]
             if pairs:
-                typical = _middle_half([math.log(c / b) for b, c in pairs])
                 overall = math.log(sum(c for _, c in pairs) / sum(b for b, _ in pairs))
-                observations.append(Observation(round_.parents, typical, overall, round_.shared))
+                observations.append(Observation(round_.parents, typical_change(pairs), overall, round_.shared))
     return tuple(observations)
+
+
+def typical_change(pairs: Sequence[tuple[float, float]]) -> float:
+    """Return the log ratio of paired readings, each the base's and then the column's."""
+    return _middle_half([math.log(max(c, _TICK_S) / max(b, _TICK_S)) for b, c in pairs])
 
 
 def _middle_half(values: Sequence[float]) -> float:

@@ -12,7 +12,7 @@ from torchmatrix.analysis.outputs import compare_outputs
 from torchmatrix.config.settings import Settings
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, ColumnInfo
-from torchmatrix.model.records import MAIN, StepTimes, Timing
+from torchmatrix.model.records import MAIN, Round, StepTimes, Swept, Timing
 from torchmatrix.model.results import STEP, TOTAL, CaseInfo, Cell, Comparison, Results, Steps
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.thresholds import as_percent
@@ -31,11 +31,17 @@ _BOUNDARIES = {
 _CUT_SHORT = "The budget ended the run before everything was decided; --resume goes on from there."
 
 
-def summarize(log: RunLog, settings: Settings, planned: Sequence[Column], device: str, search: bool) -> Results:
-    """Return the results. A search has the columns that were probed, and each pair from its longest stage."""
+def summarize(log: RunLog, settings: Settings, planned: Sequence[Column], device: str, job: str) -> Results:
+    """Return the results.
+
+    A search has the columns that were probed, and each pair from its longest stage. A sweep has its columns alone.
+    """
+    search = job == "bisect"
     # Where the line that listed the cases is lost, the rounds still name them.
     named = {name: Case(id=name, file="", kind=timing.kind) for name, timing in log.timings.items()}
     cases = share(log.cases, settings.shard) if log.cases else list(named.values())
+    cases = [] if job == "sweep" else cases
+    every_round: Iterator[Round | Swept] = itertools.chain(*log.rounds.values(), *log.swept.values())
     columns = [
         log.columns.get(column.id) or ColumnInfo(id=column.id, spec=column.spec)
         for column in planned
@@ -66,7 +72,7 @@ def summarize(log: RunLog, settings: Settings, planned: Sequence[Column], device
         device=device,
         threshold=settings.threshold_percent,
         noise=_noise(comparisons),
-        measuring_s=math.fsum(round_.wall_s for rounds in log.rounds.values() for round_ in rounds),
+        measuring_s=math.fsum(round_.wall_s for round_ in every_round),
     )
 
 

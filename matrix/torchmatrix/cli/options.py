@@ -8,7 +8,7 @@ import click
 
 from torchmatrix.config import load_settings
 from torchmatrix.config.options import Declared, declared
-from torchmatrix.config.settings import Settings
+from torchmatrix.config.settings import Settings, defaults_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,7 +24,7 @@ def of(command: str, **own_help: str) -> Callable[[F], F]:
         function = _CONFIG(function)
         for key, each in reversed(declared(Settings).items()):
             if command in each.option.commands:
-                function = _flag(each, own_help.get(key))(function)
+                function = _flag(each, own_help.get(key), defaults_of(command))(function)
         return function
 
     return add
@@ -34,18 +34,18 @@ def settings_from(job: str, targets: tuple[str, ...], config: Path | None, flags
     """Return a command's settings. A resumed run starts from its stored ones, so `--resume --out DIR` is enough."""
     given = {key.removesuffix("_"): value for key, value in flags.items() if value not in (None, ())}
     given |= {"targets": targets} if targets else {}
-    settings = load_settings(given, config)
+    settings = load_settings(given, config, job=job)
     if not settings.resume:
         return settings
     from torchmatrix.jobs.resuming import folder_to_resume, stored_manifest
 
     out = folder_to_resume(settings.out, job)
     stored = stored_manifest(out)
-    return load_settings(given | {"out": str(out)}, config, stored.settings if stored else None)
+    return load_settings(given | {"out": str(out)}, config, stored.settings if stored else None, job)
 
 
-def _flag(each: Declared, own_help: str | None) -> Callable[[F], F]:
-    option, default = each.option, each.value_in(Settings())
+def _flag(each: Declared, own_help: str | None, defaults: Settings) -> Callable[[F], F]:
+    option, default = each.option, each.value_in(defaults)
     name = option.key.replace("-", "_") + "_"  # `with` and `for` are keywords
     text = own_help or option.help
     if default and "[default" not in text:

@@ -38,10 +38,15 @@ def run(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
 @click.command(hidden=True)
 @click.argument("folder", type=click.Path(path_type=Path))
 def shard(folder: Path) -> None:
-    """Measure, or go on with, a shard that `run` has prepared for a GPU or a cluster's node."""
+    """Measure, or go on with, a shard that `run` or `sweep` has prepared for a GPU or a cluster's node."""
     from torchmatrix.cli.progress import Bar
     from torchmatrix.jobs.compare import compare
     from torchmatrix.jobs.planning import plan_columns
+    from torchmatrix.jobs.sweep.job import plan_sweep, sweep
     from torchmatrix.store.folder import RunFolder
 
-    compare(plan_columns("run", RunFolder(folder).manifest().settings, Bar()))
+    manifest = RunFolder(folder).manifest()
+    if manifest.job == "sweep":
+        sweep(plan_sweep(manifest.settings, Bar()))
+    else:
+        compare(plan_columns("run", manifest.settings, Bar()))

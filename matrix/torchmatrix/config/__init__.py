@@ -10,17 +10,19 @@ from msgspec.structs import replace
 from torchmatrix.config.file import read_file
 from torchmatrix.config.options import declared
 from torchmatrix.config.reading import read_options
-from torchmatrix.config.settings import Settings, Sources
+from torchmatrix.config.settings import Settings, Sources, defaults_of
 
 S = TypeVar("S", bound=Struct)
 
 
-def load_settings(flags: Mapping[str, Any], config: Path | None = None, stored: Settings | None = None) -> Settings:
+def load_settings(
+    flags: Mapping[str, Any], config: Path | None = None, stored: Settings | None = None, job: str = "run"
+) -> Settings:
     """Return the settings for the given flags, by key. A resumed run's stored settings replace the file.
 
     Only acceptances are read again, since they change no measurement.
     """
-    settings = stored or Settings()
+    settings = stored or defaults_of(job)
     configured = {key: value for key, value in read_file(config).items() if not stored or key == "accepted"}
     for key, value in (configured | read_options(flags)).items():
         settings = _with(settings, declared(Settings)[key].place, value)

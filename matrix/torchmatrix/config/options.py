@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Meta, Struct, inspect
 
-MEASURING = ("run", "bisect", "explain", "audit")
+MEASURING = ("run", "bisect", "explain", "audit", "sweep")
 SELECTING = ("run", "bisect", "explain", "list")
 
 

@@ -13,7 +13,8 @@ from torchmatrix.model.thresholds import as_threshold
 
 DEFAULT_SPECS = ("1.13.0", "2.4.0")
 DEFAULT_TIMEOUT_S = 300
-_RUN, _BISECT = ("run",), ("bisect",)
+_BISECT, _SPREADING = ("bisect",), ("run", "sweep")
+_FILTERING = (*SELECTING, "sweep")
 
 Count = Annotated[int, Meta(ge=1, le=999_999)]
 Seconds = Annotated[float, Meta(extra={"parse": values.duration_s})]
@@ -61,18 +62,21 @@ class Sources(Struct, frozen=True, kw_only=True):
 
 
 class Slurm(Struct, frozen=True, kw_only=True):
-    shards: Annotated[Count, option("--shards N", "Jobs in the array.", commands=_RUN)] = 4
-    partition: Annotated[str | None, option("--slurm-partition NAME", "Where to submit.", commands=_RUN)] = None
-    cpus: Annotated[Count | None, option("--slurm-cpus N", "Cores for each job.", commands=_RUN)] = None
-    gpus: Annotated[Count | None, option("--slurm-gpus N", "GPUs for each job.", commands=_RUN)] = None
-    time_s: Annotated[Seconds, option("--slurm-time DURATION", "Each job's limit in time.", commands=_RUN)] = 3600
+    shards: Annotated[Count, option("--shards N", "Jobs in the array.", commands=_SPREADING)] = 4
+    partition: Annotated[str | None, option("--slurm-partition NAME", "Where to submit.", commands=_SPREADING)] = None
+    cpus: Annotated[Count | None, option("--slurm-cpus N", "Cores for each job.", commands=_SPREADING)] = None
+    gpus: Annotated[Count | None, option("--slurm-gpus N", "GPUs for each job.", commands=_SPREADING)] = None
+    time_s: Annotated[Seconds, option("--slurm-time DURATION", "Each job's limit in time.", commands=_SPREADING)] = 3600
     exclusive: Annotated[
-        bool, option("--slurm-exclusive", "Give each job a whole node, which is quieter.", commands=_RUN)
+        bool, option("--slurm-exclusive", "Give each job a whole node, which is quieter.", commands=_SPREADING)
     ] = False
     options: Annotated[
         tuple[str, ...],
         option(
-            "--slurm-option NAME=VALUE", "Any option of sbatch, such as mem=64G.", parse=values.sbatch, commands=_RUN
+            "--slurm-option NAME=VALUE",
+            "Any option of sbatch, such as mem=64G.",
+            parse=values.sbatch,
+            commands=_SPREADING,
         ),
     ] = ()
 
@@ -87,6 +91,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             "--module NAME",
             "A program, as for python -m.",
             short="-m",
+            commands=("run", "bisect", "explain", "audit"),
             parse=values.dotted_name,
             rerun=True,
             fixed=True,
@@ -113,9 +118,13 @@ class Settings(Struct, frozen=True, kw_only=True):
             "--torch SPEC,...",
             "2.4.0, 2.4, latest, 2.0..2.4, current, a path, conda:2.4.0, 2.4.0+cu118 or nightly. "
             "The first is the baseline.",
-            commands=("run", "explain", "audit", "list", "doctor"),
+            commands=("run", "explain", "audit", "sweep", "list", "doctor"),
         ),
     ] = ()
+    like: Annotated[
+        MaybePath | None,
+        option("--like TARGET", "Sweep the calls that this program makes.", commands=("sweep",), fixed=True),
+    ] = None
 
     good: Annotated[MaybePath | None, option("--good SPEC", "A release without the change.", commands=_BISECT)] = None
     bad: Annotated[MaybePath | None, option("--bad SPEC", "A release with it.", commands=_BISECT)] = None
@@ -146,10 +155,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = True
 
     select: Annotated[
-        tuple[str, ...], option("-k TEXT", "Only cases whose id holds this text.", commands=SELECTING)
+        tuple[str, ...], option("-k TEXT", "Only cases whose id holds this text.", commands=_FILTERING)
     ] = ()
     tags: Annotated[
-        tuple[str, ...], option("--tag TAG", "Only cases with this tag.", parse=values.listed, commands=SELECTING)
+        tuple[str, ...], option("--tag TAG", "Only cases with this tag.", parse=values.listed, commands=_FILTERING)
     ] = ()
     all: Annotated[
         bool, option("--all", "The whole built-in suite, not only its default selection.", commands=SELECTING)
@@ -247,7 +256,8 @@ class Settings(Struct, frozen=True, kw_only=True):
         ),
     ] = ()
     repeat: Annotated[
-        str | None, option("--repeat RUN", "Use that run's columns, with its exact package versions.", commands=_RUN)
+        str | None,
+        option("--repeat RUN", "Use that run's columns, with its exact package versions.", commands=_SPREADING),
     ] = None
     memory_cap_bytes: Annotated[
         Bytes | None,
@@ -282,7 +292,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         ),
     ] = None
     executor: Annotated[
-        Literal["local", "slurm"], option("--executor NAME", "local, or slurm for a job array.", commands=_RUN)
+        Literal["local", "slurm"], option("--executor NAME", "local, or slurm for a job array.", commands=_SPREADING)
     ] = "local"
     slurm: Slurm = field(default_factory=Slurm)
 
@@ -311,6 +321,11 @@ class Settings(Struct, frozen=True, kw_only=True):
             if within and matches(case, entry.case) and matches(column, entry.column):
                 return entry.reason
         return ""
+
+
+def defaults_of(job: str) -> Settings:
+    """Return a job's own defaults. A sweep looks for large changes in small kernels, where threads only add noise."""
+    return Settings(threshold_percent=20, threads=1, timeout_s=60) if job == "sweep" else Settings()
 
 
 def matches(name: str, pattern: str) -> bool:

@@ -111,7 +111,10 @@ def carry_out(plan: Plan, work: Callable[[OpenRun, list[Case]], None]) -> Done:
 
 def finish(folder: RunFolder) -> Done:
     folder.write(names.RESULTS, results_of(folder.manifest(), folder.run_log()))
+    (folder.path / names.SWEEP).unlink(missing_ok=True)  # so that it is worked out from the samples
     findings = load_findings(folder.path)
+    if findings.sweep:
+        folder.write(names.SWEEP, findings.sweep)
     folder.write(names.REPORT, render("html", [findings]))
     if has_finding(findings):
         folder.write(names.ISSUE, issue_markdown(findings))
@@ -122,7 +125,7 @@ def finish(folder: RunFolder) -> Done:
 
 def _device(plan: Plan) -> Device:
     if len(plan.settings.devices) > 1 or plan.settings.executor != "local":
-        raise InputError(f"{plan.job} measures on one device; only run can be spread over several")
+        raise InputError(f"{plan.job} measures on one device; only run and sweep can be spread over several")
     cpu_builds = any(column.recipe and column.recipe.is_for_cpu for column in plan.columns)
     device = choose_device(plan.settings.devices[0], cpu_builds)
     if device.kind == "cuda" and not has_driver() and all(column.recipe for column in plan.columns):

@@ -37,11 +37,15 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    job: Job, settings: Settings, progress: Progress, choose: Callable[[Environments], Sequence[Column]]
+    job: Job,
+    settings: Settings,
+    progress: Progress,
+    choose: Callable[[Environments], Sequence[Column]],
+    targets: Targets | None = None,
 ) -> Plan:
     if sys.platform == "win32":
         raise InputError("torchmatrix forks its workers, which Windows cannot do; run it under WSL")
-    targets = Targets(settings)
+    targets = targets or Targets(settings)
     program_flags = {"--args": settings.args, "--step": settings.step, "--nproc": settings.nproc}
     for flag, is_given in (program_flags | {"--steps": settings.steps != "auto"}).items():
         if is_given and not has_program(targets):
@@ -55,7 +59,7 @@ def environments_for(settings: Settings, targets: Targets, progress: Progress) -
     """Return the environments, with every package that the settings and the targets ask for, and the project."""
     packages = [*settings.sources.packages]
     packages += [package for path in settings.requirements for package in read_requirements(Path(path))]
-    scripts = [path for path in targets.files if path.suffix.lower() not in (".ipynb", ".json")]
+    scripts = [path for path in targets.files if path.suffix.lower() not in (".ipynb", ".json", ".toml")]
     packages += [package for path in scripts for package in inline_requirements(path)]
     packages, project = with_project(packages, settings.project, settings.extras, settings.groups)
     sources = replace(settings.sources, packages=tuple(dict.fromkeys([*packages, *targets.needs])))
@@ -67,7 +71,7 @@ def environments_for(settings: Settings, targets: Targets, progress: Progress) -
     return environments
 
 
-def plan_columns(job: Job, settings: Settings, progress: Progress) -> Plan:
+def plan_columns(job: Job, settings: Settings, progress: Progress, targets: Targets | None = None) -> Plan:
     def choose(environments: Environments) -> Sequence[Column]:
         if settings.repeat is None:
             return environments.plan(settings.torch, settings.vary, settings.threads)
@@ -75,7 +79,7 @@ def plan_columns(job: Job, settings: Settings, progress: Progress) -> Plan:
         packages = {column.id: column.packages for column in past.run_log().columns.values()}
         return environments.repeat(past.manifest().columns, packages)
 
-    return make_plan(job, settings, progress, choose)
+    return make_plan(job, settings, progress, choose, targets)
 
 
 def has_program(targets: Targets) -> bool:

@@ -8,7 +8,7 @@ from torchmatrix.measure.advice import word_failure
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.records import Ended, Loaded, Notice, Record, Round
+from torchmatrix.model.records import Ended, Loaded, Notice, Record, Round, Swept
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.privacy import scrub
 from torchmatrix.store.folder import RunFolder
@@ -25,7 +25,7 @@ class OpenLog(RunLog):
         self.columns = {name: info for name, info in self.columns.items() if info.status == "ok"}
 
     def record(self, record: Record) -> None:
-        if isinstance(record, Round | Ended):
+        if isinstance(record, Round | Ended | Swept):
             self._folder.drop_results()
         self._folder.append(record)
         self.add(record)

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from torchmatrix.model import FORMAT
 from torchmatrix.model.results import Results, Verdict
+from torchmatrix.model.sweep import Sweep
 
 Outcome = Literal["found", "range", "gradual", "no-change", "inconclusive"]
 Sought = Literal["slowdown", "speedup", "result", "memory", "cliff"]
@@ -206,3 +207,4 @@ class Findings(Struct, frozen=True, kw_only=True):
     bisection: Bisection | None = None
     explanation: Explanation | None = None
     audit: Audit | None = None
+    sweep: Sweep | None = None

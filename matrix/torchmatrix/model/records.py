@@ -9,6 +9,9 @@ from torchmatrix.model.columns import ColumnInfo
 from torchmatrix.model.results import Kind
 
 MAIN = "main"  # the stage of a plain comparison
+# screen: every case once. confirm: suspects, many to a process. alone: each in a process of its own.
+# later: a later column against the last good one. whole: all of a program's calls, against the baseline.
+SweepStage = Literal["screen", "confirm", "alone", "later", "whole"]
 
 
 class Timer(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -118,6 +121,32 @@ class Timing(Struct, frozen=True, kw_only=True, tag="timing"):
     fixed_looks: bool = False  # its rounds were planned without early verdicts, and keep the verdicts that they got
 
 
+class Swept(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="swept"):
+    """One round of one of a sweep's cases, in one pair of columns."""
+
+    stage: SweepStage
+    case: str
+    base: str
+    column: str
+    parents: str
+    base_s: float = 0.0  # a call; 0 where either side has no time
+    change: float = 0.0  # the log ratio
+    base_error: str = ""
+    error: str = ""
+    crashed: bool = False  # an error ended its process, or was a hang
+    difference: str = ""  # between the outputs
+    unlike: bool = False  # their shapes differ, so the columns did different work
+    wall_s: float = 0.0
+    among: int = 0  # the number of suspects that its verdict is corrected for
+
+
+class Calls(Struct, frozen=True, tag="calls"):
+    """The calls that a sweep took from the user's program, and how often a step makes each."""
+
+    cases: tuple[Case, ...]
+    counts: tuple[float, ...]
+
+
 class Described(Struct, frozen=True, tag="column"):
     column: ColumnInfo
 
@@ -150,4 +179,4 @@ class Finished(Struct, frozen=True, tag="finished"):
     out_of_budget: bool = False
 
 
-Record = Round | Ended | Checked | Timing | Described | Listed | Loaded | Notice | Host | Finished
+Record = Round | Ended | Checked | Timing | Described | Listed | Loaded | Notice | Host | Finished | Swept | Calls

@@ -142,7 +142,7 @@ class Results(Struct, frozen=True, kw_only=True):
     cases: tuple[CaseInfo, ...] = ()
     memory: tuple[MemoryChange, ...] = ()
     warnings: tuple[str, ...] = ()  # whole sentences
-    job: Literal["run", "bisect", "explain", "audit"] = "run"
+    job: Literal["run", "bisect", "explain", "audit", "sweep"] = "run"
     complete: bool = True  # False: interrupted, or shards are missing
     created: str = ""  # ISO 8601, UTC
     version: str = ""  # of torchmatrix

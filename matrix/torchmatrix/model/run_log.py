@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import ColumnInfo
 from torchmatrix.model.records import (
+    Calls,
     Checked,
     Described,
     Ended,
@@ -16,6 +17,8 @@ from torchmatrix.model.records import (
     Notice,
     Record,
     Round,
+    SweepStage,
+    Swept,
     Timing,
 )
 from torchmatrix.model.results import STEP, TOTAL
@@ -32,6 +35,8 @@ class RunLog:
         self.sources: dict[str, dict[str, str]] = defaultdict(dict)  # by case and file
         self.hosts: dict[str, str] = {}  # by case
         self.outcomes: Counter[str] = Counter()  # each column's samples and ended cells
+        self.swept: dict[tuple[SweepStage, str, str, str], list[Swept]] = {}  # by stage, case, base and column
+        self.calls: Calls | None = None
         self.notices: list[str] = []
         self.stages: list[str] = []
         self.finished: Finished | None = None
@@ -46,6 +51,12 @@ class RunLog:
                 self.rounds[record.stage, record.case].append(record)
                 self.outcomes.update(record.samples.keys())
                 self.finished = None
+            case Swept():
+                self.swept.setdefault((record.stage, record.case, record.base, record.column), []).append(record)
+                self.outcomes.update((record.base, record.column))
+                self.finished = None
+            case Calls():
+                self.calls = record
             case Ended():
                 self.ended[record.stage, record.case, record.column] = record
                 self.outcomes[record.column] += 1

@@ -17,7 +17,7 @@ _SAMPLE_FIELDS = ["stage", "case", "round", "parents", "column", "part", "index"
 
 
 class Run:
-    """`results`, `bisection`, `explanation` and `audit` mirror the folder's JSON files; the frames are tidy."""
+    """`results`, `bisection`, `explanation`, `audit` and `sweep` mirror the JSON files; the frames are tidy."""
 
     def __init__(self, path: Path) -> None:
         self._folder = run_folder(path)
@@ -27,6 +27,7 @@ class Run:
         self.bisection = self._findings.bisection
         self.explanation = self._findings.explanation
         self.audit = self._findings.audit
+        self.sweep = self._findings.sweep
 
     @property
     def comparisons(self) -> pd.DataFrame:

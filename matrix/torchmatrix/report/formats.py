@@ -24,6 +24,8 @@ def render(format: str, runs: Sequence[Findings]) -> str:
         raise InputError(f"There is no format {format!r}. Choose one of {', '.join(FORMATS)}.")
     if not runs:
         raise InputError("There is no run to report. Name at least one run folder.")
+    if len(runs) > 1 and any(run.sweep for run in runs):
+        raise InputError("A sweep has no history. Report one at a time.")
     module = import_module(f"torchmatrix.report.{_MODULES[format]}")
     clean = sorted(map(scrubbed, runs), key=lambda run: run.results.created)
     document: str = module.render_run(clean[0]) if len(clean) == 1 else module.render_history(clean)

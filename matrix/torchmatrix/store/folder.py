@@ -28,11 +28,12 @@ RESULTS = "results.json"
 BISECTION = "bisect.json"
 EXPLANATION = "explain.json"
 AUDIT = "audit.json"
+SWEEP = "sweep.json"
 REPORT = "report.html"
 ISSUE = "issue.md"
 REPRODUCER = "reproducer.py"
 KEPT = "files"
-DATA = (MANIFEST, SAMPLES, RESULTS, BISECTION, EXPLANATION, AUDIT)
+DATA = (MANIFEST, SAMPLES, RESULTS, BISECTION, EXPLANATION, AUDIT, SWEEP)
 _LOCK = ".lock"
 _UNFINISHED = ".partial"
 _MOST_NAMED = 5
@@ -124,7 +125,8 @@ class RunFolder:
 
     def drop_results(self) -> None:
         """Remove results that new rounds outdate. Until the run ends, reports are made from the samples."""
-        (self.path / RESULTS).unlink(missing_ok=True)
+        for name in (RESULTS, SWEEP):
+            (self.path / name).unlink(missing_ok=True)
 
     def manifest(self) -> Manifest:
         return self.read(MANIFEST, Manifest)

@@ -10,19 +10,17 @@ from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
 from torchmatrix.targets import built_in
 from torchmatrix.targets.sources import OPTION_SOURCES, resolve
-from torchmatrix.targets.typed import Lister, Target
+from torchmatrix.targets.typed import Found, Lister, Target
 
 MAX_CASES = 5000
 
 
 class Targets:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, given: Found = ()) -> None:
+        """`given` are a job's own cases, in place of those that the settings name."""
         self._texts, self._tags = settings.select, settings.tags
-        self._found = [entry for text in settings.targets for entry in resolve(Target(text, settings))]
-        self._found += [case for source in OPTION_SOURCES for case in source(settings)]
-        if not self._found:
-            everything = settings.all or settings.tags or settings.select
-            self._found = [case for case in built_in.suite() if everything or built_in.EXTRA not in case.tags]
+        self._found = given or _named(settings)
+        self._lists_them = "sweep --list" if given else "list"
         if len(self.known_cases) == len(self._found):
             self.cases(lambda _: "")  # bad input is refused before anything is installed
 
@@ -45,8 +43,9 @@ class Targets:
     def cases(self, lister: Lister) -> list[Case]:
         """Return the selected cases, each once."""
         found = [c for entry in self._found for c in ([entry] if isinstance(entry, Case) else entry.cases(lister))]
-        unique = list({(os.path.realpath(c.file), c.function, c.position): c for c in found}.values())
-        chosen = _select(unique, self._texts, self._tags)
+        real = {file: os.path.realpath(file) for file in {case.file for case in found}}
+        unique = list({(real[c.file], c.function, c.position): c for c in found}.values())
+        chosen = select(unique, self._texts, self._tags, self._lists_them)
         if len(chosen) > MAX_CASES:
             raise InputError(f"{len(chosen)} cases were selected; the limit is {MAX_CASES}. Narrow them with -k")
         for case_id, count in Counter(case.id for case in chosen).items():
@@ -56,7 +55,15 @@ class Targets:
         return chosen
 
 
-def _select(cases: list[Case], texts: tuple[str, ...], tags: tuple[str, ...]) -> list[Case]:
+def _named(settings: Settings) -> Found:
+    found = [entry for text in settings.targets for entry in resolve(Target(text, settings))]
+    found += [case for source in OPTION_SOURCES for case in source(settings)]
+    everything = settings.all or settings.tags or settings.select
+    return found or [case for case in built_in.suite() if everything or built_in.EXTRA not in case.tags]
+
+
+def select(cases: list[Case], texts: tuple[str, ...], tags: tuple[str, ...], lists_them: str = "") -> list[Case]:
+    """Return the cases that -k and --tag choose. `lists_them` is the command that shows what there is."""
     known_tags = {tag for case in cases for tag in case.tags}
     for tag in set(tags) - known_tags:
         raise InputError(f"no case has the tag {tag!r}" + (f"; {nearest(tag, known_tags)}" if known_tags else ""))
@@ -66,5 +73,6 @@ def _select(cases: list[Case], texts: tuple[str, ...], tags: tuple[str, ...]) ->
         exact = {case.id for case in tagged if case.id == text}
         chosen |= exact or {case.id for case in tagged if text.lower() in case.id.lower() or matches(case.id, text)}
     if texts and not chosen:
-        raise InputError(f"-k {texts[0]!r} matches none of the {len(tagged)} cases; see torchmatrix list")
+        advice = f"; see torchmatrix {lists_them}" if lists_them else ""
+        raise InputError(f"-k {texts[0]!r} matches none of the {len(tagged)} cases{advice}")
     return [case for case in tagged if not texts or case.id in chosen]

@@ -35,7 +35,7 @@ def _check(bench: Bench, made: Any) -> Check:
     for index, step in enumerate(itertools.islice(loading.steps(made), CHECKED_STEPS) if sequence else [Step(made)]):
         if bench.reset:
             bench.reset()
-        before = _streams(bench)
+        before = streams(bench)
         drew_inputs = drew_inputs or before[0] != _seeded(bench)
         held = itertools.islice(reachable(step.call, set()), MOST_REACHED)
         for leaf in (each for each in held if not isinstance(each, Iterator)):
@@ -44,7 +44,7 @@ def _check(bench: Bench, made: Any) -> Check:
                 found_tensors = found_tensors or isinstance(leaf, torch.Tensor)
         value = step.call()
         laziness.require_done(value)
-        drew_in_call = drew_in_call or _streams(bench) != before
+        drew_in_call = drew_in_call or streams(bench) != before
         try:
             output.add(value, f"step {index}" if sequence else "")
         except Exception as error:
@@ -65,7 +65,7 @@ def _thinned(leaf: Any) -> Any:
     return leaf.detach().reshape(-1)[:: count // _MAX_ELEMENTS | 1] if count > _MAX_ELEMENTS else leaf
 
 
-def _streams(bench: Bench) -> tuple[list[str], Any, str]:
+def streams(bench: Bench) -> tuple[list[str], Any, str]:
     """Return the state of torch's generators, then Python's and numpy's."""
     import torch
 

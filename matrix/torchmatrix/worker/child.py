@@ -30,6 +30,7 @@ TASKS = {
     "check": "checking",
     "profile": "profiling",
     "script": "running",
+    "sweep": "sweeping",
 }
 
 

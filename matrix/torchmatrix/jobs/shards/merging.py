@@ -45,7 +45,7 @@ def read_shards(paths: Sequence[Path]) -> list[Shard]:
     for path in paths:
         folder = RunFolder(path)
         manifest = folder.manifest()
-        if manifest.job != "run" or manifest.settings.shard is None:
+        if manifest.job not in ("run", "sweep") or manifest.settings.shard is None:
             raise InputError(f"{path} is not a shard of a run; make shards with run --shard I/N")
         shards.append(Shard(folder, manifest, folder.run_log(), *manifest.settings.shard))
     started = [shard for shard in shards if shard.log.cases] or shards
@@ -103,6 +103,7 @@ def _mismatch(first: Shard, other: Shard) -> str:
     def facts(shard: Shard) -> dict[str, object]:
         manifest, settings = shard.manifest, shard.manifest.settings
         return {
+            "their command": manifest.job,
             "the number of shards": shard.of,
             "their columns": [(column.id, column.env, column.threads) for column in manifest.columns],
             "their case files": sorted((Path(name).name, digest) for name, digest in manifest.files.items()),

@@ -1,7 +1,7 @@
 """Lets the children of one task, one for each column, run in turn."""
 
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TypeVar, cast
 
 from torchmatrix.measure.workers.interface import CellEnded, Child
@@ -38,12 +38,21 @@ class Children:
     def start(self, reply_type: type[T]) -> dict[str, T]:
         """Give each child its task, and return the replies by column. Nothing is timed yet, so they may overlap."""
         if self._overlap:
-            for column in self.columns:
-                self._children[column].send(self._tasks[column])
-            replies = {column: self._reply(column, reply_type) for column in self.columns}
-        else:
-            replies = {column: self.ask(column, self._tasks[column], reply_type) for column in shuffled(self.columns)}
+            return self.at_once(self._tasks, reply_type)
+        replies = {column: self.ask(column, self._tasks[column], reply_type) for column in shuffled(self.columns)}
         return {column: reply for column, reply in replies.items() if reply is not None}
+
+    def at_once(self, messages: Mapping[str, Request], reply_type: type[T]) -> dict[str, T]:
+        """Let these children do something untimed side by side, and return the replies by column."""
+        for column, message in messages.items():
+            self._children[column].send(message)
+        replies = {column: self._reply(column, reply_type) for column in messages}
+        return {column: reply for column, reply in replies.items() if reply is not None}
+
+    def restart_clocks(self) -> None:
+        """Give each child its whole time limit again."""
+        for child in self._children.values():
+            child.busy_s = 0.0
 
     def each(self, message: Request, reply_type: type[T], columns: Iterable[str] | None = None) -> dict[str, T]:
         """Give each child one turn, in shuffled order, and return the replies by column."""

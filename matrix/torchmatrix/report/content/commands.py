@@ -6,6 +6,7 @@ import shlex
 from torchmatrix.analysis.index import Index
 from torchmatrix.model.columns import ColumnInfo
 from torchmatrix.model.results import CaseInfo, Results
+from torchmatrix.model.sweep import Sweep, SweepFinding
 
 
 def _command(job: str, case: CaseInfo, results: Results, *flags: str) -> str:
@@ -58,6 +59,23 @@ def explain(index: Index, case: str) -> str:
 def compare(index: Index, case: str) -> str:
     specs = [_spec(column) for column in index.results.columns[:1]]
     return _command("run", index.cases[case], index.results, "--torch", ",".join([*specs, "latest"]))
+
+
+def reproduce(finding: SweepFinding, sweep: Sweep, results: Results, job: str = "run") -> str:
+    """Return the command that measures one finding by itself. With `bisect`, it finds the exact release."""
+    ends = [_spec(column) for name in (finding.good, finding.bad) for column in results.columns if column.id == name]
+    columns = ["--torch", ",".join(dict.fromkeys(ends) if "--vary" in sweep.options else ends)]
+    if job == "bisect":
+        if "--vary" in sweep.options or len(set(ends)) < 2 or not all(map(_is_release, results.columns)):
+            return ""
+        columns = ["--good", ends[0], "--bad", ends[1]]
+    set_up = ["--setup", finding.set_up] if finding.set_up else []
+    return " ".join(map(_quoted, ["torchmatrix", job, *columns, *sweep.options, *set_up, "-c", finding.statement]))
+
+
+def sweep_again(sweep: Sweep, results: Results) -> str:
+    words = ["torchmatrix", "sweep", "--torch", ",".join(results.specs), *sweep.selection, *results.options]
+    return " ".join(map(_quoted, words))
 
 
 def resume(job: str, folder: str, *flags: str) -> str:

@@ -80,8 +80,11 @@ def _part_remarks(leading: Comparison, pair: Sequence[Comparison]) -> list[str]:
 def style(comparison: Comparison) -> str:
     if comparison.verdict not in CHANGED or not comparison.ratio or comparison.part in STARTUP_PARTS:
         return comparison.verdict
-    factor = max(comparison.ratio, 1 / comparison.ratio)
-    return f"{comparison.verdict} d{sum(factor >= shade for shade in _SHADES)}"
+    return f"{comparison.verdict} {shade(comparison.ratio)}"
+
+
+def shade(ratio: float) -> str:
+    return f"d{sum(max(ratio, 1 / ratio) >= factor for factor in _SHADES)}"
 
 
 def bar_percent(ratio: float) -> float:

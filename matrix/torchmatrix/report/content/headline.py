@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torchmatrix.analysis.index import BROKEN, Index, lead
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.results import TOTAL, Comparison, Verdict
-from torchmatrix.report.content import units
+from torchmatrix.report.content import sweep, units
 from torchmatrix.report.content.comparisons import label, sentence
 from torchmatrix.report.content.programs import per_hour
 
@@ -42,6 +42,8 @@ def _job_answers(findings: Findings) -> list[str]:
             for case in cases
         ]
         return _split(answers) or [_OUTCOMES[bisection.outcome]]
+    if findings.sweep:
+        return sweep.answer(findings.sweep, findings.results)
     if audit := findings.audit:
         return [audit.answer or f"The audit has {units.count(len(audit.findings), 'finding')}."]
     if findings.results.job == "explain" and findings.explanation and findings.explanation.answer:

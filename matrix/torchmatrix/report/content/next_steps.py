@@ -27,6 +27,13 @@ def _steps(findings: Findings, index: Index, folder: str) -> Iterator[NextStep]:
         for step in findings.bisection.steps[:1]:
             what = f"Move on to {step.fixed_in}" if step.fixed_in else f"Stay on {step.good} for now"
             yield NextStep(what, commands.install(step.fixed_in or step.good))
+    elif sweep := findings.sweep:
+        if results.complete and sweep.unreached:
+            yield NextStep("Finish the sweep", commands.resume(results.job, folder, "--budget", "1h"))
+        for worst in sweep.findings[:1]:
+            yield NextStep(f"Measure {worst.case} by itself", commands.reproduce(worst, sweep, results))
+        for worst in (each for each in sweep.findings[:1] if each.kind == "slower"):
+            yield NextStep("Find its exact release and cause", commands.reproduce(worst, sweep, results, "bisect"))
     elif findings.audit:
         yield from (NextStep("Compare it between releases", commands.compare(index, case)) for case in ranked[:1])
     else:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torchmatrix.analysis.index import Index
 from torchmatrix.model.findings import Findings
+from torchmatrix.report.content import sweep
 from torchmatrix.report.content.causes import causes
 from torchmatrix.report.content.headline import Headline, headline
 from torchmatrix.report.content.job_tables import job_blocks
@@ -23,6 +24,9 @@ class Summary:
 def summary(findings: Findings, *, nested: bool = False, brief: bool = False) -> Summary:
     """Return all that is said of a run. `nested` and `brief` are as for the tables of verdicts."""
     index = Index(findings.results)
+    if findings.sweep:
+        found = [block for block in sweep.blocks(findings.sweep, brief) if block]
+        return Summary(index, headline(findings, index), found, topics(index))
     verdicts = [] if findings.bisection or findings.audit else verdict_tables(index, nested=nested, brief=brief)
     cause = Sentences(
         "The cause", causes(findings.explanation) if findings.explanation and not findings.bisection else []

@@ -4,9 +4,12 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import asdict
+
 from torchmatrix.analysis.index import Index
 from torchmatrix.model.findings import Audit, Findings
 from torchmatrix.model.results import TOTAL
+from torchmatrix.model.sweep import SweepFinding
 from torchmatrix.report.content.job_tables import region_name
 from torchmatrix.report.content.text import printable
 
@@ -23,6 +26,8 @@ _FORMULA = ("=", "+", "-", "@")
 def render_run(findings: Findings) -> str:
     if findings.audit:
         return _written(("timer", *_REGION_FIELDS), _regions(findings.audit))
+    if findings.sweep:
+        return _written(SweepFinding.__struct_fields__, map(asdict, findings.sweep.findings))
     return _written(FIELDS, _rows(findings))
 
 

@@ -1,4 +1,4 @@
-"""One run in the shape of results.json; several as each paired ratio's history."""
+"""One run in the shape of results.json, or of sweep.json; several as each paired ratio's history."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ _POINT = ("verdict", "ratio", "low", "high", "output")
 
 
 def render_run(findings: Findings) -> str:
-    return _encoded(findings.results)
+    return _encoded(findings.sweep or findings.results)
 
 
 def render_history(runs: Sequence[Findings]) -> str:

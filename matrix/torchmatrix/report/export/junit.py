@@ -10,7 +10,8 @@ from torchmatrix.analysis.gate import unsettled
 from torchmatrix.analysis.index import BROKEN, Index, lead
 from torchmatrix.model.findings import Audit, Bisection, Findings
 from torchmatrix.model.results import Cell, Comparison
-from torchmatrix.report.content import units
+from torchmatrix.model.sweep import Sweep
+from torchmatrix.report.content import sweep, units
 from torchmatrix.report.content.comparisons import sentence, unsettled_sentence
 from torchmatrix.report.content.job_tables import region_name
 from torchmatrix.report.content.text import one_line, printable
@@ -70,6 +71,8 @@ def _tests(findings: Findings) -> Iterator[_Test]:
             yield _Test(column.id, "environment", "error", column.message, f"Log: {column.log}" if column.log else "")
     if findings.bisection:
         yield from _bisected(findings.bisection)
+    elif findings.sweep:
+        yield from _swept(findings.sweep)
     elif findings.audit:
         yield from _audited(findings.audit)
     else:
@@ -121,6 +124,14 @@ def _bisected(bisection: Bisection) -> Iterator[_Test]:
     if not bisection.cases:
         steps = "\n".join(f"{step.good} to {step.bad}: {units.ratio_with_interval(step)}" for step in bisection.steps)
         yield _Test("bisect", bisection.sought, _BISECTED.get(bisection.outcome, "failure"), bisection.outcome, steps)
+
+
+def _swept(found: Sweep) -> Iterator[_Test]:
+    for each in found.findings:
+        said = sweep.sentence(each)
+        yield _Test(each.bad, f"{each.case}: {each.kind}", "passed" if each.accepted else "failure", said, said)
+    gaps = " ".join(sweep.gaps(found))
+    yield _Test("sweep", "screening", "error" if gaps else "passed", gaps, f"{found.screened} cases were screened.")
 
 
 def _audited(audit: Audit) -> Iterator[_Test]:

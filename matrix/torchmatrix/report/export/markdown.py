@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from torchmatrix.analysis.history import series
 from torchmatrix.model.findings import Findings
-from torchmatrix.report.content import history, units
+from torchmatrix.report.content import atlas, history, units
 from torchmatrix.report.content.summary import summary
 from torchmatrix.report.content.table import Block, Sentences, Table
 from torchmatrix.report.export import markup
@@ -33,6 +33,8 @@ def _footer(findings: Findings) -> str:
     facts = [f"torchmatrix {results.job}", findings.name, results.device]
     if results.comparisons:
         facts += [f"threshold {results.threshold:g}%", "a ratio is the column's time over its base's"]
+    if findings.sweep:
+        facts.append(atlas.scope(results))
     if results.noise is not None:
         facts.append(f"noise {results.noise:.1%}")
     return f"<sub>{markup.escaped(' · '.join(facts))}</sub>"

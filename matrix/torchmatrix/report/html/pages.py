@@ -12,7 +12,7 @@ from torchmatrix.analysis.history import series
 from torchmatrix.analysis.index import Index
 from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
-from torchmatrix.report.content import causes, environments, grid, history, job_tables, units
+from torchmatrix.report.content import atlas, causes, commands, environments, grid, history, job_tables, sweep, units
 from torchmatrix.report.content.next_steps import next_steps
 from torchmatrix.report.content.notices import Notice, Topic
 from torchmatrix.report.content.run_tables import CONFIDENCE
@@ -44,7 +44,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.globals.update(units=units, grid=grid, jobs=job_tables, charts=charts, curves=curves, causes=causes)
-    templates.globals.update(confidence=CONFIDENCE)
+    templates.globals.update(confidence=CONFIDENCE, atlas=atlas, swept=sweep, commands=commands)
     templates.filters["anchor"] = anchor
     templates.tests["table"] = lambda block: isinstance(block, Table)
     return templates

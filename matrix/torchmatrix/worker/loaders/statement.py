@@ -16,14 +16,18 @@ _CALL = "__statement__"
 
 
 def run(task: Task, bench: Bench, body: Callable[[Any], T]) -> T:
-    set_up, statement = task["args"]
+    sys.path.insert(0, os.getcwd())
+    return body(set_up_statement(bench, *task["args"]))
+
+
+def set_up_statement(bench: Bench, set_up: str, statement: str) -> Any:
+    """Run the set-up, and return the statement as a function."""
     for name, text in (("<setup>", set_up), ("<statement>", statement)):
         linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
-    sys.path.insert(0, os.getcwd())
     names = {"__name__": "statement", "torch": sys.modules["torch"], "device": bench.device, "bench": bench}
     exec(compile(set_up, "<setup>", "exec"), names)
     exec(compile(_as_function(statement), "<statement>", "exec"), names)
-    return body(names[_CALL])
+    return names[_CALL]
 
 
 def _as_function(statement: str) -> ast.Module:

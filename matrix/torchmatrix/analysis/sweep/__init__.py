@@ -1,0 +1,1 @@
+"""Turns a sweep's stored rounds into what is still to be measured, and into findings."""

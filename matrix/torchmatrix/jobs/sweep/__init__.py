@@ -1,0 +1,1 @@
+"""`torchmatrix sweep`: many operators screened, and the suspects confirmed."""

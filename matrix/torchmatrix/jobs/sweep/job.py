@@ -1,0 +1,93 @@
+"""`torchmatrix sweep`: screen every case, confirm the suspects, then look for their fixes."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from torchmatrix.analysis.sweep.summary import swept_cases
+from torchmatrix.analysis.sweep.suspects import Suspects, Wanted
+from torchmatrix.analysis.sweep.totals import Totals
+from torchmatrix.config.settings import Settings
+from torchmatrix.errors import InputError
+from torchmatrix.jobs.launch import Done, OpenRun, carry_out
+from torchmatrix.jobs.planning import Plan, plan_columns
+from torchmatrix.jobs.sweep.like import record_calls
+from torchmatrix.jobs.sweep.playing import Player
+from torchmatrix.measure.progress import Progress
+from torchmatrix.model.cases import Case
+from torchmatrix.stats.sharding import share
+from torchmatrix.targets.operators import table_cases
+from torchmatrix.targets.selection import Targets
+
+_SCREEN_SHARE = 0.5  # of a budget: a suspect that is never confirmed is worth nothing
+
+
+def sweep_targets(settings: Settings) -> Targets:
+    """Return the table's cases, or the program of --like. A configuration's targets are for the other commands."""
+    if settings.like is None:
+        return Targets(settings, table_cases())
+    if settings.shard or settings.executor != "local" or len(settings.devices) > 1:
+        raise InputError("--like adds a program's calls up, so it is measured on one device and not in shards")
+    return Targets(replace(settings, targets=(settings.like,), select=(), tags=(), module=None, statement=None))
+
+
+def listed(settings: Settings) -> list[Case]:
+    if settings.like:
+        raise InputError("--list shows the table; a program's calls are known only once --like has run it")
+    return share(sweep_targets(settings).cases(lambda _: ""), settings.shard)
+
+
+def plan_sweep(settings: Settings, progress: Progress) -> Plan:
+    plan = plan_columns("sweep", settings, progress, sweep_targets(settings))
+    if len(plan.columns) < 2:
+        raise InputError("a sweep compares columns; give --torch at least two, or add --vary")
+    return plan
+
+
+def sweep(plan: Plan) -> Done:
+    def work(run: OpenRun, listed: list[Case]) -> None:
+        if plan.settings.like and run.log.calls is None:
+            record_calls(run, listed, plan.columns, plan.settings)
+        steps = _Sweep(plan, run)
+        while not steps.went_through():
+            pass  # a column failed, which makes new neighbours
+
+    return carry_out(plan, work)
+
+
+class _Sweep:
+    def __init__(self, plan: Plan, run: OpenRun) -> None:
+        self._plan, self._log, self._budget = plan, run.log, run.budget
+        self._cases = swept_cases(run.log, plan.settings, run.device.kind)
+        self._player = Player(run, plan.columns, self._cases, plan.progress)
+
+    def went_through(self) -> bool:
+        """Take the columns in groups that fit together, so that each is installed once. Only fixes reach further."""
+        settings, ids = self._plan.settings, [column.id for column in self._plan.columns]
+        suspects = Suspects(self._log, ids, settings.threshold_for, settings.shards)
+        for group in self._player.groups(suspects.pairs):
+            pairs = [pair for pair in suspects.pairs if group >= set(pair)]
+            with self._budget.portion(_SCREEN_SHARE):
+                self._player.play_all(group, partial(self._unscreened, suspects, pairs))
+            self._player.play_all(group, partial(self._open, suspects, pairs))
+            if any(map(self._log.column_failed, suspects.columns)):
+                return False
+        tried: set[tuple[str, str]] = set()
+        while far := sorted({each[2:4] for each in self._open(suspects, suspects.pairs)} - tried):
+            tried.update(far)
+            for group in self._player.groups(far):
+                self._player.play_all(group, partial(self._open, suspects, suspects.pairs))
+        return not any(map(self._log.column_failed, suspects.columns))
+
+    def _unscreened(self, suspects: Suspects, pairs: Sequence[tuple[str, str]]) -> Iterator[Wanted]:
+        for case in self._cases:
+            yield from (Wanted("screen", case, *pair, check=True) for pair in pairs if not suspects.screen(case, *pair))
+
+    def _open(self, suspects: Suspects, pairs: Sequence[tuple[str, str]]) -> Iterator[Wanted]:
+        """Yield the next round of all that is open, the most important first."""
+        yield from Totals(self._log, suspects).wanted()
+        found = [each for pair in pairs for each in suspects.of_pair(self._cases, *pair)]
+        for suspect in sorted(found, key=lambda each: (each.kind == "slower", -each.screen.change)):
+            if wanted := suspects.standing(suspect).wanted:
+                yield wanted
