@@ -1,6 +1,7 @@
 """The page in a real browser, opened from a file."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -8,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from report import invented
 from report.invented import compared, run_of
+from torchmatrix.analysis.loading import load_findings
 from torchmatrix.model.results import CaseInfo
 from torchmatrix.report.formats import render
 
@@ -19,12 +21,14 @@ QUIET = [
     "--disable-quic",
     "--no-first-run",
 ]
+ATLAS = Path(__file__).parents[2] / "reports/atlas"
 PAGES = {
     "two columns": lambda: [invented.run(2, 6)],
     "many columns": lambda: [invented.run(9, 4, seed=3)],
     "failures": lambda: [invented.troubled()],
     "bisection": lambda: [invented.bisected()],
     "audit": lambda: [invented.audited()],
+    "atlas": lambda: [load_findings(ATLAS)],
     "history": lambda: [invented.run(2, 2, seed) for seed in (1, 2, 3)],
 }
 SMALL = run_of(
@@ -97,6 +101,15 @@ def test_filter_and_search_narrow_the_matrix_and_the_cases(visit):
     page.get_by_label("Search cases").fill("CONV 256")
     assert listed(page) == page.locator(".case:visible > summary .id").all_inner_texts() == ["conv[n=256]"]
     assert page.get_by_role("status").inner_text() == "1 of 4"
+
+
+def test_the_atlas_finds_an_operator_by_its_name_dtype_and_release(visit):
+    page = visit([load_findings(ATLAS)])
+    assert len(page.content().encode()) < 2_000_000
+    page.get_by_label("Search operators").fill("torch.unique int64 2.2.2")
+    assert listed(page) == ["unique"]
+    page.get_by_role("link", name="unique", exact=True).click()
+    assert "--torch 2.1.2,2.2.2" in " ".join(page.locator(".case:visible .command").all_inner_texts())
 
 
 def test_a_link_opens_its_case_also_after_a_reload(visit):

@@ -24,16 +24,16 @@ def tables(found: Explanation) -> Iterator[Table]:
     headers = (found.base, found.column, "change", "share")
     places = _places(found)
     rows = [(_name(each), each.type, *_figures(found, each)) for each in places]
-    yield Table("By module, with backward", ("module", "type", *headers), _with_rest(found, rows, places), range(2, 6))
+    yield Table("By module, with backward", ("module", "type", *headers), _with_rest(found, rows, places), range(2, 6), (2, 3))
     rows = [(each.name, *_figures(found, each)) for each in found.types[:_SHOWN]]
-    yield Table("Repeated layers, by type", ("type", *headers), rows, range(1, 5))
+    yield Table("Repeated layers, by type", ("type", *headers), rows, range(1, 5), (1, 2))
     lines = found.lines[:_SHOWN]
     rows = [(f"{each.file}:{each.line}", each.text[:60], *_figures(found, each)) for each in lines]
-    yield Table("By line of your code", ("line", "code", *headers), _with_rest(found, rows, lines), range(2, 6))
+    yield Table("By line of your code", ("line", "code", *headers), _with_rest(found, rows, lines), range(2, 6), (2, 3))
     rows = [
         (each.operator, f"{each.count:.3g}", *_figures(found, each), each.module, each.inputs) for each in found.calls
     ]
-    yield Table("Calls, replayed", ("call", "count", *headers, "module", "inputs"), rows, range(1, 6))
+    yield Table("Calls, replayed", ("call", "count", *headers, "module", "inputs"), rows, range(1, 6), (1, 2, 3, 6))
 
 
 def bars(found: Explanation) -> list[tuple[str, str, float]]:

@@ -122,7 +122,7 @@ def profile_tables(explanation: Explanation) -> Iterator[Table]:
     ):
         headers = (noun, *sides, "change", "calls", "inside", "shapes")
         rows = [_operator_row(each) for each in operators[:OPERATORS_SHOWN]]
-        yield Table(f"{title}, by their own time", headers, rows, (1, 2, 3, 4)).without_empty_columns()
+        yield Table(f"{title}, by their own time", headers, rows, (1, 2, 3, 4), (1, 2, 5, 6)).without_empty_columns()
 
 
 def _operator_row(operator: Operator) -> Sequence[str]:

@@ -146,4 +146,4 @@ def variants(group: Group) -> Table:
     what = {"slower": "Slower in {bad} than in {good}", "result": "Another result in {bad} than in {good}"}
     title = what.get(group.kind, "Runs in {good}, fails in {bad}").format(good=group.good, bad=group.bad)
     headers = ("variant", f"in {group.good}", "ratio", "interval", "fixed in", "note")
-    return Table(title, headers, rows, (1, 2)).without_empty_columns()
+    return Table(title, headers, rows, (1, 2), (1, 3)).without_empty_columns()

@@ -10,6 +10,7 @@ class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     numeric: Collection[int] = ()  # the positions that are aligned to the right
+    minor: Collection[int] = ()  # those that a phone leaves out, so that the others fit
 
     def __bool__(self) -> bool:
         return bool(self.rows)
@@ -17,8 +18,8 @@ class Table:
     def without_empty_columns(self) -> "Table":
         kept = [at for at in range(len(self.headers)) if any(row[at] not in ("", "-") for row in self.rows)]
         rows = [[row[at] for at in kept] for row in self.rows]
-        numeric = [new for new, old in enumerate(kept) if old in self.numeric]
-        return Table(self.title, [self.headers[at] for at in kept], rows, numeric)
+        numeric, minor = ([new for new, old in enumerate(kept) if old in of] for of in (self.numeric, self.minor))
+        return Table(self.title, [self.headers[at] for at in kept], rows, numeric, minor)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 
 import jinja2
+from markupsafe import Markup, escape
 
 from torchmatrix.analysis.history import series
 from torchmatrix.analysis.index import Index
@@ -34,6 +35,11 @@ def anchor(case: str) -> str:
     return f"case-{slug}" if slug == case else f"case-{slug}-{hashlib.sha256(ascii(case).encode()).hexdigest()[:6]}"
 
 
+def with_code(sentence: str) -> Markup:
+    """Return a sentence of ours with what it quotes between backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(sentence)))
+
+
 @cache
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
@@ -45,7 +51,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.globals.update(units=units, grid=grid, jobs=job_tables, charts=charts, curves=curves, causes=causes)
     templates.globals.update(confidence=CONFIDENCE, atlas=atlas, swept=sweep, commands=commands)
-    templates.filters["anchor"] = anchor
+    templates.filters.update(anchor=anchor, with_code=with_code)
     templates.tests["table"] = lambda block: isinstance(block, Table)
     return templates
 

@@ -1,0 +1,5 @@
+import mine
+
+
+def time_count():
+    mine.count()
