@@ -52,15 +52,20 @@ def test_real_workers_outlive_an_error_a_crash_and_a_hang(command, monkeypatch):
         "hangs": "late and time.sleep(60)",
         "changes": "int(late)",
         "flat": "torch.spin(0.001)",
+        "drawn": "torch.spin(0.001) or drawn",
     }
     set_up = "import os, time; late = os.environ['SIDE'] == 'b'"
-    cases = [Case(id=name, file="table", function=name, args=(set_up, code)) for name, code in statements.items()]
+    draws = {"drawn": "; import random; random.seed(late); drawn = random.random()"}
+    cases = [
+        Case(id=name, file="table", function=name, args=(set_up + draws.get(name, ""), code))
+        for name, code in statements.items()
+    ]
     flags = {"torch": command.spec, "vary": "env.SIDE=a,b", "timeout": 1, "out": str(command.folder / "run")}
     settings = load_settings(flags | {"threshold": 100, "device": "cpu"}, job="sweep")
     found = sweep(plan_columns("sweep", settings, Silent(), Targets(settings, cases))).findings.sweep
     kinds = {"slow": "slower", "raises": "fails", "crashes": "fails", "hangs": "fails", "changes": "result"}
     assert {each.case: each.kind for each in found.findings} == kinds
-    assert found.screened == 3
+    assert found.screened == 4
 
 
 def test_cases_are_listed_by_family_and_shard_and_bad_input_is_refused(command):

@@ -82,7 +82,13 @@ def test_every_command_runs_as_it_is_written(words, project, real_command, small
     if "current,current" in words or words[0] == "audit":
         real_command.variables["TORCHMATRIX_CURRENT"] = interpreter("2.4.0", project / "build.log")
     short = {"budget": '"30s"', "threads": 1, "device": '"cpu"'} | ({"steps": 20} if is_program(words) else {})
-    short |= {"k": '"copy"'} if "symptom" in words else {"tag": '"bitwise"'} if words[0] == "sweep" and len(words) == 3 else {}
+    short |= (
+        {"k": '"copy"'}
+        if "symptom" in words
+        else {"tag": '"bitwise"'}
+        if words[0] == "sweep" and len(words) == 3
+        else {}
+    )
     real_command.write("torchmatrix.toml", "".join(f"{key} = {value}\n" for key, value in short.items()))
     if "--resume" in words:
         real_command("run", "matmul.square", "--budget", "1s", *words[2:], status=3)

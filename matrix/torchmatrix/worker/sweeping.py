@@ -27,33 +27,47 @@ def perform(link: Link, task: Task) -> NoReturn:
     warnings.simplefilter("ignore")
     gc.disable()
     bytes(_SETTLING_BYTES)
-    statement = _Statement(Bench(chosen))
+    statement = _Statement(_Bench(chosen))
     reply: Reply = {"is_sequence": False}
     while True:
         turn = link.hand_over(reply)
         if "code" in turn:
-            statement = _Statement(Bench(chosen))
+            statement = _Statement(_Bench(chosen))
             gc.collect(0)  # the last one's tensors, without a look at all that torch has imported
             reply = statement.load(turn)
         else:
             reply = statement.time(turn["burst_s"])
 
 
+class _Bench(Bench):
+    """Tells whether random numbers were drawn. A module's first weights do not count: `init` replaces them."""
+
+    def __init__(self, chosen: Any) -> None:
+        super().__init__(chosen)
+        self._streams = streams(self)
+
+    def init(self, module: Any) -> Any:
+        self._streams = streams(self)
+        return super().init(module)
+
+    def drew(self) -> bool:
+        return streams(self) != self._streams
+
+
 class _Statement:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: _Bench) -> None:
         self._bench, self._call_s = bench, 0.0
         self._call: Callable[[], Any] = tuple
 
     def load(self, turn: LoadTurn) -> Loaded:
         try:
             self._call = set_up_statement(self._bench, *turn["code"])
-            before = streams(self._bench)
             output = self._call()
         except Exception as error:
             self._bench.synchronize()  # raises where the error has left the device unusable, which ends the process
             return {"raised": f"{type(error).__name__}: {error}".strip().splitlines()[0][:300]}
         self._bench.synchronize()
-        return _summary(output) if turn["check"] and streams(self._bench) == before else {}
+        return _summary(output) if turn["check"] and not self._bench.drew() else {}
 
     def time(self, burst_s: float) -> Timed:
         """Time a burst. Each column sizes its own, so that all spread the cost of cold caches over the same time."""

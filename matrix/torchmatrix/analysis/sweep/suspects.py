@@ -40,7 +40,7 @@ class Suspect(NamedTuple):
 
 class Standing(NamedTuple):
     finding: SweepFinding | None = None
-    wanted: Wanted | None = None
+    wanted: Sequence[Wanted] = ()
     undecided: bool = False
 
 
@@ -60,10 +60,11 @@ class Suspects:
         return next(iter(self._rounds("screen", case, base, column)), None)
 
     def of_pair(self, cases: Sequence[Case], base: str, column: str) -> list[Suspect]:
-        """Return a pair's suspects. Each pair and each shard gets an equal share of the sweep's error rate."""
-        screens = ((case, self.screen(case, base, column)) for case in cases)
-        found = [(case, kind, screen) for case, screen in screens if screen for kind in self._suspicions(screen)]
-        among = sum(kind == "slower" for _, kind, _ in found) * len(self.pairs) * self._shards
+        """Return a pair's suspects. Each pair, shard and stretch of the screen gets its share of the error rate."""
+        screens = [(case, screen) for case in cases if (screen := self.screen(case, base, column))]
+        found = [(case, kind, screen) for case, screen in screens for kind in self._suspicions(screen)]
+        shares = len(self.pairs) * self._shards * len(cases) / max(1, len(screens))
+        among = math.ceil(shares * sum(kind == "slower" for _, kind, _ in found))
         return [Suspect(*each, among) for each in found]
 
     def standing(self, suspect: Suspect) -> Standing:
@@ -94,12 +95,12 @@ class Suspects:
         found = rules.confirmed(observations(rounds), threshold, among)
         if found == "open" and len(rounds) < rules.MOST_ROUNDS and len(rounds) - len(observations(rounds)) < _REPEATS:
             to_come = max(1, early_rounds(among) - len(rounds)) + _REPEATS
-            return Standing(wanted=Wanted("confirm", case, *pair, among=among, to_come=to_come), undecided=True)
+            return Standing(wanted=[Wanted("confirm", case, *pair, among=among, to_come=to_come)], undecided=True)
         if isinstance(found, str):
             return Standing(undecided=found == "open")
         shows = rules.shows_alone([each.change for each in self._rounds("alone", case, *pair)], threshold)
         if shows is None:
-            return Standing(wanted=Wanted("alone", case, *pair, check=True, to_come=_REPEATS), undecided=True)
+            return Standing(wanted=[Wanted("alone", case, *pair, check=True, to_come=_REPEATS)], undecided=True)
         ratio, low, high = (end and round(end, 3) for end in found.ratios())
         base_s = float(f"{median(each.base_s for each in rounds if each.base_s):.3g}")
         return Standing(replace(_finding(suspect), ratio=ratio, low=low, high=high, base_s=base_s) if shows else None)
@@ -112,10 +113,12 @@ class Suspects:
         if not all(notes) or (kind == "result" and len(set(notes)) > 1):
             return Standing()
         if len(rounds) < _REPEATS:
-            return Standing(wanted=Wanted("alone", case, screen.base, screen.column, check=True), undecided=True)
+            return Standing(wanted=[Wanted("alone", case, screen.base, screen.column, check=True)], undecided=True)
         return Standing(replace(_finding(suspect), note=notes[0]))
 
     def _with_fix(self, suspect: Suspect, finding: SweepFinding) -> Standing:
+        """Try all candidates side by side, since each round costs a generation of parents."""
+        wanted: list[Wanted] = []
         most = rules.most_left(math.log(finding.ratio or 1), self._threshold_for(finding.case))
         for column in self._maybe_fixed(suspect, finding, most):
             rounds = self._rounds("later", suspect.case, finding.good, column)
@@ -126,10 +129,10 @@ class Suspects:
             else:
                 gone = (suspect.kind == "fails" or not rounds[0].difference) if rounds else None
             if gone is None:
-                return Standing(finding, Wanted("later", suspect.case, finding.good, column, suspect.kind == "result"))
-            if gone:
-                return Standing(replace(finding, fixed_in=column))
-        return Standing(finding)
+                wanted.append(Wanted("later", suspect.case, finding.good, column, check=suspect.kind == "result"))
+            elif gone:
+                return Standing(replace(finding, fixed_in=column), wanted)
+        return Standing(finding, wanted)
 
     def _maybe_fixed(self, suspect: Suspect, finding: SweepFinding, most: float) -> Iterator[str]:
         """Yield the later columns in which the screen saw something that may be the fix."""

@@ -1,5 +1,6 @@
 """`torchmatrix sweep`: screen every case, confirm the suspects, then look for their fixes."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -24,12 +25,12 @@ _SCREEN_SHARE = 0.5  # of a budget: a suspect that is never confirmed is worth n
 
 
 def sweep_targets(settings: Settings) -> Targets:
-    """Return the table's cases, or the program of --like. A configuration's targets are for the other commands."""
+    """Return the table's cases, or the program of --like."""
     if settings.like is None:
         return Targets(settings, table_cases())
     if settings.shard or settings.executor != "local" or len(settings.devices) > 1:
         raise InputError("--like adds a program's calls up, so it is measured on one device and not in shards")
-    return Targets(replace(settings, targets=(settings.like,), select=(), tags=(), module=None, statement=None))
+    return Targets(replace(settings, targets=(settings.like,), select=(), tags=()))
 
 
 def listed(settings: Settings) -> list[Case]:
@@ -39,6 +40,9 @@ def listed(settings: Settings) -> list[Case]:
 
 
 def plan_sweep(settings: Settings, progress: Progress) -> Plan:
+    # What a configuration says of its own targets is for the other commands.
+    settings = replace(settings, targets=(), module=None, statement=None, setup=())
+    settings = settings if settings.like else replace(settings, args=(), steps="auto", step=None, nproc=None)
     plan = plan_columns("sweep", settings, progress, sweep_targets(settings))
     if len(plan.columns) < 2:
         raise InputError("a sweep compares columns; give --torch at least two, or add --vary")
@@ -52,6 +56,7 @@ def sweep(plan: Plan) -> Done:
         steps = _Sweep(plan, run)
         while not steps.went_through():
             pass  # a column failed, which makes new neighbours
+        run.budget.ran_out = run.budget.ran_out and steps.has_work()
 
     return carry_out(plan, work)
 
@@ -62,15 +67,16 @@ class _Sweep:
         self._cases = swept_cases(run.log, plan.settings, run.device.kind)
         self._player = Player(run, plan.columns, self._cases, plan.progress)
 
+    def has_work(self) -> bool:
+        suspects = self._suspects()
+        return any(self._unscreened(suspects, suspects.pairs)) or any(self._open(suspects, suspects.pairs))
+
     def went_through(self) -> bool:
         """Take the columns in groups that fit together, so that each is installed once. Only fixes reach further."""
-        settings, ids = self._plan.settings, [column.id for column in self._plan.columns]
-        suspects = Suspects(self._log, ids, settings.threshold_for, settings.shards)
+        suspects = self._suspects()
         for group in self._player.groups(suspects.pairs):
             pairs = [pair for pair in suspects.pairs if group >= set(pair)]
-            with self._budget.portion(_SCREEN_SHARE):
-                self._player.play_all(group, partial(self._unscreened, suspects, pairs))
-            self._player.play_all(group, partial(self._open, suspects, pairs))
+            self._screen_and_confirm(suspects, pairs, group)
             if any(map(self._log.column_failed, suspects.columns)):
                 return False
         tried: set[tuple[str, str]] = set()
@@ -79,6 +85,18 @@ class _Sweep:
             for group in self._player.groups(far):
                 self._player.play_all(group, partial(self._open, suspects, suspects.pairs))
         return not any(map(self._log.column_failed, suspects.columns))
+
+    def _suspects(self) -> Suspects:
+        settings, ids = self._plan.settings, [column.id for column in self._plan.columns]
+        return Suspects(self._log, ids, settings.threshold_for, settings.shards)
+
+    def _screen_and_confirm(self, suspects: Suspects, pairs: Sequence[tuple[str, str]], group: set[str]) -> None:
+        """Do both. Under a budget, the time that confirming leaves goes to more of the screen."""
+        left = math.inf
+        while left > (left := sum(1 for _ in self._unscreened(suspects, pairs))):
+            with self._budget.portion(_SCREEN_SHARE):
+                self._player.play_all(group, partial(self._unscreened, suspects, pairs))
+            self._player.play_all(group, partial(self._open, suspects, pairs))
 
     def _unscreened(self, suspects: Suspects, pairs: Sequence[tuple[str, str]]) -> Iterator[Wanted]:
         for case in self._cases:
@@ -89,5 +107,4 @@ class _Sweep:
         yield from Totals(self._log, suspects).wanted()
         found = [each for pair in pairs for each in suspects.of_pair(self._cases, *pair)]
         for suspect in sorted(found, key=lambda each: (each.kind == "slower", -each.screen.change)):
-            if wanted := suspects.standing(suspect).wanted:
-                yield wanted
+            yield from suspects.standing(suspect).wanted

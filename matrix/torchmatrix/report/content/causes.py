@@ -24,7 +24,9 @@ def tables(found: Explanation) -> Iterator[Table]:
     headers = (found.base, found.column, "change", "share")
     places = _places(found)
     rows = [(_name(each), each.type, *_figures(found, each)) for each in places]
-    yield Table("By module, with backward", ("module", "type", *headers), _with_rest(found, rows, places), range(2, 6), (2, 3))
+    yield Table(
+        "By module, with backward", ("module", "type", *headers), _with_rest(found, rows, places), range(2, 6), (2, 3)
+    )
     rows = [(each.name, *_figures(found, each)) for each in found.types[:_SHOWN]]
     yield Table("Repeated layers, by type", ("type", *headers), rows, range(1, 5), (1, 2))
     lines = found.lines[:_SHOWN]
