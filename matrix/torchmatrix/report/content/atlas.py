@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from torchmatrix.analysis.sweep.groups import Group, groups_of
 from torchmatrix.model.results import Results
-from torchmatrix.model.sweep import Sweep
+from torchmatrix.model.sweep import Sweep, SweepFinding
 from torchmatrix.report.content import grid, units
 from torchmatrix.report.content.sweep import fix, variant
 
@@ -20,6 +20,7 @@ class Row(NamedTuple):
     words: str  # those that a search finds it by, besides its name
     entries: list[grid.Entry]
     groups: list[Group]
+    worst: SweepFinding | None  # slowdown
 
 
 def rows(sweep: Sweep) -> list[Row]:
@@ -40,8 +41,9 @@ def _row(sweep: Sweep, operator: str, groups: list[Group]) -> Row:
     kinds = [_FILTERS[group.kind] for group in groups] + ["unfixed"] * any(not each.fixed_in for each in findings)
     words = [word for each in findings for word in (each.bad, *variant(each).split(","))]
     order = [bad for _, bad in sweep.pairs]
+    worst = next((each for each in findings if each.ratio), None)
     in_order = sorted(groups, key=lambda group: order.index(group.bad))
-    return Row(operator, " ".join(dict.fromkeys(kinds)), " ".join(dict.fromkeys(words)), entries, in_order)
+    return Row(operator, " ".join(dict.fromkeys(kinds)), " ".join(dict.fromkeys(words)), entries, in_order, worst)
 
 
 def _entry(groups: Sequence[Group], screened: int) -> grid.Entry:
