@@ -20,6 +20,7 @@ from torchmatrix.model.sweep import Sweep, SweepFinding
 
 ATLAS = Path(__file__).parents[1] / "reports/atlas"
 _LARGE, _HOLDS = 1.5, 1.2
+_PROCESSES = 5  # a side. Unpaired, the least of two can still be off by half on a shared machine
 _PLAIN = """
 import timeit, torch
 torch.set_num_threads(1)
@@ -66,14 +67,14 @@ def itself(scale: float) -> Iterator[Row]:
 
 
 def plain(scale: float) -> Iterator[Row]:
-    """Time a random sample of the atlas's large findings with `timeit`, each twice in plain processes of its own."""
+    """Time a random sample of the atlas's large findings with `timeit`, in plain processes that alternate."""
     atlas = load_findings(ATLAS).sweep
     assert atlas is not None
     large = [group.worst for group in groups_of(atlas) if (group.worst.ratio or 0) >= _LARGE]
     holds = []
-    for each in random.Random(0).sample(large, round(24 * scale)):
+    for each in random.Random(0).sample(large, round(16 * scale)):
         good_s, bad_s = map(
-            min, zip(*((_plain_s(each, each.good), _plain_s(each, each.bad)) for _ in "12"), strict=True)
+            min, zip(*((_plain_s(each, each.good), _plain_s(each, each.bad)) for _ in range(_PROCESSES)), strict=True)
         )
         holds.append(bad_s / good_s >= _HOLDS)
         figures = f"{good_s * 1e6:.1f} to {bad_s * 1e6:.1f} us, {bad_s / good_s:.2f}x; the atlas has {each.ratio:.2f}x"

@@ -62,6 +62,4 @@ def scope(results: Results) -> str:
     if column is None:
         return ""
     kind, name = ("GPU", column.gpu) if column.gpu else ("CPU", column.cpu)
-    kernels = column.libraries.get("CPU capability") if kind == "CPU" else ""
-    name += f", {kernels}" if kernels else ""
     return f"This speaks for one {kind} ({name}). Another takes other kernels, and will have other findings."
