@@ -15,6 +15,8 @@ PROJECT = nox.project.load_toml("pyproject.toml")
 
 def install(session: nox.Session, *packages: str) -> None:
     """Only when something has changed, so that a second run installs nothing and works offline."""
+    # uv compiles nothing. Where Python may not either, every start of the command would take seconds.
+    session.env["PYTHONDONTWRITEBYTECODE"] = ""
     stamp = os.path.join(session.virtualenv.location, "installed")
     wanted = repr((os.getcwd(), PROJECT["project"], packages))
     if os.path.exists(stamp):

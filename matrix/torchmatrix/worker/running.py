@@ -40,6 +40,7 @@ def perform(link: Link, task: Task) -> ScriptRan | Failure:
         _wait_for_helpers(started)
         ranks.finish()
     except Exception as error:
+        ranks.let_others_fail_first()
         remark = files.remark_on(error) if files else ""
         if not remark:
             raise

@@ -6,11 +6,13 @@ import os
 import socket
 import sys
 import threading
+import time
 
 from torchmatrix.messages import Task
 from torchmatrix.worker.link import Link
 
 ALL_GPUS = "TORCHMATRIX_ALL_GPUS"  # CUDA_VISIBLE_DEVICES as it was before one GPU was chosen
+_FAILING_S = 2
 
 
 class Ranks:
@@ -39,6 +41,12 @@ class Ranks:
     def finish(self) -> None:
         for watcher in self._watchers:
             watcher.join()
+
+    def let_others_fail_first(self) -> None:
+        """Wait a moment, since an error in rank 0 is often only the lost connection to a rank that is failing."""
+        deadline = time.monotonic() + _FAILING_S
+        for watcher in self._watchers:
+            watcher.join(max(0.0, deadline - time.monotonic()))
 
     def _set_shared_variables(self) -> None:
         with socket.socket() as probe:
