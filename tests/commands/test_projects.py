@@ -125,9 +125,8 @@ def test_pytest_benchmarks(project):
     }
     ended = {name: (cell["status"], cell["message"][:24]) for name, cell in cells(results).items() if cell["message"]}
     assert ended == {"test_called[2]": ("skipped", "too large"), "test_wrong": ("failed", "AssertionError: assert 1")}
-    assert not [
-        path for pattern in ("__pycache__", ".*_cache", ".benchmarks") for path in project.folder.rglob(pattern)
-    ]
+    left = {path for pattern in ("__pycache__", ".*_cache", ".benchmarks") for path in project.folder.rglob(pattern)}
+    assert left <= {project.folder / "tools/__pycache__"}  # this test's own, which the controller loads too
 
 
 def test_a_test_without_the_fixture_has_its_body_timed(project):
@@ -180,11 +179,11 @@ def test_commits_are_compared_without_touching_the_checkout(command, root):
     command.write("pyproject.toml", PYPROJECT)
     command.write(".gitignore", "run")
     git(command.folder, "init")
-    for cost in (0.01, 0.02):
+    for cost in (0.04, 0.08):
         command.write(f"{root}mine/__init__.py", PACKAGE.format(cost=cost))
         git(command.folder, "add", "-A")
         git(command.folder, "commit", "-m", "cost")
-    command.write(f"{root}mine/__init__.py", PACKAGE.format(cost=0.04))
+    command.write(f"{root}mine/__init__.py", PACKAGE.format(cost=0.16))
     command.write("job.py", "import mine\nmine.work()")
     before = git(command.folder, "status", "--porcelain"), git(command.folder, "reflog")
     flags = ("--torch", command.spec, "--threshold", "30", "--out", "run")

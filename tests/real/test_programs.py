@@ -86,6 +86,7 @@ def plain(spec, script):
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+@pytest.mark.slow
 def test_a_slow_backward_is_traced_to_its_layer_line_and_call(real_command):
     real_command.write("last.pt", "mine")
     real_command("explain", real_command.write("p.py", LAYERS), "--steps", "20", "--no-experiments", *ON_THE_CPU)

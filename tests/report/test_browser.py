@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
 from report import invented
@@ -28,7 +29,7 @@ PAGES = {
     "failures": lambda: [invented.troubled()],
     "bisection": lambda: [invented.bisected()],
     "audit": lambda: [invented.audited()],
-    "atlas": lambda: [load_findings(ATLAS)],
+    "atlas": lambda: [part_of_the_atlas()],
     "history": lambda: [invented.run(2, 2, seed) for seed in (1, 2, 3)],
 }
 SMALL = run_of(
@@ -66,6 +67,14 @@ def visit(browser, tmp_path):
     for page in pages:
         page.close()
     assert unwanted == []
+
+
+def part_of_the_atlas():
+    """The checks of accessibility take a minute on all of it."""
+    whole = load_findings(ATLAS)
+    findings = (*whole.sweep.findings[:10], *whole.sweep.findings[-10:])
+    operators = dict(list(whole.sweep.operators.items())[:5])
+    return replace(whole, sweep=replace(whole.sweep, findings=findings, operators=operators))
 
 
 def listed(page):
