@@ -8,6 +8,7 @@ import pytest
 from fakes.command import all_reached, cells, decided, parts
 from torchmatrix.config.settings import Sources
 from torchmatrix.envs import Environments
+from torchmatrix.store.folder import RunFolder
 
 DATA = Path(__file__).parents[1] / "data"
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
@@ -44,7 +45,10 @@ def test_1_13_against_2_4(real_command):
         "tensor_from_list": "slower",
         "reflection_pad2d": "faster",
     }
-    assert [name for name, total in totals.items() if total["output"] == "different"] == ["dot_bf16"]
+    # 1.13 rounds this sum to 256, except on a CPU where oneDNN takes it over.
+    old_dot = RunFolder(real_command.folder / "run").run_log().checks["dot_bf16.workload", "1.13.0"].leaves[0].scale
+    changed = [name for name, total in totals.items() if total["output"] == "different"]
+    assert changed == {256: ["dot_bf16"], 65536: []}[old_dot]
     (failed,) = (cell for cell in results["cells"] if cell["status"] != "ok")
     assert (failed["case"], failed["column"]) == ("sdpa_math_bf16_tiny.workload", "1.13.0")
     old, new = results["columns"]
