@@ -89,7 +89,7 @@ class BatchPlayer:
 
 
 def _columns(turn: Turn) -> list[str]:
-    return list(dict.fromkeys(column for wanted in turn for column in (wanted.base, wanted.column)))
+    return list(dict.fromkeys(column for wanted in turn for column in wanted.pair))
 
 
 def _time(children: Children, turn: Turn, alive: Sequence[str]) -> dict[str, _Side]:

@@ -8,7 +8,7 @@ from torchmatrix.stats.interval import Interval
 from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, Observation, estimate, judge
 
 MOST_ROUNDS = LOOKS[2]
-_SHOWS = 0.5  # of the threshold: a round with this much shows the change
+SHOWS = 0.5  # of the threshold: a round with this much shows the change
 _AGREEING_ALONE = 2  # of three rounds at most
 _GONE = 0.25  # at most this much of a slowdown is left, on a log scale
 
@@ -21,7 +21,7 @@ def confirmed(seen: tuple[Observation, ...], threshold: float, among: int) -> In
     changes = [each.typical for each in seen]
     if len(seen) > 1 and (max(changes) < threshold or (len(seen) >= EARLY_ROUNDS and median(changes) < threshold)):
         return "cleared"
-    judgement = judge(seen, _SHOWS * threshold, among, among)
+    judgement = judge(seen, SHOWS * threshold, among, among)
     if judgement.verdict == "slower" and judgement.interval and judgement.interval.centre > threshold:
         return judgement.interval
     return "open" if judgement.verdict == "inconclusive" else "cleared"
@@ -29,13 +29,13 @@ def confirmed(seen: tuple[Observation, ...], threshold: float, among: int) -> In
 
 def shows_alone(changes: Sequence[float], threshold: float) -> bool | None:
     """Return whether processes that ran nothing else show the slowdown too; None while that is open."""
-    showing = sum(change > _SHOWS * threshold for change in changes)
+    showing = sum(change > SHOWS * threshold for change in changes)
     return True if showing >= _AGREEING_ALONE else False if len(changes) - showing >= _AGREEING_ALONE else None
 
 
-def most_left(size: float, threshold: float) -> float:
-    """Return how much of a slowdown may be left in a release that counts as its fix."""
-    return max(_SHOWS * threshold, _GONE * size)
+def most_left(size: float, least: float) -> float:
+    """Return how much of a slowdown may be left in a release that counts as its fix; `least` is the floor."""
+    return max(least, _GONE * size)
 
 
 def is_gone(seen: Sequence[Observation], most: float) -> bool | None:

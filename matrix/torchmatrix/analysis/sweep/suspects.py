@@ -30,6 +30,10 @@ class Wanted(NamedTuple):
     among: int = 0
     to_come: int = 1  # about how many rounds
 
+    @property
+    def pair(self) -> tuple[str, str]:
+        return self.base, self.column
+
 
 class Suspect(NamedTuple):
     case: Case
@@ -119,7 +123,7 @@ class Suspects:
     def _with_fix(self, suspect: Suspect, finding: SweepFinding) -> Standing:
         """Try all candidates side by side, since each round costs a generation of parents."""
         wanted: list[Wanted] = []
-        most = rules.most_left(math.log(finding.ratio or 1), self._threshold_for(finding.case))
+        most = rules.most_left(math.log(finding.ratio or 1), rules.SHOWS * self._threshold_for(finding.case))
         for column in self._maybe_fixed(suspect, finding, most):
             rounds = self._rounds("later", suspect.case, finding.good, column)
             if not all(each.base_s for each in rounds):

@@ -11,9 +11,9 @@ from torchmatrix.measure.stages import GivenPairs, Stage
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.run_log import RunLog
+from torchmatrix.stats.suspects import most_left
 from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, estimate
 
-_GONE = 0.25  # at most this much of the step is left, on a log scale
 _MOST_ROUNDS = LOOKS[2]
 
 
@@ -32,7 +32,7 @@ class FixFinder:
 
     def is_fixed(self, case: Case, part: str, size: float, column: Column) -> bool:
         stage, pair = f"later {case.id}: {self._good.id} {column.id}", Pair(self._good.id, column.id)
-        most = max(self._threshold, _GONE * size)
+        most = most_left(size, self._threshold)
 
         def left() -> tuple[float, float]:
             seen = series.observe_part(self._log.shared(stage, case.id, *pair[:2]), part, *pair[:2])

@@ -80,7 +80,7 @@ class _Sweep:
             if any(map(self._log.column_failed, suspects.columns)):
                 return False
         tried: set[tuple[str, str]] = set()
-        while far := sorted({each[2:4] for each in self._open(suspects, suspects.pairs)} - tried):
+        while far := sorted({each.pair for each in self._open(suspects, suspects.pairs)} - tried):
             tried.update(far)
             for group in self._player.groups(far):
                 self._player.play_all(group, partial(self._open, suspects, suspects.pairs))

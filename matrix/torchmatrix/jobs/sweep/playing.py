@@ -55,7 +55,7 @@ class Player:
                 with pool.holding([self._columns[name] for name in group]) as ready:
                     while rounds := wanted():
                         began = time.monotonic()
-                        needed = [ready[name] for name in {name for each in rounds for name in each[2:4]}]
+                        needed = [ready[name] for name in {name for each in rounds for name in each.pair}]
                         with pool.workers(needed, generations=max(each.to_come for each in rounds)) as workers:
                             self._start_s = time.monotonic() - began
                             self._play_generation(BatchPlayer(workers, pool.takes_one_context, self._record), wanted)
@@ -71,8 +71,8 @@ class Player:
         found: dict[tuple[int, str], dict[tuple[str, str], Wanted]] = defaultdict(dict)
         for each in rounds:
             same = found[self._order[each.case.id], each.stage]
-            if each[2:4] not in same or each.check:  # two suspicions of one case may want the same round
-                same[each[2:4]] = each
+            if each.pair not in same or each.check:  # two suspicions of one case may want the same round
+                same[each.pair] = each
         return [list(found[key].values()) for key in sorted(found)]
 
     def _affordable(self, rounds: list[Wanted]) -> list[Wanted]:
@@ -88,7 +88,7 @@ class Player:
         ]
 
     def _cost_s(self, wanted: Wanted) -> float:
-        stages = (self._run.log.swept.get((stage, wanted.case.id, *wanted[2:4])) for stage in (wanted.stage, "screen"))
+        stages = (self._run.log.swept.get((stage, wanted.case.id, *wanted.pair)) for stage in (wanted.stage, "screen"))
         return next((rounds[-1].wall_s for rounds in stages if rounds), _UNKNOWN_S)
 
     def _record(self, round_: Swept) -> None:

@@ -8,7 +8,7 @@ from torchmatrix.analysis.sweep.groups import Group, groups_of
 from torchmatrix.model.results import Results
 from torchmatrix.model.sweep import Sweep, SweepFinding
 from torchmatrix.report.content import grid, units
-from torchmatrix.report.content.sweep import fix, variant
+from torchmatrix.report.content.sweep import variant
 
 _MARKS = {"result": "≠ result", "fails": "fails"}
 _FILTERS = {"slower": "slower", "result": "different", "fails": "failed"}
@@ -50,7 +50,9 @@ def _entry(groups: Sequence[Group], screened: int) -> grid.Entry:
     if not groups:
         return grid.Entry("", "·" if screened else "")
     first, *others = groups
-    remarks = [_MARKS[each.kind] for each in others] + [f"fixed in {name}" for name in [fix([first.worst])] if name]
+    remarks = [_MARKS[each.kind] for each in others] + (
+        [f"fixed in {first.worst.fixed_in}"] if first.worst.fixed_in else []
+    )
     if first.worst.ratio is None:
         return grid.Entry("failed", _MARKS[first.kind], remarks)
     return grid.Entry(f"slower {grid.shade(first.worst.ratio)}", f"▲ {units.ratio(first.worst)}", remarks)
