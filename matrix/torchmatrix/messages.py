@@ -2,7 +2,7 @@
 
 A parent gets `Start`, then `Fork` and `Reap`. A child gets a `Task`, that task's turns, and perhaps another task.
 In place of any reply, it may send `Skipped` or `Failure`. A task's last reply also has `sources`: the digests of
-the user's files that it loaded.
+the user's files that it loaded, and `turned_off`: what was kept from publishing.
 """
 
 from __future__ import annotations
@@ -40,6 +40,14 @@ class Reaped(TypedDict):
     status: int
 
 
+class Protection(TypedDict):
+    """What a task's code may do outside its process."""
+
+    writable: list[str]  # besides its scratch folder, the devices and the caches of downloads
+    may_publish: bool
+    is_built_in: bool  # the code is ours, and writes only to its scratch folder
+
+
 class Task(TypedDict, total=False):
     """What a child is to do. Those who ask fill in `do` and its options; the column and the case are added for them."""
 
@@ -58,9 +66,8 @@ class Task(TypedDict, total=False):
     function: str
     typed: str
     args: tuple[str, ...]
-    in_place: bool
     nproc: int | None
-    run_folder: str
+    protection: Protection
     # Options
     phased: bool
     unsynchronized: bool
@@ -87,6 +94,7 @@ class Failure(TypedDict, total=False):
     module: str | None  # the one that could not be found
     frames: list[tuple[str, int | None, str | None]]  # file, line and its text
     traceback: str
+    turned_off: list[str]
 
 
 class Ready(TypedDict):

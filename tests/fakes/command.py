@@ -13,6 +13,7 @@ import psutil
 class Command:
     def __init__(self, folder, variables, spec):
         self.folder, self.variables, self.spec = folder, variables, spec
+        self.launcher = []
 
     def write(self, name, source):
         path = self.folder / name
@@ -21,7 +22,7 @@ class Command:
         return name
 
     def start(self, *arguments):
-        command = [sys.executable, "-m", "torchmatrix", *map(str, arguments)]
+        command = [*self.launcher, sys.executable, "-m", "torchmatrix", *map(str, arguments)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen(command, cwd=self.folder, env=self.variables, text=True, **pipes)
 

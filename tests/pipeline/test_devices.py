@@ -8,7 +8,7 @@ import pytest
 
 from fakes.world import World, verdicts
 from torchmatrix.errors import InputError
-from torchmatrix.measure import devices
+from torchmatrix.measure import devices, gpus
 from torchmatrix.measure.devices import choose_device, disturbances
 from torchmatrix.measure.workers.cores import quota_cores
 from torchmatrix.model.columns import Recipe
@@ -39,7 +39,8 @@ def state(monkeypatch):
 
 
 def test_a_worker_sees_only_the_chosen_device(state, monkeypatch):
-    assert choose_device("cuda:1").variables == {"CUDA_VISIBLE_DEVICES": "GPU-1", "TORCHMATRIX_ALL_GPUS": "GPU-0,GPU-1"}
+    selected = {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID", "TORCHMATRIX_ALL_GPUS": "0,1"}
+    assert choose_device("cuda:1").variables == selected
     assert choose_device("cpu").variables == {"CUDA_VISIBLE_DEVICES": ""}
     assert (choose_device("auto").name, choose_device("auto", cpu_builds=True).name) == ("cuda", "cpu")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
@@ -48,6 +49,37 @@ def test_a_worker_sees_only_the_chosen_device(state, monkeypatch):
         choose_device("cuda:1")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     assert choose_device("auto").name == "cpu"
+
+
+def chosen(name="cuda"):
+    device = choose_device(name)
+    return device.gpu.uuid, device.variables["CUDA_VISIBLE_DEVICES"]
+
+
+def test_a_uuid_from_the_user_or_slurm_becomes_a_number(state, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-1,GPU-0")
+    assert (chosen(), choose_device("cuda").variables["TORCHMATRIX_ALL_GPUS"]) == (("GPU-1", "1"), "1,0")
+
+
+def test_a_card_that_cannot_be_opened_hides_no_other(state, monkeypatch):
+    def handle(index):
+        if index == 0:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
+        return index
+
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByIndex", handle)
+    monkeypatch.setattr(gpus, "_drivers_order", lambda order: ())
+    assert chosen("auto") == ("GPU-1", "0")
+
+
+@pytest.mark.parametrize(("order", "card"), [("FASTEST_FIRST", ("GPU-1", "1")), ("PCI_BUS_ID", ("GPU-0", "0"))])
+def test_on_mixed_cards_the_one_that_is_locked_is_the_one_that_is_used(state, monkeypatch, order, card):
+    orders = {"FASTEST_FIRST": ("GPU-1", "GPU-0"), "PCI_BUS_ID": ("GPU-0", "GPU-1")}
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetName", lambda handle: ("T4", "A100")[handle])
+    monkeypatch.setattr(gpus, "_drivers_order", orders.get)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setenv("CUDA_DEVICE_ORDER", order)
+    assert chosen() == card
 
 
 def test_throttling_and_other_processes_are_warned_of(state):

@@ -41,12 +41,14 @@ def shard(folder: Path) -> None:
     """Measure, or go on with, a shard that `run` or `sweep` has prepared for a GPU or a cluster's node."""
     from torchmatrix.cli.progress import Bar
     from torchmatrix.jobs.compare import compare
+    from torchmatrix.jobs.handover import with_handed_secrets
     from torchmatrix.jobs.planning import plan_columns
     from torchmatrix.jobs.sweep.job import plan_sweep, sweep
     from torchmatrix.store.folder import RunFolder
 
     manifest = RunFolder(folder).manifest()
+    settings = with_handed_secrets(manifest.settings)
     if manifest.job == "sweep":
-        sweep(plan_sweep(manifest.settings, Bar()))
+        sweep(plan_sweep(settings, Bar()))
     else:
-        compare(plan_columns("run", manifest.settings, Bar()))
+        compare(plan_columns("run", settings, Bar()))

@@ -1,5 +1,6 @@
 """Joins flags and the configuration file into Settings. Flags win."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +12,8 @@ from torchmatrix.config.file import read_file
 from torchmatrix.config.options import declared
 from torchmatrix.config.reading import read_options
 from torchmatrix.config.settings import Settings, Sources, defaults_of
+from torchmatrix.errors import InputError
+from torchmatrix.privacy import lacks_secrets, remember_secrets
 
 S = TypeVar("S", bound=Struct)
 
@@ -20,12 +23,19 @@ def load_settings(
 ) -> Settings:
     """Return the settings for the given flags, by key. A resumed run's stored settings replace the file.
 
-    Only acceptances are read again, since they change no measurement.
+    Only what held a secret is read again, and acceptances, since they change no measurement.
     """
     settings = stored or defaults_of(job)
-    configured = {key: value for key, value in read_file(config).items() if not stored or key == "accepted"}
-    for key, value in (configured | read_options(flags)).items():
+    lacking = [key for key, each in declared(Settings).items() if stored and lacks_secrets(each.value_in(stored))]
+    configured = {key: value for key, value in read_file(config).items() if not stored or key in ("accepted", *lacking)}
+    given = configured | read_options(flags)
+    for key, value in given.items():
         settings = _with(settings, declared(Settings)[key].place, value)
+    remember_secrets(settings)
+    for each in (declared(Settings)[key] for key in lacking if key not in given):
+        was = each.value_in(settings)
+        shown = shlex.join(was) if isinstance(was, tuple) else was
+        raise InputError(f"cannot resume yet: give {each.option.flag} again, as its secret was not stored ({shown})")
     return settings
 
 

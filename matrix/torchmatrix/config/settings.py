@@ -58,6 +58,9 @@ class Sources(Struct, frozen=True, kw_only=True):
     cache_cap_bytes: Annotated[
         Bytes | None, option("--cache-cap SIZE", "Evict old environments to stay under this, such as 25GB.")
     ] = None
+    skip_dead_indexes: Annotated[
+        bool, option("--skip-dead-indexes", "Install without an extra index that does not answer.", rerun=True)
+    ] = False
     offline: Annotated[bool, option("--offline", "Use ready environments only.")] = False
 
 
@@ -219,7 +222,21 @@ class Settings(Struct, frozen=True, kw_only=True):
             fixed=True,
         ),
     ] = None
-    in_place: Annotated[bool, option("--in-place", "Let a script change the real working folder.", rerun=True)] = False
+    writable: Annotated[
+        tuple[MaybePath, ...], option("--writable PATH", "Let your code really change what is there.", rerun=True)
+    ] = ()
+    in_place: Annotated[
+        bool,
+        option(
+            "--in-place", "Let your code really change the working folder.", commands=(*MEASURING, "list"), rerun=True
+        ),
+    ] = False
+    keep_files: Annotated[bool, option("--keep-files", "Copy the files that a program writes to the run folder.")] = (
+        False
+    )
+    allow_publishing: Annotated[
+        bool, option("--allow-publishing", "Leave experiment trackers and writes to the Hub on.", rerun=True)
+    ] = False
     nproc: Annotated[
         Annotated[int, Meta(ge=1, le=256)] | None,
         option("--nproc N", "Start a program with so many ranks, as torchrun would.", rerun=True, fixed=True),
@@ -295,6 +312,11 @@ class Settings(Struct, frozen=True, kw_only=True):
         Literal["local", "slurm"], option("--executor NAME", "local, or slurm for a job array.", commands=_SPREADING)
     ] = "local"
     slurm: Slurm = field(default_factory=Slurm)
+
+    @property
+    def really_written(self) -> tuple[str, ...]:
+        """The paths that are not kept private."""
+        return (*self.writable, *["."] * self.in_place)
 
     @property
     def shards(self) -> int:

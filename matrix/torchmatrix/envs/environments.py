@@ -19,12 +19,14 @@ from torchmatrix.envs.cache.layout import Cache, Entry, Ready
 from torchmatrix.envs.cache.sizes import size_text
 from torchmatrix.envs.cache.space import Space, remove_if_idle
 from torchmatrix.envs.index.catalog import Catalog, Channel
+from torchmatrix.envs.index.dead import LiveIndexes
 from torchmatrix.envs.index.settings import Indexes, read_indexes
 from torchmatrix.envs.plan import extras
 from torchmatrix.envs.plan.axes import Setting, parse_axes
 from torchmatrix.envs.plan.fitting import Fitting
 from torchmatrix.envs.plan.gpus import GpuNeeds
 from torchmatrix.envs.plan.locks import locked_torch, read_lock
+from torchmatrix.envs.plan.needs import named_by_user
 from torchmatrix.envs.plan.planner import Planner, forced, numbered
 from torchmatrix.envs.plan.project import ProjectWanted
 from torchmatrix.envs.plan.replay import repeated
@@ -188,8 +190,12 @@ class Environments:
         return read_indexes(self._sources.offline)
 
     @cached_property
+    def _live(self) -> LiveIndexes:
+        return LiveIndexes(self._indexes, self._sources.skip_dead_indexes, self._tell)
+
+    @cached_property
     def _catalog(self) -> Catalog:
-        return Catalog(self._cache, self._indexes, self._sources.torch_index, self._tell)
+        return Catalog(self._cache, self._indexes, self._live, self._sources.torch_index, self._tell)
 
     def _resolver(self) -> Resolver:
         return Resolver(self._catalog, self._sources, self._tell, self.has_gpu, self.gpu)
@@ -207,11 +213,12 @@ class Environments:
         with self._cache.changing(self._tell) as lock:
             if ready := entry.ready():  # the process that we waited for built it
                 return ready
+            indexes = self._live.for_packages(named_by_user(recipe.requirements))
             share = _UNSHARED_PART if self._is_downloaded(recipe) else 1
             self._space.make_room(round(self._disk_bytes(recipe) * share))
             self._tell(f"Installing {name}...")
             torch_index = self._catalog.address(Channel.of(recipe))
-            ready = Builder(self._cache, self._indexes, torch_index, lock, log).build(entry, recipe)
+            ready = Builder(self._cache, indexes, torch_index, lock, log).build(entry, recipe)
             self._space.settle()
             return ready
 

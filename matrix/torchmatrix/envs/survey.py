@@ -10,6 +10,7 @@ from torchmatrix.envs.cache.sizes import size_text
 from torchmatrix.envs.cache.space import Space
 from torchmatrix.envs.index import pages
 from torchmatrix.envs.index.catalog import Catalog
+from torchmatrix.envs.index.dead import LiveIndexes
 from torchmatrix.envs.index.releases import releases_of
 from torchmatrix.envs.index.settings import Indexes, read_indexes, without_login
 from torchmatrix.envs.plan.specs import parse_backend
@@ -40,7 +41,7 @@ def survey(sources: Sources) -> list[tuple[str, str]]:
 
 
 def _pytorch_address(cache: Cache, indexes: Indexes, sources: Sources) -> str:
-    catalog = Catalog(cache, indexes, sources.torch_index, print)
+    catalog = Catalog(cache, indexes, LiveIndexes(indexes, True, print), sources.torch_index, print)
     return catalog.address(catalog.pytorch_channel(parse_backend(sources.backend or "cpu"))) or ""
 
 

@@ -18,7 +18,8 @@ from torchmatrix.envs.survey import survey
 from torchmatrix.errors import TorchmatrixError
 from torchmatrix.jobs.compare import compare
 from torchmatrix.jobs.planning import plan_columns
-from torchmatrix.measure.devices import choose_device, needs_of, unseen_gpu, visible_gpus
+from torchmatrix.measure.devices import choose_device, needs_of, unseen_gpu
+from torchmatrix.measure.gpus import visible_gpus
 from torchmatrix.measure.progress import Progress, Silent
 from torchmatrix.measure.workers.cores import quota_cores
 from torchmatrix.model.results import TOTAL, Results

@@ -18,15 +18,17 @@ from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.jobs import resuming
 from torchmatrix.jobs.planning import Plan
 from torchmatrix.measure.budget import Budget
-from torchmatrix.measure.devices import Device, choose_device, has_driver, unseen_gpu, visible_gpus
+from torchmatrix.measure.devices import Device, choose_device, has_driver, unseen_gpu
+from torchmatrix.measure.gpus import visible_gpus
 from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.scheduler import Scheduler
 from torchmatrix.measure.workers.generation import Conditions
+from torchmatrix.measure.workers.rights import Rights, rights_of
 from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.records import Finished, Host, Listed
-from torchmatrix.privacy import scrub, scrubbed
+from torchmatrix.privacy import scrub, scrubbed, without_typed_secrets
 from torchmatrix.report.export.issue import has_finding, issue_markdown
 from torchmatrix.report.formats import render
 from torchmatrix.stats.sharding import share
@@ -62,8 +64,8 @@ def manifest_for(plan: Plan, device: Device | None) -> Manifest:
         version=__version__,
         machine=Machine(name=platform.node(), cpu=cpu_name(), cores=os.cpu_count() or 1, gpu=gpu) if device else None,
         device=device.name if device else plan.settings.devices[0],
-        settings=plan.settings,
-        columns=tuple(plan.columns),
+        settings=without_typed_secrets(plan.settings),
+        columns=without_typed_secrets(tuple(plan.columns)),
         files={str(path.relative_to(common)): digest for path, digest in plan.targets.files.items()},
         place=(scrub(os.path.relpath(common)), hashlib.sha256(os.fsencode(common.resolve())).hexdigest()[:16]),
     )
@@ -98,8 +100,8 @@ def opened(plan: Plan, device: Device | None) -> Iterator[tuple[RunFolder, Manif
 def carry_out(plan: Plan, work: Callable[[OpenRun, list[Case]], None]) -> Done:
     """Open the run, list its cases, do a job's work on them, and write the results."""
     device = _device(plan)
-    with opened(plan, device) as (folder, manifest):
-        run = _open_run(plan, folder, device)
+    with opened(plan, device) as (folder, manifest), rights_of(plan.settings, plan.targets.are_built_in) as rights:
+        run = _open_run(plan, folder, device, rights)
         plan.environments.announce([plan.columns[0], plan.columns[-1]] if plan.job == "bisect" else plan.columns)
         cases = plan.targets.cases(partial(run.pool.list_cases, plan.columns))
         mine = _record_cases(run.log, cases, plan.settings.shard)
@@ -133,12 +135,12 @@ def _device(plan: Plan) -> Device:
     return device
 
 
-def _open_run(plan: Plan, folder: RunFolder, device: Device) -> OpenRun:
+def _open_run(plan: Plan, folder: RunFolder, device: Device, rights: Rights) -> OpenRun:
     log, budget = OpenLog(folder, device.kind), Budget(plan.settings.budget_s)
     if plan.settings.devices == ("auto",) and not visible_gpus() and (unseen := unseen_gpu()):
         plan.progress.tell(unseen)
         log.notice(unseen)
-    conditions = Conditions(plan.launcher, device, plan.settings.timeout_s, budget, folder, log.note_sources)
+    conditions = Conditions(plan.launcher, device, plan.settings.timeout_s, budget, folder, rights, log.note_ending)
     pool = ColumnPool(plan.environments, conditions, log, plan.progress, plan.settings.memory_cap_bytes)
     return OpenRun(folder, device, log, budget, pool, Scheduler(log, pool, budget, plan.progress))
 

@@ -13,6 +13,7 @@ from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.progress import Silent
 from torchmatrix.measure.workers.generation import Conditions
 from torchmatrix.measure.workers.processes import ParentProcess
+from torchmatrix.measure.workers.rights import rights_of
 from torchmatrix.messages import ListedCase, Task
 from torchmatrix.model.cases import Case
 from torchmatrix.store.folder import RunFolder
@@ -33,8 +34,10 @@ def _ask_a_worker(settings: Settings, targets: Targets, task: Task) -> list[List
         if settings.torch:
             raise
         return str(error)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, rights_of(settings, targets.are_built_in) as rights:
         folder, device = RunFolder(Path(scratch)), Device("cpu")
         log = OpenLog(folder, device.kind)
-        conditions = Conditions(ParentProcess, device, settings.timeout_s, Budget(None), folder, log.note_sources)
+        conditions = Conditions(
+            ParentProcess, device, settings.timeout_s, Budget(None), folder, rights, log.note_ending
+        )
         return ColumnPool(environments, conditions, log, Silent()).list_cases(columns, task)

@@ -13,12 +13,15 @@ from torchmatrix.envs.plan.extras import inline_requirements, read_requirements
 from torchmatrix.envs.plan.project import with_project
 from torchmatrix.errors import InputError
 from torchmatrix.jobs import resuming
-from torchmatrix.measure.devices import choose_device, needs_of, visible_gpus
+from torchmatrix.jobs.handover import handed_columns
+from torchmatrix.measure.devices import choose_device, needs_of
+from torchmatrix.measure.gpus import visible_gpus
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.workers.interface import Launcher
 from torchmatrix.measure.workers.processes import ParentProcess
 from torchmatrix.model.columns import Column
+from torchmatrix.privacy import lacks_secrets, remember_secrets
 from torchmatrix.store.folder import RunFolder
 from torchmatrix.store.manifest import Job
 from torchmatrix.targets.selection import Targets
@@ -50,8 +53,12 @@ def make_plan(
     for flag, is_given in (program_flags | {"--steps": settings.steps != "auto"}).items():
         if is_given and not has_program(targets):
             raise InputError(f"{flag} is for scripts, and no TARGET is one")
+    for path in settings.writable:
+        if not Path(path).expanduser().exists():
+            raise InputError(f"--writable {path}: there is nothing there. Create it first, or name the folder above it")
     environments = environments_for(settings, targets, progress)
-    columns = resuming.stored_columns(settings) or choose(environments)
+    columns = handed_columns() or resuming.stored_columns(settings) or choose(environments)
+    remember_secrets((settings, *columns))
     return Plan(job, settings, targets, environments, columns, progress)
 
 
@@ -77,7 +84,11 @@ def plan_columns(job: Job, settings: Settings, progress: Progress, targets: Targ
             return environments.plan(settings.torch, settings.vary, settings.threads)
         past = RunFolder(Path(settings.repeat).expanduser())
         packages = {column.id: column.packages for column in past.run_log().columns.values()}
-        return environments.repeat(past.manifest().columns, packages)
+        if lacks_secrets(columns := past.manifest().columns):
+            raise InputError(
+                f"--repeat: the columns of {past.path} need a secret, which was not stored; name them anew"
+            )
+        return environments.repeat(columns, packages)
 
     return make_plan(job, settings, progress, choose, targets)
 

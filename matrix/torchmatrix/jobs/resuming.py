@@ -11,6 +11,7 @@ from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.run_log import RunLog
+from torchmatrix.privacy import lacks_secrets, without_typed_secrets
 from torchmatrix.store.folder import MANIFEST, RunFolder
 from torchmatrix.store.manifest import Manifest
 
@@ -46,13 +47,15 @@ def stored_manifest(path: Path) -> Manifest | None:
 def stored_columns(settings: Settings) -> Sequence[Column]:
     """Return a resumed run's columns if they are asked for in the same words, even if `latest` has moved since."""
     stored = stored_manifest(Path(settings.out).expanduser()) if settings.resume and settings.out else None
-    if stored and all(getattr(stored.settings, name) == getattr(settings, name) for name in _CHOOSE_COLUMNS):
-        return stored.columns
-    return ()
+    if stored is None or lacks_secrets(stored.columns):
+        return ()
+    is_same = all(getattr(stored.settings, name) == getattr(settings, name) for name in _CHOOSE_COLUMNS)
+    return stored.columns if is_same else ()
 
 
 def continued(stored: Manifest, new: Manifest) -> Manifest:
-    if cause := _difference(stored, new):
+    settings, columns = without_typed_secrets((stored.settings, stored.columns))  # a folder of format 1 may hold some
+    if cause := _difference(replace(stored, settings=settings, columns=columns), new):
         raise InputError(f"cannot resume: {cause}. Start a new run with another --out")
     return replace(new, created=stored.created, any_node=stored.any_node)
 

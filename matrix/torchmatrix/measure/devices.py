@@ -6,24 +6,18 @@ import platform
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from torchmatrix.envs.plan.gpus import GpuNeeds
 from torchmatrix.errors import InputError
+from torchmatrix.measure.gpus import BY_BUS, ORDER, VISIBLE, Gpu, open_nvml, selecting, visible_gpus
 from torchmatrix.worker.script.ranks import ALL_GPUS
 
 # NVML's reasons for lowered clocks. Idling and clocks that someone set are not disturbances.
 _THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "a power brake"}
-_VISIBLE = "CUDA_VISIBLE_DEVICES"
 _AMD_NODE = "/dev/kfd"
-
-
-class Gpu(NamedTuple):
-    name: str
-    uuid: str
-    selector: str  # its entry in CUDA_VISIBLE_DEVICES
 
 
 class Device(NamedTuple):
@@ -42,42 +36,8 @@ class Device(NamedTuple):
     @property
     def variables(self) -> dict[str, str]:
         if self.gpu:
-            return {_VISIBLE: self.gpu.selector, ALL_GPUS: ",".join(gpu.selector for gpu in visible_gpus())}
-        return {_VISIBLE: ""} if self.kind == "cpu" and visible_gpus() else {}
-
-
-@contextlib.contextmanager
-def _nvml() -> Iterator[Any]:
-    """Open NVML, and pass over whatever it cannot tell for want of a driver or of rights."""
-    import pynvml
-
-    with contextlib.suppress(pynvml.NVMLError):
-        pynvml.nvmlInit()
-    try:
-        with contextlib.suppress(pynvml.NVMLError):
-            yield pynvml
-    finally:
-        with contextlib.suppress(pynvml.NVMLError):
-            pynvml.nvmlShutdown()
-
-
-def visible_gpus() -> list[Gpu]:
-    gpus = []
-    with _nvml() as nvml:
-        for index in range(nvml.nvmlDeviceGetCount()):
-            handle = nvml.nvmlDeviceGetHandleByIndex(index)
-            uuid = nvml.nvmlDeviceGetUUID(handle)
-            # By UUID, since CUDA may number the cards in another order than NVML.
-            gpus.append(Gpu(nvml.nvmlDeviceGetName(handle), uuid, uuid))
-    if _VISIBLE not in os.environ or not gpus:
-        return gpus
-    visible = []
-    for entry in (entry.strip() for entry in os.environ[_VISIBLE].split(",")):
-        named = [gpu for index, gpu in enumerate(gpus) if entry and (entry == str(index) or gpu.uuid.startswith(entry))]
-        if not named and not entry.startswith("MIG-"):
-            break  # CUDA ignores all from the first entry that it does not know
-        visible.append((named[0] if named else Gpu("MIG instance", entry, ""))._replace(selector=entry))
-    return visible
+            return {VISIBLE: selecting([self.gpu]), ORDER: BY_BUS, ALL_GPUS: selecting(visible_gpus())}
+        return {VISIBLE: ""} if self.kind == "cpu" and visible_gpus() else {}
 
 
 def choose_device(name: str, cpu_builds: bool = False) -> Device:
@@ -93,7 +53,7 @@ def choose_device(name: str, cpu_builds: bool = False) -> Device:
 
 def needs_of(device: Device) -> GpuNeeds | None:
     """Return what a build needs to run on the device, if NVML tells."""
-    with _nvml() as nvml:
+    with open_nvml() as nvml:
         if device.gpu:
             capability = nvml.nvmlDeviceGetCudaComputeCapability(nvml.nvmlDeviceGetHandleByUUID(device.gpu.uuid))
             major, rest = divmod(nvml.nvmlSystemGetCudaDriverVersion(), 1000)
@@ -103,7 +63,7 @@ def needs_of(device: Device) -> GpuNeeds | None:
 
 def takes_one_context(device: Device) -> bool:
     """Return whether the GPU is in the Exclusive_Process mode."""
-    with _nvml() as nvml:
+    with open_nvml() as nvml:
         if device.gpu:
             mode = nvml.nvmlDeviceGetComputeMode(nvml.nvmlDeviceGetHandleByUUID(device.gpu.uuid))
             return bool(mode == nvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS)
@@ -140,7 +100,7 @@ def disturbances(device: Device, own_processes: int) -> list[str]:
     found = []
     if device.gpu is None:
         return []
-    with _nvml() as nvml:
+    with open_nvml() as nvml:
         handle = nvml.nvmlDeviceGetHandleByUUID(device.gpu.uuid)
         with contextlib.suppress(nvml.NVMLError):
             if own_processes == 0 and nvml.nvmlDeviceGetComputeRunningProcesses(handle):

@@ -1,10 +1,10 @@
 """Writes a run's records to its folder as they arrive."""
 
 import os
-from collections.abc import Iterable, Mapping
 
 from torchmatrix.errors import TorchmatrixError
 from torchmatrix.measure.advice import word_failure
+from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
@@ -31,12 +31,14 @@ class OpenLog(RunLog):
         self.add(record)
 
     def notice(self, text: str) -> None:
-        if text not in self.notices:
+        if (text := scrub(text)) not in self.notices:
             self.record(Notice(text))
 
-    def note_sources(self, case: Case, loaded: Iterable[Mapping[str, str]]) -> None:
-        """Record the files that a case's processes loaded, and refuse to pool rounds of an edited one."""
-        for digests in loaded:
+    def note_ending(self, case: Case, children: Children) -> None:
+        """Record what a case's processes turned off and loaded, and refuse to pool rounds of an edited file."""
+        for name in sorted(children.turned_off):
+            self.notice(f"Turned off, so that nothing is published: {name}. --allow-publishing leaves it on.")
+        for digests in children.sources:
             known = self.sources[case.id] | {os.path.basename(case.file): case.digest}
             if edited := [name for name, digest in digests.items() if (known.get(name) or digest) != digest]:
                 raise TorchmatrixError(

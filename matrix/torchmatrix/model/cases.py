@@ -26,7 +26,6 @@ class Case(Struct, frozen=True, kw_only=True):
     alone: bool = False  # a script whose copies could get in each other's way, so columns do not take turns
     steps: str = "auto"  # how far a program runs: auto, all or a number
     step: str = ""  # the function that the user named as its step
-    in_place: bool = False  # its files are not kept private
     nproc: int | None = None  # a program's ranks
     own_process: bool = False  # its framework cannot be undone for another case
     notes: tuple[str, ...] = ()

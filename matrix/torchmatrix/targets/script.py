@@ -16,7 +16,7 @@ from torchmatrix.worker.loaders import loader
 
 _IMPORTS_TORCH = re.compile(r"^\s*(?:import|from)\s.*\btorch", re.M)
 _SETS_VARIABLES = re.compile(r"\b(?:environ|putenv|load_dotenv)\b")
-# In the real working folder, two copies that write the same file must not be alive together.
+# Where writes are real, two copies that write the same file must not be alive together.
 _SHARES_RESOURCES = re.compile(
     r"""\bopen\(.*["'][wax]b?\+?["']|\.(?:save\w*|dump|write_text|write_bytes|to_csv|bind)\("""
     r"|\b(?:mkdir|rmtree|unlink|os\.remove|init_process_group)\b"
@@ -63,7 +63,7 @@ def program_case(target: Target, loader_name: str) -> Case:
         source="\n".join(script.shown)[:LONGEST_SOURCE],
         digest=digest,
         fresh=_SETS_VARIABLES.search(before_torch) is not None,
-        alone=settings.in_place and _SHARES_RESOURCES.search(re.sub(r"(?m)(^|\s)#.*", "", script.code)) is not None,
+        alone=bool(settings.really_written and _SHARES_RESOURCES.search(re.sub(r"(?m)(^|\s)#.*", "", script.code))),
         notes=(f"Skipped, and never executed: {'; '.join(script.skipped)}",) if script.skipped else (),
     )
 
@@ -71,7 +71,7 @@ def program_case(target: Target, loader_name: str) -> Case:
 def program_options(settings: Settings) -> dict[str, Any]:
     """Return the fields of a program's case that follow from the settings."""
     steps = {"steps": settings.steps, "step": settings.step or ""}
-    return {"kind": "script", "args": settings.args, "in_place": settings.in_place, "nproc": settings.nproc, **steps}
+    return {"kind": "script", "args": settings.args, "nproc": settings.nproc, **steps}
 
 
 def _require_function(name: str, code: str, script: Path) -> None:

@@ -8,6 +8,7 @@ from torchmatrix.config.settings import Settings, matches
 from torchmatrix.config.values import nearest
 from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
+from torchmatrix.resources import shipped
 from torchmatrix.targets import built_in
 from torchmatrix.targets.sources import OPTION_SOURCES, resolve
 from torchmatrix.targets.typed import Found, Lister, Target
@@ -34,6 +35,12 @@ class Targets:
         """Each file's digest."""
         found = {Path(entry.file) if isinstance(entry, Case) else entry.path: entry.digest for entry in self._found}
         return {path: digest for path, digest in found.items() if digest}
+
+    @property
+    def are_built_in(self) -> bool:
+        """Whether no code of the user's is among them."""
+        ours = shipped("cases")
+        return all(isinstance(entry, Case) and Path(entry.file).parent == ours for entry in self._found)
 
     @property
     def needs(self) -> list[str]:

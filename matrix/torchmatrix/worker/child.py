@@ -16,9 +16,11 @@ from typing import cast
 
 from torchmatrix.messages import Reply, Task
 from torchmatrix.protocol import Channel
-from torchmatrix.worker import device, failures, loaders, project
+from torchmatrix.worker import device, failures, loaders, project, protection
 from torchmatrix.worker.bench import SCRATCH, Skip
+from torchmatrix.worker.files import private, refusals
 from torchmatrix.worker.link import Link
+from torchmatrix.worker.publishing.record import turned_off
 from torchmatrix.worker.sharing import Slate
 from torchmatrix.worker.sources import SourceWatch
 
@@ -54,7 +56,7 @@ def serve(descriptor: int) -> None:
             write_to(task["log"])
             link = Link(channel, task["core"], partial(_concluded, task, SourceWatch(task)))
             failures.watch_threads(link)
-            reply = _perform_sharing(link, task) if task.get("shared") else _perform(link, task)
+            reply = _protected(link, task)
             if os.getpid() != pid:  # a copy that the case forked, or another rank
                 os._exit("error" in reply)
             task = link.hand_over(reply)
@@ -73,7 +75,16 @@ def _concluded(task: Task, sources: SourceWatch, reply: Reply) -> Reply:
     """Return a task's last reply, with the files that it loaded."""
     for path in device.overridden_flags(task):
         reply = {"error": f"the case sets torch.{path} itself"}
-    return cast("Reply", {**reply, "sources": sources.digests()})
+    return cast("Reply", {**reply, "sources": sources.digests(), "turned_off": turned_off()})
+
+
+def _protected(link: Link, task: Task) -> Reply:
+    try:
+        if "protection" in task:
+            protection.protect(task["protection"], runs_program=task["do"] == "script")
+    except Exception as error:
+        return link.last(failures.failure(error))
+    return _perform_sharing(link, task) if task.get("shared") else _perform(link, task)
 
 
 def _perform(link: Link, task: Task) -> Reply:
@@ -83,7 +94,9 @@ def _perform(link: Link, task: Task) -> Reply:
     except Skip as skip:
         reply = {"skip": str(skip)}
     except BaseException as error:
-        reply = failures.failure(error)
+        advice = refusals.advice(error, task["log"])
+        failed = failures.failure(error)
+        reply = {**failed, "error": f"{failed['error'].rstrip('.')}. {advice}"} if advice else failed
     return link.last(reply)
 
 
@@ -95,4 +108,4 @@ def _perform_sharing(link: Link, task: Task) -> Reply:
     reply = _perform(link, task)
     shutil.rmtree(os.environ[SCRATCH], ignore_errors=True)
     os.environ[SCRATCH] = scratch
-    return cast("Reply", {**reply, "left_changes": not slate.wipe(task["file"])})
+    return cast("Reply", {**reply, "left_changes": not slate.wipe(task["file"]) or bool(private.written(os.sep))})

@@ -14,20 +14,17 @@ import traceback
 import types
 from typing import Any
 
-from torchmatrix.messages import Failure, ScriptRan, Task
-from torchmatrix.worker import failures
+from torchmatrix.messages import ScriptRan, Task
 from torchmatrix.worker.bench import SCRATCH, Misuse
-from torchmatrix.worker.files.private import PrivateFiles
 from torchmatrix.worker.link import Link
 from torchmatrix.worker.loaders import loader
 from torchmatrix.worker.script.ranks import Ranks
 from torchmatrix.worker.watching import Watch
 
 
-def perform(link: Link, task: Task) -> ScriptRan | Failure:
-    files = None if task["in_place"] else PrivateFiles(task["run_folder"])
+def perform(link: Link, task: Task) -> ScriptRan:
     ranks = Ranks(link, task)
-    watch = Watch(link, task, files)
+    watch = Watch(link, task)
     code, main = _load(task, watch)
     builtins.input = _refuse_input
     atexit._clear()
@@ -39,13 +36,9 @@ def perform(link: Link, task: Task) -> ScriptRan | Failure:
         _execute(code, main, watch)
         _wait_for_helpers(started)
         ranks.finish()
-    except Exception as error:
+    except Exception:
         ranks.let_others_fail_first()
-        remark = files.remark_on(error) if files else ""
-        if not remark:
-            raise
-        failed = failures.failure(error)
-        return {**failed, "error": f"{failed['error']}. {remark}"}
+        raise
     watch.end()
     atexit._run_exitfuncs()
     return watch.reply()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import types
 from typing import Any, Callable
 
 from torchmatrix.messages import ScriptRan, Task
 from torchmatrix.worker import device, profiling
-from torchmatrix.worker.files.private import PrivateFiles
+from torchmatrix.worker.files import private
 from torchmatrix.worker.link import Link
 from torchmatrix.worker.memory import MemoryWatch
 from torchmatrix.worker.script import clocks, dynamo, timers
@@ -24,8 +25,8 @@ from torchmatrix.worker.script.turns import Turns
 
 
 class Watch:
-    def __init__(self, link: Link, task: Task, files: PrivateFiles | None) -> None:
-        self._link, self._task, self._files, self._turns = link, task, files, Turns(link)
+    def __init__(self, link: Link, task: Task) -> None:
+        self._link, self._task, self._folder, self._turns = link, task, os.getcwd(), Turns(link)
         kind, _, name = task.get("boundary", "").partition(":")
         self.rewriter = Rewriter(name if kind == NAMED else "")
         self.recorder = Recorder(self._turns, task["file"], self.rewriter.loops, not task.get("unsynchronized"))
@@ -75,12 +76,12 @@ class Watch:
             "memory": {**self._host_memory(), **_device_memory()},
             "transfers": list(self._transfers.found.values()),
             "used_device": device.cuda_started(),
-            "written": self._files.written() if self._files else [],
+            "written": private.written(self._folder),
         }
         if self._printed:
             reply["printed"], reply["drew"] = self._printed.lines(), drew_random_numbers()
-        if self._files and "keep_files" in task:
-            self._files.keep(task["keep_files"])
+        if "keep_files" in task:
+            private.keep(self._folder, task["keep_files"])
         return reply
 
     def _host_memory(self) -> dict[str, int]:

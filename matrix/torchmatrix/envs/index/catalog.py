@@ -12,6 +12,7 @@ import msgspec
 
 from torchmatrix.envs.cache.layout import Cache, write_atomically
 from torchmatrix.envs.index import conda
+from torchmatrix.envs.index.dead import LiveIndexes
 from torchmatrix.envs.index.releases import Release, releases_of
 from torchmatrix.envs.index.settings import Indexes, as_address, without_login
 from torchmatrix.envs.pythons import in_order
@@ -42,9 +43,11 @@ class Channel:
 
 
 class Catalog:
-    def __init__(self, cache: Cache, indexes: Indexes, torch_index: str | None, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self, cache: Cache, indexes: Indexes, live: LiveIndexes, torch_index: str | None, tell: Callable[[str], None]
+    ) -> None:
         self._cache = cache
-        self._indexes = indexes
+        self._indexes, self._live = indexes, live
         self._torch_index = as_address(torch_index or PYTORCH_INDEX).rstrip("/")
         self._tell = tell
         self._asked: dict[Channel, list[Release]] = {}
@@ -111,9 +114,9 @@ class Catalog:
     def _read_pages(self, channel: Channel) -> list[Release]:
         from torchmatrix.envs.index import pages
 
-        indexes = self._indexes
         if address := self.address(channel):
-            return releases_of(pages.wheels_on_index(address, indexes, is_pytorchs=True))
+            return releases_of(pages.wheels_on_index(address, self._indexes, is_pytorchs=True))
+        indexes = self._live.for_packages(())
         wheels = [wheel for index in indexes.addresses() for wheel in pages.wheels_on_index(index, indexes)]
         return releases_of(
             [*wheels, *(wheel for link in indexes.links for wheel in pages.wheels_at_link(link, indexes))]

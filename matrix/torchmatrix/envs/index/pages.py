@@ -23,6 +23,23 @@ _LONGEST_WAIT_S = 15.0
 _PASSING_FAULTS = (429, 500, 502, 503, 504)
 
 
+class _Silent(TorchmatrixError):
+    """An index that is down, as against one that refuses."""
+
+    def __init__(self, address: str, fault: str) -> None:
+        super().__init__(f"The index at {without_login(address)} {fault}.")
+        self.fault = fault
+
+
+def silence(address: str, indexes: Indexes, flat: bool) -> str:
+    """Return how an index or a page of links fails to answer, if it does."""
+    try:
+        (wheels_at_link if flat else wheels_on_index)(address, indexes)
+    except TorchmatrixError as error:
+        return error.fault if isinstance(error, _Silent) else ""
+    return ""
+
+
 def wheels_on_index(address: str, indexes: Indexes, is_pytorchs: bool = False) -> list[Wheel]:
     """Return torch's wheels. PyTorch's index answers 403 for what does not exist, unless a login was refused."""
     if folder := local_path(address):
@@ -58,8 +75,11 @@ def _fetch(address: str, indexes: Indexes, *, flat: bool, absent: int | None = N
     except NoSuchProjectError:
         return []
     except (OSError, ValueError, UnsupportedContentTypeError, UnsupportedRepoVersionError) as error:
-        if absent and getattr(getattr(error, "response", None), "status_code", None) == absent:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if absent and status == absent:
             return []
+        if isinstance(error, requests.ConnectionError | requests.Timeout) or status in _PASSING_FAULTS:
+            raise _Silent(address, _fault(error, timeout_s)) from None
         raise TorchmatrixError(f"The index at {without_login(address)} {_fault(error, timeout_s)}.") from None
     return [Wheel(file.filename, file.requires_python, file.size, file.is_yanked) for file in page.packages]
 

@@ -14,6 +14,7 @@ from torchmatrix.errors import InputError
 
 _DEFAULT_TIMEOUT_S = 30.0
 _DEFAULT_RETRIES = 3
+BEST_OF_ALL = "unsafe-best-match"  # uv's name for pip's way, in which no index comes first
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def read_indexes(offline: bool = False) -> Indexes:
         extra=_reachable(settings.get("extra-index-url", ())),
         links=_reachable(settings.get("find-links", ())),
         no_index=_is_on(settings.get("no-index")),
-        strategy=uv.get("index-strategy") or ("unsafe-best-match" if like_pip else None),
+        strategy=uv.get("index-strategy") or (BEST_OF_ALL if like_pip else None),
         trusted=tuple(_listed(settings.get("allow-insecure-host") or pip.get("trusted-host", ()))),
         certificate=settings.get("cert"),
         proxy=pip.get("proxy"),

@@ -40,6 +40,12 @@ def requirements_for(torch: str, python: str, packages: Sequence[str], numpy: st
     return tuple(sorted({*asked, *_numpy(python, packages, numpy)}))
 
 
+def named_by_user(requirements: Sequence[str]) -> list[str]:
+    """Return the names of the packages that an index is asked for, apart from those that torch or a target needs."""
+    names = [name_of(each) for each in requirements if not Requirement(each).url]
+    return [name for name in names if name not in ("numpy", "setuptools", "pytest", *COMPANIONS)]
+
+
 def usable_pythons(torch: str, pythons: Sequence[str], packages: Sequence[str]) -> tuple[str, ...]:
     """Return the Pythons on which a release and the extra packages can be installed.
 

@@ -81,8 +81,8 @@ class Reducer:
             return None
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "reproducer.py")).write_text(text, encoding="utf-8")
-            # The columns have their variables already, and it writes no file.
-            case = program_case(Target(str(path), Settings(steps="all", in_place=True)), "script")
+            # The columns have their variables already.
+            case = program_case(Target(str(path), Settings(steps="all")), "script")
             case = replace(case, id=f"reproducer {case.digest[:6]}", fresh=False)
             stage = self._measure([case], LOOKS[1])
         rounds = self._log.shared(stage, case.id, *self._pair[:2])

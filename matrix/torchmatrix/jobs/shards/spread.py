@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from torchmatrix.config.settings import Settings
 from torchmatrix.envs import Environments
 from torchmatrix.errors import BuildError, InputError
+from torchmatrix.jobs.handover import handing_over
 from torchmatrix.jobs.launch import Done, manifest_for, opened
 from torchmatrix.jobs.planning import Plan
 from torchmatrix.jobs.shards.executors import SHARD_LOG, Executor, LocalExecutor, SlurmExecutor
@@ -19,6 +20,7 @@ from torchmatrix.jobs.shards.merging import join, read_shards
 from torchmatrix.measure.devices import choose_device
 from torchmatrix.measure.progress import Progress
 from torchmatrix.model.columns import Column
+from torchmatrix.privacy import without_typed_secrets
 from torchmatrix.store import folder as names
 from torchmatrix.store.folder import RunFolder
 
@@ -34,7 +36,7 @@ def spread(plan: Plan) -> Done:
     with opened(plan, None) as (folder, manifest), contextlib.ExitStack() as held:
         _build_once(plan.environments, plan.columns, plan.progress, folder, held)
         shards = _prepare_shards(plan, folder, devices)
-        with contextlib.closing(executor):
+        with contextlib.closing(executor), handing_over(plan.settings, plan.columns):
             _see_through(plan.progress, executor, shards)
         return join(read_shards([shard.path for shard in shards]), folder, manifest)
 
@@ -95,7 +97,7 @@ def _prepare_shards(plan: Plan, folder: RunFolder, devices: Sequence[str]) -> li
             manifest = manifest_for(plan._replace(settings=settings), None)
             shard.write(names.MANIFEST, replace(manifest, any_node=plan.settings.executor == "slurm"))
         elif (finished := shard.run_log().finished) and finished.out_of_budget:
-            shard.write(names.MANIFEST, replace(shard.manifest(), settings=settings))
+            shard.write(names.MANIFEST, replace(shard.manifest(), settings=without_typed_secrets(settings)))
             shard.drop_results()
         shards.append(shard)
     return shards

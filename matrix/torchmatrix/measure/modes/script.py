@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -15,7 +16,7 @@ from torchmatrix.messages import Profile, ScriptRan, ScriptTurn, Task
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Checked, Sample, StepPlan, StepTimes, Timing
 from torchmatrix.model.results import STARTUP, STEP, TOTAL
-from torchmatrix.privacy import scrub
+from torchmatrix.privacy import drop_files_with_secrets, scrub
 from torchmatrix.stats import steps as stepping
 from torchmatrix.stats.pace import BURST_S
 from torchmatrix.worker.script.boundaries import NAMED, TIMER
@@ -47,9 +48,11 @@ class Script(TimingMode):
             return Inspected(stopped, self.kind, timing.steps)
         limit_s = {"auto": min(RUNS_WHOLE_S, workers.timeout_s / 2), "all": math.inf}.get(case.steps, _FINDS_STEPS_S)
         options: Task = {"survey_s": limit_s, "keep_printed": True, "boundary": case.step and f"{NAMED}:{case.step}"}
-        if timing is None:
+        if timing is None and workers.keeps_files:
             options["keep_files"] = str(workers.folder.kept_files(case.id))
         end = run_once(workers, case, column, options | {"unsynchronized": True})
+        if "keep_files" in options:
+            drop_files_with_secrets(Path(options["keep_files"]))
         whole = replace(stopped, unreadable="", printed=tuple(map(scrub, end["printed"])), drew=end["drew"])
         return Inspected(stopped if end.get("stopped") else whole, self.kind, _plan(case, end))
 

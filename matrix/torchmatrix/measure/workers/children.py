@@ -24,6 +24,7 @@ class Children:
         self._children, self._tasks, self._overlap = children, tasks, overlap
         self.left_changes = False  # in a process that is shared
         self.sources: list[dict[str, str]] = []  # the user's files as each child found them
+        self.turned_off: set[str] = set()
         self.ended: dict[str, CellEnded] = {}
 
     @property
@@ -74,7 +75,9 @@ class Children:
             reply = self._children[column].reply()
         except CellEnded as ended:
             self.ended[column] = ended
+            self.turned_off.update(ended.reply.get("turned_off", ()))
             return None
         self.left_changes |= reply.get("left_changes", False)
         self.sources += [reply["sources"]] if "sources" in reply else []
+        self.turned_off.update(reply.get("turned_off", ()))
         return cast(T, reply)

@@ -3,7 +3,7 @@
 import contextlib
 import enum
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from torchmatrix.config.settings import DEFAULT_TIMEOUT_S
@@ -12,6 +12,7 @@ from torchmatrix.measure.devices import Device
 from torchmatrix.measure.workers.children import Children, shuffled
 from torchmatrix.measure.workers.cores import one_core
 from torchmatrix.measure.workers.interface import Child, Launcher, Parent, ParentLost
+from torchmatrix.measure.workers.rights import Rights
 from torchmatrix.messages import Task
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, Environment
@@ -35,9 +36,8 @@ class Conditions(NamedTuple):
     timeout_s: float
     budget: Budget
     folder: RunFolder
-    note_sources: Callable[
-        [Case, Iterable[Mapping[str, str]]], None
-    ]  # raises if one of the user's files has been edited
+    rights: Rights
+    note_ending: Callable[[Case, Children], None]  # raises if one of the user's files has been edited
 
 
 class ColumnLost(Exception):
@@ -66,6 +66,7 @@ class Workers:
         self._children: dict[str, Child] = {}  # between tasks, only shared ones
         self._starting: list[str] = []
         self.device, self.folder, self.timeout_s = conditions.device, conditions.folder, conditions.timeout_s
+        self.keeps_files = conditions.rights.keeps_files
         self.id = uuid.uuid4().hex[:8]
         self.import_s: dict[str, float] = {}
         self.changers: set[str] = set()  # the cases that left a shared process changed
@@ -79,8 +80,8 @@ class Workers:
 
     def start(self, ready: Iterable[ReadyColumn], time_imports: bool = False) -> None:
         """Start the parents. Their imports go on side by side, unless they are timed."""
-        variables = self.device.variables
         for column, environment in shuffled(ready):
+            variables = self.device.variables | self._conditions.rights.cache_variables(column.id)
             self._columns[column.id] = column
             with _blaming(column.id):
                 log = self._conditions.folder.log(column.id, WORKER_LOG)
@@ -128,7 +129,7 @@ class Workers:
                 turns = Children(children, tasks, self._overlaps(sharing))
                 yield turns
             if case:
-                self._conditions.note_sources(case, turns.sources)
+                self._conditions.note_ending(case, turns)
             may_go_on = shared and not turns.ended and not turns.left_changes
             if case and turns.left_changes:
                 self.changers.add(case.id)
@@ -167,8 +168,9 @@ class Workers:
         whole["log"] = str(self._conditions.folder.log(column.id, case.id if case else WORKER_LOG))
         if case:
             whole |= {"loader": case.loader, "case": case.id, "file": case.file, "function": case.function}
-            whole |= {"typed": case.target, "args": case.args, "in_place": case.in_place, "nproc": case.nproc}
-            whole["run_folder"] = str(self.folder.path.absolute())
+            whole |= {"typed": case.target, "args": case.args, "nproc": case.nproc}
+        if task["do"] != "describe":
+            whole["protection"] = self._conditions.rights.protection(column.id, whole | task)
         return whole | task
 
 

@@ -55,5 +55,5 @@ class Parent(Protocol):
     def close(self) -> None: ...
 
 
-# The column, its environment, the device's variables, its log, and whether the import is timed.
+# The column, its environment, the run's variables for it, its log, and whether the import is timed.
 Launcher = Callable[[Column, Environment, dict[str, str], Path, bool], Parent]

@@ -26,7 +26,7 @@ _GRACE_S = 2
 
 
 class ParentProcess:
-    def __init__(self, column: Column, environment: Environment, device: dict[str, str], log: Path, timed: bool):
+    def __init__(self, column: Column, environment: Environment, of_run: dict[str, str], log: Path, timed: bool):
         self._log, self._kills = log, _memory_kills()
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
@@ -35,7 +35,7 @@ class ParentProcess:
             with theirs, open(log, "ab") as output:
                 self._process = subprocess.Popen(
                     worker_command(environment, theirs.fileno()),
-                    env=worker_variables(column, environment, device),
+                    env=worker_variables(column, environment, of_run),
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,

@@ -13,6 +13,7 @@ from torchmatrix.resources import PACKAGE, cache_folder
 
 # They would put another environment's packages, or another interpreter's behaviour, into the column.
 _LEAKS = ("VIRTUAL_ENV", "PYTHONHOME", "PYTHONSTARTUP", "PYTHONINSPECT", "UV_PYTHON", "PYTHONDONTWRITEBYTECODE")
+HANDED_OVER = "TORCHMATRIX_HANDED_OVER"  # to a shard, and not to its workers
 
 
 @functools.cache
@@ -52,8 +53,8 @@ def worker_command(environment: Environment, descriptor: int) -> list[str]:
     return [environment.python, str(worker_entry(cache_folder())), "parent", str(descriptor)]
 
 
-def worker_variables(column: Column, environment: Environment, device: dict[str, str]) -> dict[str, str]:
-    variables = {name: value for name, value in os.environ.items() if name not in _LEAKS}
+def worker_variables(column: Column, environment: Environment, of_run: dict[str, str]) -> dict[str, str]:
+    variables = {name: value for name, value in os.environ.items() if name not in (*_LEAKS, HANDED_OVER)}
     variables["PYTHONPYCACHEPREFIX"] = environment.bytecode
     variables["PATH"] = os.pathsep.join([os.path.dirname(environment.python), variables.get("PATH", os.defpath)])
     variables["MPLBACKEND"] = "agg"  # a script's plot window would wait for ever
@@ -64,7 +65,7 @@ def worker_variables(column: Column, environment: Environment, device: dict[str,
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*environment.paths, variables.get("PYTHONPATH")]))
     if column.threads:
         variables |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(column.threads))
-    return variables | environment.variables | device | column.env
+    return variables | environment.variables | of_run | column.env
 
 
 def _own_code_only(path: str) -> str:

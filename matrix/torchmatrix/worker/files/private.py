@@ -1,69 +1,97 @@
-"""Starts a program from the user's files as they are, and tells what it changed in its own view of them."""
+"""Starts a process from the user's files as they are, and tells what it changed in its own view of them."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import re
 import shutil
 import sys
+import tempfile
 from typing import Iterator
 
+from torchmatrix.messages import Protection
 from torchmatrix.worker.bench import SCRATCH, Misuse
-from torchmatrix.worker.files import guard, overlay
+from torchmatrix.worker.files import allowed, hooks, landlock, mounts, overlay, seccomp
+from torchmatrix.worker.files.paths import is_below, is_below_any
+from torchmatrix.worker.files.view import Layout, View
 
 KEPT_BYTES = 100_000_000
 MOST_LISTED = 200
-_IN_PLACE = "Run it from a copy of the folder with --in-place"
-_ADVICE = f"{_IN_PLACE}, or allow user namespaces (see docs/programs.md)"
-# How a layer or the guard refuses a write, and how torch.save passes that on.
-_REFUSED = re.compile("Permission denied|too large for defined data type|cross-device link|cannot be opened")
 
 
-class PrivateFiles:
-    def __init__(self, run_folder: str) -> None:
-        """Cover the working folder. Raises Misuse if the user's files can be neither covered nor guarded."""
-        self._folder, scratch = os.getcwd(), os.environ[SCRATCH]
-        self._layers: dict[str, str] = {}
-        self._remark = f"A private layer cannot change files of another user or group, nor rename a folder. {_IN_PLACE}"
-        shared = [run_folder, *filter(None, [sys.pycache_prefix])]
-        try:
-            self._layers = overlay.cover(self._folder, shared, scratch)
-        except OSError as refusal:
-            cause = f"this machine cannot keep a script's files private ({refusal})"
-            try:
-                guard.forbid_writing(self._folder, [*shared, scratch])
-            except OSError:
-                raise Misuse(f"the script was not started, as {cause}. {_ADVICE}") from None
-            self._remark = f"The working folder was read-only, as {cause}. {_ADVICE}"
+def make_private(protection: Protection, runs_program: bool) -> Layout | None:
+    """Refuse this process all other writes, and return its view. Raises Misuse where nothing can refuse them."""
+    here, scratch = os.getcwd(), os.path.realpath(os.environ[SCRATCH])
+    ours = [scratch, *filter(None, [sys.pycache_prefix]), *allowed.DEVICES]
+    writable = [os.path.realpath(path) for path in (*ours, *protection["writable"]) if os.path.exists(path)]
+    if protection["is_built_in"]:
+        _use_temporary_folder(scratch)
+        with contextlib.suppress(OSError):
+            landlock.allow_only(writable)
+        return None
+    writable += allowed.download_caches()
+    covered, refusals = overlay.Covered({}, []), []
+    try:
+        covered = overlay.cover(mounts.enter_namespace(), writable, scratch)
+        mounts.allow_only(writable, covered.layers)
+    except OSError as refusal:
+        refusals.append(refusal.strerror or str(refusal))
+    try:
+        landlock.allow_only([*writable, *covered.layers])
+        if refusals:
+            seccomp.close_gaps(refuse_truncating=landlock.version() < landlock.REFUSES_TRUNCATING)
+    except OSError as refusal:
+        refusals.append(str(refusal))
+    if len(refusals) > 1 and not is_below_any(here, writable):
+        raise Misuse(
+            f"it was not started, as this machine cannot refuse its writes ({'; '.join(refusals)}). "
+            "Run it from a copy of the folder with --in-place"
+        )
+    direct = {**dict.fromkeys(covered.bare, False), **dict.fromkeys([*covered.layers, *writable], True)}
+    if not is_below_any(allowed.SHARED_MEMORY, set(writable) - set(allowed.DEVICES)):
+        direct[allowed.SHARED_MEMORY] = False
+    view = View(Layout(scratch, direct, covered.layers, prepares=runs_program))
+    os.chdir(view.to_enter(view.place(here)))
+    if not (temporary := view.place(tempfile.gettempdir())).is_direct:
+        _use_temporary_folder(view.mirror.own_folder(temporary.seen))
+    hooks.view = view
+    return view.layout
 
-    def remark_on(self, error: Exception) -> str:
-        """Return advice on an error that privacy may have caused."""
-        return self._remark if _REFUSED.search(str(error)) else ""
 
-    def written(self) -> list[str]:
-        """Return the files that were written, changed or removed."""
-        return sorted(name for name, _ in self._changes())[:MOST_LISTED]
+def _use_temporary_folder(folder: str) -> None:
+    os.environ["TMPDIR"] = tempfile.tempdir = folder
 
-    def keep(self, folder: str) -> None:
-        """Copy the written files, the smallest first, as far as they fit."""
-        files = [(os.path.getsize(path), name, path) for name, path in self._changes() if _is_plain(path)]
+
+def written(here: str) -> list[str]:
+    """Return the files that were written, changed or removed, by their paths from a folder."""
+    return sorted({name for name, _ in _changes(here)})[:MOST_LISTED]
+
+
+def keep(here: str, folder: str) -> None:
+    """Copy the files that were written below one folder to another, the smallest first, as far as they fit."""
+    with _real_functions():
+        files = [(os.path.getsize(own), name, own) for name, own in _changes(here) if _is_plain(own)]
         room = KEPT_BYTES
-        for size, name, path in sorted(files)[:MOST_LISTED]:
-            room -= size
-            if room >= 0 and not os.path.isabs(name):
+        for size, name, own in sorted(each for each in files if not os.path.isabs(each[1]))[:MOST_LISTED]:
+            if (room := room - size) >= 0:
                 with contextlib.suppress(OSError):
                     os.makedirs(os.path.dirname(os.path.join(folder, name)), exist_ok=True)
-                    shutil.copyfile(path, os.path.join(folder, name))
+                    shutil.copyfile(own, os.path.join(folder, name))
 
-    def _changes(self) -> Iterator[tuple[str, str]]:
-        """Yield each changed file's name, and where its contents are. A removed one is a device in the layer."""
-        for covered, layer in self._layers.items():
-            for parent, _, names in os.walk(layer):
-                for name in names:
-                    seen_as = os.path.normpath(os.path.join(covered, os.path.relpath(parent, layer), name))
-                    relative = os.path.relpath(seen_as, self._folder)
-                    yield seen_as if relative.startswith(os.pardir + os.sep) else relative, os.path.join(parent, name)
+
+def _changes(here: str) -> list[tuple[str, str]]:
+    with _real_functions():
+        found = list(hooks.view.changes()) if hooks.view else []
+    return [(os.path.relpath(name, here) if is_below(name, here) else name, own) for name, own in found]
+
+
+@contextlib.contextmanager
+def _real_functions() -> Iterator[None]:
+    was_inside, hooks.state.is_inside = hooks.state.is_inside, True
+    try:
+        yield
+    finally:
+        hooks.state.is_inside = was_inside
 
 
 def _is_plain(path: str) -> bool:

@@ -76,7 +76,8 @@ class Boundaries:
 
     def _name_of(self, kind: str, instance: Any) -> str:
         """Name an object by its class and its place among the living ones, which is the same in every column."""
-        class_name = type(getattr(instance, "__dict__", {}).get("_modules", {}).get("_orig_mod", instance)).__name__
+        inner = getattr(instance, "__dict__", {}).get("_modules")  # no dictionary in TorchScript
+        class_name = type(inner.get("_orig_mod", instance) if isinstance(inner, dict) else instance).__name__
         alike = self._alike.setdefault(f"{kind}:{class_name}", [])
         living = [each() for each in alike]
         place = next((index for index, each in enumerate(living) if each is instance), None)

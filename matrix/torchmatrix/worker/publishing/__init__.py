@@ -1,0 +1,1 @@
+"""Keeps the user's code from publishing through the experiment trackers that we know, and to the Hugging Face Hub."""

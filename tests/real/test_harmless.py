@@ -1,0 +1,62 @@
+"""What torch itself writes and reads, and how 1.13.0 counts the chosen GPU."""
+
+import subprocess
+
+import pytest
+
+from fakes.command import parts
+from fakes.routes import ROUTES, snapshot, take
+from torchmatrix.config.settings import Sources
+from torchmatrix.envs import Environments
+from torchmatrix.measure.gpus import Gpu, selecting
+
+pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
+SAVES = """
+    import os, numpy, torch
+    from torch.utils.data import DataLoader, TensorDataset
+
+    out = os.environ["OUT"]
+    assert open(f"{out}/last.pt").read() == open("link.pt").read() == "mine"
+    model = torch.nn.Linear(8, 1)
+    for (x,) in DataLoader(TensorDataset(torch.ones(4, 8)), num_workers=1):
+        with torch.profiler.profile() as trace:
+            model(x)
+    trace.export_chrome_trace(f"{out}/trace.json")
+    torch.save(model.state_dict(), "link.pt")
+    torch.save(model.state_dict(), f"{out}/last.pt")
+    assert torch.load(f"{out}/behind.pt").keys() == torch.load(f"{out}/last.pt").keys()
+    torch.jit.script(model).save(f"{out}/script.pt")
+    torch.jit.load(f"{out}/script.pt")(x)
+    numpy.savetxt(f"{out}/scores.txt", [1.0])
+    tokens = numpy.memmap(f"{out}/tokens.bin", numpy.uint16)
+    tokens[0] += 1
+    assert tokens[0] == 1 and os.path.getsize(f"{out}/trace.json")
+"""
+COUNTS = """
+import torch
+torch.cuda._raw_device_count_nvml = lambda: 2
+print(torch.cuda.device_count())
+"""
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_checkpoints_anywhere_stay_as_they_are(real_command, tmp_path_factory, route):
+    command, out = take(real_command, route), tmp_path_factory.mktemp("out")
+    for name in ("last.pt", "behind.pt"):
+        (out / name).write_text("mine")
+    with open(out / "tokens.bin", "wb") as tokens:
+        tokens.truncate(120_000_000)
+    (command.folder / "link.pt").symlink_to(out / "behind.pt")
+    command.variables["OUT"] = str(out)
+    script, before = command.write("s.py", SAVES), snapshot(command.folder, out)
+    command("run", script, "--torch", "1.13.0,2.4.0", "--device", "cpu", "--threshold", "900", "--out", "run")
+    assert parts(command.read("run/results.json"))["total"]["ratio"]
+    assert snapshot(command.folder, out) == before
+
+
+@pytest.mark.parametrize("gpu", [Gpu("T4", "GPU-7", "1"), Gpu("MIG instance", "MIG-7", "MIG-7")])
+def test_1_13_counts_the_chosen_gpu(tmp_path, gpu):
+    environments = Environments(Sources(), print)
+    with environments.use(environments.plan(["1.13.0"])[0], tmp_path / "log") as environment:
+        variables = {"CUDA_VISIBLE_DEVICES": selecting([gpu]), "PYTHONPYCACHEPREFIX": environment.bytecode}
+        assert subprocess.check_output([environment.python, "-c", COUNTS], env=variables, text=True) == "1\n"
