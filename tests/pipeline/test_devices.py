@@ -12,7 +12,7 @@ from torchmatrix.measure import devices, gpus
 from torchmatrix.measure.devices import choose_device, disturbances
 from torchmatrix.measure.workers.cores import quota_cores
 from torchmatrix.model.columns import Recipe
-from torchmatrix.worker import device as workers_device
+from torchmatrix.worker.column import device as workers_device
 
 
 @pytest.fixture

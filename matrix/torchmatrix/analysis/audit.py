@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from torchmatrix.messages import Region as TimerRegion
-from torchmatrix.messages import Transfers
 from torchmatrix.model.findings import Finding, Region
+from torchmatrix.portable.messages import Region as TimerRegion
+from torchmatrix.portable.messages import Transfers
 from torchmatrix.stats.cliffs import curve, find_cliff
 
 # A timer misleads when, in every pass, it is off by half and by more than a synchronization could cost.

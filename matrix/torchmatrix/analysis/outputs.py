@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torchmatrix.analysis.printed import compare_printed
 from torchmatrix.model.records import Checked, Leaf
 from torchmatrix.model.results import Output
-from torchmatrix.worker.fingerprint import OPAQUE
+from torchmatrix.portable.names import OPAQUE
 
 # Relative to an element's size plus its tensor's typical size: a few roundings for the short types, and room for
 # another order of summation in the long ones. Types that are not listed must be equal.

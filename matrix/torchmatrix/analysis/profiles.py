@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from torchmatrix.messages import ProfileRow
 from torchmatrix.model.findings import Operator
+from torchmatrix.portable.messages import ProfileRow
 
 Table = Mapping[str, ProfileRow]  # by name
 MOST_ROWS = 30

@@ -16,9 +16,9 @@ from torchmatrix.model.records import MAIN, Round, StepTimes, Swept, Timing
 from torchmatrix.model.results import STEP, TOTAL, CaseInfo, Cell, Comparison, Results, Steps
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.thresholds import as_percent
+from torchmatrix.portable import names as boundaries
 from torchmatrix.stats.sharding import share
 from torchmatrix.stats.verdict import LOOKS
-from torchmatrix.worker.script import boundaries
 
 _DIGITS = 5
 _BOUNDARIES = {

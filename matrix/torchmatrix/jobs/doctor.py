@@ -23,7 +23,7 @@ from torchmatrix.measure.gpus import visible_gpus
 from torchmatrix.measure.progress import Progress, Silent
 from torchmatrix.measure.workers.cores import quota_cores
 from torchmatrix.model.results import TOTAL, Results
-from torchmatrix.worker.describing import cpu_name
+from torchmatrix.portable.cpu import cpu_name
 
 _CASES = ("overhead.add_scalars", "matmul.square[n=256]", "elementwise.add[dtype=float32]")
 _BUDGET_S = 20

@@ -28,6 +28,7 @@ from torchmatrix.measure.workers.rights import Rights, rights_of
 from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.records import Finished, Host, Listed
+from torchmatrix.portable.cpu import cpu_name
 from torchmatrix.privacy import scrub, scrubbed, without_typed_secrets
 from torchmatrix.report.export.issue import has_finding, issue_markdown
 from torchmatrix.report.formats import render
@@ -35,7 +36,6 @@ from torchmatrix.stats.sharding import share
 from torchmatrix.store import folder as names
 from torchmatrix.store.folder import RunFolder
 from torchmatrix.store.manifest import Machine, Manifest
-from torchmatrix.worker.describing import cpu_name
 
 
 class OpenRun(NamedTuple):

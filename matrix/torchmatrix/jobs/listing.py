@@ -14,8 +14,8 @@ from torchmatrix.measure.progress import Silent
 from torchmatrix.measure.workers.generation import Conditions
 from torchmatrix.measure.workers.processes import ParentProcess
 from torchmatrix.measure.workers.rights import rights_of
-from torchmatrix.messages import ListedCase, Task
 from torchmatrix.model.cases import Case
+from torchmatrix.portable.messages import ListedCase, Task
 from torchmatrix.store.folder import RunFolder
 from torchmatrix.targets.selection import Targets
 

@@ -10,9 +10,9 @@ from packaging.version import InvalidVersion, Version
 
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.workers.interface import CellEnded
-from torchmatrix.messages import DeviceTrial
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, ColumnInfo
+from torchmatrix.portable.messages import DeviceTrial
 
 _NO_CUDA = re.compile(
     r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|NVIDIA driver on your system is too old"

@@ -13,9 +13,9 @@ from torchmatrix.analysis.outputs import compare_leaves
 from torchmatrix.analysis.sweep.suspects import Wanted
 from torchmatrix.measure.workers.children import Children, shuffled
 from torchmatrix.measure.workers.generation import Workers
-from torchmatrix.messages import Loaded, LoadTurn, Ready, Timed
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Leaf, Swept
+from torchmatrix.portable.messages import Loaded, LoadTurn, Ready, Timed
 from torchmatrix.privacy import scrub
 from torchmatrix.stats.pace import BURST_S
 

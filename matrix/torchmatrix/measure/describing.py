@@ -7,8 +7,8 @@ from torchmatrix.errors import InputError
 from torchmatrix.measure.advice import word_device_failure
 from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
-from torchmatrix.messages import Description
 from torchmatrix.model.columns import Column, ColumnInfo
+from torchmatrix.portable.messages import Description
 from torchmatrix.privacy import HIDDEN, is_secret
 
 

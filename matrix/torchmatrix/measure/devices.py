@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from torchmatrix.envs.plan.gpus import GpuNeeds
 from torchmatrix.errors import InputError
 from torchmatrix.measure.gpus import BY_BUS, ORDER, VISIBLE, Gpu, open_nvml, selecting, visible_gpus
-from torchmatrix.worker.script.ranks import ALL_GPUS
+from torchmatrix.portable.names import ALL_GPUS
 
 # NVML's reasons for lowered clocks. Idling and clocks that someone set are not disturbances.
 _THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "a power brake"}

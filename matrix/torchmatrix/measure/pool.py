@@ -19,10 +19,10 @@ from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.workers.cores import quota_cores, usable_cores
 from torchmatrix.measure.workers.generation import WORKER_LOG, ColumnLost, Conditions, ReadyColumn, Workers
 from torchmatrix.measure.workers.interface import CellEnded
-from torchmatrix.messages import ListedCase, Listing, Task
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import Described
+from torchmatrix.portable.messages import ListedCase, Listing, Task
 from torchmatrix.privacy import scrub, scrubbed
 
 T = TypeVar("T")

@@ -5,12 +5,11 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
-from torchmatrix.messages import Region
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Timer
+from torchmatrix.portable.messages import Region
+from torchmatrix.portable.reading import read_program
 from torchmatrix.privacy import scrub
-from torchmatrix.worker.loaders import loader, script
-from torchmatrix.worker.script.text import ScriptText
 
 MAX_TIMERS = 50
 _MOST_SOURCE_LINES = 30
@@ -37,7 +36,7 @@ def named(regions: Sequence[Region], case: Case) -> dict[str, Region]:
             suffix += f" [{scrub(region['label'])}]" if region["label"] else ""
             spans = [(region["start_line"], region["end_line"]), *((line, line) for line in callers)]
             files = [region["file"], *(case.file for _ in callers)]
-            source = "\n...\n".join(_source(file, case, *span) for file, span in zip(files, spans, strict=True))
+            source = "\n...\n".join(_source(file, *span) for file, span in zip(files, spans, strict=True))
             found[name + suffix] = region | {"source": source}
     return found
 
@@ -54,18 +53,13 @@ def _lines_name(region: Region, case: Case) -> str:
     name = f"lines {region['start_line']}-{region['end_line']}"
     if region["file"] != case.file:
         return f"{name} in {os.path.relpath(region['file'], os.path.dirname(case.file))}"
-    cells = _text(case.file, case).cells
+    cells = read_program(case.file).cells
     return f"{name} in cell {cells[region['start_line'] - 1]}" if cells else name
 
 
-def _source(file: str, case: Case, start_line: int, end_line: int) -> str:
+def _source(file: str, start_line: int, end_line: int) -> str:
     first, last = sorted((start_line, end_line))
-    lines = _text(file, case).shown[first - 1 : last]
+    lines = read_program(file).shown[first - 1 : last]
     if len(lines) > _MOST_SOURCE_LINES:
         lines = [*lines[: _MOST_SOURCE_LINES - 1], "...", lines[-1]]
     return textwrap.dedent("\n".join(lines))
-
-
-def _text(file: str, case: Case) -> ScriptText:
-    text: ScriptText = (loader(case.loader) if file == case.file else script).read(file)
-    return text

@@ -106,7 +106,7 @@ class Checked(Struct, frozen=True, kw_only=True, tag="checked"):
 class StepPlan(Struct, frozen=True, kw_only=True):
     """How a program's steps are found and how many are run, the same in all columns."""
 
-    boundary: str  # named as in worker.script.boundaries
+    boundary: str  # named as in portable.names
     stop_at: int | None = None  # None: it runs to its end
 
 

@@ -9,10 +9,10 @@ from typing import Any
 from torchmatrix.config.settings import Settings
 from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
+from torchmatrix.portable.reading import read_program
 from torchmatrix.targets.parsing import parse
 from torchmatrix.targets.syntax import LONGEST_SOURCE, read_bytes
 from torchmatrix.targets.typed import Found, Target
-from torchmatrix.worker.loaders import loader
 
 _IMPORTS_TORCH = re.compile(r"^\s*(?:import|from)\s.*\btorch", re.M)
 _SETS_VARIABLES = re.compile(r"\b(?:environ|putenv|load_dotenv)\b")
@@ -47,7 +47,7 @@ def program_case(target: Target, loader_name: str) -> Case:
     """Return the case of a program, with what can be told by reading it."""
     path, settings = target.path, target.settings
     digest, _ = read_bytes(path)
-    script = loader(loader_name).read(str(path))
+    script = read_program(str(path))
     tree = parse(script.code, path)
     if settings.step and not settings.project:
         _require_function(settings.step, script.code, path)

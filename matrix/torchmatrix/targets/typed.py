@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchmatrix.config.settings import Settings
-from torchmatrix.messages import ListedCase, Task
 from torchmatrix.model.cases import Case
+from torchmatrix.portable.messages import ListedCase, Task
 from torchmatrix.targets.syntax import SourceFile
 
 # Has a worker list a file's cases. Where none can, it gives the reason.

@@ -10,10 +10,10 @@ def main() -> None:
         del sys.path[0]
     # First, to win over a torchmatrix installed in this environment; then last, to hide nothing of the user's.
     sys.path.insert(0, staged)
-    from torchmatrix.worker import protection
+    from torchmatrix.worker.serving import protection
 
     protection.prepare()
-    from torchmatrix.worker import child, parent
+    from torchmatrix.worker.serving import child, parent
 
     sys.path.append(sys.path.pop(0))
     role, descriptor = sys.argv[1:]

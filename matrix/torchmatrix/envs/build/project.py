@@ -17,9 +17,9 @@ from torchmatrix.envs.cache.layout import write_atomically
 from torchmatrix.envs.manifest import ProjectFiles, read_toml
 from torchmatrix.errors import BuildError
 from torchmatrix.model.columns import Environment, Project
+from torchmatrix.portable import names
 from torchmatrix.privacy import scrub
 from torchmatrix.resources import cache_folder
-from torchmatrix.worker import project as names
 
 _NOT_SOURCE = {"build", "dist", "reports", "node_modules", "target", "__pycache__"}
 _LARGEST_SOURCE_BYTES = 20_000_000

@@ -16,10 +16,10 @@ from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.timers import named
 from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.measure.workers.interface import CellEnded
-from torchmatrix.messages import ScriptRan, Task
 from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Audit, Finding, Region
 from torchmatrix.model.records import MAIN, Round
+from torchmatrix.portable.messages import ScriptRan, Task
 from torchmatrix.privacy import scrubbed
 from torchmatrix.store.folder import AUDIT
 

@@ -10,10 +10,10 @@ from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.workers.children import shuffled
 from torchmatrix.measure.workers.interface import CellEnded
-from torchmatrix.messages import Profile, RecordedCall, Task
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import Operator
+from torchmatrix.portable.messages import Profile, RecordedCall, Task
 from torchmatrix.store.folder import RunFolder, file_name
 
 T = TypeVar("T")

@@ -16,13 +16,13 @@ from torchmatrix.jobs.explain import snippets
 from torchmatrix.jobs.explain.profiling import Recorded
 from torchmatrix.measure.scheduler import Scheduler
 from torchmatrix.measure.stages import GivenPairs, Stage
-from torchmatrix.messages import RecordedCall
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import Call, Reduced
 from torchmatrix.model.results import TOTAL
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.thresholds import as_threshold
+from torchmatrix.portable.messages import RecordedCall
 from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, estimate, judge
 from torchmatrix.targets.script import program_case
 from torchmatrix.targets.statement import statement_case

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from torchmatrix.measure.modes.base import TimingMode
 from torchmatrix.model.cases import Case
+from torchmatrix.portable.notebook import MAGICS
+from torchmatrix.portable.reading import read_program
 from torchmatrix.resources import PACKAGE
 from torchmatrix.targets.syntax import SourceFile
-from torchmatrix.worker.loaders import loader
-from torchmatrix.worker.script.notebook import MAGICS
-from torchmatrix.worker.script.text import ScriptText
 
 _BENCH = """
 class Bench(Inputs):
@@ -112,7 +111,7 @@ def _function(case: Case, mode: TimingMode, device: str, threads: int | None) ->
 
 
 def _script(case: Case, threads: int | None) -> str:
-    script: ScriptText = loader(case.loader).read(case.file)
+    script = read_program(case.file)
     how = [f"OMP_NUM_THREADS={threads}"] if threads else []
     head = f"# Run with: {' '.join([*how, 'python reproducer.py', *map(ascii, case.args)])}\n"
     if not script.cells:
@@ -147,7 +146,7 @@ def _needed_code(source: SourceFile, name: str) -> str:
 
 def _bench_code(case_code: str) -> str:
     """Return the worker's own generator of inputs, so that the reproducer times the very same tensors."""
-    tree = ast.parse((PACKAGE / "worker" / "inputs.py").read_text(encoding="utf-8") + _BENCH)
+    tree = ast.parse((PACKAGE / "worker" / "callables" / "inputs.py").read_text(encoding="utf-8") + _BENCH)
     tree.body = [node for node in tree.body[1:] if not isinstance(node, ast.Import | ast.ImportFrom)]
     while _drop_unused_methods(tree, case_code):
         pass

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchmatrix.messages import RecordedCall
 from torchmatrix.model.columns import Column
+from torchmatrix.portable.messages import RecordedCall
 from torchmatrix.privacy import is_secret
 
 MOST_LINES = 30

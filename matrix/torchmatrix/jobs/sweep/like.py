@@ -15,10 +15,10 @@ from torchmatrix.measure.advice import word_failure
 from torchmatrix.measure.modes.registry import MODES, mode_of
 from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.measure.workers.interface import CellEnded
-from torchmatrix.messages import RecordedCall
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import Calls
+from torchmatrix.portable.messages import RecordedCall
 from torchmatrix.targets.selection import select
 from torchmatrix.targets.statement import statement_case
 

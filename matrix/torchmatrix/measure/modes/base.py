@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from torchmatrix.analysis.outputs import compare_leaves
 from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.measure.workers.interface import CellEnded
-from torchmatrix.messages import Check, Profile, Task
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Checked, Round, Sample, StepPlan, Timing
 from torchmatrix.model.results import Kind
+from torchmatrix.portable.messages import Check, Profile, Task
 
 
 class RoundOrder(NamedTuple):

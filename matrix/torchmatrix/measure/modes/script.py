@@ -12,14 +12,14 @@ from torchmatrix.measure.timers import timers
 from torchmatrix.measure.workers.children import Children, shuffled
 from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.measure.workers.interface import CellEnded
-from torchmatrix.messages import Profile, ScriptRan, ScriptTurn, Task
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Checked, Sample, StepPlan, StepTimes, Timing
 from torchmatrix.model.results import STARTUP, STEP, TOTAL
+from torchmatrix.portable.messages import Profile, ScriptRan, ScriptTurn, Task
+from torchmatrix.portable.names import NAMED, TIMER
 from torchmatrix.privacy import drop_files_with_secrets, scrub
 from torchmatrix.stats import steps as stepping
 from torchmatrix.stats.pace import BURST_S
-from torchmatrix.worker.script.boundaries import NAMED, TIMER
 
 RUNS_WHOLE_S = 20  # after its first step
 _FINDS_STEPS_S = 3  # enough to tell the boundary, where the user has said how many steps to run

@@ -10,10 +10,10 @@ from torchmatrix.measure.modes.base import CallableMode, Inspected, Played, Roun
 from torchmatrix.measure.modes.steady import by_phase
 from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.generation import Sharing, Workers
-from torchmatrix.messages import Ready, StepsTaken, Timed
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Sample, Timing
 from torchmatrix.model.results import FIRST, LATER, TOTAL
+from torchmatrix.portable.messages import Ready, StepsTaken, Timed
 from torchmatrix.stats.pace import BURST_S
 
 # A hand-over slows the step after it, so short steps go several to a turn.

@@ -11,9 +11,9 @@ from torchmatrix.analysis import series
 from torchmatrix.measure.modes.base import CallableMode, Played, RoundOrder
 from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.generation import Sharing
-from torchmatrix.messages import BurstTurn, Finished, Ready, Timed
 from torchmatrix.model.records import Round, Sample
 from torchmatrix.model.results import FIRST, TOTAL
+from torchmatrix.portable.messages import BurstTurn, Finished, Ready, Timed
 from torchmatrix.stats.interval import FEWEST_ROUNDS
 from torchmatrix.stats.pace import BURST_S, WARM_UP_S, PastRound, pace_for
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar, cast
 
 from torchmatrix.measure.workers.interface import CellEnded, Child
-from torchmatrix.messages import Request, Task
+from torchmatrix.portable.messages import Request, Task
 
 T = TypeVar("T")
 _ORDER = random.Random()

@@ -1,4 +1,4 @@
-"""Counts the usable cores, and chooses the one on which turns begin. `worker/placement.py` says why."""
+"""Counts the usable cores, and chooses the one on which turns begin. `worker/process/placement.py` says why."""
 
 import contextlib
 import math

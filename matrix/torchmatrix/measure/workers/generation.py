@@ -13,9 +13,9 @@ from torchmatrix.measure.workers.children import Children, shuffled
 from torchmatrix.measure.workers.cores import one_core
 from torchmatrix.measure.workers.interface import Child, Launcher, Parent, ParentLost
 from torchmatrix.measure.workers.rights import Rights
-from torchmatrix.messages import Task
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, Environment
+from torchmatrix.portable.messages import Task
 from torchmatrix.stats.interval import warm_up
 from torchmatrix.store.folder import RunFolder
 

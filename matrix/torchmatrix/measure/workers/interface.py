@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from torchmatrix.measure.budget import Budget
-from torchmatrix.messages import Failure, Request
 from torchmatrix.model.columns import Column, Environment
+from torchmatrix.portable.messages import Failure, Request
 
 
 class CellEnded(Exception):

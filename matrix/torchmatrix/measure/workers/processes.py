@@ -15,9 +15,9 @@ from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.workers import logs
 from torchmatrix.measure.workers.interface import CellEnded, ParentLost
 from torchmatrix.measure.workers.staging import worker_command, worker_variables
-from torchmatrix.messages import Failure, Fork, Forked, Reap, Reaped, Request, Started
 from torchmatrix.model.columns import Column, Environment
-from torchmatrix.protocol import Channel
+from torchmatrix.portable.channel import Channel
+from torchmatrix.portable.messages import Failure, Fork, Forked, Reap, Reaped, Request, Started
 
 _IMPORT_LIMIT_S = 600  # a first import over a network file system can take minutes
 _REPLY_LIMIT_S = 120  # reaping a child waits for its memory to be freed

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from torchmatrix.config.settings import Settings
 from torchmatrix.errors import TorchmatrixError
-from torchmatrix.messages import Protection, Task
+from torchmatrix.portable.messages import Protection, Task
 from torchmatrix.resources import cache_folder
 from torchmatrix.store.folder import file_name
 

@@ -22,8 +22,8 @@ def worker_entry(cache: Path) -> Path:
 
     A worker never sees the controller's site-packages, whose numpy would replace the column's.
     """
-    files = [PACKAGE / f"{name}.py" for name in ("__init__", "case", "messages", "protocol", "signals")]
-    files += sorted((PACKAGE / "worker").rglob("*.py"))
+    files = [PACKAGE / f"{name}.py" for name in ("__init__", "case", "signals")]
+    files += sorted(file for name in ("portable", "worker") for file in (PACKAGE / name).rglob("*.py"))
     sources = {file.relative_to(PACKAGE.parent): file.read_bytes() for file in files}
     staged = cache / "worker" / hashlib.sha256(repr(sources).encode()).hexdigest()[:12]
     if not staged.is_dir():

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from torchmatrix.analysis.places import NOTABLE_SHARE
 from torchmatrix.model.findings import Call, Explanation, LineTime, ModuleTime
+from torchmatrix.portable.names import OUTSIDE
 from torchmatrix.report.content import units
 from torchmatrix.report.content.table import Table
-from torchmatrix.worker.explaining.places import OUTSIDE
 
 _SHOWN = 5
 _SPREAD = 2  # like layers together must carry this many times the worst one's share, to be named in its place

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from torchmatrix.messages import ProfileRow, RecordedCall
-from torchmatrix.worker.describing import read_setting
+from torchmatrix.portable.messages import ProfileRow, RecordedCall
+from torchmatrix.worker.column.describing import read_setting
 from torchmatrix.worker.explaining.modules import Named
 from torchmatrix.worker.explaining.places import LATER, OPTIMIZER, Place, Places
 from torchmatrix.worker.explaining.spelling import Spelling, outline, public_names, without_defaults
-from torchmatrix.worker.script import dynamo
+from torchmatrix.worker.process import dynamo
 
 _MOST_CALLS = 2000
 # Under `torch.`: what a program may set for itself, and a call's speed depends on.

@@ -14,13 +14,14 @@ from time import perf_counter
 from types import CodeType, FrameType
 from typing import Any, Iterable, Iterator, NamedTuple
 
-from torchmatrix.messages import ProfileRow
-from torchmatrix.worker import device, project
+from torchmatrix.portable.messages import ProfileRow
+from torchmatrix.portable.names import OUTSIDE
+from torchmatrix.worker.column import device
 from torchmatrix.worker.explaining.modules import ModuleNames, Named
-from torchmatrix.worker.failures import is_library
-from torchmatrix.worker.script import dynamo
+from torchmatrix.worker.process import dynamo, project
+from torchmatrix.worker.process.failures import is_library
 
-LOADER, OPTIMIZER, OUTSIDE = "the data loader", "the optimizer", "outside modules"
+LOADER, OPTIMIZER = "the data loader", "the optimizer"
 LATER = "not known until a node ends"
 _UNCOUNTED = "uncounted"
 _MODULE, _BACKWARD, _USERS = "module", "backward", "user's"

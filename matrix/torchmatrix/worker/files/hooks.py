@@ -7,7 +7,7 @@ import threading
 from typing import Any, Callable
 
 from torchmatrix.worker.files.view import View
-from torchmatrix.worker.script import dynamo
+from torchmatrix.worker.process import dynamo
 
 # Takes the view, the real function, and that function's arguments.
 Redirect = Callable[..., Any]

@@ -26,6 +26,7 @@ _SPARSE = stat.S_ISVTX
 _MOST_LINKS = 40
 _MOST_ENTRIES = 500  # of a folder that is made complete without need
 _MOST_ENTERED = 20_000  # the same, below the working folder
+_OF_A_RUN = "samples.jsonl"  # earlier runs would use up the room
 _SMALL_BYTES = 1 << 20
 _PREPARED_BYTES = 20_000_000
 
@@ -46,6 +47,7 @@ class Mirror:
     def __init__(self, root: str, direct: Mapping[str, bool]) -> None:
         """`direct` says for some paths whether they, and all below them, are used where they are."""
         self.root, self.direct = root, direct
+        self._prepared: dict[str, tuple[int, int] | None] = {}
         self.working_folder = self.seen(os.getcwd())
 
     @property
@@ -128,7 +130,7 @@ class Mirror:
             folder = self.locate(waiting.popleft())
             with contextlib.suppress(OSError):
                 names = _names_up_to(folder.stored, most_entries)
-                if names is None or folder.is_direct:
+                if names is None or folder.is_direct or _OF_A_RUN in names:
                     continue
                 own, most_entries = self.own_folder(folder.seen, complete=True), most_entries - len(names)
                 for name in (name for name in sorted(names) if not name.startswith((".", "__pycache__"))):
@@ -142,13 +144,14 @@ class Mirror:
                         room_bytes -= status.st_size
                         with contextlib.suppress(OSError):
                             self._copy(real, os.path.join(own, name), True)
+                            self._prepared[os.path.join(own, name)] = _stamp(os.path.join(own, name))
 
     def changes(self) -> Iterator[tuple[str, str]]:
         """Yield each private file that is no untouched copy: its name, and where its contents are."""
         for folder, _, names in os.walk(self.root):
             for own in (os.path.join(folder, name) for name in names):
                 seen = self.seen(own)
-                if _stand_in(own) != seen and _stamp(own) != _stamp(seen):
+                if _stand_in(own) != seen and _stamp(own) not in (_stamp(seen), self._prepared.get(own)):
                     yield seen, own
 
     def _names(self, path: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import site
 import sys
@@ -17,6 +18,7 @@ _SYSTEM = ("bin", "boot", "dev", "etc", "lib", "nix", "opt", "proc", "run", "sbi
 # The best first. `volatile` spares a sync of the whole disk when the process ends.
 _AS_ROOT = ("redirect_dir=on,metacopy=on,volatile", "redirect_dir=on", "userxattr")
 _AS_USER = ("userxattr,volatile",)
+_MOST_ENTRIES = 200  # of a folder, whose owners are looked at
 
 
 class Covered(NamedTuple):
@@ -24,10 +26,14 @@ class Covered(NamedTuple):
     bare: list[str]  # paths below them that have no layer
 
 
-def cover(is_root: bool, writable: Collection[str], scratch: str) -> Covered:
-    """Cover what can be covered, and give each writable path a mount of its own."""
-    here, table = os.getcwd(), mounts.table()
-    tops = _tops(is_root, writable)
+def cover(writable: Collection[str], scratch: str) -> Covered:
+    """Enter a namespace, cover what can be covered, and give each writable path a mount of its own. Raises OSError."""
+    here = os.getcwd()
+    own = {os.path.realpath(path) for path in (here, os.path.expanduser("~"), tempfile.gettempdir())}
+    mine = set(filter(_is_mine, own))  # a user namespace no longer tells
+    is_root, table = mounts.enter_namespace(), mounts.table()
+    wanted = own | _top_folders() if is_root else mine
+    tops = [path for path in wanted - {os.sep} if os.path.isdir(path) and not is_below_any(path, writable)]
     below = [path for path in table if is_below_any(path, tops)]
     as_they_are = [*_installed(), *_sockets(), *(path for path in below if "ro" in table[path])]
     layers: dict[str, str] = {}
@@ -57,21 +63,17 @@ def cover(is_root: bool, writable: Collection[str], scratch: str) -> Covered:
     return Covered(layers, bare)
 
 
-def _tops(is_root: bool, writable: Collection[str]) -> list[str]:
-    """Return the folders to cover. Without root, a layer cannot change what belongs to another user or group."""
-    own = [os.getcwd(), os.path.expanduser("~"), tempfile.gettempdir()]
-    others = [entry.path for entry in os.scandir(os.sep) if entry.name.rstrip("x2346") not in _SYSTEM and is_root]
-    found = {os.path.realpath(path) for path in own} | {path for path in others if not os.path.islink(path)}
-    return [
-        path
-        for path in found - {os.sep}
-        if os.path.isdir(path) and not is_below_any(path, writable) and (is_root or _is_mine(path))
-    ]
+def _top_folders() -> set[str]:
+    with os.scandir(os.sep) as entries:
+        return {each.path for each in entries if not each.is_symlink() and each.name.rstrip("x2346") not in _SYSTEM}
 
 
 def _is_mine(folder: str) -> bool:
-    status = os.stat(folder)
-    return (status.st_uid, status.st_gid) == (os.geteuid(), os.getegid())
+    """Return whether a folder suits a layer without root, which cannot change files of another user or group."""
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        statuses = [os.stat(folder), *map(os.lstat, itertools.islice(entries, _MOST_ENTRIES))]
+        return all((each.st_uid, each.st_gid) == (os.geteuid(), os.getegid()) for each in statuses)
+    return False
 
 
 def _installed() -> list[str]:

@@ -9,11 +9,12 @@ import sys
 import tempfile
 from typing import Iterator
 
-from torchmatrix.messages import Protection
-from torchmatrix.worker.bench import SCRATCH, Misuse
+from torchmatrix.portable.messages import Protection
+from torchmatrix.portable.names import SCRATCH
 from torchmatrix.worker.files import allowed, hooks, landlock, mounts, overlay, seccomp
 from torchmatrix.worker.files.paths import is_below, is_below_any
 from torchmatrix.worker.files.view import Layout, View
+from torchmatrix.worker.process.errors import Misuse
 
 KEPT_BYTES = 100_000_000
 MOST_LISTED = 200
@@ -32,7 +33,7 @@ def make_private(protection: Protection, runs_program: bool) -> Layout | None:
     writable += allowed.download_caches()
     covered, refusals = overlay.Covered({}, []), []
     try:
-        covered = overlay.cover(mounts.enter_namespace(), writable, scratch)
+        covered = overlay.cover(writable, scratch)
         mounts.allow_only(writable, covered.layers)
     except OSError as refusal:
         refusals.append(refusal.strerror or str(refusal))

@@ -10,7 +10,7 @@ sys.path[:] = [entry for entry in sys.path if entry != _HERE]
 
 if sys.version_info[:2] >= (3, 8):  # noqa: UP036  (a program may start any Python)
     sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.dirname(_HERE))))
-    from torchmatrix.worker import protection
+    from torchmatrix.worker.serving import protection
 
     sys.path.append(sys.path.pop(0))
     protection.inherit()

@@ -15,8 +15,9 @@ from types import ModuleType
 from typing import Any, Callable, Iterator, NamedTuple, TypeVar
 
 from torchmatrix.case import declare, expand
-from torchmatrix.messages import ListedCase, Task
-from torchmatrix.worker.bench import Bench, Misuse, Skip
+from torchmatrix.portable.messages import ListedCase, Task
+from torchmatrix.worker.callables.bench import Bench
+from torchmatrix.worker.process.errors import Misuse, Skip
 
 T = TypeVar("T")
 _TAKEN = re.compile(r"(time_|peakmem_|(Time|PeakMem)[A-Z_]).+")

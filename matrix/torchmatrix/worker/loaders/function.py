@@ -11,8 +11,9 @@ from types import ModuleType
 from typing import Any, Callable, TypeVar
 
 from torchmatrix.case import MARK, declare, expand
-from torchmatrix.messages import ListedCase, Task
-from torchmatrix.worker.bench import Bench, Misuse
+from torchmatrix.portable.messages import ListedCase, Task
+from torchmatrix.worker.callables.bench import Bench
+from torchmatrix.worker.process.errors import Misuse
 
 T = TypeVar("T")
 

@@ -6,12 +6,9 @@ import os
 import sys
 from types import ModuleType
 
-from torchmatrix.messages import Task
-from torchmatrix.worker.loaders import script
-from torchmatrix.worker.script.recorder import Recorder
-from torchmatrix.worker.script.text import ScriptText
-
-read = script.read
+from torchmatrix.portable.messages import Task
+from torchmatrix.portable.program_text import ScriptText
+from torchmatrix.worker.programs.recorder import Recorder
 
 
 def prepare(task: Task, main: ModuleType, recorder: Recorder) -> ScriptText:

@@ -8,8 +8,10 @@ import os
 import sys
 from typing import Any, Callable, TypeVar
 
-from torchmatrix.messages import ListedCase, Task
-from torchmatrix.worker.bench import SCRATCH, Bench, Misuse, Skip
+from torchmatrix.portable.messages import ListedCase, Task
+from torchmatrix.portable.names import SCRATCH
+from torchmatrix.worker.callables.bench import Bench
+from torchmatrix.worker.process.errors import Misuse, Skip
 
 T = TypeVar("T")
 _FIXTURE = "benchmark"

@@ -8,8 +8,8 @@ import os
 import sys
 from typing import Any, Callable, TypeVar
 
-from torchmatrix.messages import Task
-from torchmatrix.worker.bench import Bench
+from torchmatrix.portable.messages import Task
+from torchmatrix.worker.callables.bench import Bench
 
 T = TypeVar("T")
 _CALL = "__statement__"

@@ -8,7 +8,7 @@ import re
 import sys
 from typing import Any
 
-from torchmatrix.worker.importing import after_import
+from torchmatrix.worker.process.importing import after_import
 from torchmatrix.worker.publishing import record
 
 NAME = "writing to the Hugging Face Hub"

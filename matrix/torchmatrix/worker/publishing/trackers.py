@@ -8,7 +8,7 @@ import inspect
 import os
 from typing import Any, Callable, NamedTuple
 
-from torchmatrix.worker.importing import after_import
+from torchmatrix.worker.process.importing import after_import
 from torchmatrix.worker.publishing import record
 
 _LOCAL_STORE = "sqlite:///{scratch}/mlflow.db"

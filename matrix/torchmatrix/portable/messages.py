@@ -1,0 +1,318 @@
+"""The messages between the controller and its workers. Each gets exactly one reply.
+
+A parent gets `Start`, then `Fork` and `Reap`. A child gets a `Task`, that task's turns, and perhaps another task.
+In place of any reply, it may send `Skipped` or `Failure`. A task's last reply also has `sources`: the digests of
+the user's files that it loaded, and `turned_off`: what was kept from publishing.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict, Union
+
+
+class Start(TypedDict):
+    timed: bool  # whether the import of torch is being measured
+
+
+class Started(TypedDict):
+    import_s: float
+    error: str
+
+
+class Fork(TypedDict):
+    """The child's socket is attached."""
+
+    do: Literal["fork"]
+    log: str
+    fresh: bool  # a new interpreter, which has not imported torch
+
+
+class Forked(TypedDict):
+    process: tuple[int, int, int | None]  # a signals.Process
+
+
+class Reap(TypedDict):
+    do: Literal["reap"]
+    pid: int
+
+
+class Reaped(TypedDict):
+    status: int
+
+
+class Protection(TypedDict):
+    """What a task's code may do outside its process."""
+
+    writable: list[str]  # besides its scratch folder, the devices and the caches of downloads
+    may_publish: bool
+    is_built_in: bool  # the code is ours, and writes only to its scratch folder
+
+
+class Task(TypedDict, total=False):
+    """What a child is to do. Those who ask fill in `do` and its options; the column and the case are added for them."""
+
+    do: str  # a key of worker.serving.child.TASKS
+    log: str
+    core: int | None  # on which its turns begin
+    shared: bool  # other cases use the same process. The last reply then has `left_changes`
+    # The column
+    device: str
+    threads: int | None
+    flags: dict[str, bool | str]
+    # The case
+    loader: str
+    case: str
+    file: str
+    function: str
+    typed: str
+    args: tuple[str, ...]
+    nproc: int | None
+    protection: Protection
+    # Options
+    phased: bool
+    unsynchronized: bool
+    watch_transfers: bool
+    profiler: Literal["operators", "python", "places", "calls"]
+    calls: int
+    trace: str
+    # A program's options
+    boundary: str  # what ends a step, named as in `names`
+    survey_s: float  # find the boundary, and stop this long after the first step
+    stop_at: int  # after this many steps
+    profile_from: int
+    keep_printed: bool
+    keep_files: str  # the folder for copies of what it wrote
+
+
+class Skipped(TypedDict):
+    skip: str
+
+
+class Failure(TypedDict, total=False):
+    error: str
+    type: str
+    module: str | None  # the one that could not be found
+    frames: list[tuple[str, int | None, str | None]]  # file, line and its text
+    traceback: str
+    turned_off: list[str]
+
+
+class Ready(TypedDict):
+    """A case is set up, and waits for its first turn."""
+
+    is_sequence: bool
+
+
+class BurstTurn(TypedDict, total=False):
+    loops: int
+    lead_in: int  # untimed calls before them
+    phased: bool
+
+
+class Timed(TypedDict, total=False):
+    """One burst, as seconds a call, or one step of a sequence."""
+
+    seconds: float
+    returned_s: float
+    phases_s: dict[str, float]
+    has_phases: bool
+    work: float | None
+
+
+class Finish(TypedDict):
+    finish: Literal[True]
+
+
+class Finished(TypedDict):
+    memory: dict[str, int]
+
+
+class LoadTurn(TypedDict):
+    """In a sweep: forget the last statement, set this one up, and call it once."""
+
+    code: tuple[str, ...]  # the set-up and the statement
+    check: bool
+
+
+class Loaded(TypedDict, total=False):
+    raised: str  # the statement's error, which the process outlives
+    leaves: list[Summary]  # of its output, where that was asked for and is not random
+
+
+class SweepTurn(TypedDict):
+    """In a sweep: one burst of the statement, of about this length. The reply is `Timed`."""
+
+    burst_s: float
+
+
+class StepsTurn(TypedDict):
+    steps: int
+
+
+class StepsTaken(TypedDict, total=False):
+    steps: list[Timed]
+    done: bool
+    memory: dict[str, int]
+    has_phases: bool
+
+
+class ScriptTurn(TypedDict, total=False):
+    """Without either limit, the script runs to its end."""
+
+    for_s: float
+    until: int  # the number of a tick: a step, or a reading of its clocks
+
+
+class Region(TypedDict):
+    """One of a script's own timers."""
+
+    file: str
+    start_line: int
+    end_line: int
+    callers: tuple[int, ...]
+    label: str  # what a loop around it was at; empty for all its passes together
+    steps_s: list[float]
+    sum_s: float
+    count: int
+    repeated: bool  # by timeit, or until a deadline: the count follows from the speed
+    previous_line: int  # of the reading before its start
+    starts_cuda: bool
+    source: str  # filled in by the controller
+
+
+class Transfers(TypedDict):
+    """One line's copies to the device, or its calls of `empty_cache()`."""
+
+    kind: str
+    file: str
+    line: int
+    count: int
+    seconds: float
+    size_bytes: int
+
+
+class ProfileRow(TypedDict):
+    seconds: float
+    calls: float
+    longest_s: float
+    shapes: str
+    inside: str
+
+
+class RecordedCall(TypedDict):
+    """A call of torch's public API, with the code that makes it again."""
+
+    operator: str
+    inputs: str
+    set_up: list[str]
+    call: str
+    contexts: list[str]
+    backward: str  # from the call's result, `y`
+    settings: dict[str, tuple[bool | int, bool | int]]  # as they were at the call, and before the case began
+    seconds: float  # this and `count` are for one call or step of the case
+    count: float
+    module: str
+
+
+class Profile(TypedDict, total=False):
+    """Rows by table (`operators`, `kernels`, `python`, `modules`, `areas` or `lines`) and by name."""
+
+    tables: dict[str, dict[str, ProfileRow]]
+    recorded: dict[str, RecordedCall]
+
+
+class StepsSeen(TypedDict):
+    boundary: str
+    steps_s: list[float]  # the first runs from the program's start
+
+
+class ScriptRan(Profile, total=False):
+    """A turn's end has `ticks`; the script's end has the rest."""
+
+    ticks: int
+    done: bool
+    stopped: bool
+    seconds: float
+    import_s: float
+    steps: StepsSeen
+    left_at: list[int]
+    written: list[str]
+    printed: list[str]
+    drew: bool
+    regions: list[Region]
+    memory: dict[str, int]
+    transfers: list[Transfers]
+    used_device: bool
+
+
+class Summary(TypedDict, total=False):
+    """One tensor or plain value of an output, with the fields of model.records.Leaf."""
+
+    path: str
+    dtype: str
+    shape: list[int]
+    digest: str
+    scale: float
+    nans: int
+    infinities: int
+    exact: str
+    values: list[float]
+    text: str
+
+
+class Check(TypedDict, total=False):
+    is_sequence: bool
+    leaves: list[Summary]
+    inputs: str
+    drew_inputs: bool
+    drew: bool
+    unreadable: str
+
+
+class DeviceTrial(TypedDict, total=False):
+    gpu: str
+    capability: list[int]
+    architectures: list[str]
+    error: str
+
+
+class Description(TypedDict):
+    build: str
+    python: str
+    commit: str
+    cpu: str
+    threads: int | None
+    libraries: dict[str, str]
+    defaults: dict[str, str]
+    packages: dict[str, str]
+    env: dict[str, str]
+    trial: DeviceTrial
+
+
+class ListedCase(TypedDict, total=False):
+    """Fields of model.cases.Case."""
+
+    id: str
+    file: str
+    source: str
+    notes: list[str]
+    function: str
+    position: int
+    is_sequence: bool
+    doc: str
+    requires: list[str]
+    devices: list[str]
+    tags: list[str]
+    random: bool
+    sum_of: list[str]
+
+
+class Listing(TypedDict):
+    cases: list[ListedCase]
+
+
+Request = Union[Start, Fork, Reap, Task, BurstTurn, Finish, StepsTurn, ScriptTurn, LoadTurn, SweepTurn]
+Reply = Union[
+    Started, Forked, Reaped, Skipped, Failure, Ready, Timed, Finished, StepsTaken, ScriptRan, Profile, Check,
+    Description, Listing, Loaded,
+]  # fmt: skip

@@ -1,0 +1,1 @@
+"""What a case that hands over a callable gets, and what is read from that callable."""

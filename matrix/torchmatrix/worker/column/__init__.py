@@ -1,0 +1,1 @@
+"""The column as a worker finds it: its device, its settings and its memory."""

@@ -1,0 +1,92 @@
+"""The device as the clock sees it, and the column's settings of torch."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any, Callable
+
+from torchmatrix.portable.messages import Task
+
+
+def _no_queue() -> None:
+    pass
+
+
+def prepare(task: Task) -> Any:
+    """Apply the column's settings, and return its device."""
+    import torch
+
+    apply_settings(task)
+    device = torch.device(task["device"])
+    if device.type in ("cuda", "xpu"):
+        getattr(torch, device.type).set_device(device.index or 0)
+    return device
+
+
+def apply_settings(task: Task) -> None:
+    import torch
+
+    _Metal.is_chosen = task["device"] == "mps"
+    if threads := task.get("threads"):
+        torch.set_num_threads(threads)
+    for path, value in task.get("flags", {}).items():
+        *owners, name = path.split(".")
+        owner = functools.reduce(getattr, owners, torch)
+        if callable(getattr(owner, name)):
+            getattr(owner, name)(value)
+        else:
+            setattr(owner, name, value)
+
+
+def overridden_flags(task: Task) -> list[str]:
+    """Return the column's flags that the case has set otherwise, which leaves an experiment without its setting."""
+    torch: Any = sys.modules.get("torch")
+    now = {path: functools.reduce(getattr, path.split("."), torch) for path in task.get("flags", {}) if torch}
+    return [path for path, value in now.items() if not callable(value) and value != task["flags"][path]]
+
+
+def synchronizer(device: Any) -> Callable[[], None]:
+    """Return a function that waits until the device has done all that was queued."""
+    import torch
+
+    if device.type == "mps":
+        return _Metal.synchronize
+    return _no_queue if device.type == "cpu" else getattr(torch, device.type).synchronize
+
+
+class _Metal:
+    """Waits by a copy to the host, alike in all releases: the older ones have no `torch.mps`."""
+
+    is_chosen = False  # unless it is the run's device, merely asking would start Metal in a forked process
+
+    @staticmethod
+    def synchronize() -> None:
+        sys.modules["torch"].ones(1, device="mps").cpu()
+
+
+def synchronize_if_used() -> None:
+    """Wait for any device that is in use, and start none. Scripts choose their own."""
+    for backend in _in_use():
+        backend.synchronize()
+
+
+def is_used() -> bool:
+    return bool(_in_use())
+
+
+def _in_use() -> list[Any]:
+    known = getattr(sys.modules.get("torch"), "__dict__", {})
+    backends = [known.get(name) for name in ("cuda", "xpu")]
+    found = [each for each in backends if each and hasattr(each, "is_initialized") and each.is_initialized()]
+    return [*found, _Metal] if _Metal.is_chosen else found
+
+
+def is_capturing() -> bool:
+    """Return whether a CUDA graph is being recorded. Nothing runs then, and nothing may be waited for."""
+    return cuda_started() and bool(sys.modules["torch"].cuda.is_current_stream_capturing())
+
+
+def cuda_started() -> bool:
+    cuda: Any = getattr(sys.modules.get("torch"), "cuda", None)
+    return hasattr(cuda, "is_initialized") and bool(cuda.is_initialized())

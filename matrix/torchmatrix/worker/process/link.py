@@ -1,0 +1,42 @@
+"""A child's end of its connection to the controller."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+from typing import Any, Callable, NoReturn
+
+from torchmatrix.portable.channel import Channel
+from torchmatrix.portable.messages import Reply
+from torchmatrix.worker.process import placement
+
+
+class Link:
+    def __init__(self, channel: Channel, core: int | None, conclude: Callable[[Reply], Reply]) -> None:
+        self._channel, self._core, self._conclude = channel, core, conclude
+        self._speaking = threading.Lock()
+
+    def hand_over(self, reply: Reply) -> Any:
+        """End this turn with a reply, and return the message that begins the next."""
+        with self._speaking, placement.waiting_on(self._core):
+            self._channel.send(reply)
+            return self._channel.receive()
+
+    def last(self, reply: Reply) -> Reply:
+        """Return a task's last reply as it is to be sent."""
+        _flush_output()
+        return self._conclude(reply)
+
+    def end_with(self, reply: Reply) -> NoReturn:
+        """Give the last reply from the middle of the user's code, which never goes on. The parent ends the rest."""
+        with contextlib.suppress(EOFError, ConnectionError):
+            self.hand_over(self.last(reply))
+        os._exit(0)
+
+
+def _flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()

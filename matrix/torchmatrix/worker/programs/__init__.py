@@ -1,0 +1,1 @@
+"""Listens to the steps and timers of a program, which runs unchanged."""

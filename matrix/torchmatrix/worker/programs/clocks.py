@@ -1,0 +1,154 @@
+"""Follows a program's clock readings, which are plain numbers, from where it takes them to where it subtracts them."""
+
+from __future__ import annotations
+
+import datetime
+import operator
+import sys
+import time
+import timeit
+from types import FrameType
+from typing import Any, Callable
+
+from torchmatrix.worker.process import dynamo
+from torchmatrix.worker.programs.recorder import Mark, Recorder
+
+_CLOCKS = ("time", "perf_counter", "monotonic")
+_FEWEST_KEPT = 4096
+_OUR_REFERENCES = 2  # the table's, and that of the call that counts them
+
+
+class _Readings:
+    """Knows a reading by its identity. Each is kept alive while the program holds it, so no id is used twice."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._room = recorder, _FEWEST_KEPT
+        self._marks: dict[int, tuple[Any, Mark]] = {}
+
+    def take(self, real: Callable[[], Any], frame: FrameType) -> Any:
+        """Return a clock's reading, without the time spent waiting for other columns."""
+        place = self._recorder.place(frame)
+        if place is None:
+            return real()
+        mark = self._recorder.mark(place, own_clock=True)
+        now, paused_s = real(), self._recorder.turns.paused_s
+        if isinstance(now, datetime.datetime):
+            return self._keep(now - datetime.timedelta(seconds=paused_s), mark)
+        return self._keep(now - (int(paused_s * 1e9) if isinstance(now, int) else paused_s), mark)
+
+    def pass_on(self, source: Any, value: Any) -> None:
+        """Take a reading in other units, as in `time.time() * 1000`, for that reading."""
+        if id(source) in self._marks and type(value) in (int, float):
+            self._keep(value, self._marks[id(source)][1])
+
+    def subtracted(self, later: Any, earlier: Any, frame: FrameType) -> None:
+        if id(later) in self._marks and id(earlier) in self._marks:
+            self._recorder.span(self._marks[id(earlier)][1], self._marks[id(later)][1], frame=frame)
+
+    def _keep(self, value: Any, mark: Mark) -> Any:
+        if len(self._marks) > self._room:
+            held = list(self._marks.items())
+            self._marks = {key: entry for key, entry in held if sys.getrefcount(entry[0]) > _OUR_REFERENCES}
+            self._room = max(_FEWEST_KEPT, 2 * len(self._marks))
+        if not isinstance(value, int) or abs(value) > 256:  # Python shares small integers
+            self._marks[id(value)] = (value, mark)
+        return value
+
+
+class _Clock:
+    """Not a function, which would become a method where a class keeps it as an attribute."""
+
+    def __init__(self, real: Callable[[], float], readings: _Readings) -> None:
+        self._real, self._readings = real, readings
+        self.__name__ = self.__qualname__ = real.__name__
+        self.__module__ = "time"
+
+    @dynamo.never_compiled
+    def __call__(self) -> Any:
+        if dynamo.is_tracing():
+            return dynamo.untraced(self._real)
+        return dynamo.untraced(self._readings.take, self._real, sys._getframe(1))
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+class _PlainHooks:
+    minus, times, over = operator.sub, operator.mul, operator.truediv
+    timestamp = operator.methodcaller("timestamp")
+
+    @staticmethod
+    def moment(value: Any, *_: Any) -> Any:
+        return value
+
+    deadline = leaves = step = moment
+
+
+class Hooks:
+    """What rewritten code calls."""
+
+    def __init__(self, recorder: Recorder, readings: _Readings, step: Callable[[Any], Any]) -> None:
+        self._recorder, self._readings, self.step = recorder, readings, step
+
+    def __reduce__(self) -> Any:
+        """Follow a function that is sent to another process by value, as joblib does, without the recorder."""
+        return _PlainHooks, ()
+
+    @dynamo.never_compiled
+    def minus(self, left: Any, right: Any) -> Any:
+        if not dynamo.is_tracing():
+            dynamo.untraced(self._readings.subtracted, left, right, sys._getframe(1))
+        return left - right
+
+    @dynamo.never_compiled
+    def times(self, left: Any, right: Any) -> Any:
+        return self._scaled(self._scaled(left * right, left), right)
+
+    @dynamo.never_compiled
+    def over(self, left: Any, right: Any) -> Any:
+        return self._scaled(left / right, left)
+
+    @dynamo.never_compiled
+    def timestamp(self, moment: Any) -> Any:
+        return self._scaled(moment.timestamp(), moment)
+
+    @dynamo.never_compiled
+    def moment(self, value: Any) -> Any:
+        if dynamo.is_tracing() or type(value) is not datetime.datetime:
+            return value
+        return dynamo.untraced(self._readings.take, _running_on(value), sys._getframe(1))
+
+    @dynamo.never_compiled
+    def deadline(self, outcome: Any, ends_loop: bool, first_line: int, last_line: int) -> Any:
+        if not dynamo.is_tracing() and type(outcome) is bool:
+            dynamo.untraced(self._recorder.poll, sys._getframe(1), first_line, last_line, outcome is ends_loop)
+        return outcome
+
+    @dynamo.never_compiled
+    def leaves(self, line: int) -> None:
+        if not dynamo.is_tracing():
+            self._recorder.left_at.add(line)
+
+    @dynamo.never_compiled
+    def _scaled(self, value: Any, source: Any) -> Any:
+        if not dynamo.is_tracing():
+            dynamo.untraced(self._readings.pass_on, source, value)
+        return value
+
+
+hooks: Hooks  # this process's, once they are installed
+
+
+def _running_on(moment: datetime.datetime) -> Callable[[], datetime.datetime]:
+    taken = datetime.datetime.now(datetime.timezone.utc)
+    return lambda: moment + (datetime.datetime.now(datetime.timezone.utc) - taken)
+
+
+def install(recorder: Recorder, step: Callable[[Any], Any]) -> None:
+    """Replace the clocks, and give rewritten code its hooks. `step` decorates the function that `--step` names."""
+    global hooks
+    readings = _Readings(recorder)
+    for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS)):
+        setattr(time, name, _Clock(getattr(time, name), readings))
+    timeit.default_timer = time.perf_counter
+    hooks = Hooks(recorder, readings, step)

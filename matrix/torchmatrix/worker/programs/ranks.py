@@ -1,0 +1,67 @@
+"""Starts a program's other ranks as `torchrun --standalone` would. They pause and end with rank 0's process group."""
+
+from __future__ import annotations
+
+import os
+import socket
+import sys
+import threading
+import time
+
+from torchmatrix.portable.messages import Task
+from torchmatrix.portable.names import ALL_GPUS
+from torchmatrix.worker.process.link import Link
+
+_FAILING_S = 2
+
+
+class Ranks:
+    def __init__(self, link: Link, task: Task) -> None:
+        self._link, self._count, self._threads = link, task.get("nproc") or 0, task["threads"]
+        self._watchers: list[threading.Thread] = []
+
+    def start(self) -> int:
+        """Fork the other ranks, and return this process's."""
+        if not self._count:
+            return 0
+        self._set_shared_variables()
+        pids = {}
+        for rank in range(self._count - 1, -1, -1):
+            if rank and (pid := os.fork()):
+                pids[rank] = pid
+                continue
+            os.environ.update(dict.fromkeys(("RANK", "LOCAL_RANK", "ROLE_RANK"), str(rank)))
+            if rank:
+                return rank
+        self._watchers = [threading.Thread(target=self._watch, args=each, daemon=True) for each in pids.items()]
+        for watcher in self._watchers:
+            watcher.start()
+        return 0
+
+    def finish(self) -> None:
+        for watcher in self._watchers:
+            watcher.join()
+
+    def let_others_fail_first(self) -> None:
+        """Wait a moment, since an error in rank 0 is often only the lost connection to a rank that is failing."""
+        deadline = time.monotonic() + _FAILING_S
+        for watcher in self._watchers:
+            watcher.join(max(0.0, deadline - time.monotonic()))
+
+    def _set_shared_variables(self) -> None:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(probe.getsockname()[1]))
+        os.environ.update(dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"), str(self._count)))
+        os.environ.update(GROUP_RANK="0", GROUP_WORLD_SIZE="1", TORCHELASTIC_RUN_ID="none")
+        if self._count > 1 and ALL_GPUS in os.environ:
+            os.environ["CUDA_VISIBLE_DEVICES"] = os.environ[ALL_GPUS]
+        if self._count > 1 and not self._threads and "OMP_NUM_THREADS" not in os.environ:
+            os.environ["OMP_NUM_THREADS"] = "1"
+            if "torch" in sys.modules:
+                sys.modules["torch"].set_num_threads(1)
+
+    def _watch(self, rank: int, pid: int) -> None:
+        """End the task when a rank fails, since rank 0 might wait for it for ever."""
+        if os.waitpid(pid, 0)[1]:
+            self._link.end_with({"error": f"rank {rank} failed; the log has its error"})

@@ -1,0 +1,68 @@
+"""Keeps a program's own time, and pauses the program while other columns run."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from time import perf_counter
+
+from torchmatrix.portable.messages import ScriptTurn
+from torchmatrix.worker.process.link import Link
+
+# A hand-over empties the device's queue, and lets each sleeping helper finish its nap. Long turns dilute both.
+_FEWEST_TICKS = 8
+_TICKS_A_HELPER = 8
+_LONG_TURN_S = 1.0
+
+
+class Turns:
+    """A tick is a place where the program can pause: the end of a step, or a reading of its clocks."""
+
+    def __init__(self, link: Link) -> None:
+        self._link, self._pid = link, os.getpid()
+        self._turn: ScriptTurn = {}
+        self._began_s, self._began_tick, self._helpers = 0.0, 0, 0
+        self.ticks = 0
+        self.paused_s = 0.0  # spent waiting for other columns; the program's clocks leave it out
+        self.import_s = 0.0  # spent importing libraries, which is timed apart
+        self.may_pause = True
+
+    @property
+    def is_own_process(self) -> bool:
+        """False in a copy that the program forked, such as a loader's worker."""
+        return os.getpid() == self._pid
+
+    def now_s(self) -> float:
+        return perf_counter() - self.paused_s - self.import_s
+
+    def tick(self, has_queue: bool = False) -> bool:
+        """Count a tick, and return whether the turn is over.
+
+        A turn's first column runs for a time, and the others to the same tick.
+        """
+        self.ticks += 1
+        if not self.may_pause or not self._turn:
+            return False
+        if "until" in self._turn:
+            return self.ticks >= self._turn["until"]
+        taken_s, ticks = perf_counter() - self._began_s, self.ticks - self._began_tick
+        if taken_s < self._turn["for_s"]:
+            return False
+        self._helpers = self._helpers or _helpers()
+        if self._helpers:
+            return ticks >= _FEWEST_TICKS and (ticks >= _TICKS_A_HELPER * self._helpers or taken_s >= _LONG_TURN_S)
+        return not has_queue or ticks >= _FEWEST_TICKS or taken_s >= 2 * _LONG_TURN_S
+
+    def wait(self) -> None:
+        """Hand over. The controller stops the whole process group, so that no thread or worker gets ahead."""
+        began = perf_counter()
+        self._turn = self._link.hand_over({"ticks": self.ticks})
+        self._began_s, self._began_tick, self._helpers = perf_counter(), self.ticks, 0
+        self.paused_s += self._began_s - began
+
+
+def _helpers() -> int:
+    processes = sys.modules.get("multiprocessing")
+    threads = [thread for thread in threading.enumerate() if not type(thread).__module__.startswith("tqdm")]
+    return len(processes.active_children() if processes else ()) or len(threads) - 1

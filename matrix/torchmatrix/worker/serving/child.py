@@ -1,0 +1,115 @@
+"""Does the controller's tasks in a forked process, and turns whatever goes wrong into a reply."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import importlib
+import os
+import pkgutil
+import shutil
+import signal
+import socket
+import tempfile
+from functools import partial
+from typing import cast
+
+from torchmatrix.portable.channel import Channel
+from torchmatrix.portable.messages import Reply, Task
+from torchmatrix.portable.names import SCRATCH
+from torchmatrix.worker import loaders
+from torchmatrix.worker.column import device
+from torchmatrix.worker.files import private, refusals
+from torchmatrix.worker.process import failures, project
+from torchmatrix.worker.process.errors import Skip
+from torchmatrix.worker.process.link import Link
+from torchmatrix.worker.process.sources import SourceWatch
+from torchmatrix.worker.publishing.record import turned_off
+from torchmatrix.worker.serving import protection
+from torchmatrix.worker.serving.reuse import Slate
+
+# task: the module whose `perform(channel, task)` returns the last reply
+TASKS = {
+    "describe": "column.describing",
+    "list": "tasks.loading",
+    "time": "tasks.timing",
+    "check": "tasks.checking",
+    "sweep": "tasks.sweeping",
+    "profile": "tasks.profiling",
+    "script": "tasks.running",
+}
+
+
+def preload() -> None:
+    """Import all that a child may need, once in its parent."""
+    for module in TASKS.values():
+        importlib.import_module(f"torchmatrix.worker.{module}")
+    for found in pkgutil.iter_modules(loaders.__path__):
+        loaders.loader(found.name)
+
+
+def serve(descriptor: int) -> None:
+    channel = Channel(socket.socket(fileno=descriptor))
+    os.set_inheritable(descriptor, False)
+    pid = os.getpid()
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)  # the controller asks where a hung case is
+    with contextlib.suppress(EOFError, ConnectionError):
+        task: Task = channel.receive()
+        while True:
+            write_to(task["log"])
+            link = Link(channel, task["core"], partial(_concluded, task, SourceWatch(task)))
+            failures.watch_threads(link)
+            reply = _protected(link, task)
+            if os.getpid() != pid:  # a copy that the case forked, or another rank
+                os._exit("error" in reply)
+            task = link.hand_over(reply)
+    os._exit(0)
+
+
+def write_to(log: str) -> None:
+    """Send this process's output to the end of a file."""
+    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    os.dup2(descriptor, 1)
+    os.dup2(descriptor, 2)
+    os.close(descriptor)
+
+
+def _concluded(task: Task, sources: SourceWatch, reply: Reply) -> Reply:
+    """Return a task's last reply, with the files that it loaded."""
+    for path in device.overridden_flags(task):
+        reply = {"error": f"the case sets torch.{path} itself"}
+    return cast("Reply", {**reply, "sources": sources.digests(), "turned_off": turned_off()})
+
+
+def _protected(link: Link, task: Task) -> Reply:
+    try:
+        if "protection" in task:
+            protection.protect(task["protection"], runs_program=task["do"] == "script")
+    except Exception as error:
+        return link.last(failures.failure(error))
+    return _perform_sharing(link, task) if task.get("shared") else _perform(link, task)
+
+
+def _perform(link: Link, task: Task) -> Reply:
+    try:
+        project.adopt()
+        reply: Reply = importlib.import_module(f"torchmatrix.worker.{TASKS[task['do']]}").perform(link, task)
+    except Skip as skip:
+        reply = {"skip": str(skip)}
+    except BaseException as error:
+        advice = refusals.advice(error, task["log"])
+        failed = failures.failure(error)
+        reply = {**failed, "error": f"{failed['error'].rstrip('.')}. {advice}"} if advice else failed
+    return link.last(reply)
+
+
+def _perform_sharing(link: Link, task: Task) -> Reply:
+    """Do a task in a process that other cases use too, and say whether it left the process changed."""
+    device.prepare(task)
+    slate = Slate()
+    os.environ[SCRATCH] = tempfile.mkdtemp(dir=(scratch := os.environ[SCRATCH]))
+    reply = _perform(link, task)
+    shutil.rmtree(os.environ[SCRATCH], ignore_errors=True)
+    os.environ[SCRATCH] = scratch
+    return cast("Reply", {**reply, "left_changes": not slate.wipe(task["file"]) or bool(private.written(os.sep))})

@@ -1,0 +1,120 @@
+"""Imports torch once, runs no operator, and forks a child for each task.
+
+A child hangs if its parent has run a threaded operator, and CUDA cannot cross a fork.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import os
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import time
+import traceback
+
+from torchmatrix import signals
+from torchmatrix.portable.channel import Channel
+from torchmatrix.portable.messages import Fork, Reap, Start, Started
+from torchmatrix.portable.names import SCRATCH
+from torchmatrix.worker.serving import child
+
+_PR_SET_CHILD_SUBREAPER = 36
+_ENTRY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__main__.py")
+
+
+def serve(descriptor: int) -> None:
+    channel = Channel(socket.socket(fileno=descriptor))
+    os.set_inheritable(descriptor, False)
+    _adopt_orphans()
+    children: dict[int, tuple[signals.Process, str]] = {}  # each with its scratch folder
+    try:
+        start: Start = channel.receive()
+        channel.send(_import_torch(start["timed"]))
+        while True:
+            request: Fork | Reap = channel.receive()
+            if request["do"] == "fork":
+                scratch = tempfile.mkdtemp(prefix="torchmatrix-")
+                forked = signals.identify(_fork(channel, request, scratch))
+                children[forked.pid] = (forked, scratch)
+                channel.send({"process": forked})
+            else:
+                channel.send({"status": _reap(*children.pop(request["pid"]))})
+    except (EOFError, ConnectionError):
+        pass  # the controller is done or dead
+    finally:
+        while children:
+            _reap(*children.popitem()[1])
+    os._exit(0)
+
+
+def _import_torch(timed: bool) -> Started:
+    # Unless the import itself is being measured, collecting during it only costs time. Freezing afterwards
+    # keeps each child's collector from touching, and so copying, every page of its parent.
+    if not timed:
+        gc.disable()
+    began = time.perf_counter()
+    try:
+        import torch  # noqa: F401
+    except BaseException:
+        return {"import_s": 0.0, "error": traceback.format_exc()}
+    import_s = time.perf_counter() - began
+    child.preload()
+    gc.freeze()
+    gc.enable()
+    return {"import_s": import_s, "error": ""}
+
+
+def _fork(channel: Channel, request: Fork, scratch: str) -> int:
+    task = channel.descriptors.pop()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    pid = os.fork()
+    if pid:
+        os.close(task)
+        # Both sides set the group, so that it exists whichever of them runs first.
+        with contextlib.suppress(OSError):
+            os.setpgid(pid, pid)
+        return pid
+    try:
+        os.setpgid(0, 0)
+        channel.close()
+        os.environ[SCRATCH] = scratch
+        child.write_to(request["log"])
+        if request.get("fresh"):
+            os.set_inheritable(task, True)
+            os.execv(sys.executable, [sys.executable, _ENTRY, "child", str(task)])
+        child.serve(task)
+    finally:
+        os._exit(1)
+
+
+def _reap(forked: signals.Process, scratch: str) -> int:
+    """End a child and all that it started. A negative status is the signal that ended it."""
+    forked.send_to_group(signal.SIGKILL)
+    _, status = os.waitpid(forked.pid, 0)
+    while orphans := _orphans():
+        for orphan in orphans:
+            orphan.send(signal.SIGKILL)
+        time.sleep(0.001)
+    shutil.rmtree(scratch, ignore_errors=True)
+    return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def _adopt_orphans() -> None:
+    """Become the parent of every descendant whose own parent dies, even one that left its group. Linux only."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _orphans() -> list[signals.Process]:
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return []  # the usual case, which spares reading all of /proc
+    return signals.descendants(signals.identify(os.getpid()))

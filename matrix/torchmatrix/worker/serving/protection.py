@@ -1,0 +1,51 @@
+"""Keeps the user's code harmless, in this process and in the Python programs that it starts."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from torchmatrix.portable.messages import Protection
+from torchmatrix.portable.names import SCRATCH
+from torchmatrix.worker.files import hooks, natives, private, redirect
+from torchmatrix.worker.files.view import Layout, View
+from torchmatrix.worker.publishing import hub, record, trackers
+
+_INHERITED = "TORCHMATRIX_PROTECTION"
+_SITE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "inherited")
+_is_protected = False
+
+
+def prepare() -> None:
+    """Put the hooks on files in place, before any library is imported. They do nothing until `protect` is called."""
+    redirect.install()
+
+
+def protect(protection: Protection, runs_program: bool) -> None:
+    """Protect this process, once. Raises Misuse where that cannot be done."""
+    global _is_protected
+    if _is_protected:
+        return
+    layout, scratch = private.make_private(protection, runs_program), os.environ[SCRATCH]
+    _is_protected = True
+    if layout:
+        _adopt(scratch, protection["may_publish"])
+        os.environ[_INHERITED] = json.dumps([layout, scratch, protection["may_publish"]])
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_SITE, os.environ.get("PYTHONPATH")]))
+
+
+def inherit() -> None:
+    """Share the view of files and the switches of the protected process that started this one."""
+    if _INHERITED in os.environ:
+        layout, scratch, may_publish = json.loads(os.environ[_INHERITED])
+        prepare()
+        hooks.view = hooks.view or View(Layout(*layout))
+        _adopt(scratch, may_publish)
+
+
+def _adopt(scratch: str, may_publish: bool) -> None:
+    natives.install()
+    if not may_publish:
+        record.begin(scratch)
+        trackers.turn_off(scratch)
+        hub.turn_off()

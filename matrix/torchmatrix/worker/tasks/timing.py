@@ -1,0 +1,116 @@
+"""Times bursts and steps, with the device synchronized before both readings of the clock."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import repeat
+from time import perf_counter
+from typing import Any, Callable, Iterator
+
+from torchmatrix.portable.messages import BurstTurn, Finished, StepsTaken, StepsTurn, Task, Timed
+from torchmatrix.worker.callables import laziness
+from torchmatrix.worker.callables.bench import Bench, Step
+from torchmatrix.worker.column.memory import MemoryWatch
+from torchmatrix.worker.process.errors import Misuse
+from torchmatrix.worker.process.link import Link
+from torchmatrix.worker.tasks import loading
+
+MAX_STEPS = 100_000
+
+
+def perform(link: Link, task: Task) -> Finished | StepsTaken:
+    return loading.with_case(task, partial(_time, link, task))
+
+
+def _time(link: Link, task: Task, bench: Bench, made: Any) -> Finished | StepsTaken:
+    if not loading.is_sequence(made):
+        return _serve_bursts(link, bench, made)
+    if task.get("unsynchronized"):
+        return _unsynchronized(bench, loading.steps(made))
+    return _serve_steps(link, bench, loading.steps(made), task.get("phased", False))
+
+
+def burst(bench: Bench, call: Callable[[], Any], loops: int) -> tuple[float, float]:
+    """Time some calls, and return the seconds a call: until the device had finished, and until the call returned."""
+    if bench.reset and loops > 1:
+        done_s, returned_s = zip(*(burst(bench, call, 1) for _ in range(loops)))
+        return sum(done_s) / loops, sum(returned_s) / loops
+    if bench.reset:
+        bench.reset()
+    calls = repeat(None, loops)
+    bench.synchronize()
+    began = perf_counter()
+    for _ in calls:
+        call()
+    returned = perf_counter()
+    bench.synchronize()
+    return (perf_counter() - began) / loops, (returned - began) / loops
+
+
+def _phased(bench: Bench, call: Callable[[], Any], loops: int) -> Timed:
+    phases_s: dict[str, float] = {}
+    bench.phases_s = phases_s
+    seconds, _ = burst(bench, call, loops)
+    bench.phases_s = None
+    return {"seconds": seconds, "phases_s": {name: total_s / loops for name, total_s in phases_s.items()}}
+
+
+def _serve_bursts(link: Link, bench: Bench, call: Callable[[], Any]) -> Finished:
+    bench.synchronize()
+    memory = MemoryWatch(bench.device)
+    turn: BurstTurn = link.hand_over({"is_sequence": False})
+    while "finish" not in turn:
+        if turn.get("lead_in"):  # another process has just had the caches
+            burst(bench, call, turn["lead_in"])
+        if turn.get("phased"):
+            turn = link.hand_over(_phased(bench, call, turn["loops"]))
+        else:
+            seconds, returned_s = burst(bench, call, turn["loops"])
+            turn = link.hand_over({"seconds": seconds, "returned_s": returned_s, "has_phases": bench.has_phases})
+    used = memory.read()
+    laziness.require_repeatable(bench, call)
+    return {"memory": used}
+
+
+def _serve_steps(link: Link, bench: Bench, steps: Iterator[Step], phased: bool) -> StepsTaken:
+    """Take as many steps as each turn asks for. No step is warmed or repeated."""
+    step: Step | None = next(steps)
+    bench.synchronize()
+    memory = MemoryWatch(bench.device)
+    turn: StepsTurn = link.hand_over({"is_sequence": True})
+    index = 0
+    while True:
+        taken: list[Timed] = []
+        for _ in range(turn["steps"]):
+            assert step is not None
+            if phased:
+                taken.append(_phased(bench, step.call, 1))
+            else:
+                seconds, returned_s = burst(bench, step.call, 1)
+                taken.append({"seconds": seconds, "returned_s": returned_s, "work": step.work})
+            if index == 0:
+                memory.after_first_step()
+            index += 1
+            if index > MAX_STEPS:
+                raise Misuse(f"the sequence has more than {MAX_STEPS} steps")
+            used = memory.read()  # now, since a generator frees all that it holds when it ends
+            step = next(steps, None)
+            if step is None:
+                return {"steps": taken, "done": True, "memory": used, "has_phases": bench.has_phases}
+        bench.synchronize()  # the next step's set-up must not run on into another column's turn
+        turn = link.hand_over({"steps": taken})
+
+
+def _unsynchronized(bench: Bench, steps: Iterator[Step]) -> StepsTaken:
+    """Return what a script without synchronization would print for each step."""
+    steps_s: list[float] = []
+    for step in steps:
+        if bench.reset:
+            bench.reset()
+        if not steps_s:
+            bench.synchronize()
+        began = perf_counter()
+        step.call()
+        steps_s.append(perf_counter() - began)
+    bench.synchronize()
+    return {"steps": [{"seconds": seconds} for seconds in steps_s], "done": True}
