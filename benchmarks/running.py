@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from torchmatrix.analysis.loading import load_findings
+from torchmatrix.loading import load_findings
 from torchmatrix.model.results import STEP, TOTAL, Comparison
 
 WORKLOADS = Path(__file__).parent / "workloads"

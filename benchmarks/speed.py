@@ -10,7 +10,7 @@ import psutil
 
 from benchmarks.running import COMMAND, WORKLOADS, Row, arguments, count, new_folder, outcome, plant, run, run_command
 from torchmatrix.analysis.index import Index
-from torchmatrix.analysis.loading import load_findings
+from torchmatrix.loading import load_findings
 from torchmatrix.store.folder import RunFolder
 
 

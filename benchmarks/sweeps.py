@@ -12,10 +12,10 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.running import COMMAND, RELEASE, Row, new_folder, share
-from torchmatrix.analysis.loading import load_findings
 from torchmatrix.analysis.sweep.groups import groups_of
 from torchmatrix.config.settings import Sources
 from torchmatrix.envs import Environments
+from torchmatrix.loading import load_findings
 from torchmatrix.model.sweep import Sweep, SweepFinding
 
 ATLAS = Path(__file__).parents[1] / "reports/atlas"

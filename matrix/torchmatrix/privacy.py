@@ -25,6 +25,7 @@ _KNOWN_TOKEN = re.compile(r"\b(?:gh[pousr]_|github_pat_|hf_|glpat-|pypi-|sk-)[A-
 _SHORTEST_SECRET = 8
 # Fields that hold a word of ours, and fields by which one record refers to another.
 _OUR_WORDS = {"kind", "status", "verdict", "output", "against", "job", "bound", "outcome", "sought", "effect", "loader"}
+_OUR_WORDS |= {"question", "phase", "trips", "blocks", "unit", "only", "fail_on"}
 _NAMES = {"id", "case", "column", "base", "part", "name", "good", "bad", "version", "between", "probed", "candidates"}
 _NAMES |= {"function", "tags", "sum_of", "device", "spec", "specs", "torch", "log", "target", "created"}
 _PLAIN_WORD = re.compile(r"[a-z_.]+|[\d.]+")
@@ -154,3 +155,17 @@ def _cleaned(value: T, clean_text: Callable[[str], str], clean_name: Callable[[s
 
     scrubbed_value: T = walk(value, text)
     return scrubbed_value
+
+
+def scrubbed_data(value: Any) -> Any:
+    """Return a copy of plain data, as JSON has it, with its text scrubbed. Keys stay."""
+    clean = functools.cache(scrubber(hide_words=False))
+
+    def walk(node: Any) -> Any:
+        if isinstance(node, dict):
+            return {key: walk(item) for key, item in node.items()}
+        return (
+            [walk(item) for item in node] if isinstance(node, list) else clean(node) if isinstance(node, str) else node
+        )
+
+    return walk(value)

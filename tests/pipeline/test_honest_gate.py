@@ -4,12 +4,12 @@ import pytest
 from click.testing import CliRunner
 
 from fakes.world import World, verdicts
-from torchmatrix.analysis.loading import load_findings
 from torchmatrix.cli import torchmatrix
 from torchmatrix.config import load_settings
 from torchmatrix.config.settings import Accepted, Settings
 from torchmatrix.envs.plan.extras import read_requirements
 from torchmatrix.errors import InputError
+from torchmatrix.loading import load_findings
 from torchmatrix.report.formats import render
 from torchmatrix.report.gate import not_vouched_for, tripped
 from torchmatrix.targets.selection import Targets

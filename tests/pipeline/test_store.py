@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchmatrix.analysis.loading import load_findings
 from torchmatrix.errors import InputError
+from torchmatrix.loading import load_findings
 from torchmatrix.model.records import Notice, Round, Sample
 from torchmatrix.report.formats import FORMATS, render
 from torchmatrix.store.folder import RunFolder, file_name

@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 import pytest
 
 from fakes.world import World
-from torchmatrix.analysis.loading import load_findings
 from torchmatrix.config.settings import Accepted
 from torchmatrix.errors import InputError
 from torchmatrix.jobs.shards.merging import merge
+from torchmatrix.loading import load_findings
 from torchmatrix.measure.budget import OutOfBudget
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.records import Swept

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from report import invented
 from report.invented import compared, run_of
-from torchmatrix.analysis.loading import load_findings
+from torchmatrix.loading import load_findings
 from torchmatrix.model.results import CaseInfo
 from torchmatrix.report.formats import render
 

@@ -2,7 +2,7 @@ import pytest
 
 from report.invented import compared
 from torchmatrix.analysis.ordering import natural_key
-from torchmatrix.report.content import units
+from torchmatrix.model import units
 from torchmatrix.report.content.text import printable
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
-from torchmatrix.analysis import likeness, memory, series
+from torchmatrix.analysis import likeness, series
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.thresholds import as_threshold
-from torchmatrix.stats.effort import is_worth_more
+from torchmatrix.stats.effort import is_worth_more, rules_out_a_slowdown
 from torchmatrix.stats.verdict import LOOKS, Judgement, Observation, Series, correction, judge, looks_large
 
 # A start-up cost that changed by less than this is not worth rounds of its own.
@@ -41,9 +41,17 @@ def matrix_pairs(columns: Sequence[str]) -> list[Pair]:
 
 
 class Assessment:
-    def __init__(self, log: RunLog, stage: str, threshold_for: Callable[[str], float], shards: int = 1) -> None:
+    def __init__(
+        self,
+        log: RunLog,
+        stage: str,
+        threshold_for: Callable[[str], float],
+        shards: int = 1,
+        must_rule_out: bool = False,
+    ) -> None:
         self._log, self._stage, self._threshold_for = log, stage, threshold_for
         self._shards = shards  # a shard assumes that the others flag as many as it does
+        self._must_rule_out = must_rule_out  # a gate waits for the answer
         self._pairs = 1
         self._flagged: Counter[bool] = Counter()  # start-up parts are a family of their own
         self._observed: dict[tuple[str, Pair], tuple[object, dict[str, tuple[Observation, ...]]]] = {}
@@ -59,8 +67,7 @@ class Assessment:
         self._flagged = Counter({key: correction(each, self._shards, self._pairs) for key, each in families.items()})
 
     def judgements(self, case: str, pair: Pair) -> dict[str, Judgement]:
-        timing, rounds = self._log.timings.get(case), self._log.shared(self._stage, case, *pair[:2])
-        pairs = 0 if timing and timing.fixed_looks else self._pairs
+        rounds, pairs = self._log.rounds_of(self._stage, case, *pair[:2]), self._pairs
         return {
             part: judge(observations, self._threshold_for(case), self._flagged[part in STARTUP_PARTS], pairs)
             if observations or not rounds
@@ -71,17 +78,17 @@ class Assessment:
     def aside(self, case: str, pair: Pair) -> set[str]:
         """Return the parts that are shown while another speaks for the case."""
         seen = {part: each for part, each in self._observations(case, pair).items() if part not in STARTUP_PARTS}
-        if self._log.main_part(case) != TOTAL:
-            return seen.keys() - {self._log.main_part(case)}
+        if (timing := self._log.timings.get(case)) and timing.beside is not None:
+            return seen.keys() - {timing.main, *timing.beside}
         return {part for part, each in seen.items() if not each} if any(seen.values()) else set()
 
-    def is_open(self, case: str, pair: Pair, allowed_s: float = math.inf) -> bool:
+    def is_open(self, case: str, pair: Pair, allowed_s: float = math.inf, parts_too: bool = True) -> bool:
         """Return whether a pair needs more rounds, where a mere doubt may cost `allowed_s`.
 
         After the first look, neighbours get rounds of their own only to confirm a change.
         """
         judgements, main, aside = self.judgements(case, pair), self._log.main_part(case), self.aside(case, pair)
-        rounds = self._log.shared(self._stage, case, *pair[:2])
+        rounds = self._log.rounds_of(self._stage, case, *pair[:2])
         round_s = median(round_.wall_s for round_ in rounds) if rounds else 0.0
         is_decided = judgements[main].verdict != "inconclusive"
         # A part matters less beside a total that is slower already.
@@ -91,20 +98,26 @@ class Assessment:
             is_extra = part != main and is_decided
             if is_extra and len(each.values) >= LOOKS[0] and len(each.values) * round_s > _FOR_ALL_PARTS * for_parts_s:
                 return False
+            if (
+                self._must_rule_out
+                and each.is_open
+                and not rules_out_a_slowdown(each.interval, self._threshold_for(case))
+            ):
+                return True
             return is_worth_more(each, self._threshold_for(case), round_s, for_parts_s if is_extra else allowed_s)
 
-        return self._suspects_costs(case, pair) or any(
+        return (parts_too and self._suspects_costs(case, pair)) or any(
             goes_on(part, each) and (len(rounds) < LOOKS[0] or each.awaits_confirmation or pair.against != "previous")
             for part, each in judgements.items()
-            if part not in STARTUP_PARTS and part not in aside
+            if part not in STARTUP_PARTS and part not in aside and (parts_too or part == main)
         )
 
-    def may_share(self, case: str, pair: Pair) -> bool:
+    def may_share(self, case: str, pair: Pair, parts_too: bool = True) -> bool:
         """Return whether the case has run alone, and shows nothing that only processes of its own can confirm."""
         seen, least = self._observations(case, pair), max(self._threshold_for(case), SUSPICIOUS)
         return (
             any(not observation.shared for observation in seen[TOTAL])
-            and not self._suspects_costs(case, pair)
+            and not (parts_too and self._suspects_costs(case, pair))
             and not any(
                 judgement.awaits_confirmation or looks_large([one for one in seen[part] if not one.shared], least)
                 for part, judgement in self.judgements(case, pair).items()
@@ -113,24 +126,24 @@ class Assessment:
         )
 
     def _suspects_costs(self, case: str, pair: Pair) -> bool:
-        """Return whether memory or a start-up cost looks changed, and more rounds could confirm that.
+        """Return whether a start-up cost looks changed, and more rounds could confirm that.
 
         Start-up is nothing beside a program that runs too long to be run whole.
         """
-        rounds, seen = self._log.shared(self._stage, case, *pair[:2]), self._observations(case, pair)
-        return memory.is_suspect(rounds, *pair[:2]) or any(
+        rounds, seen = self._log.rounds_of(self._stage, case, *pair[:2]), self._observations(case, pair)
+        return any(
             judgement.is_open
             and (judgement.awaits_confirmation or looks_large(seen[part], _SUSPICIOUS_STARTUP))
             and _differ_notably(*(series.levels(rounds, part, side) for side in pair[:2]))
             for part, judgement in self.judgements(case, pair).items()
-            if part in STARTUP_PARTS and self._log.main_part(case) == TOTAL
+            if part in STARTUP_PARTS and self._log.timings[case].beside is None
         )
 
     def _observations(self, case: str, pair: Pair) -> dict[str, tuple[Observation, ...]]:
         """Return them by part. `total` and the main part are there even with none."""
         count, always = len(self._log.rounds[self._stage, case]), (TOTAL, self._log.main_part(case))
         if self._observed.get((case, pair), (None,))[0] != (count, always):
-            rounds = self._log.shared(self._stage, case, pair.base, pair.column)
+            rounds = self._log.rounds_of(self._stage, case, pair.base, pair.column)
             found = {
                 p: series.observe_part(rounds, p, *pair[:2]) for p in dict.fromkeys([*always, *series.parts(rounds)])
             }

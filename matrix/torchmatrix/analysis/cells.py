@@ -7,10 +7,9 @@ from statistics import median
 from msgspec.structs import replace
 
 from torchmatrix.analysis import series
-from torchmatrix.analysis.memory import typical_memory
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Checked, Round
-from torchmatrix.model.results import FIRST, STEP, TOTAL, Cell, Cliff, Part, Queue
+from torchmatrix.model.results import FIRST, TOTAL, Cell, Cliff, Part, Queue
 from torchmatrix.stats.cliffs import curve, find_cliff
 from torchmatrix.stats.interval import FEWEST_ROUNDS
 
@@ -24,9 +23,10 @@ def measured_cell(case: Case, column: str, rounds: Sequence[Round], check: Check
     samples = [round_.samples[column] for round_ in rounds]
     rounds_s, first_s = series.levels(rounds, TOTAL, column), series.levels(rounds, FIRST, column)
     returned_s = [sample.returned_s for sample in samples if sample.returned_s is not None]
-    steps = [sample.seconds for sample in samples] if samples[0].summed else []
+    totals = series.readings(rounds, TOTAL, column)
+    steps = [each.steps_s for each in totals if each.steps_s]
     parts = [_part(name, rounds, column) for name in series.parts(rounds) if name not in (TOTAL, FIRST)]
-    cliffs = [_cliff(steps, samples[0].work), *(part.cliff for part in parts if part)]
+    cliffs = [_cliff(steps, totals[0].work), *(part.cliff for part in parts if part)]
     cell = Cell(
         case=case.id,
         column=column,
@@ -36,10 +36,10 @@ def measured_cell(case: Case, column: str, rounds: Sequence[Round], check: Check
         first_s=median(first_s) if first_s else None,
         returned_s=median(returned_s) if returned_s else None,
         steps_s=tuple(curve(steps)),
-        work=samples[0].work,
+        work=totals[0].work,
         cliff=max(filter(None, cliffs), key=lambda cliff: cliff.ratio, default=None),
         parts=tuple(filter(None, parts)),
-        memory=typical_memory(samples),
+        memory=check.memory if check else None,
         notes=case.notes,
         cliff_unknown=len(rounds) < FEWEST_ROUNDS and bool(steps or any(part and part.steps_s for part in parts)),
     )
@@ -68,11 +68,9 @@ def _part(name: str, rounds: Sequence[Round], column: str) -> Part | None:
     levels_s = series.levels(rounds, name, column)
     if not levels_s:
         return None
-    timers = [timer for round_ in rounds if (timer := round_.samples[column].timers.get(name))]
-    steps = [timer.steps_s for timer in timers if len(timer.steps_s) > 1]
-    if name == STEP:
-        steps += [times.curve_s for round_ in rounds if (times := round_.samples[column].steps)]
-    source = next((timer.source for timer in timers if timer.source), "")
+    found = series.readings(rounds, name, column)
+    steps = [each.steps_s for each in found if len(each.steps_s) > 1]
+    source = next((each.source for each in found if each.source), "")
     return Part(name=name, seconds=median(levels_s), source=source, steps_s=tuple(curve(steps)), cliff=_cliff(steps))
 
 

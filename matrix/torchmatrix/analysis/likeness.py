@@ -1,10 +1,13 @@
 """Tells where two columns did different work, on which a ratio of times would say nothing."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 
-from torchmatrix.model.records import Round, Sample
+from torchmatrix.model.records import Checked, Round, Sample
+from torchmatrix.model.results import TOTAL
 
 _NOTABLE_SHARE = 0.01  # of a script's time, taken by passes that only one column made
+_FEW_SHAPES = 4  # with more, the program varies them by itself
 
 
 def difference(rounds: Iterable[Round], base: str, column: str) -> str:
@@ -15,18 +18,28 @@ def difference(rounds: Iterable[Round], base: str, column: str) -> str:
 
 
 def _differences(old: Sample, new: Sample, base: str, column: str) -> Iterator[str]:
-    if _steps(old) != _steps(new):
-        yield f"{column} took {_steps(new)} steps, and {base} {_steps(old)}"
-    for name in old.timers | new.timers:
-        timers = [sample.timers.get(name) for sample in (old, new)]
+    if old.steps != new.steps:
+        yield f"{column} took {new.steps} steps, and {base} {old.steps}"
+    for name in old.parts | new.parts:
+        timers = [sample.parts.get(name) for sample in (old, new)]
         before, after = (timer.passes if timer else 0 for timer in timers)
-        extra_s = abs(after - before) * max(timer.mean_s for timer in timers if timer)
-        if extra_s > _NOTABLE_SHARE * min(sum(old.seconds), sum(new.seconds)):
+        extra_s = abs(after - before) * max(sum(timer.seconds) for timer in timers if timer)
+        if extra_s > _NOTABLE_SHARE * min(sum(sample.parts[TOTAL].seconds) for sample in (old, new)):
             yield f"{column} made {after} passes through {name}, and {base} {before}"
     for name, one, other in ((base, old, new), (column, new, old)):
-        if lines := sorted(set(one.left_at) - set(other.left_at)):
-            yield f"only {name} left at line {lines[0]}"
+        yield from [f"only {name} {ending}" for ending in one.endings if ending not in other.endings][:1]
 
 
-def _steps(sample: Sample) -> int:
-    return len(sample.seconds) if sample.summed else sample.steps.seen if sample.steps else 0
+def other_inputs(base: Checked | None, column: Checked | None) -> str:
+    """Return how the shapes differ that two programs gave their models, beyond what varies from batch to batch."""
+    if not (base and column and base.shapes and column.shapes):
+        return ""
+    before, after = (sorted(check.shapes, key=math.prod) for check in (base, column))
+    if set(before) & set(after) or (len(set(before + after)) > _FEW_SHAPES and _overlap(before, after)):
+        return ""
+    old, new = (list(shapes[len(shapes) // 2]) for shapes in (before, after))
+    return f"The inputs' shapes differ, {old} in {base.column} and {new} in {column.column}, so a step is other work."
+
+
+def _overlap(*sorted_shapes: Sequence[Sequence[int]]) -> bool:
+    return max(math.prod(each[0]) for each in sorted_shapes) <= min(math.prod(each[-1]) for each in sorted_shapes)

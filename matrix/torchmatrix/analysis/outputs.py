@@ -2,24 +2,10 @@
 
 from collections.abc import Sequence
 
-from torchmatrix.analysis.printed import compare_printed
 from torchmatrix.model.records import Checked, Leaf
 from torchmatrix.model.results import Output
 from torchmatrix.portable.names import OPAQUE
-
-# Relative to an element's size plus its tensor's typical size: a few roundings for the short types, and room for
-# another order of summation in the long ones. Types that are not listed must be equal.
-_TOLERANCE = {
-    "float64": 1e-8,
-    "complex128": 1e-8,
-    "float32": 2e-4,
-    "complex64": 2e-4,
-    "number": 2e-4,
-    "float16": 5e-3,
-    "complex32": 5e-3,
-    "bfloat16": 3e-2,
-}
-_FLOAT8_TOLERANCE = 0.25
+from torchmatrix.portable.tolerances import tolerance
 
 
 def compare_outputs(base: Checked | None, column: Checked | None, declared_random: bool) -> tuple[Output, str]:
@@ -27,17 +13,12 @@ def compare_outputs(base: Checked | None, column: Checked | None, declared_rando
 
     `different` is said only where both columns had the same inputs and each repeats its own result.
     """
-    if declared_random:
-        return "unchecked", "The case declares its output random."
     if base is None or column is None:
         return "unchecked", ""
+    if declared_random and not _is_newly_not_finite(base.leaves, column.leaves):
+        return "unchecked", "The case declares its output random."
     if base.unreadable or column.unreadable:
         return "unchecked", f"The output cannot be read: {base.unreadable or column.unreadable}"
-    if base.printed is not None and column.printed is not None:
-        output, note = compare_printed(base.printed, column.printed)
-        if output == "different" and (base.drew or column.drew):
-            return "unchecked", f"{note} A seeded random stream may explain that: they differ between releases."
-        return output, note
     if not base.leaves and not column.leaves:
         return "unchecked", "The callable returns no tensor or plain value."
     output, note = compare_leaves(base.leaves, column.leaves)
@@ -46,6 +27,8 @@ def compare_outputs(base: Checked | None, column: Checked | None, declared_rando
         return (
             ("unchecked", f"Output {opaque.path} is {opaque.text}, which cannot be read.") if opaque else (output, note)
         )
+    if _is_newly_not_finite(base.leaves, column.leaves) and False not in (base.repeatable, column.repeatable):
+        return output, note
     if base.drew or column.drew:
         return "unchecked", "The call draws random numbers, and seeded streams differ between releases."
     if (base.drew_inputs or column.drew_inputs) and (base.inputs != column.inputs or not base.inputs):
@@ -53,6 +36,12 @@ def compare_outputs(base: Checked | None, column: Checked | None, declared_rando
     if base.repeatable is False or column.repeatable is False:
         return "unchecked", "The output differs from one process to the next in the same column."
     return output, note
+
+
+def _is_newly_not_finite(base: Sequence[Leaf], column: Sequence[Leaf]) -> bool:
+    """Return whether only one column has NaNs or infinities, which no random stream explains."""
+    before, after = (any(leaf.nans or leaf.infinities for leaf in leaves) for leaves in (base, column))
+    return before != after
 
 
 def compare_leaves(base: Sequence[Leaf], column: Sequence[Leaf]) -> tuple[Output, str]:
@@ -80,18 +69,14 @@ def _difference(old: Leaf, new: Leaf) -> str:
         return ""
     if old.exact != new.exact:
         return "its NaNs or infinities changed their place or sign" if old.nans + old.infinities else "a shape changed"
-    tolerance = max(map(_tolerance, old.dtype.split()))
+    allowed = max(map(tolerance, old.dtype.split()))
     scale = max(old.scale, new.scale)
     excess, was, now = max(
-        ((abs(a - b) - tolerance * (abs(a) + scale), a, b) for a, b in zip(old.values, new.values, strict=False)),
+        ((abs(a - b) - allowed * (abs(a) + scale), a, b) for a, b in zip(old.values, new.values, strict=False)),
         default=(0.0, 0.0, 0.0),
     )
     if excess > 0:
         return f"{was:.6g} became {now:.6g}"
-    if tolerance:
+    if allowed:
         return ""
     return f"{old.text} became {new.text}" if old.text != new.text else "some elements changed"
-
-
-def _tolerance(dtype: str) -> float:
-    return _FLOAT8_TOLERANCE if dtype.startswith("float8") else _TOLERANCE.get(dtype, 0.0)

@@ -1,17 +1,13 @@
 """Shares a measured gap out among modules and lines."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from statistics import median
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from torchmatrix.analysis.profiles import MOST_ROWS, Table
+from torchmatrix.analysis.paired import Paired, Row
+from torchmatrix.analysis.profiles import MOST_ROWS, Gap, Scale
 from torchmatrix.model.findings import LineTime, ModuleTime
 
-Pass = Mapping[str, Table]
 NOTABLE_SHARE = 0.3  # of the gap
-_STANDS_OUT = 1.5  # a place's share of the gap over its share of the time
-OTHER_MODULES = "other modules"
 
 
 class Attribution(NamedTuple):
@@ -21,72 +17,28 @@ class Attribution(NamedTuple):
     lines: tuple[LineTime, ...] = ()
 
 
-class _Row(NamedTuple):
-    name: str
-    base_s: float
-    column_s: float
-    is_blamed: bool
-
-
-def attribute(base: Sequence[Pass], column: Sequence[Pass], gap_s: float) -> Attribution:
-    """Return each place's change. Passes are not paired, so each is scaled until its total shows the measured gap."""
-    passes = [*base, *column]
-    totals_s = [sum(row["seconds"] for name in ("modules", "areas") for row in each[name].values()) for each in passes]
-    if not min(totals_s):
+def attribute(tables: Mapping[str, Paired], gap: Gap) -> Attribution:
+    if "modules" not in tables:
         return Attribution()
-    level_s = max(median(totals_s[: len(base)]), median(totals_s[len(base) :]) - gap_s if gap_s < 0 else 0)
-    scales = [(level_s + gap_s * (at >= len(base))) / total_s for at, total_s in enumerate(totals_s)]
+    by_module, by_line = (
+        Scale.of([tables[n] for n in names], gap, True) for names in (("modules", "areas"), ("lines",))
+    )
 
-    def rows(tables: Sequence[Mapping[str, float]]) -> list[_Row]:
-        found = list(_rows(tables, scales, len(base), level_s, gap_s))
-        return sorted(found, key=lambda row: (row.base_s - row.column_s) * gap_s)
+    def rows(name: str, scale: Scale) -> list[tuple[Row, dict[str, Any]]]:
+        found = sorted(tables[name].rows, key=lambda row: (not row.is_supported, -row.delta_s * gap.delta_s))
+        return [(row, _figures(row, scale, gap)) for row in found[:MOST_ROWS]]
 
-    def seconds(name: str) -> list[dict[str, float]]:
-        return [{key: row["seconds"] for key, row in each[name].items()} for each in passes]
+    def modules(name: str) -> tuple[ModuleTime, ...]:
+        return tuple(ModuleTime(name=row.name, type=row.shapes, **figures) for row, figures in rows(name, by_module))
 
-    remarks = {
-        name: {k: row["shapes"] for each in passes for k, row in each[name].items()} for name in ("modules", "lines")
-    }
-    modules = [_module(row, remarks["modules"][row.name]) for row in rows(seconds("modules"))]
-    kinds = list(remarks["modules"].values())
-    repeated = rows([_by_type(each, remarks["modules"]) for each in seconds("modules")])
-    types = [_module(row, row.name) for row in repeated if kinds.count(row.name) > 1]
-    rest = modules[MOST_ROWS:]
-    others = _Row(OTHER_MODULES, sum(m.base_s for m in rest), sum(m.column_s for m in rest), False)
-    areas = [_module(row, "") for row in (*rows(seconds("areas")), others) if row.base_s or row.column_s]
-    lines = [_line(row, remarks["lines"][row.name]) for row in rows(seconds("lines"))]
-    return Attribution(tuple(modules[:MOST_ROWS]), tuple(types[:MOST_ROWS]), tuple(areas), tuple(lines[:MOST_ROWS]))
+    lines = (
+        LineTime(file=row.name.rpartition(":")[0], line=int(row.name.rpartition(":")[2]), text=row.shapes, **figures)
+        for row, figures in rows("lines", by_line)
+    )
+    return Attribution(modules("modules"), modules("types"), modules("areas"), tuple(lines))
 
 
-def _rows(
-    tables: Sequence[Mapping[str, float]], scales: Sequence[float], bases: int, level_s: float, gap_s: float
-) -> Iterator[_Row]:
-    for name in dict.fromkeys(name for table in tables for name in table):
-        raw_s = [table.get(name, 0.0) for table in tables]
-        scaled_s = [seconds * scale for seconds, scale in zip(raw_s, scales, strict=True)]
-        base_s, column_s = median(scaled_s[:bases]), median(scaled_s[bases:])
-        share = (column_s - base_s) / gap_s
-        # Scaling alone would blame whatever is largest. A place must stand out, or differ in every unscaled pass.
-        least = min((after - before) / gap_s for before in raw_s[:bases] for after in raw_s[bases:])
-        is_blamed = share >= NOTABLE_SHARE and (least >= NOTABLE_SHARE or share >= _STANDS_OUT * base_s / level_s)
-        yield _Row(name, base_s, column_s, is_blamed)
-
-
-def _by_type(seconds: Mapping[str, float], types: Mapping[str, str]) -> dict[str, float]:
-    summed: dict[str, float] = defaultdict(float)
-    for name, each_s in seconds.items():
-        summed[types[name]] += each_s
-    return summed
-
-
-def _times(row: _Row) -> dict[str, float]:
-    return {"base_s": row.base_s, "column_s": row.column_s, "delta_s": row.column_s - row.base_s}
-
-
-def _module(row: _Row, kind: str) -> ModuleTime:
-    return ModuleTime(name=row.name, type=kind, is_blamed=row.is_blamed, **_times(row))
-
-
-def _line(row: _Row, text: str) -> LineTime:
-    file, _, line = row.name.rpartition(":")
-    return LineTime(file=file, line=int(line), text=text, is_blamed=row.is_blamed, **_times(row))
+def _figures(row: Row, scale: Scale, gap: Gap) -> dict[str, Any]:
+    times = scale.times(row)
+    is_blamed = row.is_supported and times["delta_s"] / gap.delta_s >= NOTABLE_SHARE
+    return {**times, "is_supported": row.is_supported, "is_blamed": is_blamed}

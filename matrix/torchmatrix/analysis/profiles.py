@@ -1,87 +1,91 @@
-"""Sets two columns' profiles side by side."""
+"""Sets paired profiles beside the measured gap, so that their figures agree with it."""
 
-import re
-from collections.abc import Mapping, Sequence
-from statistics import median
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from msgspec.structs import replace
-
+from torchmatrix.analysis.paired import Paired, Row, bare, is_operator
 from torchmatrix.model.findings import Operator
-from torchmatrix.portable.messages import ProfileRow
 
-Table = Mapping[str, ProfileRow]  # by name
 MOST_ROWS = 30
+_TOO_WIDE = 0.6  # of the gap: an interval so wide gives no share
+
+
+class Gap(NamedTuple):
+    """What the rounds measured, for one call or step."""
+
+    base_s: float
+    delta_s: float  # 0 where no change was proven
+
+
+class Scale(NamedTuple):
+    """Profilers inflate what they watch. No row may be longer than the call, nor all changes larger than the gap."""
+
+    level: float
+    change: float
+
+    @classmethod
+    def of(cls, tables: Sequence[Paired], gap: Gap, covers_all: bool = False) -> "Scale":
+        level_s, total_s = (sum(getattr(each.total, name) for each in tables) for name in ("base_s", "delta_s"))
+        level = min(1.0, gap.base_s / level_s) if level_s else 1.0
+        if not gap.delta_s:
+            return cls(level, level)
+        own_s = sum(
+            row.delta_s for each in tables for row in each.rows if row.is_supported and row.delta_s * gap.delta_s > 0
+        )
+        # Tables that cover the whole call show the whole gap, as it was while they were taken.
+        least = total_s / gap.delta_s if covers_all and total_s / gap.delta_s > 0.5 else 1.0
+        return cls(level, 1 / max(least, own_s / gap.delta_s))
+
+    def times(self, row: Row) -> dict[str, float]:
+        base_s = max(row.base_s * self.level, -row.delta_s * self.change)
+        return {"base_s": base_s, "column_s": base_s + row.delta_s * self.change, "delta_s": row.delta_s * self.change}
 
 
 class Shares(NamedTuple):
-    operators: float
-    python: float
-    unexplained: float
+    operator_share: float | None = None
+    python_share: float | None = None
+    unexplained_share: float | None = None
 
 
-def changes(base: Sequence[Table], column: Sequence[Table], shapes: Table) -> list[Operator]:
-    """Return the rows by their change. Each is the median of the passes, as one profile is as noisy as one timing."""
-
-    def typical(tables: Sequence[Table], name: str, field: Literal["seconds", "calls"]) -> float:
-        return float(median(table[name][field] if name in table else 0.0 for table in tables))
-
-    rows = []
-    for name in dict.fromkeys(name for table in (*base, *column) for name in table):
-        base_s, column_s = typical(base, name, "seconds"), typical(column, name, "seconds")
-        rows.append(
-            Operator(
-                name=name,
-                base_s=base_s,
-                column_s=column_s,
-                delta_s=column_s - base_s,
-                base_calls=round(typical(base, name, "calls"), 2),
-                column_calls=round(typical(column, name, "calls"), 2),
-                shapes=shapes[name]["shapes"] if name in shapes else "",
-                inside=shapes[name]["inside"] if name in shapes else "",
-            )
+def operators(table: Paired | None, gap: Gap, without: Iterable[str] = ()) -> tuple[Operator, ...]:
+    """Return the rows by their change. `without` are operators, whose built-in functions only call them."""
+    if table is None:
+        return ()
+    scale, called = Scale.of([table], gap), {bare(name) for name in without} | {"run_backward"}
+    return tuple(
+        Operator(
+            **{
+                name: getattr(row, name)
+                for name in ("name", "base_calls", "column_calls", "shapes", "inside", "caller")
+            },
+            **scale.times(row),  # type: ignore[arg-type]
+            is_supported=row.is_supported,
         )
-    return sorted((row for row in rows if row.base_calls or row.column_calls), key=lambda row: -abs(row.delta_s))
+        for row in table.rows
+        if not (row.name.startswith("<") and bare(row.name) in called)
+    )[:MOST_ROWS]
 
 
-def with_renamed_joined(rows: Sequence[Operator]) -> list[Operator]:
-    """Join each Python function that vanished with one of the same bare name that appeared."""
-    appeared = {_bare(row.name): row for row in reversed(rows) if not row.base_calls}
-    joined, taken = [], set()
-    for row in rows:
-        new = appeared.pop(_bare(row.name), None) if not row.column_calls else None
-        if new:
-            taken.add(new.name)
-            row = replace(new, base_s=row.base_s, base_calls=row.base_calls, delta_s=new.column_s - row.base_s)
-        joined.append(row)
-    return sorted((row for row in joined if row.base_calls or row.name not in taken), key=lambda row: -abs(row.delta_s))
+def operator_names(tables: Mapping[str, Paired]) -> list[str]:
+    return [row.name for row in tables["operators"].rows if is_operator(row.name)] if "operators" in tables else []
 
 
-def outside_operators(python: Sequence[Operator], operators: Sequence[Operator]) -> list[Operator]:
-    """Return the Python functions without those of torch's built-ins that only call an operator of their name."""
-    names = {_bare(row.name) for row in operators if is_operator(row)} | {"run_backward"}
-    return [row for row in python if not (row.name.startswith("<") and _bare(row.name) in names)]
+def shares(tables: Mapping[str, Paired], gap_s: float) -> Shares:
+    """Split the gap, as far as the spread of the turns allows. No share exceeds what the one before has left."""
 
+    def known(name: str) -> float | None:
+        total = tables[name].total if name in tables else None
+        if total is None:
+            return None
+        low, high = (min(1.0, max(0.0, each_s / gap_s)) for each_s in (total.low_s, total.high_s))
+        return total.delta_s / gap_s if abs(high - low) < _TOO_WIDE else None
 
-def _bare(name: str) -> str:
-    """Return a function's name without its file, class or module, and without leading underscores."""
-    method = re.match(r"<method '(\w+)'", name)
-    return (method[1] if method else re.split(r"[.: ]", name.removesuffix(">"))[-1]).lstrip("_")
-
-
-def is_operator(row: Operator) -> bool:
-    """Tell an operator from a marked stretch of Python, such as `Optimizer.step#SGD.step`."""
-    return "::" in row.name
-
-
-def shares(
-    gap_s: float, operators: Sequence[Operator], kernels: Sequence[Operator], python: Sequence[Operator]
-) -> Shares:
-    """Split the gap. Profilers inflate what they watch, so no share exceeds what the ones before it have left."""
-    on_host_s = sum(row.delta_s for row in operators if is_operator(row))
-    on_device_s = sum(row.delta_s for row in kernels)
-    in_operators = min(1.0, max(0.0, on_host_s / gap_s, on_device_s / gap_s))
+    on_host, in_python = known("operators"), known("python")
+    if on_host is None:
+        return Shares()
+    in_operators = min(1.0, max(0.0, on_host, known("kernels") or 0))
+    if in_python is None:
+        return Shares(in_operators)
     # Python's profiler sees an operator's time inside the built-in function that called it.
-    outside_s = sum(row.delta_s for row in python) - on_host_s
-    in_python = min(1 - in_operators, max(0.0, outside_s / gap_s))
-    return Shares(in_operators, in_python, 1 - in_operators - in_python)
+    outside = min(1 - in_operators, max(0.0, in_python - on_host))
+    return Shares(in_operators, outside, 1 - in_operators - outside)

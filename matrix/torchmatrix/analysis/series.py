@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec.structs import replace
 
 from torchmatrix.analysis import likeness
-from torchmatrix.model.records import Round, Sample
-from torchmatrix.model.results import FIRST, IMPORT, LATER, STARTUP, STEP, TOTAL
+from torchmatrix.model.records import Readings, Round, Sample
+from torchmatrix.model.results import IMPORT, TOTAL
 from torchmatrix.stats.verdict import Observation
 
 # What a sample says of a part: several paired readings, one, or none.
@@ -17,53 +17,32 @@ _TICK_S = 1e-9  # a reading of zero has no logarithm
 
 
 def parts(rounds: Iterable[Round]) -> list[str]:
-    found: dict[str, None] = {TOTAL: None}
-    for round_ in rounds:
-        for sample in round_.samples.values():
-            names = (FIRST, LATER, STEP, STARTUP, *sample.phases_s, *sample.timers, IMPORT)
-            found |= {name: None for name in names if name not in found and part_reading(name)(sample)}
-    return list(found)
+    samples = (sample for round_ in rounds for sample in round_.samples.values())
+    names = dict.fromkeys([TOTAL, *(name for each in samples for name, part in each.parts.items() if part.seconds)])
+    return sorted(names, key=lambda name: name == IMPORT)
 
 
-def part_reading(part: str) -> Reading:
-    def read(sample: Sample) -> Sequence[float]:
-        if part in (FIRST, IMPORT):
-            seconds = sample.first_s if part == FIRST else sample.import_s
-            return () if seconds is None else (seconds,)
-        if part == LATER:
-            return (math.fsum(sample.seconds[1:]),) if sample.summed and len(sample.seconds) > 1 else ()
-        if part in (STEP, STARTUP) and sample.steps:
-            return sample.steps.blocks_s if part == STEP else sample.steps.curve_s[:1]
-        if part in sample.timers:
-            return (sample.timers[part].mean_s,)
-        times_s = sample.seconds if part == TOTAL else sample.phases_s.get(part, ())
-        # Steps differ from each other, and a slow one counts in full; bursts are repeats of the same thing.
-        return (math.fsum(times_s),) if sample.summed and times_s else times_s
-
-    return read
-
-
-def is_sum(rounds: Sequence[Round], part: str) -> bool:
-    """Return whether a part grows with the amount of work, and is no time for one piece of it."""
-    sample = next((sample for round_ in rounds for sample in round_.samples.values()), None)
-    return part == TOTAL or bool(sample and sample.summed and part != FIRST)
+def readings(rounds: Iterable[Round], part: str, column: str) -> list[Readings]:
+    samples = (round_.samples[column] for round_ in rounds if column in round_.samples)
+    return [sample.parts[part] for sample in samples if part in sample.parts and sample.parts[part].seconds]
 
 
 def observe_part(rounds: Sequence[Round], part: str, base: str, column: str) -> tuple[Observation, ...]:
     """Return a part's observations, of like work only."""
-    if is_sum(rounds, part) and likeness.difference(rounds, base, column):
+    if any(each.is_sum for each in readings(rounds, part, base)) and likeness.difference(rounds, base, column):
         return ()
-    return observe([_same_passes(round_, part, base, column) for round_ in rounds], part_reading(part), base, column)
+    alike = [_same_passes(round_, part, base, column) for round_ in rounds]
+    return observe(alike, lambda sample: sample.parts[part].seconds if part in sample.parts else (), base, column)
 
 
 def _same_passes(round_: Round, part: str, *columns: str) -> Round:
     """Cut a timer to the passes that both columns made, since early ones cost more."""
-    timers = {c: timer for c in columns if c in round_.samples and (timer := round_.samples[c].timers.get(part))}
+    timers = {c: each for c in columns for each in readings([round_], part, c) if each.source is not None}
     counts = {len(timer.steps_s) for timer in timers.values()}
     if len(counts) < 2 or not min(counts):
         return round_
-    cut = {c: replace(timer, mean_s=statistics.fmean(timer.steps_s[: min(counts)])) for c, timer in timers.items()}
-    return replace(round_, samples={c: replace(round_.samples[c], timers={part: timer}) for c, timer in cut.items()})
+    cut = {c: replace(each, seconds=(statistics.fmean(each.steps_s[: min(counts)]),)) for c, each in timers.items()}
+    return replace(round_, samples={c: replace(round_.samples[c], parts={part: timer}) for c, timer in cut.items()})
 
 
 def observe(rounds: Iterable[Round], reading: Reading, base: str, column: str) -> tuple[Observation, ...]:
@@ -80,17 +59,16 @@ def observe(rounds: Iterable[Round], reading: Reading, base: str, column: str) -
 
 def typical_change(pairs: Sequence[tuple[float, float]]) -> float:
     """Return the log ratio of paired readings, each the base's and then the column's."""
-    return _middle_half([math.log(max(c, _TICK_S) / max(b, _TICK_S)) for b, c in pairs])
+    return middle_half([math.log(max(c, _TICK_S) / max(b, _TICK_S)) for b, c in pairs])
 
 
-def _middle_half(values: Sequence[float]) -> float:
-    """Return the mean of the middle half: as deaf to disturbed bursts as a median, and a tenth more precise."""
+def middle_half(values: Sequence[float]) -> float:
+    """Return the mean of the middle half: it ignores disturbed bursts as a median does, and is a tenth more precise."""
     cut = min(math.ceil(len(values) / 4), (len(values) - 1) // 2)
     return statistics.fmean(sorted(values)[cut : len(values) - cut])
 
 
 def levels(rounds: Iterable[Round], part: str, column: str) -> list[float]:
     """Return a part's seconds in each round. Bursts are repeats, but a program's rare long step counts in full."""
-    samples = (round_.samples[column] for round_ in rounds if column in round_.samples)
-    readings = ((part_reading(part)(sample), part == STEP and sample.steps) for sample in samples)
-    return [(statistics.fmean if adds_up else statistics.median)(reading) for reading, adds_up in readings if reading]
+    found = readings(rounds, part, column)
+    return [(statistics.fmean if each.adds_up else statistics.median)(each.seconds) for each in found]

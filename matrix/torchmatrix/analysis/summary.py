@@ -4,15 +4,17 @@ import itertools
 import math
 import statistics
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+from torchmatrix.analysis import likeness
 from torchmatrix.analysis.assessment import Assessment, Pair, matrix_pairs
 from torchmatrix.analysis.cells import measured_cell, with_sum
-from torchmatrix.analysis.memory import memory_changes
 from torchmatrix.analysis.outputs import compare_outputs
 from torchmatrix.config.settings import Settings
+from torchmatrix.model.answers import TIME
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, ColumnInfo
-from torchmatrix.model.records import MAIN, Round, StepTimes, Swept, Timing
+from torchmatrix.model.records import MAIN, Checked, Round, Swept, Timing
 from torchmatrix.model.results import STEP, TOTAL, CaseInfo, Cell, Comparison, Results, Steps
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.thresholds import as_percent
@@ -26,6 +28,8 @@ _BOUNDARIES = {
     boundaries.MODULE: "the call of the module {}",
     boundaries.COMPILED: "the call of the compiled function {}",
     boundaries.NAMED: "the call of {}",
+    boundaries.LOOP: "a pass of the loop at {}",
+    boundaries.GRAPH: "the replay of a CUDA graph ({})",
     boundaries.TIMER: "the timer at {}",
 }
 _CUT_SHORT = "The budget ended the run before everything was decided; --resume goes on from there."
@@ -50,19 +54,17 @@ def summarize(log: RunLog, settings: Settings, planned: Sequence[Column], device
     ids = [column.id for column in columns]
     stages = log.stages if search else [MAIN]
     pairs = _searched_pairs(log, cases, ids) if search else _matrix_pairs(log, cases, ids)
+    pairs = [each for each in pairs if settings.asks(TIME) or log.has_rounds(each[1].id)]
     comparisons = list(_comparisons(log, settings, pairs))
-    cells = {column: {c.id: _cell(log, stages, c, column, device != "cpu") for c in cases} for column in ids}
+    cells = {
+        column: {c.id: _cell(log, stages, c, column, device != "cpu", settings.asks(TIME)) for c in cases}
+        for column in ids
+    }
     return Results(
         columns=tuple(columns),
         cells=tuple(with_sum(cells[column][c.id], c, cells[column]) for c in cases for column in ids),
         comparisons=tuple(comparisons),
         cases=tuple(_case_info(log, settings, case) for case in cases),
-        memory=tuple(
-            change
-            for stage, case, pair in pairs
-            if pair.against != "previous"
-            for change in memory_changes(log.shared(stage, case.id, *pair[:2]), *pair[:2])
-        ),
         warnings=(
             *log.notices,
             *(settings.idle_patterns([c.id for c in log.cases], [c.id for c in planned]) if log.cases else ()),
@@ -82,7 +84,7 @@ def _matrix_pairs(log: RunLog, cases: Sequence[Case], ids: Sequence[str]) -> lis
         (MAIN, case, pair)
         for case in cases
         for pair in matrix_pairs(log.alive(MAIN, case.id, ids))
-        if (pair.against != "previous" and pair.base == ids[0]) or log.shared(MAIN, case.id, *pair[:2])
+        if (pair.against != "previous" and pair.base == ids[0]) or log.rounds_of(MAIN, case.id, *pair[:2])
     ]
 
 
@@ -92,7 +94,7 @@ def _searched_pairs(log: RunLog, cases: Sequence[Case], ids: Sequence[str]) -> l
         for round_ in log.rounds[stage, case.id]:
             for base, column in itertools.combinations([c for c in ids if c in round_.samples], 2):
                 pair = Pair(base, column, "baseline" if base == ids[0] else "previous")
-                shared = len(log.shared(stage, case.id, base, column))
+                shared = len(log.rounds_of(stage, case.id, base, column))
                 if shared >= found.get((case.id, pair), (0,))[0]:
                     found[case.id, pair] = (shared, (stage, case, pair))
     return [entry for _, entry in found.values()]
@@ -105,7 +107,8 @@ def _comparisons(log: RunLog, settings: Settings, pairs: Sequence[tuple[str, Cas
     costs_s = [round_.wall_s for rounds in log.rounds.values() for round_ in rounds]
     for stage, case, pair in pairs:
         output, output_note = compare_outputs(*log.check_pair(case.id, *pair[:2]), case.random)
-        own_s = [round_.wall_s for round_ in log.shared(stage, case.id, *pair[:2])] or costs_s
+        own_s = [round_.wall_s for round_ in log.rounds_of(stage, case.id, *pair[:2])] or costs_s
+        unlike = likeness.other_inputs(*log.check_pair(case.id, *pair[:2]))
         aside = assessments[stage].aside(case.id, pair)
         for part, judgement in assessments[stage].judgements(case.id, pair).items():
             ratio, low, high = judgement.interval.ratios() if judgement.interval else (None, None, None)
@@ -122,7 +125,8 @@ def _comparisons(log: RunLog, settings: Settings, pairs: Sequence[tuple[str, Cas
                 high=high,
                 rounds=len(judgement.values),
                 round_ratios=tuple(round(math.exp(value), _DIGITS) for value in judgement.values),
-                note=judgement.note,
+                note=" ".join(filter(None, [unlike if part == log.main_part(case.id) else "", judgement.note])),
+                unlike=bool(unlike),
                 more_s=judgement.more_rounds * statistics.fmean(own_s) if judgement.more_rounds and own_s else None,
                 output=output,
                 output_note=output_note,
@@ -131,17 +135,22 @@ def _comparisons(log: RunLog, settings: Settings, pairs: Sequence[tuple[str, Cas
             )
 
 
-def _cell(log: RunLog, stages: Sequence[str], case: Case, column: str, has_queue: bool) -> Cell:
+def _cell(log: RunLog, stages: Sequence[str], case: Case, column: str, has_queue: bool, is_timed: bool) -> Cell:
     if log.column_failed(column):
         info = log.columns[column]
         return Cell(case=case.id, column=column, status="failed", message=info.message, log=info.log)
     for stage in stages:
         if ended := log.ended.get((stage, case.id, column)):
-            details = {"message": ended.message, "traceback": ended.traceback, "log": ended.log}
-            return Cell(case=case.id, column=column, status=ended.status, **details)  # type: ignore[arg-type]
-    rounds = [round_ for stage in stages for round_ in log.shared(stage, case.id, column)]
+            details: dict[str, Any] = {"message": ended.message, "traceback": ended.traceback, "log": ended.log}
+            if ended.status != "skipped":
+                details |= {"file": ended.file or None, "line": ended.line or None, "step": ended.step}
+            return Cell(case=case.id, column=column, status=ended.status, **details)
+    rounds = [round_ for stage in stages for round_ in log.rounds_of(stage, case.id, column)]
     if rounds:
         return measured_cell(case, column, rounds, log.checks.get((case.id, column)), has_queue)
+    is_wanted = log.finished is None or log.finished.out_of_budget
+    if (case.id, column) in log.checks and not (is_wanted and is_timed):
+        return Cell(case=case.id, column=column, status="ok", notes=case.notes)
     if log.finished is None:
         message = "not measured yet"
     else:
@@ -152,7 +161,7 @@ def _cell(log: RunLog, stages: Sequence[str], case: Case, column: str, has_queue
 def _case_info(log: RunLog, settings: Settings, case: Case) -> CaseInfo:
     timing = log.timings.get(case.id) or Timing(case=case.id, kind=case.kind)
     rounds = [round_ for stage in log.stages for round_ in log.rounds[stage, case.id]]
-    samples = [sample for round_ in rounds for sample in round_.samples.values()]
+    checks = [check for column in log.columns if (check := log.checks.get((case.id, column)))]
     return CaseInfo(
         id=case.id,
         kind=timing.kind,
@@ -163,21 +172,23 @@ def _case_info(log: RunLog, settings: Settings, case: Case) -> CaseInfo:
         host=log.hosts.get(case.id, ""),
         threshold=as_percent(settings.threshold_for(case.id)),
         titles=timing.titles,
-        steps=_steps(timing, [sample.steps for sample in samples if sample.steps]),
+        steps=_steps(timing, checks, rounds),
         paired=all(round_.paired for round_ in rounds),
-        written=tuple(sorted({name for sample in samples for name in sample.written})),
+        written=tuple(sorted({name for check in checks for name in check.written})),
     )
 
 
-def _steps(timing: Timing, times: Sequence[StepTimes]) -> Steps | None:
-    if not timing.steps or not times:
+def _steps(timing: Timing, checks: Sequence[Checked], rounds: Sequence[Round]) -> Steps | None:
+    timed = [sample for round_ in rounds for sample in round_.samples.values() if sample.steps]
+    counts = [each.steps for each in timed] or [each.steps for each in checks if each.steps]
+    if not timing.steps or not counts:
         return None
     kind, _, name = timing.steps.boundary.partition(":")
     return Steps(
         boundary=_BOUNDARIES[kind].format(name),
-        seen=min(each.seen for each in times),
-        stopped=any(each.stopped for each in times),
-        warm_up=statistics.median_low(each.warm_up for each in times),
+        seen=min(counts),
+        stopped=any(each.stopped for each in checks),
+        warm_up=statistics.median_low(each.warm_up for each in timed) if timed else 0,
     )
 
 

@@ -12,7 +12,7 @@ from torchmatrix.model.findings import Findings
 from torchmatrix.report import terminal
 from torchmatrix.report.content.next_steps import next_steps
 from torchmatrix.report.content.text import one_line
-from torchmatrix.report.gate import not_vouched_for, sweep_gate, tripped, write_step_summary
+from torchmatrix.report.gate import gate, write_step_summary
 from torchmatrix.store.folder import ISSUE, REPORT
 
 TRIPPED = 1
@@ -23,11 +23,7 @@ def conclude(done: Done, fail_on: Collection[str], verbose: bool = False) -> NoR
     console = Console(highlight=False, markup=False, emoji=False)
     terminal.show(done.findings, console, verbose)
     write_step_summary(done.findings)
-    offences = tripped(done.findings.results, fail_on)
-    failure = _failure(done.findings)
-    doubts = [] if offences else not_vouched_for(done.findings.results, fail_on)
-    if done.findings.sweep:
-        offences, doubts = sweep_gate(done.findings.sweep, fail_on)
+    (offences, doubts), failure = gate(done.findings, fail_on), _failure(done.findings)
     lines = [*(f"--fail-on: {text}" for text in (*offences, *doubts)), *([failure] if failure else [])]
     lines += [f"For PyTorch's tracker: {done.folder.path / ISSUE}"] if done.folder.has(ISSUE) else []
     steps = next_steps(done.findings, Index(done.findings.results), str(done.folder.path))
@@ -51,6 +47,8 @@ def _failure(findings: Findings) -> str | None:
         return "No case ran in two neighbouring columns."
     if findings.audit or not results.cases or any(comparison.rounds for comparison in results.comparisons):
         return None
+    if any(each.status != "unchecked" for each in results.answers):
+        return None
     if len(results.columns) == 1:
         return "Nothing was compared: give --torch two columns, or add --vary."
-    return "Nothing was compared: no case ran in two columns."
+    return "Nothing was compared." if results.answers else "Nothing was compared: no case ran in two columns."

@@ -28,7 +28,7 @@ class Bar:
         if now - self._shown < (_REDRAW_S if self._console.is_terminal else _PLAIN_LINE_S):
             return
         self._shown = now
-        left = f"about {_clock(left_s)} left" if left_s else "estimating"
+        left = f"about {_clock(left_s)} left" if left_s and left_s > 0 else "estimating"
         doing = "".join(character for character in doing if character.isprintable())
         if not self._console.is_terminal:
             self._console.print(f"Measuring: {_clock(done_s)} so far, {left}; {doing}")

@@ -27,7 +27,7 @@ def report(runs: tuple[Path, ...], chosen: str | None, out: Path | None) -> None
     Example:
       torchmatrix report reports/example --format md
     """
-    from torchmatrix.analysis.loading import load_findings, run_folder
+    from torchmatrix.loading import load_findings, run_folder
     from torchmatrix.report.formats import render
     from torchmatrix.store import folder as names
 

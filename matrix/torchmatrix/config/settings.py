@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, field
 
 from torchmatrix.config import values
 from torchmatrix.config.options import MEASURING, SELECTING, option
-from torchmatrix.model.findings import Sought
+from torchmatrix.model.answers import OFFENCES, QUESTIONS, SOUGHT
 from torchmatrix.model.thresholds import as_threshold
 
 DEFAULT_SPECS = ("1.13.0", "2.4.0")
@@ -21,7 +21,6 @@ Seconds = Annotated[float, Meta(extra={"parse": values.duration_s})]
 Bytes = Annotated[int, Meta(extra={"parse": values.size_bytes})]
 Ratio = Annotated[float, Meta(extra={"parse": values.ratio})]
 MaybePath = Annotated[str, Meta(extra={"path": True})]  # in a file, relative to that file
-Offence = Literal["slower", "changed", "different", "undecided"]
 
 
 class Accepted(Struct, frozen=True, kw_only=True):
@@ -30,6 +29,7 @@ class Accepted(Struct, frozen=True, kw_only=True):
     case: str
     reason: str
     column: str = "*"
+    question: Annotated[tuple[str, ...], Meta(extra={"parse": values.some_of(QUESTIONS)})] = ("time", "result")
     up_to: Ratio | None = None  # beyond it the gate trips again
 
 
@@ -136,7 +136,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         option("--among SPEC,...", "The candidates.  [default: every release between]", commands=_BISECT),
     ] = ()
     sought: Annotated[
-        Sought, option("--for WHAT", "slowdown, speedup, result, memory or cliff.", commands=_BISECT, fixed=True)
+        str, option("--for WHAT", f"{', '.join(SOUGHT)}.", parse=values.one_of(SOUGHT), commands=_BISECT, fixed=True)
     ] = "slowdown"
     part: Annotated[
         str,
@@ -157,6 +157,15 @@ class Settings(Struct, frozen=True, kw_only=True):
         ),
     ] = True
 
+    only: Annotated[
+        tuple[str, ...],
+        option(
+            "--only QUESTION,...",
+            f"{', '.join(QUESTIONS)}.  [default: all]",
+            parse=values.some_of(QUESTIONS),
+            commands=("run", "explain"),
+        ),
+    ] = ()
     select: Annotated[
         tuple[str, ...], option("-k TEXT", "Only cases whose id holds this text.", commands=_FILTERING)
     ] = ()
@@ -194,6 +203,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     thresholds_percent: Annotated[dict[str, float], option("thresholds", parse=values.percents, commands=())] = field(
         default_factory=dict, name="thresholds"
     )
+    memory_threshold_percent: Annotated[
+        float, option("--memory-threshold PERCENT", "The same, for memory.", parse=values.percent, rerun=True)
+    ] = 10.0
     timeout_s: Annotated[Seconds, option("--timeout SECONDS", "For one case in one round.")] = DEFAULT_TIMEOUT_S
     budget_s: Annotated[
         Seconds | None, option("--budget DURATION", "Stop measuring after this long, such as 90s or 5m.")
@@ -206,7 +218,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         str,
         option(
             "--steps auto|N|all",
-            "How far a program runs. auto stops one that is still going 20 s after its first step.",
+            "How far a program runs. auto stops one that would still be going 20 s after its first step.",
             parse=values.steps,
             rerun=True,
             fixed=True,
@@ -283,11 +295,11 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     accepted: Annotated[tuple[Accepted, ...], option("accepted", commands=())] = ()
     fail_on: Annotated[
-        tuple[Offence, ...],
+        tuple[str, ...],
         option(
             "--fail-on WHAT",
-            "Exit with status 1 on slower, changed, different or undecided.",
-            parse=values.listed,
+            "Exit with status 1 on slower, changed, different, undecided, memory, compile or warning.",
+            parse=values.some_of(OFFENCES),
             commands=(*MEASURING, "merge"),
         ),
     ] = ()
@@ -322,6 +334,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     def shards(self) -> int:
         return self.shard[1] if self.shard else 1
 
+    def asks(self, question: str) -> bool:
+        return not self.only or question in self.only
+
     def threshold_for(self, case: str) -> float:
         """Return a case's threshold as a log ratio. The longest matching pattern is the most specific one."""
         patterns = [pattern for pattern in self.thresholds_percent if matches(case, pattern)]
@@ -336,11 +351,11 @@ class Settings(Struct, frozen=True, kw_only=True):
             if not any(matches(name, pattern) for name in names):
                 yield f"The {table} pattern {pattern!r} matches no {kind} of this run."
 
-    def acceptance(self, case: str, column: str, ratio: float | None) -> str:
+    def acceptance(self, case: str, column: str, ratio: float | None, question: str = "time") -> str:
         """Return the configured reason why this change does not trip the gate, if there is one."""
         for entry in self.accepted:
             within = entry.up_to is None or ratio is None or ratio <= entry.up_to
-            if within and matches(case, entry.case) and matches(column, entry.column):
+            if within and question in entry.question and matches(case, entry.case) and matches(column, entry.column):
                 return entry.reason
         return ""
 

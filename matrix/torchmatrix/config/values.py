@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from torchmatrix.errors import InputError
@@ -40,6 +40,19 @@ def table(value: Any) -> Mapping[str, Any]:
 def listed(value: Any) -> list[str]:
     """Return the words of one or several texts that are separated by commas."""
     return [word.strip() for each in _texts(value) for word in each.split(",")]
+
+
+def one_of(choices: Collection[str]) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        if (word := text(value).strip().lower()) not in choices:
+            raise InputError(f"{value!r} is unknown; {nearest(word, choices)}")
+        return word
+
+    return parse
+
+
+def some_of(choices: Collection[str]) -> Callable[[Any], list[str]]:
+    return lambda value: list(map(one_of(choices), listed(value)))
 
 
 def axes(value: Any) -> list[str]:

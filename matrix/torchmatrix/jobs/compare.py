@@ -1,30 +1,32 @@
-"""`torchmatrix run`: every case in every column."""
+"""`torchmatrix run`: every question, of every case in every column."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from torchmatrix.analysis.assessment import Assessment
-from torchmatrix.config.settings import Settings
-from torchmatrix.jobs.launch import Done, carry_out
+from torchmatrix.jobs.asking import Asker
+from torchmatrix.jobs.launch import Done, OpenRun, carry_out
 from torchmatrix.jobs.planning import Plan
 from torchmatrix.measure.stages import AllVerdicts, Stage
+from torchmatrix.model.answers import COUNTED, TIME
 from torchmatrix.model.cases import Case
-from torchmatrix.model.columns import Column
 from torchmatrix.model.records import MAIN
-from torchmatrix.model.run_log import RunLog
+from torchmatrix.report.content.answers import RatioSoFar
 from torchmatrix.stats.effort import allowance_s
 
 
 def compare(plan: Plan) -> Done:
-    return carry_out(
-        plan, lambda run, cases: run.scheduler.measure(matrix(run.log, plan.settings, cases, plan.columns))
-    )
+    return carry_out(plan, lambda run, cases: run.measurer.measure(matrix(plan, run, cases)))
 
 
-def matrix(
-    log: RunLog, settings: Settings, cases: Sequence[Case], columns: Sequence[Column], totals_suffice: bool = False
-) -> Stage:
-    """Return the stage that asks for a verdict on everything. With `totals_suffice`, a changed total ends a case."""
-    assessment = Assessment(log, MAIN, settings.threshold_for, settings.shards)
+def matrix(plan: Plan, run: OpenRun, cases: Sequence[Case], totals_suffice: bool = False) -> Stage:
+    """Return the stage that asks for every answer. With `totals_suffice`, a changed total ends a case's rounds."""
+    settings, ids = plan.settings, [column.id for column in plan.columns]
+    has_gate = bool({"slower", "changed", TIME} & set(settings.fail_on))
+    assessment = Assessment(run.log, MAIN, settings.threshold_for, settings.shards, must_rule_out=has_gate)
     allowed_s = allowance_s(len(cases), has_budget=settings.budget_s is not None)
-    rule = AllVerdicts(log, assessment, cases, columns, totals_suffice, allowed_s)
-    return Stage(MAIN, cases, columns, rule, settings.threshold_for)
+    rule = AllVerdicts(run.log, assessment, cases, plan.columns, totals_suffice, allowed_s)
+    counted = list(filter(settings.asks, COUNTED)) if len(ids) > 1 else []
+    asker = Asker(run, settings, plan.progress, counted, ids, is_alone=len(cases) == 1) if counted else None
+    on_round = partial(RatioSoFar(run.log, assessment, ids, plan.progress.tell).after_round, is_alone=len(cases) == 1)
+    return Stage(MAIN, cases, plan.columns, rule, settings.threshold_for, asker, settings.asks(TIME), on_round)

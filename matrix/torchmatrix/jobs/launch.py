@@ -13,23 +13,25 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from torchmatrix import __version__
-from torchmatrix.analysis.loading import load_findings, results_of
 from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.jobs import resuming
 from torchmatrix.jobs.planning import Plan
+from torchmatrix.loading import load_findings, results_of
 from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.devices import Device, choose_device, has_driver, unseen_gpu
 from torchmatrix.measure.gpus import visible_gpus
 from torchmatrix.measure.log import OpenLog
+from torchmatrix.measure.measuring import Measurer
 from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.scheduler import Scheduler
-from torchmatrix.measure.workers.generation import Conditions
+from torchmatrix.measure.workers.generation import Conditions, Preloading
 from torchmatrix.measure.workers.rights import Rights, rights_of
 from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.records import Finished, Host, Listed
 from torchmatrix.portable.cpu import cpu_name
 from torchmatrix.privacy import scrub, scrubbed, without_typed_secrets
+from torchmatrix.report.content.answers import so_far
 from torchmatrix.report.export.issue import has_finding, issue_markdown
 from torchmatrix.report.formats import render
 from torchmatrix.stats.sharding import share
@@ -47,6 +49,7 @@ class OpenRun(NamedTuple):
     budget: Budget
     pool: ColumnPool
     scheduler: Scheduler
+    measurer: Measurer
 
 
 class Done(NamedTuple):
@@ -92,7 +95,9 @@ def opened(plan: Plan, device: Device | None) -> Iterator[tuple[RunFolder, Manif
             yield folder, manifest
         except KeyboardInterrupt:
             with contextlib.suppress(TorchmatrixError):
-                folder.write(names.REPORT, render("html", [load_findings(folder.path)]))
+                folder.write(names.REPORT, render("html", [findings := load_findings(folder.path)]))
+                for line in so_far(findings):
+                    plan.progress.tell(line)
             plan.progress.tell(f"What was measured is in {folder.path}. To go on, add: --resume --out {folder.path}")
             raise
 
@@ -122,6 +127,8 @@ def finish(folder: RunFolder) -> Done:
         folder.write(names.ISSUE, issue_markdown(findings))
     if findings.explanation and findings.explanation.reproducer:
         folder.write(names.REPRODUCER, findings.explanation.reproducer)
+        for question, text in findings.explanation.reproducers.items():
+            folder.write(names.REPRODUCER.replace(".", f"_{question}."), text)
     return Done(folder, findings)
 
 
@@ -140,9 +147,12 @@ def _open_run(plan: Plan, folder: RunFolder, device: Device, rights: Rights) -> 
     if plan.settings.devices == ("auto",) and not visible_gpus() and (unseen := unseen_gpu()):
         plan.progress.tell(unseen)
         log.notice(unseen)
-    conditions = Conditions(plan.launcher, device, plan.settings.timeout_s, budget, folder, rights, log.note_ending)
+    conditions = Conditions(
+        plan.launcher, device, plan.settings.timeout_s, budget, folder, rights, Preloading(), log.note_ending
+    )
     pool = ColumnPool(plan.environments, conditions, log, plan.progress, plan.settings.memory_cap_bytes)
-    return OpenRun(folder, device, log, budget, pool, Scheduler(log, pool, budget, plan.progress))
+    scheduler = Scheduler(pool, budget, plan.progress)
+    return OpenRun(folder, device, log, budget, pool, scheduler, Measurer(log, pool, scheduler))
 
 
 def _record_cases(log: OpenLog, cases: Sequence[Case], shard: tuple[int, int] | None) -> list[Case]:

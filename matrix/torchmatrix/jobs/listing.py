@@ -11,7 +11,7 @@ from torchmatrix.measure.devices import Device
 from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.progress import Silent
-from torchmatrix.measure.workers.generation import Conditions
+from torchmatrix.measure.workers.generation import Conditions, Preloading
 from torchmatrix.measure.workers.processes import ParentProcess
 from torchmatrix.measure.workers.rights import rights_of
 from torchmatrix.model.cases import Case
@@ -38,6 +38,6 @@ def _ask_a_worker(settings: Settings, targets: Targets, task: Task) -> list[List
         folder, device = RunFolder(Path(scratch)), Device("cpu")
         log = OpenLog(folder, device.kind)
         conditions = Conditions(
-            ParentProcess, device, settings.timeout_s, Budget(None), folder, rights, log.note_ending
+            ParentProcess, device, settings.timeout_s, Budget(None), folder, rights, Preloading(), log.note_ending
         )
         return ColumnPool(environments, conditions, log, Silent()).list_cases(columns, task)

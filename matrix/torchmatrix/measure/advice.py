@@ -1,5 +1,6 @@
 """Words why a cell or a column ended, with the next step where one is known."""
 
+import itertools
 import os
 import re
 from pathlib import Path
@@ -10,9 +11,10 @@ from packaging.version import InvalidVersion, Version
 
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.workers.interface import CellEnded
+from torchmatrix.measure.workers.logs import tail
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, ColumnInfo
-from torchmatrix.portable.messages import DeviceTrial
+from torchmatrix.portable.messages import DeviceTrial, Failure
 
 _NO_CUDA = re.compile(
     r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|NVIDIA driver on your system is too old"
@@ -20,6 +22,8 @@ _NO_CUDA = re.compile(
     r"|dummy base class|CUDA driver version is insufficient|no CUDA-capable device"
 )
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-python", "yaml": "pyyaml"}
+_NEEDS_TORCH = re.compile(r"(?i)\b(py)?torch\b\W*(version\W*)?[<>=]+\s*\d|requires? (py)?torch\W+\d")
+_LONGEST_ERROR = 700
 _SEE_DOCTOR = "`torchmatrix doctor` lists the releases that can run on it"
 
 
@@ -45,14 +49,16 @@ def release_of(version: str) -> str:
         return "0"
 
 
-def word_failure(ended: CellEnded, case: Case, column: Column, device_kind: str) -> tuple[str, str]:
+def word_failure(
+    ended: CellEnded, case: Case, column: Column, device_kind: str, log: Path | None = None
+) -> tuple[str, str]:
     """Return the message and the traceback of a cell that ended."""
     reply = ended.reply
     lines = [line for file, line, _ in reply.get("frames", ()) if file == case.file]
     where = f"line {lines[-1]}" if lines else "it"
     if device_kind != "cuda" and _NO_CUDA.search(ended.message):
         return f"{where} needs a CUDA GPU, and this run has none", ""
-    message = ended.message.strip()
+    message = _cut(ended.message)
     if module := (reply.get("module") or "").partition(".")[0]:
         package = _DISTRIBUTIONS.get(module, module)
         if folder := _own_package(module, case):
@@ -61,11 +67,51 @@ def word_failure(ended: CellEnded, case: Case, column: Column, device_kind: str)
             step = f"add it with --with {package}" if column.recipe else f"install {package} in that interpreter"
             message = f"{where} imports {module}, which this column lacks; {step}"
             message += "" if column.recipe else f" (--with {package} adds it to a release's environment)"
-    elif ended.status == "timeout" and mode_of(case).runs_program and case.steps != "all":
+    elif (
+        ended.status == "timeout" and mode_of(case).runs_program and case.steps != "all" and "compiling" not in message
+    ):
         message += ". If the program has a main loop, name the function that it calls with --step"
     elif reply.get("type") == "EOFError" and "reading a line" in message:
         message = f"{where} calls input(), and nobody can answer"
+    elif unfit := _unfit_package(reply, log):
+        message = f"{unfit[0]} does not fit this release{unfit[1]}. Pin one that does, as in --with '{unfit[0]}<N'. It raised {message}"
     return message, reply.get("traceback", "")
+
+
+def _raised_in(reply: Failure) -> tuple[tuple[str, str], ...]:
+    """Return the installed modules and functions between the user's line and an error."""
+    below = itertools.takewhile(
+        lambda frame: "-packages/" in frame[0] or frame[0][0] == "<", reversed(reply.get("frames", ()))
+    )
+    names = [
+        (file.partition("-packages/")[2].removesuffix(".py").removesuffix("/__init__"), name) for file, _, name in below
+    ]
+    return tuple((module.replace("/", "."), name) for module, name in reversed(names) if module)
+
+
+def _unfit_package(reply: Failure, log: Path | None) -> tuple[str, str] | None:
+    """Return a package that fails while it is imported, with what it said of torch's version if it did."""
+    importing = [module.partition(".")[0] for module, name in _raised_in(reply) if name == "<module>"]
+    said = next(filter(None, map(_NEEDS_TORCH.search, tail(log, 200).splitlines() if log else ())), None)
+    package = next((each for each in importing if each != "torch"), None)
+    if package is None and said and reply.get("type") in ("ImportError", "NameError", "AttributeError"):
+        package = next(
+            (module.partition(".")[0] for module, _ in _raised_in(reply) if not module.startswith("torch.")), None
+        )
+    about_torch = said or re.search(r"\btorch", reply.get("error", ""))
+    return (
+        (package, f', and said "{said.string.strip().rstrip(".")}"' if said else "")
+        if package and about_torch
+        else None
+    )
+
+
+def _cut(error: str) -> str:
+    """Return an error on one line, whole or cut at the end of a sentence."""
+    text = " ".join(re.sub(r"\x1b\[[\d;]*m", "", error).split())
+    ends = [found.end() for found in re.finditer(r"(?<=[^\d\s][.!?])(?=\s)", text[:_LONGEST_ERROR])]
+    advice = text[text.rfind(". ", 0, text.rfind(". ")) + 1 :] if "--writable" in text[_LONGEST_ERROR - 200 :] else ""
+    return text if len(text) <= _LONGEST_ERROR or not ends else text[: ends[-1]] + advice
 
 
 def _own_package(module: str, case: Case) -> str:

@@ -13,6 +13,7 @@ from torchmatrix.analysis.outputs import compare_leaves
 from torchmatrix.analysis.sweep.suspects import Wanted
 from torchmatrix.measure.workers.children import Children, shuffled
 from torchmatrix.measure.workers.generation import Workers
+from torchmatrix.measure.workers.interface import lacks_memory
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Leaf, Swept
 from torchmatrix.portable.messages import Loaded, LoadTurn, Ready, Timed
@@ -23,7 +24,7 @@ _IN_ONE_PROCESS = 200  # which bounds what caches and a fragmented heap can grow
 _BURSTS = 5
 _FEWEST_BURSTS = 3
 _ENOUGH_S = 0.02  # of the slowest column's calls, after the fewest bursts
-_LONG_CALL_S = 0.1  # one such call averages the machine's moods by itself
+_LONG_CALL_S = 0.1  # one such call is long enough to average out the machine's short disturbances
 _PROCESS = Case(id="sweep", file="")  # names the log, and puts the process under the user's time limits
 
 
@@ -43,6 +44,7 @@ class BatchPlayer:
 
     def play(self, turns: Sequence[Turn]) -> None:
         """Play these in shared processes. Neighbours stay together, since they pay for the same lazy imports."""
+        crowded: list[Turn] = []
         for start in range(0, len(turns), _IN_ONE_PROCESS):
             batch = shuffled(turns[start : start + _IN_ONE_PROCESS])
             columns = list(dict.fromkeys(column for turn in batch for column in _columns(turn)))
@@ -51,8 +53,15 @@ class BatchPlayer:
             outcomes = zip(*passes, strict=True) if passes else ((each,) for each in self._timed(batch, columns))
             for turn, parts in zip(batch, outcomes, strict=True):
                 sides = {column: side for part, _ in parts for column, side in part.items()}
+                if not self._apart and any(
+                    lacks_memory(each.crash or each.loaded.get("raised", "")) for each in sides.values()
+                ):
+                    crowded.append(turn)
+                    continue
                 for wanted in turn:
                     self._record(self._round(wanted, sides, sum(wall_s for _, wall_s in parts) / len(turn)))
+        for turn in crowded:  # another column, or an earlier case, may have taken the room
+            BatchPlayer(self._workers, True, self._record).play([turn])
 
     def _timed(self, batch: Sequence[Turn], columns: Sequence[str]) -> Iterator[tuple[dict[str, _Side], float]]:
         waiting, began = deque(batch), time.monotonic()

@@ -1,19 +1,25 @@
-"""Estimates how long the open cases will take, and chooses those that fit a budget."""
+"""Estimates how long the open work will take, and chooses the part of it that fits a budget."""
 
 import math
 import time
 from collections.abc import Sequence
-from statistics import fmean
-
-from torchmatrix.measure.pending import OpenCase
+from typing import Any, NamedTuple
 
 _SETTLES_S = 20  # the time over which the shown end follows a changed estimate
+
+
+class Want(NamedTuple):
+    """What one case still needs."""
+
+    what: Any  # for the work that plays it
+    columns: Sequence[str]
+    seconds: float | None  # about; None where nothing is known of its cost, and it is then never put off
+    generations: int = 1
 
 
 class Forecast:
     def __init__(self) -> None:
         self.start_s = 0.0  # of a generation
-        self._round_s: dict[str, float] = {}
         self._began = self._asked = time.monotonic()
         self._end: float | None = None
 
@@ -21,44 +27,34 @@ class Forecast:
     def spent_s(self) -> float:
         return time.monotonic() - self._began
 
-    def note_round(self, case: str, seconds: float) -> None:
-        self._round_s[case] = (self._round_s.get(case, seconds) + seconds) / 2
-
     def note_start(self, seconds: float) -> None:
         self.start_s = (2 * (self.start_s or seconds) + seconds) / 3
 
-    def generations(self, cases: Sequence[OpenCase]) -> int:
-        """Return about how many generations the slowest to decide will need."""
-        return max((_generations(each) for each in cases), default=0)
-
-    def affordable(self, cases: Sequence[OpenCase], left_s: float) -> list[OpenCase]:
-        """Return the cases to work on: the unseen ones, or else as many from the front as can be finished."""
-        if unseen := [each for each in cases if each.is_unseen]:
-            return unseen
+    def affordable(self, wants: Sequence[Want], left_s: float) -> list[Want]:
+        """Return those of unknown cost, or else as many from the front as can be finished, and at least one."""
+        if unknown := [each for each in wants if each.seconds is None]:
+            return unknown
         chosen, rounds_s, generations = [], 0.0, 0
-        for each in cases:
-            with_it = rounds_s + self._rounds_s([each]), max(generations, _generations(each))
+        for each in wants:
+            with_it = rounds_s + (each.seconds or 0), max(generations, each.generations)
             if with_it[0] + with_it[1] * self.start_s <= left_s:
                 chosen.append(each)
                 rounds_s, generations = with_it
-        return chosen or list(cases[:1])
+        return chosen or list(wants[:1])
 
-    def left_s(self, cases: Sequence[OpenCase], most_s: float) -> float | None:
-        """Return the time left, smoothed. There is none before every case has had a round."""
-        if any(each.is_unseen for each in cases):
-            return None
+    def update(self, wants: Sequence[Want]) -> None:
+        """Move the expected end towards what these need. There is none while a cost is unknown."""
         now = time.monotonic()
-        end = now + self._rounds_s(cases) + self.generations(cases) * self.start_s
+        if any(each.seconds is None for each in wants):
+            self._end = None
+            return
+        generations = max((each.generations for each in wants), default=0)
+        end = now + math.fsum(each.seconds or 0 for each in wants) + generations * self.start_s
         weight = 1 - math.exp((self._asked - now) / _SETTLES_S)
-        self._end, self._asked = end if self._end is None else self._end + weight * (end - self._end), now
-        return min(most_s, max(self._end - now, (end - now) / 2))
+        smoothed = end if self._end is None else self._end + weight * (end - self._end)
+        self._end, self._asked = max(smoothed, (now + end) / 2), now
 
-    def _rounds_s(self, cases: Sequence[OpenCase]) -> float:
-        def round_s(case: str) -> float:
-            return self._round_s.get(case) or fmean(self._round_s.values() or [0])
-
-        return math.fsum(each.expected * round_s(each.case.id) for each in cases)
-
-
-def _generations(each: OpenCase) -> int:
-    return math.ceil(each.expected / (1 if each.needs_new_parents else max(2, each.batch)))
+    def left_s(self, most_s: float) -> float | None:
+        """Return the time left, or None where that is not known or has passed."""
+        left_s = min(most_s, (self._end or 0) - time.monotonic())
+        return left_s if left_s > 0 else None

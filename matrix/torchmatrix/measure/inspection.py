@@ -1,76 +1,102 @@
-"""Takes each cell through what comes before its first round: it is skipped, or run once untimed."""
+"""Takes each cell through what comes before its first round: it is skipped, or run once and watched."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
-from torchmatrix.analysis.outputs import compare_outputs
+from msgspec.structs import replace
+
 from torchmatrix.measure.advice import reason_to_skip
 from torchmatrix.measure.log import OpenLog
-from torchmatrix.measure.modes.registry import MODES, mode_of
-from torchmatrix.measure.pending import OpenCase
+from torchmatrix.measure.modes.base import Looked, LookOrder
+from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.sharing import keep_apart, sharing_for
 from torchmatrix.measure.stages import Stage
 from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Checked
 
 
 class Inspector:
-    def __init__(self, log: OpenLog, stage: Stage, apart: bool) -> None:
-        self._log, self._stage, self._apart = log, stage, apart
+    def __init__(self, log: OpenLog, stage: Stage, group: Sequence[str], apart: bool) -> None:
+        self._log, self._stage, self._group, self._apart = log, stage, group, apart
+        self._examined: set[str] = set()
 
-    def inspect(self, workers: Workers, cases: Sequence[OpenCase], report: Callable[[str], None]) -> None:
-        """Run the cells that have not run yet, and once more, alone, those whose output would be called different."""
-        for each in cases:
-            # The newest column first: a program's steps are planned on it, where a cliff is most likely.
-            for column in reversed(self._log.alive(self._stage.name, each.case.id, each.columns)):
-                with self._ending_cell(each.case, column):
-                    if reason := reason_to_skip(each.case, self._log.columns[column], workers.device.kind):
-                        raise CellEnded("skipped", reason)
-                    if (each.case.id, column) not in self._log.checks or each.case.id not in self._log.timings:
-                        report(each.case.id)
-                        self._first_run(workers, each.case, column, may_share=len(cases) > 1 and not self._apart)
-        for each in cases:
-            mode = mode_of(each.case, self._log.timings)
-            for first in self._doubted(each.case, each.columns):
-                with self._ending_cell(each.case, first.column):
-                    self._log.record(mode.repeat(workers, each.case, first))
+    def waiting(self) -> list[Case]:
+        """Return the cases that have a column which has not run yet, or a question that is still to be asked."""
+        return [case for case in self._stage.cases if self._unseen(case) or self._is_unasked(case)]
 
-    def _first_run(self, workers: Workers, case: Case, column: str, may_share: bool) -> None:
-        mode, timing, inspected, failed = mode_of(case, self._log.timings), self._log.timings.get(case.id), None, False
-        if may_share and sharing_for(case, self._log) is Sharing.PROCESS:
-            try:
-                inspected = mode.inspect(workers, case, column, Sharing.PROCESS, timing)
-            except CellEnded as ended:
-                if ended.status == "skipped":
-                    raise
-                failed = True  # perhaps through another case's fault
-        checked, kind, steps = inspected or mode.inspect(workers, case, column, Sharing.NOTHING, timing)
-        if timing and kind != timing.kind:
-            raise CellEnded("failed", f"the case is {kind} here, and {timing.kind} in another column")
-        # A program that runs long in one column is stopped in all, unless rounds of the whole of it are stored.
-        must_stop = steps and steps.stop_at and not self._log.has_rounds(case.id)
-        if timing is None or (must_stop and steps != timing.steps):
-            self._log.record(MODES[kind].timing(case, steps))
-        if failed or case.id in workers.changers:
-            keep_apart(case, self._log)
-        self._log.record(checked)
+    def inspect(self, workers: Workers, report: Callable[[str], None]) -> None:
+        """Run all first runs, the cases that can share a process together, and then ask the questions."""
+        cases = sorted(self.waiting(), key=lambda case: sharing_for(case, self._log) is not Sharing.PROCESS)
+        for case in cases:
+            for column in self._unseen(case):
+                if reason := reason_to_skip(case, self._log.columns[column], workers.device.kind):
+                    self._end(case, column, CellEnded("skipped", reason))
+            if columns := self._unseen(case):
+                report(case.id)
+                self._look(workers, case, columns, may_share=len(cases) > 1)
+        workers.end_children()
+        for case in filter(self._is_unasked, cases):
+            assert self._stage.examiner
+            report(case.id)
+            self._stage.examiner.examine(workers, case, self._group)
+            self._examined.add(case.id)
 
-    def _doubted(self, case: Case, columns: Sequence[str]) -> list[Checked]:
-        checks = [check for column in self._log.columns if (check := self._log.checks.get((case.id, column)))]
-        alive = self._log.alive(self._stage.name, case.id, columns)
+    def _unseen(self, case: Case) -> list[str]:
+        examiner, checks = self._stage.examiner, self._log.checks
         return [
-            one
-            for one in checks
-            if one.repeatable is None
-            and one.column in alive
-            and any(compare_outputs(one, other, case.random)[0] == "different" for other in checks)
+            column
+            for column in self._log.alive(self._stage.name, case.id, self._group)
+            if (check := checks.get((case.id, column))) is None
+            or case.id not in self._log.timings
+            or (examiner and not examiner.has_watched(check))
         ]
 
-    @contextlib.contextmanager
-    def _ending_cell(self, case: Case, column: str) -> Iterator[None]:
-        try:
-            yield
-        except CellEnded as ended:
-            self._log.end_cell(self._stage.name, case, self._stage.column(column), ended)
+    def _is_unasked(self, case: Case) -> bool:
+        examiner = self._stage.examiner
+        return bool(examiner and case.id not in self._examined and not examiner.is_done(case, self._group))
+
+    def _look(self, workers: Workers, case: Case, columns: Sequence[str], may_share: bool) -> None:
+        examiner, mode = self._stage.examiner, mode_of(case, self._log.timings)
+        others = [check for name in self._log.columns if (check := self._log.checks.get((case.id, name)))]
+        steps = next((check.steps for check in others if examiner and check.stopped and check.watched), None)
+        timing = self._log.timings.get(case.id)
+        order = LookOrder(
+            workers, case, columns, Sharing.NOTHING, timing, examiner.options(case) if examiner else {}, steps
+        )
+        sharing = sharing_for(case, self._log)
+        sharing = (
+            Sharing.NOTHING
+            if self._apart
+            else sharing
+            if may_share or sharing is not Sharing.PROCESS
+            else Sharing.SET_UP
+        )
+        if mode.runs_program or workers.shares(sharing):
+            looked = mode.look(order._replace(sharing=sharing))
+            # A callable may have failed through another case's fault, or for want of room beside another column.
+            if mode.runs_program or all(each.status == "skipped" for each in looked.ended.values()):
+                return self._keep(workers, case, looked)
+            workers.changers.add(case.id)
+        for column in columns:
+            self._keep(
+                workers, case, mode.look(order._replace(columns=[column], timing=self._log.timings.get(case.id)))
+            )
+        return None
+
+    def _keep(self, workers: Workers, case: Case, looked: Looked) -> None:
+        known, examiner = self._log.timings.get(case.id), self._stage.examiner
+        # A program that runs long in one column is stopped in all, unless rounds of the whole of it are stored.
+        if looked.timing and (
+            known is None or (looked.timing.main != known.main and not self._log.has_rounds(case.id))
+        ):
+            self._log.record(looked.timing)
+        if case.id in workers.changers and case.id in self._log.timings:
+            keep_apart(case, self._log)
+        for seen in looked.seen.values():
+            watched = examiner.digest(case, seen.reply, seen.stamps_s) if examiner else {}
+            self._log.record(replace(seen.checked, watched=watched))
+        for column, ended in looked.ended.items():
+            self._end(case, column, ended, looked.seen[column].checked.steps if column in looked.seen else 0)
+
+    def _end(self, case: Case, column: str, ended: CellEnded, step: int = 0) -> None:
+        self._log.end_cell(self._stage.name, case, self._stage.column(column), ended, step)

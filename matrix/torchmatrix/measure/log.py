@@ -2,6 +2,8 @@
 
 import os
 
+from msgspec.structs import replace
+
 from torchmatrix.errors import TorchmatrixError
 from torchmatrix.measure.advice import word_failure
 from torchmatrix.measure.workers.children import Children
@@ -10,7 +12,7 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import Ended, Loaded, Notice, Record, Round, Swept
 from torchmatrix.model.run_log import RunLog
-from torchmatrix.privacy import scrub
+from torchmatrix.privacy import scrub, scrubbed
 from torchmatrix.store.folder import RunFolder
 from torchmatrix.store.upgrade import upgraded_records
 
@@ -48,12 +50,25 @@ class OpenLog(RunLog):
             if new := {name: digest for name, digest in digests.items() if name not in known}:
                 self.record(Loaded(case.id, new))
 
-    def end_cell(self, stage: str, case: Case, column: Column, ended: CellEnded) -> None:
-        """Record that a cell is measured no further, and why."""
-        message, traceback = word_failure(ended, case, column, self._device_kind)
-        log = "" if ended.status == "skipped" else self.log_name(column.id, case.id)
-        details = {"message": scrub(message), "traceback": scrub(traceback), "log": log}
-        self.record(Ended(stage=stage, case=case.id, column=column.id, status=ended.status, **details))
+    def end_cell(self, stage: str, case: Case, column: Column, ended: CellEnded, step: int = 0) -> None:
+        """Record that a cell is measured no further, why, and where."""
+        message, traceback = word_failure(ended, case, column, self._device_kind, self._folder.log(column.id, case.id))
+        file, line, code = ended.reply.get("place") or ("", 0, "")
+        ending = Ended(
+            stage=stage,
+            case=case.id,
+            column=column.id,
+            status=ended.status,
+            message=message,
+            traceback=traceback,
+            log="" if ended.status == "skipped" else self.log_name(column.id, case.id),
+            file=case.short_name(file),
+            line=line,
+            code=code,
+            step=step,
+            functions=tuple(ended.reply.get("functions", ())),
+        )
+        self.record(replace(scrubbed(ending), stage=stage, case=case.id, column=column.id))
 
     def log_name(self, column: str, name: str) -> str:
         """Return the path of a column's output, relative to the run folder."""

@@ -49,6 +49,7 @@ class ColumnPool:
         self.takes_one_context = takes_one_context(conditions.device)
         self._spares: list[Workers] = []
         self._described: set[str] = set()
+        self._has_stopped_preloading = False
         self._lost_after: dict[str, int] = {}  # how many outcomes a column had when its parent was last lost
 
     def fit(self, columns: Sequence[Column]) -> bool:
@@ -84,6 +85,7 @@ class ColumnPool:
             for column, _ in ready:
                 if column.id not in self._described:
                     self._describe(workers, column)
+            workers.preload_if_wanted()
             yield workers
 
     def with_workers(self, columns: Sequence[Column], work: Callable[[Workers], T]) -> T | None:
@@ -158,6 +160,9 @@ class ColumnPool:
     def _lose(self, column: Column, message: str) -> None:
         """Fail a column whose parent is lost twice in a row. Once may be bad luck, as with the memory killer."""
         outcomes = self._log.outcomes[column.id]
+        if self._conditions.preloading.is_unsafe and not self._has_stopped_preloading:
+            self._has_stopped_preloading = True
+            return
         if self._lost_after.get(column.id) == outcomes:
             self._fail(column, message, WORKER_LOG)
         elif column.id not in self._described and self._environments.discard(column):

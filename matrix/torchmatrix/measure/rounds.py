@@ -15,7 +15,8 @@ from torchmatrix.measure.stages import Stage
 from torchmatrix.measure.workers.children import shuffled
 from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Round
+from torchmatrix.model.records import Readings, Round, Sample
+from torchmatrix.model.results import IMPORT
 
 
 class _Spacing(enum.Enum):
@@ -35,11 +36,11 @@ class RoundPlayer:
         suits = sharing_for(case, self._log) is Sharing.PROCESS and self._spacing[case.id] is _Spacing.TOGETHER
         return suits and all(need.may_share for need in open_case.needs)
 
-    def play(self, workers: Workers, open_case: OpenCase, shared: bool, start_s: float) -> None:
+    def play(self, workers: Workers, open_case: OpenCase, in_company: bool, start_s: float) -> None:
         """Play one round for each open pair of a case. `start_s` is its share of starting the parents."""
         case, spacing = open_case.case, self._spacing[open_case.case.id]
         mode, sharing = mode_of(case, self._log.timings), sharing_for(case, self._log)
-        if not shared and sharing is Sharing.PROCESS:
+        if not in_company and sharing is Sharing.PROCESS:
             sharing = Sharing.SET_UP
         pairs = [need.columns for need in open_case.needs]
         for side in pairs if spacing is _Spacing.IN_PAIRS else [tuple(open_case.columns)]:
@@ -51,14 +52,14 @@ class RoundPlayer:
                 earlier = self._log.rounds[self._stage.name, case.id]
                 threshold, timing = self._stage.threshold_for(case.id), self._log.timings[case.id]
                 samples, ended, paired = mode.play(
-                    RoundOrder(workers, case, together, earlier, sharing, threshold, timing)
+                    RoundOrder(workers, case, together, earlier, sharing, threshold, timing, open_case.with_parts)
                 )
-                if workers.shares(sharing) and (ended or (shared and case.id in workers.changers)):
+                if workers.shares(sharing) and (ended or (in_company and case.id in workers.changers)):
                     return keep_apart(case, self._log)  # its next round tells whether it fails by itself
                 if len(together) > 1 and any(map(mode.may_clash, ended.values())):
                     return self._spread_out(case, len(together))
                 played = Played(played.samples | samples, played.ended | ended, paired and together == columns)
-            self._keep(workers, case, played, start_s + time.monotonic() - began, shared)
+            self._keep(workers, case, played, start_s + time.monotonic() - began, in_company)
         return None
 
     def _spread_out(self, case: Case, columns: int) -> None:
@@ -66,22 +67,25 @@ class RoundPlayer:
         how = "two" if columns > 2 else "one"
         self._log.notice(f"{case.id} failed with {columns} columns alive at once, so it ran {how} at a time.")
 
-    def _keep(self, workers: Workers, case: Case, played: Played, wall_s: float, shared: bool) -> None:
+    def _keep(self, workers: Workers, case: Case, played: Played, wall_s: float, in_company: bool) -> None:
         mode, stage, samples = mode_of(case, self._log.timings), self._stage.name, played.samples
         for column, ended in played.ended.items():
-            self._log.end_cell(stage, case, self._stage.column(column), ended)
+            self._log.end_cell(stage, case, self._stage.column(column), ended, len(ended.reply.get("steps_s", ())))
         for notice in disturbances(workers.device, own_processes=1):
             self._log.notice(notice)
         # An import is one observation, however many rounds its parent serves.
-        if mode.runs_program:
-            is_new = all(round_.parents != workers.id for round_ in self._log.rounds[stage, case.id])
-            torch_s = workers.import_s if is_new else {}
-            samples = {
-                column: replace(one, import_s=torch_s[column] + (one.import_s or 0) if column in torch_s else None)
-                for column, one in samples.items()
-            }
+        is_new = all(round_.parents != workers.id for round_ in self._log.rounds[stage, case.id])
+        samples = {c: _with_import(one, workers.import_s.get(c) if is_new else None) for c, one in samples.items()}
         if samples:
             where = {"stage": stage, "case": case.id, "parents": workers.id}
             self._log.record(
-                Round(kind=mode.kind, samples=samples, wall_s=wall_s, shared=shared, paired=played.paired, **where)
+                Round(kind=mode.kind, samples=samples, wall_s=wall_s, shared=in_company, paired=played.paired, **where)
             )
+
+
+def _with_import(sample: Sample, torch_s: float | None) -> Sample:
+    """Add the parent's import of torch to a program's own imports, or drop those where that was not timed."""
+    parts = {name: part for name, part in sample.parts.items() if name != IMPORT}
+    if IMPORT in sample.parts and torch_s is not None:
+        parts[IMPORT] = Readings(seconds=(torch_s + sample.parts[IMPORT].seconds[0],))
+    return replace(sample, parts=parts)

@@ -1,15 +1,17 @@
 """Describes what a job wants measured, and when that is enough."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from torchmatrix.analysis.assessment import Assessment, Pair, matrix_pairs
 from torchmatrix.analysis.index import CHANGED
+from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.records import MAIN
+from torchmatrix.model.records import MAIN, Checked
 from torchmatrix.model.run_log import RunLog
+from torchmatrix.portable.messages import Task
 
 
 class StoppingRule(Protocol):
@@ -21,10 +23,28 @@ class StoppingRule(Protocol):
     def refresh(self) -> None:
         """Take note of the rounds that have arrived since the last call."""
 
-    def is_open(self, case: str, pair: Pair) -> bool: ...
+    def is_open(self, case: str, pair: Pair, parts_too: bool) -> bool:
+        """Return whether a pair needs rounds for the part that speaks for its case, or for the others too."""
 
-    def may_share(self, case: str, pair: Pair) -> bool:
+    def may_share(self, case: str, pair: Pair, parts_too: bool) -> bool:
         """Return whether the next round may run in processes that other cases use too."""
+
+
+class Examiner(Protocol):
+    """Asks the questions that are counted, and not timed."""
+
+    def options(self, case: Case) -> Task:
+        """Return what to watch in a cell's first run."""
+
+    def has_watched(self, check: Checked) -> bool: ...
+
+    def digest(self, case: Case, reply: Mapping[str, Any], stamps_s: Sequence[float]) -> dict[str, Any]:
+        """Return what each question keeps of a first run."""
+
+    def is_done(self, case: Case, columns: Sequence[str]) -> bool: ...
+
+    def examine(self, workers: Workers, case: Case, columns: Sequence[str]) -> None:
+        """Run whatever further processes the answers need."""
 
 
 class Stage(NamedTuple):
@@ -35,6 +55,9 @@ class Stage(NamedTuple):
     columns: Sequence[Column]
     rule: StoppingRule
     threshold_for: Callable[[str], float]
+    examiner: Examiner | None = None
+    is_timed: bool = True
+    on_round: Callable[[Case], None] = lambda case: None
 
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.id == name)
@@ -56,13 +79,13 @@ class AllVerdicts:
         self._assessment, self._totals_suffice, self.allowed_s = assessment, totals_suffice, allowed_s
         self.may_share = assessment.may_share
 
-    def is_open(self, case: str, pair: Pair) -> bool:
+    def is_open(self, case: str, pair: Pair, parts_too: bool) -> bool:
         if (
             self._totals_suffice
             and self._assessment.judgements(case, pair)[self._log.main_part(case)].verdict in CHANGED
         ):
             return False
-        return self._assessment.is_open(case, pair, self.allowed_s)
+        return self._assessment.is_open(case, pair, self.allowed_s, parts_too)
 
     def pairs(self, columns: Sequence[str]) -> list[Pair]:
         return matrix_pairs(columns)
@@ -80,7 +103,10 @@ class GivenPairs:
 
     def __init__(self, pairs: Sequence[Pair], is_open: Callable[[str, Pair], bool]) -> None:
         self._pairs = pairs
-        self.is_open = is_open
+        self._is_open = is_open
+
+    def is_open(self, case: str, pair: Pair, parts_too: bool) -> bool:
+        return self._is_open(case, pair)
 
     def pairs(self, columns: Sequence[str]) -> list[Pair]:
         return [pair for pair in self._pairs if pair.base in columns and pair.column in columns]
@@ -88,5 +114,5 @@ class GivenPairs:
     def refresh(self) -> None:
         pass
 
-    def may_share(self, case: str, pair: Pair) -> bool:
+    def may_share(self, case: str, pair: Pair, parts_too: bool) -> bool:
         return False

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Timer
+from torchmatrix.model.records import Readings
 from torchmatrix.portable.messages import Region
 from torchmatrix.portable.reading import read_program
 from torchmatrix.privacy import scrub
@@ -15,7 +15,7 @@ MAX_TIMERS = 50
 _MOST_SOURCE_LINES = 30
 
 
-def timers(regions: Sequence[Region], case: Case) -> dict[str, Timer]:
+def timers(regions: Sequence[Region], case: Case) -> dict[str, Readings]:
     return {name: _timer(region) for name, region in named(regions, case).items()}
 
 
@@ -41,11 +41,13 @@ def named(regions: Sequence[Region], case: Case) -> dict[str, Region]:
     return found
 
 
-def _timer(region: Region) -> Timer:
-    steps_s = () if region["repeated"] else tuple(region["steps_s"])
-    passes = 0 if region["label"] else region["count"]
-    return Timer(
-        mean_s=region["sum_s"] / region["count"], steps_s=steps_s, source=scrub(region["source"]), passes=passes
+def _timer(region: Region) -> Readings:
+    """Return the mean of a pass; for timeit, which chooses its own counts, of one execution of the statement."""
+    return Readings(
+        seconds=(region["sum_s"] / region["count"],),
+        steps_s=() if region["repeated"] else tuple(region["steps_s"]),
+        source=scrub(region["source"]),
+        passes=0 if region["label"] else region["count"],
     )
 
 

@@ -1,8 +1,12 @@
 """A case as the controller knows it, without having run it."""
 
+import os
+
 from msgspec import Struct
 
 from torchmatrix.model.results import Kind
+
+_MOST_STEPS_UP = 3
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -29,3 +33,10 @@ class Case(Struct, frozen=True, kw_only=True):
     nproc: int | None = None  # a program's ranks
     own_process: bool = False  # its framework cannot be undone for another case
     notes: tuple[str, ...] = ()
+
+    def short_name(self, file: str) -> str:
+        """Return a file of the user's by its path from this case's folder."""
+        if not os.path.isabs(file):
+            return file
+        relative = os.path.relpath(file, os.path.dirname(self.file))
+        return relative if relative.count(os.pardir + os.sep) < _MOST_STEPS_UP else os.path.basename(file)

@@ -5,11 +5,12 @@ from typing import Literal
 from msgspec import Struct
 
 from torchmatrix.model import FORMAT
+from torchmatrix.model.answers import Curves, Divergence
 from torchmatrix.model.results import Results, Verdict
 from torchmatrix.model.sweep import Sweep
 
 Outcome = Literal["found", "range", "gradual", "no-change", "inconclusive"]
-Sought = Literal["slowdown", "speedup", "result", "memory", "cliff"]
+Sought = str  # one of model.answers.SOUGHT
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -45,6 +46,7 @@ class CaseBisection(Struct, frozen=True, kw_only=True):
     steps: tuple[Step, ...] = ()
     whole: Step | None = None  # the two ends against each other
     probes: tuple[Probe, ...] = ()  # by version
+    has_sizes: bool = True  # without them, a ratio above 1 only says that the change is there
 
 
 class Bisection(Struct, frozen=True, kw_only=True):
@@ -68,6 +70,8 @@ class Operator(Struct, frozen=True, kw_only=True):
     column_calls: float = 0  # 0: it vanished
     shapes: str = ""
     inside: str = ""  # the outermost operator that calls it
+    caller: str = ""  # the nearest
+    is_supported: bool = True  # its change is beyond the spread of the paired profiles
 
 
 class ModuleTime(Struct, frozen=True, kw_only=True):
@@ -79,6 +83,7 @@ class ModuleTime(Struct, frozen=True, kw_only=True):
     column_s: float
     delta_s: float
     is_blamed: bool = False  # it carries a good share of the gap, beyond the profiles' noise
+    is_supported: bool = True
 
 
 class LineTime(Struct, frozen=True, kw_only=True):
@@ -91,6 +96,24 @@ class LineTime(Struct, frozen=True, kw_only=True):
     column_s: float
     delta_s: float
     is_blamed: bool = False
+    is_supported: bool = True
+
+
+class ModuleMemory(Struct, frozen=True, kw_only=True):
+    """What a module, without its children, has made of all that is alive at the peak; or one kind of tensor."""
+
+    name: str
+    type: str = ""
+    base_bytes: int
+    column_bytes: int
+
+
+class LineMemory(Struct, frozen=True, kw_only=True):
+    file: str
+    line: int
+    text: str = ""
+    base_bytes: int
+    column_bytes: int
 
 
 class Call(Struct, frozen=True, kw_only=True):
@@ -160,11 +183,19 @@ class Explanation(Struct, frozen=True, kw_only=True):
     traces: tuple[str, ...] = ()  # Chrome traces, relative to the run folder
     modules: tuple[ModuleTime, ...] = ()
     types: tuple[ModuleTime, ...] = ()  # repeated layers, summed
-    areas: tuple[ModuleTime, ...] = ()  # with `modules`, they add up to the gap
+    areas: tuple[ModuleTime, ...] = ()  # such as the loader
     lines: tuple[LineTime, ...] = ()
     calls: tuple[Call, ...] = ()
     reduced: Reduced | None = None
     reproducer: str = ""  # the reduced one, which needs torch alone; or else the whole case as a script
+    reproducers: dict[str, str] = {}  # those of further questions
+    answers: dict[str, str] = {}  # `answer`, by question
+    untried: tuple[str, ...] = ()  # each with the reason
+    divergence: Divergence | None = None
+    memory_modules: tuple[ModuleMemory, ...] = ()  # the largest change first; for a leak, bytes a step
+    memory_lines: tuple[LineMemory, ...] = ()
+    memory_kinds: tuple[ModuleMemory, ...] = ()  # with their last, "the rest", they add up to the peak
+    curves: tuple[Curves, ...] = ()
     others: tuple["Explanation", ...] = ()  # further cases or steps of the same run
 
 

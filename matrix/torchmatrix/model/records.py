@@ -1,12 +1,12 @@
 """samples.jsonl: what a run appends as it goes, one record a line."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import ColumnInfo
-from torchmatrix.model.results import Kind
+from torchmatrix.model.results import TOTAL, Kind, Memory
 
 MAIN = "main"  # the stage of a plain comparison
 # screen: every case once. confirm: suspects, many to a process. alone: each in a process of its own.
@@ -14,42 +14,28 @@ MAIN = "main"  # the stage of a plain comparison
 SweepStage = Literal["screen", "confirm", "alone", "later", "whole"]
 
 
-class Timer(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One of a script's own timers, in one process."""
+class Readings(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What one process measured of one part."""
 
-    mean_s: float  # of a pass through it; for timeit, of one execution of the statement
-    steps_s: tuple[float, ...] = ()  # empty for timeit, which chooses its own counts
-    source: str = ""
-    passes: int = 0  # 0 where they are counted in another timer too
-
-
-class StepTimes(Struct, frozen=True, kw_only=True):
-    """A program's steps, in one process."""
-
-    seen: int
-    warm_up: int
-    stopped: bool
-    blocks_s: tuple[float, ...]  # the mean of each run of steady steps, over the same steps in all columns
-    curve_s: tuple[float, ...]  # each step as far as they are kept; the first runs from the program's start
+    seconds: tuple[float, ...]  # each is set beside the other column's reading of the same place
+    steps_s: tuple[float, ...] = ()  # the steps or passes behind them, as far as they are kept
+    work: tuple[float, ...] = ()  # of each such step
+    is_sum: bool = False  # it grows with the amount of work, and is no time for one piece of it
+    adds_up: bool = False  # the readings follow each other, so a rare long one counts in full
+    source: str | None = None  # a timer's lines
+    passes: int = 0  # through a timer; 0 where they are counted in another one too
 
 
 class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One column's share of a round."""
 
-    seconds: tuple[float, ...]  # a call, in each burst; each step; or the whole script
-    summed: bool = False  # the readings are steps that differ and add up, not repeats of one thing
+    parts: dict[str, Readings]
     loops: int = 1
     returned_s: float | None = None  # like the cell's `seconds`, until the call returned
-    first_s: float | None = None
-    import_s: float | None = None
-    work: tuple[float, ...] = ()
-    phases_s: dict[str, tuple[float, ...]] = {}
-    timers: dict[str, Timer] = {}
-    memory: dict[str, int] = {}
     busy_s: float = 0.0  # all of its turns, with set-up
-    steps: StepTimes | None = None
-    left_at: tuple[int, ...] = ()  # the lines at which a script gave up a loop, its main function or itself
-    written: tuple[str, ...] = ()
+    steps: int = 0  # that it took
+    warm_up: int = 0  # so many of those are not steady
+    endings: tuple[str, ...] = ()  # where it gave work up, such as "left at line 4"
 
 
 class Round(Struct, frozen=True, kw_only=True, tag="round"):
@@ -73,6 +59,11 @@ class Ended(Struct, frozen=True, kw_only=True, tag="ended"):
     message: str
     traceback: str = ""
     log: str = ""
+    file: str = ""  # the innermost of the user's own, from the case's folder
+    line: int = 0
+    code: str = ""
+    step: int = 0  # so many were done
+    functions: tuple[str, ...] = ()  # that the line names, and those below it; each as `module:name`
 
 
 class Leaf(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -91,6 +82,8 @@ class Leaf(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Checked(Struct, frozen=True, kw_only=True, tag="checked"):
+    """A cell's first run, which is watched and not timed."""
+
     case: str
     column: str
     leaves: tuple[Leaf, ...] = ()
@@ -100,7 +93,23 @@ class Checked(Struct, frozen=True, kw_only=True, tag="checked"):
     unreadable: str = ""
     repeatable: bool | None = None  # whether a second process agreed; asked only where columns differ
     unsynchronized_s: tuple[float, ...] = ()  # a sequence's steps on a device with a queue
-    printed: tuple[str, ...] | None = None  # a script's lines; those that vary within its column are left out
+    steps: int = 0  # that a program took, or the calls of a callable
+    stopped: bool = False  # the program would have gone on
+    seconds: float | None = None  # that all of those took, while they were watched
+    shapes: tuple[tuple[int, ...], ...] = ()  # of the largest input in a program's first calls of its model
+    written: tuple[str, ...] = ()
+    memory: Memory | None = None  # where an earlier release read it in the rounds
+    watched: dict[str, Any] = {}  # what each question keeps of what it saw
+
+
+class Observed(Struct, frozen=True, kw_only=True, tag="observed"):
+    """What further processes showed of one question in one pair. The question knows the shape of `found`."""
+
+    question: str
+    case: str
+    base: str
+    column: str
+    found: Any = None
 
 
 class StepPlan(Struct, frozen=True, kw_only=True):
@@ -108,6 +117,7 @@ class StepPlan(Struct, frozen=True, kw_only=True):
 
     boundary: str  # named as in portable.names
     stop_at: int | None = None  # None: it runs to its end
+    compiles_until: int = 0  # the steps up to this one are not steady
 
 
 class Timing(Struct, frozen=True, kw_only=True, tag="timing"):
@@ -115,10 +125,12 @@ class Timing(Struct, frozen=True, kw_only=True, tag="timing"):
 
     case: str
     kind: Kind
+    mode: str = ""  # the timing mode's name
+    main: str = TOTAL  # the part that speaks for the case
+    beside: tuple[str, ...] | None = None  # the other parts that may speak for it too; None for all
     titles: dict[str, str] = {}
     steps: StepPlan | None = None
     keeps_apart: bool = False  # it failed beside other cases, or left their process changed
-    fixed_looks: bool = False  # its rounds were planned without early verdicts, and keep the verdicts that they got
 
 
 class Swept(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="swept"):
@@ -179,4 +191,6 @@ class Finished(Struct, frozen=True, tag="finished"):
     out_of_budget: bool = False
 
 
-Record = Round | Ended | Checked | Timing | Described | Listed | Loaded | Notice | Host | Finished | Swept | Calls
+Record = (
+    Round | Ended | Checked | Observed | Timing | Described | Listed | Loaded | Notice | Host | Finished | Swept | Calls
+)

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from torchmatrix.model import FORMAT
+from torchmatrix.model.answers import Answer, Compiles, Curves, Divergence, NewWarning
 from torchmatrix.model.columns import ColumnInfo
 
 Verdict = Literal["slower", "faster", "same", "inconclusive"]
@@ -67,7 +68,13 @@ class Memory(Struct, frozen=True, kw_only=True):
     host_bytes: int | None = None  # peak above set-up
     allocated_bytes: int | None = None  # peak on the device
     reserved_bytes: int | None = None
-    growth_bytes: int | None = None  # held after a sequence's last step, above its first
+    growth_bytes: int | None = None  # a step, or for a sequence after its last step above its first
+    start_bytes: int | None = None  # the peak up to the first step's end, on the device if one is used
+    step_bytes: int | None = None  # the same, of the later steps
+    mapped_bytes: int | None = None  # the part of the host's peak that is mapped from files
+    helpers_bytes: int | None = None  # the part that other processes hold, such as a loader's workers
+    outside_bytes: int | None = None  # on the device, outside torch's allocator
+    card_bytes: int | None = None
 
 
 class Queue(Struct, frozen=True, kw_only=True):
@@ -97,6 +104,9 @@ class Cell(Struct, frozen=True, kw_only=True):
     queue: Queue | None = None
     notes: tuple[str, ...] = ()  # whole sentences
     cliff_unknown: bool = False  # it has a curve, but too few rounds to look for a cliff in it
+    file: str | None = None  # this and the next two say where a failed cell failed
+    line: int | None = None
+    step: int | None = None  # so many were done
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -117,6 +127,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     output_note: str = ""
     accepted: str = ""  # the configured reason why this regression does not trip the gate
     aside: bool = False  # shown, but another part speaks for the case
+    is_eager: bool = False  # only one of the columns runs compiled code, as the note says
+    unlike: bool = False  # the columns may have done different work, as the note says
 
     @property
     def counts(self) -> bool:
@@ -140,7 +152,12 @@ class Results(Struct, frozen=True, kw_only=True):
     cells: tuple[Cell, ...]
     comparisons: tuple[Comparison, ...]
     cases: tuple[CaseInfo, ...] = ()
+    answers: tuple[Answer, ...] = ()
+    new_warnings: tuple[NewWarning, ...] = ()
+    divergences: tuple[Divergence, ...] = ()
+    compiles: tuple[Compiles, ...] = ()
     memory: tuple[MemoryChange, ...] = ()
+    curves: tuple[Curves, ...] = ()
     warnings: tuple[str, ...] = ()  # whole sentences
     job: Literal["run", "bisect", "explain", "audit", "sweep"] = "run"
     complete: bool = True  # False: interrupted, or shards are missing

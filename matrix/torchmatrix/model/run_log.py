@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import ColumnInfo
@@ -15,13 +16,14 @@ from torchmatrix.model.records import (
     Listed,
     Loaded,
     Notice,
+    Observed,
     Record,
     Round,
     SweepStage,
     Swept,
     Timing,
 )
-from torchmatrix.model.results import STEP, TOTAL
+from torchmatrix.model.results import TOTAL
 
 
 class RunLog:
@@ -31,6 +33,7 @@ class RunLog:
         self.rounds: dict[tuple[str, str], list[Round]] = defaultdict(list)  # by stage and case
         self.ended: dict[tuple[str, str, str], Ended] = {}  # by stage, case and column
         self.checks: dict[tuple[str, str], Checked] = {}  # by case and column
+        self.observed: dict[tuple[str, str, str, str], Any] = {}  # by question, case, base and column
         self.timings: dict[str, Timing] = {}  # by case
         self.sources: dict[str, dict[str, str]] = defaultdict(dict)  # by case and file
         self.hosts: dict[str, str] = {}  # by case
@@ -62,6 +65,8 @@ class RunLog:
                 self.outcomes[record.column] += 1
             case Checked():
                 self.checks[record.case, record.column] = record
+            case Observed():
+                self.observed[record.question, record.case, record.base, record.column] = record.found
             case Timing():
                 self.timings[record.case] = record
             case Described():
@@ -84,9 +89,11 @@ class RunLog:
         return any(self.rounds[stage, case] for stage in self.stages)
 
     def main_part(self, case: str) -> str:
-        """Return the part that speaks for a case: `step` for a program that is stopped early, and else `total`."""
-        timing = self.timings.get(case)
-        return STEP if timing and timing.steps and timing.steps.stop_at else TOTAL
+        return self.timings[case].main if case in self.timings else TOTAL
+
+    def ending(self, case: str, column: str) -> Ended | None:
+        """Return what ended a cell in any stage."""
+        return next(filter(None, (self.ended.get((stage, case, column)) for stage in self.stages)), None)
 
     def alive(self, stage: str, case: str, columns: Iterable[str]) -> list[str]:
         return [c for c in columns if (stage, case, c) not in self.ended and not self.column_failed(c)]
@@ -94,6 +101,6 @@ class RunLog:
     def check_pair(self, case: str, base: str, column: str) -> tuple[Checked | None, Checked | None]:
         return self.checks.get((case, base)), self.checks.get((case, column))
 
-    def shared(self, stage: str, case: str, *columns: str) -> list[Round]:
+    def rounds_of(self, stage: str, case: str, *columns: str) -> list[Round]:
         """Return the rounds in which all these columns took part."""
         return [round_ for round_ in self.rounds[stage, case] if all(c in round_.samples for c in columns)]

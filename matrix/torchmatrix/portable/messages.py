@@ -7,7 +7,10 @@ the user's files that it loaded, and `turned_off`: what was kept from publishing
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict, Union
+from typing import Any, Dict, Literal, Tuple, TypedDict, Union
+
+Place = Tuple[str, int, str]  # a file of the user's, a line, and its code
+Line = Tuple[str, float, str, int]  # what a program printed, when, and from which file and line
 
 
 class Start(TypedDict):
@@ -17,6 +20,12 @@ class Start(TypedDict):
 class Started(TypedDict):
     import_s: float
     error: str
+
+
+class Preload(TypedDict):
+    """Import a part of torch that every child would. The reply is `Started`."""
+
+    do: Literal["preload"]
 
 
 class Fork(TypedDict):
@@ -29,6 +38,7 @@ class Fork(TypedDict):
 
 class Forked(TypedDict):
     process: tuple[int, int, int | None]  # a signals.Process
+    scratch: str
 
 
 class Reap(TypedDict):
@@ -48,13 +58,18 @@ class Protection(TypedDict):
     is_built_in: bool  # the code is ours, and writes only to its scratch folder
 
 
+class ElementsOrder(TypedDict):
+    folder: str
+    writes: bool
+
+
 class Task(TypedDict, total=False):
     """What a child is to do. Those who ask fill in `do` and its options; the column and the case are added for them."""
 
     do: str  # a key of worker.serving.child.TASKS
     log: str
     core: int | None  # on which its turns begin
-    shared: bool  # other cases use the same process. The last reply then has `left_changes`
+    reused: bool  # other cases use the same process. The last reply then has `left_changes`
     # The column
     device: str
     threads: int | None
@@ -71,15 +86,24 @@ class Task(TypedDict, total=False):
     # Options
     phased: bool
     unsynchronized: bool
+    watch: dict[str, Any]  # the options of each module of worker.watchers that is wanted
+    watch_s: float  # repeat a steady call for this long
+    elements: ElementsOrder
+    exchange: str  # a folder through which columns pass tensors
     watch_transfers: bool
-    profiler: Literal["operators", "python", "places", "calls"]
     calls: int
     trace: str
+    group: str  # of settings, to be read
+    functions: list[str]  # whose signatures are to be read, each as `module:name`
+    code: str  # a short script, to be run
     # A program's options
     boundary: str  # what ends a step, named as in `names`
     survey_s: float  # find the boundary, and stop this long after the first step
+    up_to: tuple[str, int]  # in a survey, stop at this pass of this boundary
+    past: tuple[str, int]  # and not before this one is passed; an empty name is whichever leads
+    enough: int  # steps, once the boundary is beyond doubt
+    by_steps: bool  # take turns only at steps
     stop_at: int  # after this many steps
-    profile_from: int
     keep_printed: bool
     keep_files: str  # the folder for copies of what it wrote
 
@@ -92,9 +116,13 @@ class Failure(TypedDict, total=False):
     error: str
     type: str
     module: str | None  # the one that could not be found
-    frames: list[tuple[str, int | None, str | None]]  # file, line and its text
+    place: Place | None  # the innermost of the user's own
+    functions: list[str]  # that the user's line names, and those below it; each as `module:name`
+    frames: list[tuple[str, int | None, str]]  # file, line and function
     traceback: str
     turned_off: list[str]
+    loads_dynamo: bool
+    steps_s: list[float]  # this and more of a ScriptRan or a Check, as far as the task came
 
 
 class Ready(TypedDict):
@@ -124,7 +152,7 @@ class Finish(TypedDict):
 
 
 class Finished(TypedDict):
-    memory: dict[str, int]
+    pass
 
 
 class LoadTurn(TypedDict):
@@ -152,7 +180,6 @@ class StepsTurn(TypedDict):
 class StepsTaken(TypedDict, total=False):
     steps: list[Timed]
     done: bool
-    memory: dict[str, int]
     has_phases: bool
 
 
@@ -161,6 +188,8 @@ class ScriptTurn(TypedDict, total=False):
 
     for_s: float
     until: int  # the number of a tick: a step, or a reading of its clocks
+    stop: bool
+    orders: dict[str, Any]  # for its watchers
 
 
 class Region(TypedDict):
@@ -196,7 +225,8 @@ class ProfileRow(TypedDict):
     calls: float
     longest_s: float
     shapes: str
-    inside: str
+    inside: str  # the outermost operator around it
+    caller: str  # the nearest
 
 
 class RecordedCall(TypedDict):
@@ -214,33 +244,43 @@ class RecordedCall(TypedDict):
     module: str
 
 
-class Profile(TypedDict, total=False):
-    """Rows by table (`operators`, `kernels`, `python`, `modules`, `areas` or `lines`) and by name."""
+# Rows by table (`operators`, `kernels`, `python`, `modules`, `areas`, `lines` or `calls`) and by name.
+Tables = Dict[str, Dict[str, ProfileRow]]
 
-    tables: dict[str, dict[str, ProfileRow]]
+
+class Profile(TypedDict, total=False):
+    turns: list[Tables]  # each for one call or step
     recorded: dict[str, RecordedCall]
 
 
-class StepsSeen(TypedDict):
-    boundary: str
-    steps_s: list[float]  # the first runs from the program's start
+class Passes(TypedDict):
+    """How a program passed one place that may end its step. Times are since its start."""
+
+    stamps_s: list[float]
+    count: int
+    last_s: float
+    calls_model: bool
 
 
-class ScriptRan(Profile, total=False):
+class ScriptRan(TypedDict, total=False):
     """A turn's end has `ticks`; the script's end has the rest."""
 
     ticks: int
     done: bool
     stopped: bool
+    overlapped: bool  # filled in by the controller: it started side by side with other columns
     seconds: float
     import_s: float
-    steps: StepsSeen
+    steps_s: list[float]  # the first runs from the program's start
+    passes: dict[str, Passes]
+    compiled_s: float  # the last pass before which Dynamo had compiled something
+    shapes: list[list[int]]
+    watched: dict[str, Any]
+    failed_helpers: list[str]
     left_at: list[int]
     written: list[str]
-    printed: list[str]
-    drew: bool
+    printed: list[Line]
     regions: list[Region]
-    memory: dict[str, int]
     transfers: list[Transfers]
     used_device: bool
 
@@ -267,6 +307,9 @@ class Check(TypedDict, total=False):
     drew_inputs: bool
     drew: bool
     unreadable: str
+    worst: str  # the first element that differs beyond rounding
+    stamps_s: list[float]  # when each call ended
+    watched: dict[str, Any]
 
 
 class DeviceTrial(TypedDict, total=False):
@@ -311,8 +354,8 @@ class Listing(TypedDict):
     cases: list[ListedCase]
 
 
-Request = Union[Start, Fork, Reap, Task, BurstTurn, Finish, StepsTurn, ScriptTurn, LoadTurn, SweepTurn]
+Request = Union[Start, Preload, Fork, Reap, Task, BurstTurn, Finish, StepsTurn, ScriptTurn, LoadTurn, SweepTurn]
 Reply = Union[
-    Started, Forked, Reaped, Skipped, Failure, Ready, Timed, Finished, StepsTaken, ScriptRan, Profile, Check,
+    Started, Forked, Reaped, Skipped, Failure, Ready, Timed, Finished, StepsTaken, ScriptRan, Check,
     Description, Listing, Loaded,
 ]  # fmt: skip

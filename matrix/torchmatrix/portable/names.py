@@ -1,5 +1,7 @@
 """Words that both sides use: in variables, in replies and in stored runs."""
 
+import re
+
 SCRATCH = "TORCHMATRIX_SCRATCH"  # a folder that is removed with the process
 ALL_GPUS = "TORCHMATRIX_ALL_GPUS"  # CUDA_VISIBLE_DEVICES as it was before one GPU was chosen
 # Both name a folder, and are unset without a project. They are equal for the working tree.
@@ -8,6 +10,10 @@ BUILT = "TORCHMATRIX_PROJECT_BUILT"  # where a project with compiled parts is in
 
 # The name of a step's boundary is one of these kinds, a colon, and what tells it from others of its kind.
 NAMED, OPTIMIZER, MODULE, COMPILED, TIMER = "function", "optimizer", "module", "compiled", "timer"
+LOOP, GRAPH = "loop", "graph"
 
 OPAQUE = "opaque"  # the dtype of a value that cannot be looked into
 OUTSIDE = "outside modules"  # the place of time that no module takes
+LEFT_OUT = "…"  # in place of a printed number that is no result, such as a time
+STACKS = "stacks"  # the file in the scratch folder to which a child writes where it is, when asked
+OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory|^MemoryError|bad_alloc")

@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from torchmatrix.analysis.loading import load_findings, run_folder
+from torchmatrix.loading import load_findings, run_folder
+from torchmatrix.model.answers import Answer
 from torchmatrix.model.records import Sample
-from torchmatrix.model.results import FIRST, IMPORT, STARTUP, STEP, TOTAL, Cell, Comparison
+from torchmatrix.model.results import Cell, Comparison
 from torchmatrix.report.html.pages import fragment
 
 _SAMPLE_FIELDS = ["stage", "case", "round", "parents", "column", "part", "index", "seconds"]
@@ -35,9 +36,26 @@ class Run:
         return _frame(self.results.comparisons, [f for f in Comparison.__struct_fields__ if f != "round_ratios"])
 
     @property
+    def answers(self) -> pd.DataFrame:
+        """A row for each question, case and column."""
+        return _frame(self.results.answers, ["case", "base", "column", "question", "status", "summary", "accepted"])
+
+    @property
     def cells(self) -> pd.DataFrame:
         """A row for each case and column."""
-        fields = ["case", "column", "status", "seconds", "first_s", "returned_s", "bound", "message"]
+        fields = [
+            "case",
+            "column",
+            "status",
+            "seconds",
+            "first_s",
+            "returned_s",
+            "bound",
+            "message",
+            "file",
+            "line",
+            "step",
+        ]
         return _frame(self.results.cells, fields)
 
     @property
@@ -65,15 +83,11 @@ def load(run: str | os.PathLike[str]) -> Run:
     return Run(Path(run).expanduser())
 
 
-def _frame(rows: Sequence[Cell | Comparison], fields: list[str]) -> pd.DataFrame:
+def _frame(rows: Sequence[Answer | Cell | Comparison], fields: list[str]) -> pd.DataFrame:
     records: list[dict[str, Any]] = [msgspec.structs.asdict(row) for row in rows]
     return pd.DataFrame(records, columns=fields)
 
 
 def _readings(sample: Sample) -> Iterator[tuple[str, Sequence[float]]]:
-    yield TOTAL, sample.seconds
-    yield from ((part, (s,)) for part, s in ((FIRST, sample.first_s), (IMPORT, sample.import_s)) if s is not None)
-    if sample.steps:
-        yield from ((STARTUP, sample.steps.curve_s[:1]), (STEP, sample.steps.curve_s[sample.steps.warm_up :]))
-    yield from sample.phases_s.items()
-    yield from ((name, timer.steps_s or (timer.mean_s,)) for name, timer in sample.timers.items())
+    for name, part in sample.parts.items():
+        yield name, part.steps_s[sample.warm_up if part.adds_up else 0 :] or part.seconds

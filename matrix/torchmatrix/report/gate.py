@@ -1,43 +1,61 @@
-"""Words what trips `--fail-on`, and writes the summary that a CI job shows."""
+"""Judges `--fail-on` on a run's answers, and writes the summary that a CI job shows."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
-from torchmatrix.analysis.gate import offences, unsettled
 from torchmatrix.analysis.sweep import groups
 from torchmatrix.errors import TorchmatrixError
+from torchmatrix.model.answers import Answer
 from torchmatrix.model.findings import Findings
-from torchmatrix.model.results import Results
-from torchmatrix.model.sweep import Sweep
 from torchmatrix.privacy import scrubber
-from torchmatrix.report.content import sweep as sweep_words
-from torchmatrix.report.content.comparisons import sentence, unsettled_sentence
+from torchmatrix.report.content import sweep
+from torchmatrix.report.content.answers import line_of
 from torchmatrix.report.content.text import one_line
 from torchmatrix.report.formats import render
 
 _MOST_SAID = 10
 
 
-def tripped(results: Results, fail_on: Collection[str]) -> list[str]:
-    """Return a sentence for each offence, the worst first. An empty list passes."""
-    found = offences(results, fail_on)
-    times = map(sentence, found.times)
-    outputs = (f"{each.case} gives a different result in {each.column} than in {each.base}." for each in found.outputs)
-    clean = scrubber()
-    return [one_line(clean(offence)) for offence in (*times, *outputs)]
+class Gate(NamedTuple):
+    offences: list[str]
+    doubts: list[str]  # what keeps it from passing, where nothing trips it
 
 
-def not_vouched_for(results: Results, fail_on: Collection[str]) -> list[str]:
-    """Return a sentence for each comparison that keeps the gate from passing, though it does not trip it."""
-    return [one_line(unsettled_sentence(each)) for each in unsettled(results, fail_on)]
+class _Item(NamedTuple):
+    sentence: str
+    trips: Collection[str]
+    blocks: Collection[str]
 
 
-def sweep_gate(sweep: Sweep, fail_on: Collection[str]) -> tuple[list[str], list[str]]:
-    """Return what trips the gate in a sweep, and what keeps it from passing."""
-    found = [one_line(sweep_words.sentence(each)) for each in groups.offences(sweep, fail_on)]
-    found[_MOST_SAID:] = [f"And {len(found) - _MOST_SAID} more."] * (len(found) > _MOST_SAID)
-    gaps = list(sweep_words.gaps(sweep)) if fail_on else []
-    return (found + gaps, []) if "undecided" in fail_on else (found, [] if found else gaps)
+def gate(findings: Findings, fail_on: Collection[str]) -> Gate:
+    items, clean = list(_items(findings)) if fail_on else [], scrubber()
+
+    def said(sentences: list[str]) -> list[str]:
+        more = [f"And {len(sentences) - _MOST_SAID} more."] * (len(sentences) > _MOST_SAID)
+        return [*(one_line(clean(each)) for each in sentences[:_MOST_SAID]), *more]
+
+    offences = said([each.sentence for each in items if set(each.trips) & set(fail_on)])
+    return Gate(
+        offences, [] if offences else said([each.sentence for each in items if set(each.blocks) & set(fail_on)])
+    )
+
+
+def _items(findings: Findings) -> Iterator[_Item]:
+    yield from (
+        _Item(sentence(each), each.trips, each.blocks) for each in findings.results.answers if not each.accepted
+    )
+    if found := findings.sweep:
+        yield from (
+            _Item(sweep.sentence(each), groups.TRIPS[each.kind], ()) for each in found.findings if not each.accepted
+        )
+        yield from (_Item(gap, ("undecided",), groups.WORDS) for gap in sweep.gaps(found))
+        yield _Item("A sweep does not check that.", (), ("memory", "compile", "warning"))
+
+
+def sentence(answer: Answer) -> str:
+    line = line_of(answer)
+    return f"{answer.case} in {answer.column} against {answer.base}, {line.title} {line.mark.lower()}: {line.text}"
 
 
 def write_step_summary(findings: Findings) -> None:

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
+from torchmatrix.report.content.answers import Line
 from torchmatrix.report.content.grid import SIGNS
 from torchmatrix.report.content.notices import Notice
 from torchmatrix.report.content.run_tables import CONFIDENCE, is_cut
@@ -16,10 +17,11 @@ from torchmatrix.report.content.table import Block, Table
 from torchmatrix.report.content.text import one_line, printable
 
 _GAP = "  "
-_COUNTED = ("stories", "memory", "notes", "skips")  # beside many cases, unless they are few
+_COUNTED = ("stories", "warned", "compiles", "memory", "notes", "skips")  # beside many cases, unless they are few
 _FEW = 2
 _STYLES = {"slower": "bold red", "faster": "blue", "inconclusive": "yellow", "misleading": "bold red"}
 _STYLES |= {sign: _STYLES[verdict] for verdict, sign in SIGNS.items() if verdict in _STYLES}
+_ANSWER_STYLES = {"worse": "bold red", "better": "blue", "same": "green", "unchecked": "yellow"}
 _ASCII = str.maketrans("µ▲▼", "u^v")
 _TITLE_STYLES = {"failures": "bold red", "warnings": "bold yellow"}
 # However narrow the terminal, a name this short stays on its row.
@@ -43,7 +45,11 @@ def _lines(findings: Findings, width: int, verbose: bool) -> Iterator[Text]:
     for block in said.blocks:
         yield from _block(block, width)
         yield Text()
-    for topic in (topic for topic in said.topics if topic not in counted):
+    # With one case the answers say all of that again.
+    repeated = (
+        ("results", "compiles", "memory") if len(said.index.cases) == 1 and said.sign_offs and not verbose else ()
+    )
+    for topic in (topic for topic in said.topics if topic not in counted and topic.key not in repeated):
         yield Text(topic.title, _TITLE_STYLES.get(topic.key, "bold"))
         for notice in topic.notices:
             yield from _notice(notice)
@@ -53,8 +59,17 @@ def _lines(findings: Findings, width: int, verbose: bool) -> Iterator[Text]:
         yield Text(f"--verbose and the report also have: {', '.join(['every case', *rest])}.", "dim")
     if any(each.low for each in findings.results.comparisons):
         yield Text(CONFIDENCE, "dim")
+    for each in said.sign_offs:
+        yield Text(one_line(each.heading), "bold")
+        yield from (_answer(line) for line in each.lines)
+        yield Text()
     answer = said.headline
     yield Text.assemble((one_line(answer.answer), "bold"), *(f" {one_line(each)}" for each in answer.details))
+
+
+def _answer(line: Line) -> Text:
+    title, _, _ = str(line).partition(line.mark)
+    return Text.assemble(_GAP + title, (line.mark, _ANSWER_STYLES[line.style]), f": {one_line(line.text)}")
 
 
 def _notice(notice: Notice) -> Iterator[Text]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
-# Short enough that both sides of a pair meet the machine in the same mood, long enough to dwarf the hand-over.
+# Short enough that both sides of a pair meet the same load on the machine, long enough to dwarf the hand-over.
 # For the same time spent, many short bursts measure a ratio better than a few long ones.
 BURST_S = 0.001
 # A burst starts on cold caches, which costs both sides some 60 us and so pulls a ratio towards 1. Quick calls get
@@ -19,7 +19,7 @@ _SHORTEST_BURST_S = 0.0003
 _LONGEST_BURST_S = 0.02
 _ROUND_S = 0.12  # slow calls get fewer bursts, to keep a column's share of a full round near this
 WARM_UP_S = 0.05  # a call longer than this has been warmed enough by the first
-_LONG_CALL_S = 0.25  # one such call averages the machine's moods by itself
+_LONG_CALL_S = 0.25  # one such call is long enough to average out the machine's short disturbances
 _FULL_ROUNDS = 2  # after these, a round's length follows the noise
 _MOST_GROWTH = 4  # of a full round
 _PRECISE_ENOUGH = 0.3  # of the threshold: with this much noise a round, the first look decides

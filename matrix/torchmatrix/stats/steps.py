@@ -10,7 +10,7 @@ from statistics import fmean, median
 
 from torchmatrix.stats.cliffs import find_cliff
 
-_WINDOW_S = 2.5  # of steady steps in a round
+_WINDOW_S = 1.0  # of steady steps in a round
 _FEWEST_STEADY = 8
 _LONG_STEP_S = 2  # half as many do where one takes this long
 MOST_KEPT = 20_000  # steps that are stored one by one, and that `auto` runs
@@ -19,7 +19,7 @@ _STILL_WARMING = 1.5  # times the steady level
 _EARLY_STEPS = 10  # a slow step among these is warm-up even after a quick one, as when a compiler tries again
 _RARE_AND_LONG = 4  # times the steady level
 _CLEAR_CLIFF = 2  # in a single look, a busy machine can make a lower one
-_WORTH_WAITING_S = 0.05 * _WINDOW_S  # a rare step must take this long for the window to reach out to it
+_WORTH_WAITING_S = 0.04 * _WINDOW_S  # a rare step must take this long for the window to reach out to it
 
 
 def warm_up(steps_s: Sequence[float]) -> int:
@@ -30,12 +30,12 @@ def warm_up(steps_s: Sequence[float]) -> int:
     return count + sum(1 for _ in itertools.takewhile(lambda step_s: step_s > level_s, steps_s[count:most]))
 
 
-def window(steps_s: Sequence[float]) -> int:
+def window(steps_s: Sequence[float], least_warm: int = 0) -> int:
     """Return how many steps a round needs, given those of a longer look.
 
     It ends on a rare long step, such as an evaluation, so that those count as often as they come. It passes a cliff.
     """
-    warm = warm_up(steps_s)
+    warm = max(least_warm, warm_up(steps_s))
     steady_s = steps_s[warm:] or steps_s
     level_s = median(steady_s)
     fewest = _FEWEST_STEADY // (2 if level_s > _LONG_STEP_S else 1)

@@ -39,10 +39,10 @@ def most_left(size: float, least: float) -> float:
 
 
 def is_gone(seen: Sequence[Observation], most: float) -> bool | None:
-    """Return whether a later release is back within `most` of the good one; None while that is open."""
+    """Return whether a later release is back within `most` of the good one; None while that is open, or unknown."""
     if len(seen) > 1 and min(each.typical for each in seen) > most:
         return False
-    if len(seen) != EARLY_ROUNDS and len(seen) < LOOKS[0]:
+    if len(seen) not in (EARLY_ROUNDS, *LOOKS):
         return None
     found = estimate(seen)
-    return True if found.high < most else False if found.centre > most or len(seen) >= LOOKS[0] else None
+    return True if found.high < most else False if found.low > most else None

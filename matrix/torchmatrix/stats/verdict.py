@@ -29,6 +29,8 @@ SUSPICION_ALPHA = 0.1
 PATIENCE = 18
 # A round this many typical deviations from the others is not part of the same bell.
 _FAR = 6
+# Less than this between all calls and the typical one may be a passing disturbance.
+_CLEAR_STALL = math.log(1.15)
 
 # typical: the usual call in the usual process. calls: counts every call. processes: counts every process.
 View = Literal["typical", "calls", "processes"]
@@ -75,7 +77,7 @@ def estimate(observations: Sequence[Observation], view: View = "typical", alpha:
 
 def looks_large(observations: Sequence[Observation], least: float) -> bool:
     """Return whether there are rounds, and all of them show a change of at least this size in one direction."""
-    values = _values(observations)
+    values = _values(observations, "calls" if _always_stalls(observations, least) else "typical")
     return bool(values) and (min(values) > least or max(values) < -least)
 
 
@@ -88,12 +90,9 @@ def early_rounds(pairs_in_run: int) -> int:
 def judge(
     observations: tuple[Observation, ...], threshold: float, flagged_in_run: int = 1, pairs_in_run: int = 1
 ) -> Judgement:
-    """Return the verdict on a comparison's rounds. Only rounds in processes of their own can confirm a change.
-
-    With no `pairs_in_run` there is no early verdict.
-    """
+    """Return the verdict on a comparison's rounds. Only rounds in processes of their own can confirm a change."""
     judgement = _at_last_look(observations, threshold, flagged_in_run)
-    if judgement.verdict != "inconclusive" or not pairs_in_run:
+    if judgement.verdict != "inconclusive":
         return judgement
     alone = tuple(observation for observation in observations if not observation.shared)
     if (
@@ -115,7 +114,7 @@ def _early(alone: tuple[Observation, ...], threshold: float, pairs_in_run: int) 
         generations.setdefault(observation.parents, []).append(observation)
     if len(generations) < early_rounds(pairs_in_run) or not looks_large(alone, threshold):
         return None
-    view: View = "calls" if _has_stalls(alone, threshold) else "typical"
+    view: View = "calls" if _has_stalls(alone, threshold) or _always_stalls(alone, threshold) else "typical"
     means, names = [fmean(_values(rounds, view)) for rounds in generations.values()], list(generations)
     strict = interval(means, names, min(MOST_CONFIRM_ALPHA, _EARLY_SPREAD_ALPHA / pairs_in_run), trim=0)
     if strict.low <= 0 <= strict.high or abs(strict.centre) <= threshold:
@@ -130,9 +129,10 @@ def _at_last_look(observations: tuple[Observation, ...], threshold: float, flagg
     looks = [look for look in LOOKS if look <= len(observations)]
     if not looks:
         note = f"Only {len(observations)} of the first {LOOKS[0]} rounds were measured."
-        found = estimate(observations) if observations else None
+        view: View = "calls" if _always_stalls(observations, threshold) else "typical"
+        found = estimate(observations, view) if observations else None
         more = max(LOOKS[0] - len(observations), _rounds_to_decide(found, len(observations), threshold))
-        return Judgement("inconclusive", found, _values(observations), is_open=True, more_rounds=more, note=note)
+        return Judgement("inconclusive", found, _values(observations, view), is_open=True, more_rounds=more, note=note)
 
     seen = observations[: looks[-1]]
     flags = {look: _flag(seen[:look], threshold) for look in looks}
@@ -193,6 +193,12 @@ def _flag(seen: tuple[Observation, ...], threshold: float) -> tuple[View, int] |
 def _has_stalls(seen: Sequence[Observation], threshold: float) -> bool:
     excess = interval([o.overall - o.typical for o in seen], [o.parents for o in seen], LOOK_ALPHA)
     return excess.low > threshold or excess.high < -threshold
+
+
+def _always_stalls(seen: Sequence[Observation], threshold: float) -> bool:
+    """Return whether all calls together tell much more than the typical one, in each of however few rounds."""
+    excess = [each.overall - each.typical for each in seen]
+    return bool(excess) and (min(excess) > max(threshold, _CLEAR_STALL) or max(excess) < -max(threshold, _CLEAR_STALL))
 
 
 def _least(found: Interval) -> float:

@@ -18,7 +18,7 @@ from torchmatrix.model.records import Notice, Record
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.store.manifest import Manifest
-from torchmatrix.store.upgrade import upgraded_records, upgraded_results
+from torchmatrix.store.upgrade import earlier_round, upgraded_records, upgraded_results
 
 T = TypeVar("T")
 
@@ -33,6 +33,7 @@ REPORT = "report.html"
 ISSUE = "issue.md"
 REPRODUCER = "reproducer.py"
 KEPT = "files"
+TRACES = "traces"
 DATA = (MANIFEST, SAMPLES, RESULTS, BISECTION, EXPLANATION, AUDIT, SWEEP)
 _LOCK = ".lock"
 _UNFINISHED = ".partial"
@@ -94,6 +95,12 @@ class RunFolder:
             folder.mkdir(parents=True, exist_ok=True)
         return (folder / f"{file_name(name)}.log").absolute()
 
+    def trace(self, name: str) -> Path:
+        """Return the path for a file that a viewer of torch's opens."""
+        with _writing(self.path / TRACES):
+            (self.path / TRACES).mkdir(exist_ok=True)
+        return (self.path / TRACES / name).absolute()
+
     def kept_files(self, case: str) -> Path:
         """Return the folder for copies of what a script wrote."""
         return (self.path / KEPT / file_name(case)).absolute()
@@ -144,7 +151,7 @@ class RunFolder:
         damaged: list[str] = []
         for number, line in enumerate(lines, 1):
             try:
-                records.append(_RECORD.decode(line))
+                records += _decoded(line)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 damaged += [str(number)] if line.strip() else []
         if damaged:
@@ -173,6 +180,13 @@ class RunFolder:
             return (self.path / name).read_bytes()
         except OSError as error:
             raise InputError(f"cannot read {self.path / name}: {error.strerror}") from None
+
+
+def _decoded(line: bytes) -> list[Record]:
+    try:
+        return [_RECORD.decode(line)]
+    except msgspec.ValidationError:
+        return earlier_round(line)
 
 
 def file_name(text: str) -> str:

@@ -1,12 +1,17 @@
-"""Groups a sweep's findings by operator and column, and finds those that trip the gate."""
+"""Groups a sweep's findings by operator and column."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from typing import NamedTuple
 
 from torchmatrix.model.sweep import FindingKind, Sweep, SweepFinding
 
-_REFUSED = {"slower": {"slower"}, "different": {"result", "fails"}, "changed": {"slower", "result", "fails"}}
+# The values of --fail-on that each kind of finding trips.
+TRIPS = {
+    "slower": ("slower", "changed", "time"),
+    "result": ("different", "changed", "result"),
+    "fails": ("different", "changed", "failure"),
+}
+WORDS = {word for words in TRIPS.values() for word in words}
 
 
 class Group(NamedTuple):
@@ -27,8 +32,3 @@ def groups_of(sweep: Sweep) -> list[Group]:
     for each in sweep.findings:
         found[each.operator, each.good, each.bad, each.kind].append(each)
     return [Group(*key, findings) for key, findings in found.items()]
-
-
-def offences(sweep: Sweep, fail_on: Collection[str]) -> list[SweepFinding]:
-    refused = {kind for rule in fail_on for kind in _REFUSED.get(rule, ())}
-    return [each for each in sweep.findings if each.kind in refused and not each.accepted]

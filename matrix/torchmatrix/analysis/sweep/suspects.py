@@ -14,7 +14,7 @@ from torchmatrix.model.records import SweepStage, Swept
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.sweep import FindingKind, SweepFinding
 from torchmatrix.stats import suspects as rules
-from torchmatrix.stats.verdict import Observation, early_rounds
+from torchmatrix.stats.verdict import LOOKS, Observation, early_rounds
 
 _REPEATS = 2  # new processes that must show the same error, or the same change in a result
 
@@ -132,7 +132,7 @@ class Suspects:
                 gone = rules.is_gone(observations(rounds), most)
             else:
                 gone = (suspect.kind == "fails" or not rounds[0].difference) if rounds else None
-            if gone is None:
+            if gone is None and len(rounds) < LOOKS[0]:
                 wanted.append(Wanted("later", suspect.case, finding.good, column, check=suspect.kind == "result"))
             elif gone:
                 return Standing(replace(finding, fixed_in=column), wanted)

@@ -11,14 +11,16 @@ from torchmatrix.errors import InputError
 from torchmatrix.jobs.launch import Done, OpenRun, carry_out
 from torchmatrix.jobs.planning import Plan, has_program, plan_columns
 from torchmatrix.measure.log import OpenLog
-from torchmatrix.measure.modes.script import Script, run_once, script_sample, step_options
+from torchmatrix.measure.modes.base import LookOrder
+from torchmatrix.measure.modes.script import Script, run_once, step_options
 from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.timers import named
-from torchmatrix.measure.workers.generation import Sharing, Workers
+from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Audit, Finding, Region
 from torchmatrix.model.records import MAIN, Round
+from torchmatrix.model.results import IMPORT
 from torchmatrix.portable.messages import ScriptRan, Task
 from torchmatrix.privacy import scrubbed
 from torchmatrix.store.folder import AUDIT
@@ -56,7 +58,10 @@ def audit(plan: Plan) -> Done:
 
 def _audit(workers: Workers, log: OpenLog, progress: Progress, case: Case, column: str) -> Audit:
     progress.tell(f"Running {case.id} to find its steps.")
-    plan = Script().inspect(workers, case, column, Sharing.NOTHING, None).steps
+    _, ended, timing = Script().look(LookOrder(workers, case, [column]))
+    if timing is None:
+        raise ended[column]
+    plan = timing.steps
     stop = step_options(plan) if plan and plan.stop_at else {}
     if stop:
         log.notice(f"{case.id} was stopped after {stop['stop_at']} steps; --steps N or all looks further.")
@@ -70,7 +75,8 @@ def _audit(workers: Workers, log: OpenLog, progress: Progress, case: Case, colum
     for number in range(1, _PASSES + 1):
         as_written.append(run(f"as written, {number} of {_PASSES}", {"unsynchronized": True}))
         synchronized.append(run(f"synchronized, {number} of {_PASSES}", {}))
-        samples = {column: script_sample(synchronized[-1], case)}
+        samples = {column: Script().sample(synchronized[-1], case, {})}
+        samples[column].parts.pop(IMPORT)
         log.record(Round(stage=MAIN, case=case.id, kind=case.kind, parents=workers.id, samples=samples))
     has_queue = watched["used_device"] or workers.device.kind in ("mps", "xpu")
     timers = _timers(case, as_written, synchronized)

@@ -1,4 +1,4 @@
-"""Puts what the search found for one case into versions and words."""
+"""Puts what the search found for a time into versions and words."""
 
 import math
 from collections.abc import Sequence
@@ -6,22 +6,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from torchmatrix.analysis import series
 from torchmatrix.analysis.outputs import compare_outputs
 from torchmatrix.jobs.bisect.probing import Prober
 from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import CaseBisection, Probe, Step
 from torchmatrix.model.run_log import RunLog
-from torchmatrix.report.content.units import listed
+from torchmatrix.model.units import listed
 from torchmatrix.stats.interval import Interval
 from torchmatrix.stats.search import Answer, Purpose, Span
-from torchmatrix.stats.verdict import estimate
 
 # sought: what happened, and how its opposite is said
 _WORDS = {
     "slowdown": ("slower", "faster"),
     "speedup": ("faster", "slower"),
-    "memory": ("as hungry for memory", "leaner"),
     "cliff": ("as steep at its cliff", "flatter"),
 }
 _WORTH_SAYING = 0.25  # a share that the steps leave unexplained
@@ -35,12 +32,8 @@ def case_bisection(log: RunLog, columns: Sequence[Column], prober: Prober, answe
 
     def step(purpose: Purpose, span: Span, interval: Interval) -> Step:
         share = interval.centre / answer.whole.centre if answer.whole and answer.whole.centre > 0 else None
-        shown: Interval | None = real(interval)
-        if sought == "result":  # the step's ratio is still that of the times
-            seen = series.observe_part(prober.rounds_of(purpose, span), log.main_part(case), *(ids[i] for i in span))
-            shown = estimate(seen) if seen else None
-        ratio, low, high = shown.ratios() if shown else (None, None, None)
-        is_exact = sought != "result" and math.isfinite(interval.high) and purpose == "confirm"
+        ratio, low, high = real(interval).ratios()
+        is_exact = math.isfinite(interval.high) and purpose == "confirm"
         between = tuple(ids[span[0] + 1 : span[1]]) if purpose == "confirm" else ()
         ends: dict[str, Any] = {"good": ids[span[0]], "bad": ids[span[1]], "case": case}
         return Step(ratio=ratio, low=low, high=high, share=share if is_exact else None, between=between, **ends)
@@ -82,7 +75,7 @@ def with_advice(found: CaseBisection, steps: Sequence[Step], sought: str, tried_
         after.append(f"The last good release to pin is {steps[0].good}.")
         if not tried_all and not all(step.fixed_in for step in steps):
             after.append("--find-fix downloads later releases to look for a fix.")
-    return replace(found, steps=tuple(steps), answer=" ".join([*before, found.answer, *after]))
+    return replace(found, steps=tuple(steps), answer=" ".join([found.answer, *before, *after]))
 
 
 def _trouble(log: RunLog, case: str, column: str) -> str:
@@ -107,9 +100,7 @@ def _sentences(
     if whole is None:
         causes = [f"{end}: {cause}." for end in (ids[0], ids[-1]) if (cause := _trouble(log, case, end))]
         return ["The two ends could not be compared.", *causes, prober.remark, budget]
-    ends = f"The result of {ids[-1]} differs from that of {ids[0]}"
-    if sought != "result":
-        ends = f"{ids[-1]} is {_size(whole, sought)} {'than' if 'as ' not in _WORDS[sought][0] else 'as'} {ids[0]}"
+    ends = f"{ids[-1]} is {_size(whole, sought)} {'than' if 'as ' not in _WORDS[sought][0] else 'as'} {ids[0]}"
     if answer.outcome == "gradual":
         return [f"{ends}, but no single release stands out: the change is gradual."]
     if answer.unresolved or len(answer.levels) > 2:
@@ -119,7 +110,7 @@ def _sentences(
 
 
 def _step_sentence(step: Step, sought: str) -> str:
-    what = f"changed the result of {step.case}" if sought == "result" else f"made {step.case} {_size(step, sought)}"
+    what = f"made {step.case} {_size(step, sought)}"
     share = (
         ""
         if not step.share
@@ -146,11 +137,10 @@ def _ratio(step: Step) -> str:
 
 
 def _no_change(answer: Answer, ids: Sequence[str], sought: str, whole: Step | None) -> str:
-    if sought == "result" or whole is None:
-        return f"{ids[0]} and {ids[-1]} give the same result, up to rounding."
+    assert whole is not None
     found = f"{ids[-1]} is {_WORDS[sought][1]} than" if answer.opposite else f"{ids[-1]} is the same as"
     scan = f"To find a change that was later undone, scan the range: run --torch {ids[0]}..{ids[-1]}"
-    return f"No {sought if sought != 'memory' else 'rise in memory'}: {found} {ids[0]}, {_ratio(whole)}. {scan}."
+    return f"No {sought}: {found} {ids[0]}, {_ratio(whole)}. {scan}."
 
 
 def _other_result(log: RunLog, prober: Prober, ids: Sequence[str]) -> str:

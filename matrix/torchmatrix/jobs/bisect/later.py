@@ -1,25 +1,24 @@
 """Looks for a later release in which a slowdown is gone."""
 
 import bisect
-import math
 from collections.abc import Sequence
 
 from torchmatrix.analysis import series
 from torchmatrix.analysis.assessment import Pair
-from torchmatrix.measure.scheduler import Scheduler
+from torchmatrix.measure.measuring import Measurer
 from torchmatrix.measure.stages import GivenPairs, Stage
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.run_log import RunLog
-from torchmatrix.stats.suspects import most_left
-from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, estimate
+from torchmatrix.stats.suspects import is_gone, most_left
+from torchmatrix.stats.verdict import LOOKS
 
 _MOST_ROUNDS = LOOKS[2]
 
 
 class FixFinder:
-    def __init__(self, log: RunLog, scheduler: Scheduler, good: Column, threshold: float) -> None:
-        self._log, self._scheduler, self._good, self._threshold = log, scheduler, good, threshold
+    def __init__(self, log: RunLog, measurer: Measurer, good: Column, threshold: float) -> None:
+        self._log, self._measurer, self._good, self._threshold = log, measurer, good, threshold
         self.still_in: list[str] = []
 
     def first_fixed(self, case: Case, part: str, size: float, later: Sequence[Column], halving: bool) -> Column | None:
@@ -34,15 +33,13 @@ class FixFinder:
         stage, pair = f"later {case.id}: {self._good.id} {column.id}", Pair(self._good.id, column.id)
         most = most_left(size, self._threshold)
 
-        def left() -> tuple[float, float]:
-            seen = series.observe_part(self._log.shared(stage, case.id, *pair[:2]), part, *pair[:2])
-            looked_at = len(seen) in (EARLY_ROUNDS, *LOOKS)
-            return estimate(seen)[1:] if looked_at else (-math.inf, math.inf)
+        def gone() -> bool | None:
+            return is_gone(series.observe_part(self._log.rounds_of(stage, case.id, *pair[:2]), part, *pair[:2]), most)
 
         def is_open(*_: object) -> bool:
-            return len(self._log.shared(stage, case.id, *pair[:2])) < _MOST_ROUNDS and left()[0] <= most <= left()[1]
+            return len(self._log.rounds_of(stage, case.id, *pair[:2])) < _MOST_ROUNDS and gone() is None
 
-        self._scheduler.measure(Stage(stage, [case], [self._good, column], GivenPairs([pair], is_open), lambda _: most))
-        if left()[0] > most and column.id not in self.still_in:
+        self._measurer.measure(Stage(stage, [case], [self._good, column], GivenPairs([pair], is_open), lambda _: most))
+        if gone() is False and column.id not in self.still_in:
             self.still_in.append(column.id)
-        return left()[1] < most
+        return bool(gone())

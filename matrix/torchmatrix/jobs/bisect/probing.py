@@ -1,35 +1,35 @@
-"""Answers the search's questions about one case with real rounds."""
+"""Answers the search's questions about one case with timed rounds."""
 
 import math
 from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from torchmatrix.analysis import likeness, memory, series
+from torchmatrix.analysis import likeness, series
 from torchmatrix.analysis.assessment import Pair
-from torchmatrix.analysis.outputs import compare_outputs
 from torchmatrix.envs import Environments
 from torchmatrix.errors import InputError
 from torchmatrix.measure.budget import Budget
-from torchmatrix.measure.scheduler import Scheduler
+from torchmatrix.measure.measuring import Measurer
 from torchmatrix.measure.stages import GivenPairs, Stage
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import Sought
 from torchmatrix.model.records import Round, Sample
-from torchmatrix.model.results import STEP, TOTAL
+from torchmatrix.model.results import TOTAL
 from torchmatrix.model.run_log import RunLog
+from torchmatrix.model.thresholds import as_threshold
 from torchmatrix.stats.cliffs import find_cliff, per_work, rise
 from torchmatrix.stats.search import Certain, Evidence, Purpose, Span
 from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, Observation
 
 ENDS = "ends"
-CHANGED_RESULT = math.log(2)
+_LEAST_CLIFF = as_threshold(10)  # cliffs are coarser than times, and small differences in them mean nothing
 # A round that only just ran out of time may have been unlucky; one that took twice as long was not.
 _TIMEOUT_MARGIN = 2
 
 
-class Question(NamedTuple):
+class Wanted(NamedTuple):
     """What is sought in one case."""
 
     case: Case
@@ -44,22 +44,25 @@ def fewest_rounds(sought: Sought) -> int:
     return LOOKS[0] if sought == "cliff" else EARLY_ROUNDS
 
 
+def stage_name(purpose: Purpose, case: Case, columns: Sequence[str]) -> str:
+    return ENDS if purpose == "ends" else f"{purpose} {case.id}: {' '.join(columns)}"
+
+
 class Prober:
     def __init__(
         self,
-        question: Question,
+        wanted: Wanted,
         columns: Sequence[Column],
         log: RunLog,
-        scheduler: Scheduler,
+        measurer: Measurer,
         budget: Budget,
         environments: Environments,
     ) -> None:
-        self.case, self.sought, part, threshold, self._timeout_s = question
+        self.case, self.sought, part, threshold, self._timeout_s = wanted
         self.part = log.main_part(self.case.id) if part == TOTAL else part
-        self._columns, self._log, self._scheduler = columns, log, scheduler
+        self._columns, self._log, self._measurer = columns, log, measurer
         self._budget, self._environments = budget, environments
-        # Memory and cliffs are coarser than time, and small differences in them mean nothing.
-        self.threshold = max(threshold, memory.THRESHOLD if self.sought in ("memory", "cliff") else 0)
+        self.threshold = max(threshold, _LEAST_CLIFF if self.sought == "cliff" else 0)
         self.remark = ""  # why the ends cannot be compared in the way that was asked for
 
     def cost(self, low: int, index: int, high: int) -> int:
@@ -84,30 +87,26 @@ class Prober:
                 self._environments.announce([column])
 
         def wanted(_: str, pair: Pair) -> bool:
-            rounds = len(self._log.shared(stage, self.case.id, *pair[:2]))
-            if self.sought == "result":
-                return rounds < (2 if purpose == "probe" else EARLY_ROUNDS)
+            rounds = len(self._log.rounds_of(stage, self.case.id, *pair[:2]))
             seen = self.observations(stage, pair)
             return rounds < fewest_rounds(self.sought) or (len(seen) >= EARLY_ROUNDS and is_open(seen))
 
         if live:
             alive = [column for column in columns if column.id not in hanging]
-            self._scheduler.measure(
-                Stage(stage, [self.case], alive, GivenPairs(live, wanted), lambda _: self.threshold)
-            )
+            self._measurer.measure(Stage(stage, [self.case], alive, GivenPairs(live, wanted), lambda _: self.threshold))
         return [self._evidence(stage, pair, hanging) for pair in pairs]
 
     def observations(self, stage: str, pair: Pair) -> tuple[Observation, ...]:
         rounds = self._log.rounds[stage, self.case.id]
         base, column = reversed(pair[:2]) if self.sought == "speedup" else pair[:2]
-        if self.sought not in ("memory", "cliff"):
+        if self._seeks_time:
             return series.observe_part(rounds, self.part_name(), base, column)
-        reading = memory.peak_reading if self.sought == "memory" else self._cliff_height()
+        reading = self._cliff_height()
         return series.observe(rounds, reading, base, column) if reading else ()
 
     def rounds_of(self, purpose: Purpose, span: Span) -> list[Round]:
         ids = [self._columns[index].id for index in span]
-        return self._log.shared(self._stage_name(purpose, [span]), self.case.id, *ids)
+        return self._log.rounds_of(self._stage_name(purpose, [span]), self.case.id, *ids)
 
     @property
     def _seeks_time(self) -> bool:
@@ -115,7 +114,7 @@ class Prober:
 
     def _stage_name(self, purpose: Purpose, spans: Sequence[Span]) -> str:
         ids = [self._columns[index].id for index in sorted({index for span in spans for index in span})]
-        return ENDS if purpose == "ends" else f"{purpose} {self.case.id}: {' '.join(ids)}"
+        return stage_name(purpose, self.case, ids)
 
     def _evidence(self, stage: str, pair: Pair, hanging: set[str]) -> Evidence:
         ended = {side: self._log.ended.get((stage, self.case.id, side)) for side in pair[:2]}
@@ -125,12 +124,8 @@ class Prober:
             return self._bound(pair, late)
         if len(alive) < 2:
             return None
-        if self.sought == "result":
-            output, note = compare_outputs(*self._log.check_pair(self.case.id, *pair[:2]), self.case.random)
-            self.remark = note if output == "unchecked" and stage == ENDS else self.remark
-            return None if output == "unchecked" else Certain(CHANGED_RESULT if output == "different" else 0.0)
         seen = self.observations(stage, pair)
-        if not seen and stage == ENDS and self._log.shared(stage, self.case.id, *pair[:2]):
+        if not seen and stage == ENDS and self._log.rounds_of(stage, self.case.id, *pair[:2]):
             return self._nothing_to_read()
         return seen or None
 
@@ -140,7 +135,7 @@ class Prober:
             return Certain(0.0, is_bound=True)
         (finished,) = (column for column in self._columns if column.id in set(pair[:2]) - late)
         stage = f"alone {self.case.id}: {finished.id}"
-        self._scheduler.measure(
+        self._measurer.measure(
             Stage(stage, [self.case], [finished], GivenPairs([], lambda *_: False), lambda _: self.threshold)
         )
         busy_s = [round_.samples[finished.id].busy_s for round_ in self._log.rounds[stage, self.case.id]]
@@ -169,15 +164,15 @@ class Prober:
 
     def _cliff_rounds(self) -> list[Round]:
         """Return the first look at the bad end, in which a cliff is sought."""
-        return self._log.shared(ENDS, self.case.id, self._columns[-1].id)[: LOOKS[0]]
+        return self._log.rounds_of(ENDS, self.case.id, self._columns[-1].id)[: LOOKS[0]]
 
     def _costs(self, sample: Sample) -> Sequence[float]:
-        if sample.summed:
-            return per_work(sample.seconds, sample.work)
-        if sample.steps and self.part in (TOTAL, STEP):
-            return sample.steps.curve_s
-        timers = [timer for name, timer in sample.timers.items() if self.part_name() in (TOTAL, name)]
-        return max((timer.steps_s for timer in timers), key=sum, default=())
+        name = self.part_name()
+        parts = [each for key, each in sample.parts.items() if name in (TOTAL, key) and each.steps_s]
+        steps = next((each for each in parts if each.source is None), None) or max(
+            parts, key=lambda each: sum(each.steps_s), default=None
+        )
+        return per_work(steps.steps_s[sample.warm_up :], steps.work) if steps else ()
 
     def _parts(self) -> list[str]:
         return series.parts(self._log.rounds[ENDS, self.case.id])
@@ -193,9 +188,6 @@ class Prober:
                 return None  # the budget ended before a cliff could be ruled out
             self.remark = f"{self._columns[-1].id} shows no cliff."
             return Certain(0.0)
-        if self.sought == "memory":
-            self.remark = "Peak memory cannot be read on this platform."
-            return None
         if differs := likeness.difference(
             self._log.rounds[ENDS, self.case.id], self._columns[0].id, self._columns[-1].id
         ):

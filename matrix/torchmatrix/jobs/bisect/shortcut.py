@@ -29,8 +29,8 @@ class Shortcut:
         if not rounds or not math.isfinite(whole.high):
             return None
         base_s = median(series.levels(rounds, self._prober.part, ends[0].id))
-        recorded = Profiler(run.pool, run.log, case, ends, base_s).recorded()
-        culprit = worst(Reducer(run.log, run.scheduler, *ends, base_s * math.expm1(whole.centre)).replays(recorded))
+        recorded = Profiler(run, case, ends, base_s).profiled(["calls"])
+        culprit = worst(Reducer(run.log, run.measurer, *ends, base_s * math.expm1(whole.centre)).replays(recorded))
         if culprit is None:
             return None
         self.operator, self.prober = culprit.call.operator, self._prober_for(culprit.case)

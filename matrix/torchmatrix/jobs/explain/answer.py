@@ -1,44 +1,17 @@
-"""Puts an explanation into words, and lists what else differs between the two columns."""
+"""Puts the explanation of a gap in time into words."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from torchmatrix.analysis.paired import is_operator
 from torchmatrix.analysis.places import NOTABLE_SHARE
-from torchmatrix.analysis.profiles import is_operator
-from torchmatrix.model.columns import ColumnInfo
-from torchmatrix.model.findings import Difference, Explanation, Operator
+from torchmatrix.jobs.explain.compiled import OFF
+from torchmatrix.model import units
+from torchmatrix.model.findings import Explanation, Operator
 from torchmatrix.report.content.causes import causes
 
-_REPOSITORY = "https://github.com/pytorch/pytorch"
 _STEER_SPEED = ("CUDA", "cuBLAS", "cuDNN", "MKL", "oneDNN", "numpy", "compiler", "CPU capability", "threads", "Python")
+_LONGEST_NAME = 50
 ON_THE_REPRODUCER = " This was tried on the reproducer."
-
-
-def differences(base: ColumnInfo, column: ColumnInfo) -> Iterator[Difference]:
-    def facts(info: ColumnInfo) -> dict[str, str]:
-        return {
-            "torch": info.build,
-            "Python": info.python,
-            "threads": str(info.threads),
-            **info.libraries,
-            **{name: version for name, version in info.packages.items() if name in ("numpy", "triton", "mkl")},
-            **info.defaults,
-            **info.env,
-        }
-
-    before, after = facts(base), facts(column)
-    for name in before | after:
-        if before.get(name) != after.get(name):
-            yield Difference(name, before.get(name, "none"), after.get(name, "none"))
-
-
-def links(base: ColumnInfo, column: ColumnInfo) -> dict[str, str]:
-    found = {}
-    if base.commit != column.commit and all(re.fullmatch(r"[0-9a-f]{7,40}", info.commit) for info in (base, column)):
-        found[f"Commits from {base.torch} to {column.torch}"] = f"{_REPOSITORY}/compare/{base.commit}...{column.commit}"
-    if base.torch != column.torch and re.fullmatch(r"\d+\.\d+\.\d+", column.torch):
-        found[f"Release notes of {column.torch}"] = f"{_REPOSITORY}/releases/tag/v{column.torch}"
-    return found
 
 
 def answer(found: Explanation) -> str:
@@ -51,15 +24,20 @@ def answer(found: Explanation) -> str:
     sentences = [
         f"{found.case} is {factor:.2f}x {found.verdict} in {found.column} than in {found.base}.",
         *(
+            f"The gap is {'not there' if each.effect == 'closes' else 'there too'} {each.name}."
+            for each in found.experiments
+            if each.name == OFF.name and each.effect in ("closes", "stays")
+        ),
+        *(
             f"The package {each.package} carries the change."
             for each in found.experiments
             if each.package and each.effect == "closes"
         ),
         *causes(found),
-        _where(found) if found.kernels or not any(causes(found)) else "",
+        _where(found),
         _reproduced(found),
     ]
-    workarounds = [experiment for experiment in found.experiments if experiment.workaround]
+    workarounds = [each for each in found.experiments if each.workaround and each.name != OFF.name]
     if workarounds:
         best = min(workarounds, key=lambda experiment: experiment.gain or 1)
         where = " in the reproducer" if best.summary.endswith(ON_THE_REPRODUCER) else ""
@@ -68,28 +46,42 @@ def answer(found: Explanation) -> str:
 
 
 def _reproduced(found: Explanation) -> str:
+    untried = f"Not tried: {units.listed(found.untried)}." if found.untried else ""
     if found.reduced is None:
-        return "No single call shows the gap by itself, so there is no short reproducer."
+        return untried or "No single call shows the gap by itself, so there is no short reproducer."
     size = f"{max(found.reduced.ratio, 1 / found.reduced.ratio):.1f}x"
-    return f"reproducer.py shows {size} with torch alone, which is {min(found.reduced.share, 1):.0%} of the gap."
+    return f"reproducer.py shows {size} with torch alone, which is {min(found.reduced.share, 1):.0%} of the gap. {untried}".strip()
 
 
 def _where(found: Explanation) -> str:
-    sign = 1 if found.verdict == "slower" else -1
+    """Name the operator whose own time changed most, or else the Python functions."""
+    gap_s = (found.column_s or 0) - (found.base_s or 0)
+    rows = [row for row in found.operators if is_operator(row.name) and row.is_supported]
+    top = max(rows, key=lambda row: row.delta_s / gap_s, default=None)
     in_operators, in_python = found.operator_share or 0, found.python_share or 0
-    if max(in_operators, in_python) < NOTABLE_SHARE:
-        return "The profiles do not account for the gap." if found.operator_share is not None else ""
-    if in_python > in_operators:
-        names = [row.name for row in found.python if row.delta_s * sign > 0][:3]
-        return f"About {in_python:.0%} of the gap is outside operators, led by {', '.join(names)}."
-    top = _largest([*filter(is_operator, found.operators), *found.kernels], sign)
-    inside = f" inside {top.inside}" if top.inside and top.inside != top.name else ""
-    novelty = ", which is new" if not top.base_calls else ", which is gone" if not top.column_calls else ""
-    return f"About {in_operators:.0%} of the gap is in operators, led by {top.name[:120]}{inside}{novelty}."
+    if top and top.delta_s / gap_s >= NOTABLE_SHARE:
+        return f"The operator is {_named(top)}, with {min(1, top.delta_s / gap_s):.0%} of the gap."
+    if in_python > max(in_operators, NOTABLE_SHARE):
+        names = [row.name for row in found.python if row.is_supported and row.delta_s / gap_s > 0][:3]
+        return (
+            f"About {in_python:.0%} of the gap is outside operators{f', led by {units.listed(names)}' * bool(names)}."
+        )
+    if top and in_operators >= NOTABLE_SHARE:
+        return f"About {in_operators:.0%} of the gap is in operators, led by {_named(top)}."
+    if any(causes(found)) or not found.operators:
+        return ""
+    return (
+        "The profiles do not account for the gap."
+        if found.unexplained_share
+        else "The profiles vary too much to place the gap."
+    )
 
 
-def _largest(rows: Sequence[Operator], sign: int) -> Operator:
-    return max(rows, key=lambda row: row.delta_s * sign)
+def _named(row: Operator) -> str:
+    around = list(dict.fromkeys(name for name in (row.caller, row.inside) if name and name != row.name))
+    novelty = ", which is new" if not row.base_calls else ", which is gone" if not row.column_calls else ""
+    name = row.name if len(row.name) <= _LONGEST_NAME else f"{row.name[:_LONGEST_NAME]}..."
+    return " inside ".join([name, *around]) + novelty
 
 
 def leads(found: Explanation) -> Iterator[str]:

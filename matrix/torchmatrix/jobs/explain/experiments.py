@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -18,8 +18,8 @@ from torchmatrix.envs.plan.extras import name_of
 from torchmatrix.envs.plan.needs import COMPANIONS
 from torchmatrix.envs.plan.planner import forced
 from torchmatrix.measure.advice import release_of
+from torchmatrix.measure.measuring import Measurer
 from torchmatrix.measure.progress import Progress
-from torchmatrix.measure.scheduler import Scheduler
 from torchmatrix.measure.stages import GivenPairs, Stage
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, ColumnInfo
@@ -50,7 +50,8 @@ class Trial(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     sequence: bool = False
     threads: int | None = None
     env: dict[str, str] = {}
-    flags: dict[str, bool | str] = {}
+    flags: dict[str, Any] = {}
+    is_one_sided: bool = False  # the base stays as it is
     package: str = ""
     requirement: str = ""  # the base's own for that package, where it has one
 
@@ -93,8 +94,8 @@ def package_trials(base: Column, column: Column, profiled: str) -> list[Trial]:
 
 
 class Experimenter:
-    def __init__(self, log: RunLog, scheduler: Scheduler, environments: Environments, progress: Progress) -> None:
-        self._log, self._scheduler, self._environments, self._progress = log, scheduler, environments, progress
+    def __init__(self, log: RunLog, measurer: Measurer, environments: Environments, progress: Progress) -> None:
+        self._log, self._measurer, self._environments, self._progress = log, measurer, environments, progress
 
     def run(self, trial: Trial, case: Case, base: Column, column: Column, gap: float, threshold: float) -> Experiment:
         """Measure the gap with the setting on both sides, and the column with it against itself without."""
@@ -109,7 +110,7 @@ class Experimenter:
 
         def is_open(_: str, pair: Pair) -> bool:
             rounds = seen(pair)
-            if not rounds and self._log.shared(stage, case.id, *pair[:2]):
+            if not rounds and self._log.rounds_of(stage, case.id, *pair[:2]):
                 return False  # the setting changed the work
             if len(rounds) not in LOOKS or len(rounds) >= _MOST_ROUNDS:
                 return len(rounds) < _MOST_ROUNDS
@@ -119,7 +120,7 @@ class Experimenter:
             return gain.is_open and gain.interval is not None and gain.interval.centre < -threshold
 
         columns = [changed[0], column, changed[1]]
-        self._scheduler.measure(
+        self._measurer.measure(
             Stage(stage, [case], columns, GivenPairs([across, within], is_open), lambda _: threshold)
         )
         if len(seen(across)) < LOOKS[0]:
@@ -130,7 +131,7 @@ class Experimenter:
     def _applied(self, trial: Trial, base: Column, column: Column) -> tuple[Trial, list[Column]]:
         """Return the trial with its instructions, and both columns under it."""
         if not trial.package:
-            return trial, [_with(trial, base), _with(trial, column)]
+            return trial, [base if trial.is_one_sided else _with(trial, base), _with(trial, column)]
         if trial.requirement:
             pinned = replace(forced(column, trial.requirement), id=f"{column.id} {trial.name}")
             self._environments.announce([pinned])

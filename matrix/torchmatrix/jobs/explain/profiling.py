@@ -1,111 +1,115 @@
-"""Profiles a case in two columns. Profiles run in processes of their own, after all timing."""
+"""Profiles a case in two columns that take turns. Profiles run in processes of their own, after all timing."""
 
-import contextlib
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+import time
+from collections.abc import Sequence
+from functools import partial
 
-from torchmatrix.analysis import places, profiles
-from torchmatrix.measure.log import OpenLog
+import msgspec
+
+from torchmatrix.analysis.paired import Paired, paired_tables
+from torchmatrix.jobs.launch import OpenRun
+from torchmatrix.measure.modes.base import ProfileOrder
 from torchmatrix.measure.modes.registry import mode_of
-from torchmatrix.measure.pool import ColumnPool
-from torchmatrix.measure.workers.children import shuffled
+from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.findings import Operator
-from torchmatrix.portable.messages import Profile, RecordedCall, Task
-from torchmatrix.store.folder import RunFolder, file_name
+from torchmatrix.model.records import Observed
+from torchmatrix.portable.messages import RecordedCall, Tables
+from torchmatrix.privacy import scrubbed_data
+from torchmatrix.store.folder import file_name
 
-T = TypeVar("T")
-Ask = Callable[[str, Task], Profile]
-Recorded = list[dict[str, RecordedCall]]  # for each column
+_PROFILED_S = 0.02  # of calls in each turn
+_MOST_CALLS = 10  # reading a profile back is slow
+_TURNS, _FEWEST_TURNS = 12, 6  # in one pair of processes
+_TURNS_S = 6  # that a column's turns take, where its calls are long
+_ENOUGH_TURNS, _MOST_PASSES, _FEWEST_PAIRS = 24, 6, 3
+_ENOUGH_S = 10  # for one profiler
+WHAT = {
+    "operators": "the profile by operator",
+    "places": "the profile by module and line",
+    "calls": "the recording of its calls",
+    "python": "the profile by Python function",
+}
 
-_PASSES = 3
-_PROFILED_S = 0.05  # of calls in each pass
-_MOST_CALLS = 30  # reading a profile back is slow
-_PLACES_TIMES = 8  # as many calls for the places, which have nothing to read back
 
+class Profiled(msgspec.Struct, kw_only=True):
+    """What is stored of one profiler, or of several together."""
 
-class Tables(NamedTuple):
-    operators: Sequence[Operator] = ()
-    kernels: Sequence[Operator] = ()
-    python: Sequence[Operator] = ()
-    traces: tuple[str, ...] = ()
+    tables: dict[str, Paired] = {}
+    recorded: list[dict[str, RecordedCall]] = []  # for each column
+    traces: list[str] = []
+    untried: list[str] = []
 
 
 class Profiler:
-    """Each method returns what changed from the first column to the second, or nothing if that cannot be had."""
-
-    def __init__(self, pool: ColumnPool, log: OpenLog, case: Case, columns: Sequence[Column], call_s: float) -> None:
-        self._pool, self._log, self._case, self._columns = pool, log, case, columns
-        self._sides, self._mode = [column.id for column in columns], mode_of(case, log.timings)
+    def __init__(self, run: OpenRun, case: Case, columns: Sequence[Column], call_s: float) -> None:
+        self._run, self._case, self._columns = run, case, columns
+        self._sides, self._mode = [column.id for column in columns], mode_of(case, run.log.timings)
         self._calls = max(1, min(_MOST_CALLS, round(_PROFILED_S / call_s)))
+        self._turns = max(_FEWEST_TURNS, min(_TURNS, round(_TURNS_S / call_s)))
+        self._failures: dict[str, str] = {}
 
-    def everything(self, folder: RunFolder, gap_s: float | None) -> tuple[Tables, places.Attribution, Recorded]:
-        """Profile in one generation. Places and calls are looked at only for a gap that was proven."""
+    def profiled(self, profilers: Sequence[str]) -> Profiled:
+        """Return what these profilers show. Each is stored when it is finished, and then never run again."""
 
-        def work(ask: Ask) -> tuple[Tables, places.Attribution, Recorded]:
-            tables = self._tried("profiled", lambda: self._tables(ask, folder)) or Tables()
-            if gap_s is None:
-                return tables, places.Attribution(), []
-            where = self._tried("followed line by line", lambda: self._places(ask, gap_s)) or places.Attribution()
-            return tables, where, self._tried("recorded", lambda: self._recorded(ask)) or []
+        def stored(name: str) -> Profiled | None:
+            found = self._run.log.observed.get((f"profile {name}", self._case.id, self._sides[0], self._sides[1]))
+            return found and msgspec.convert(found, Profiled)
 
-        found = self._with_workers(work)
-        if found is None:
-            self._log.notice(f"{self._case.id} was not profiled: the budget ended first, or a column failed.")
-        with contextlib.suppress(OSError):
-            (folder.path / "traces").rmdir()  # if it is empty
-        return found or (Tables(), places.Attribution(), [])
+        if missing := [name for name in profilers if stored(name) is None]:
+            self._run.pool.with_workers(self._columns, partial(self._profile_each, missing))
+        whole = Profiled()
+        for name in profilers:
+            found = stored(name) or Profiled(untried=[f"{WHAT[name]} ({self._failures.get(name, 'the budget ended')})"])
+            whole.tables |= found.tables
+            whole.recorded, whole.traces = whole.recorded or found.recorded, whole.traces + found.traces
+            whole.untried += found.untried
+        return whole
 
-    def recorded(self) -> Recorded:
-        return self._with_workers(lambda ask: self._tried("recorded", lambda: self._recorded(ask))) or []
+    def _profile_each(self, profilers: Sequence[str], workers: Workers) -> None:
+        for name in profilers:
+            try:
+                found = scrubbed_data(msgspec.json.decode(msgspec.json.encode(self._profile(name, workers))))
+            except CellEnded as ended:
+                self._failures[name] = f"it failed: {ended.message}"
+            else:
+                names = {"case": self._case.id, "base": self._sides[0], "column": self._sides[1]}
+                self._run.log.record(Observed(question=f"profile {name}", **names, found=found))
 
-    def _with_workers(self, work: Callable[[Ask], T]) -> T | None:
-        timing = self._log.timings[self._case.id]
-        return self._pool.with_workers(
-            self._columns,
-            lambda workers: work(
-                lambda side, options: self._mode.profile(
-                    workers, self._case, side, {"calls": self._calls, **options}, timing
-                )
-            ),
+    def _profile(self, name: str, workers: Workers) -> Profiled:
+        folder, began = self._run.folder, time.monotonic()
+        traced = self._sides if name == "operators" else ()
+        paths = {side: folder.trace(f"{file_name(self._case.id)}-{file_name(side)}.json") for side in traced}
+        order = ProfileOrder(
+            workers,
+            self._case,
+            self._sides,
+            self._run.log.timings[self._case.id],
+            {"profiler": name},
+            self._calls,
+            self._turns,
         )
-
-    def _tried(self, done: str, work: Callable[[], T]) -> T | None:
-        try:
-            return work()
-        except CellEnded as ended:
-            self._log.notice(f"{self._case.id} could not be {done}: {ended.message}")
-            return None
-
-    def _passes(self, ask: Ask, options: Task) -> list[list[places.Pass]]:
-        found: dict[str, list[places.Pass]] = {side: [] for side in self._sides}
-        for side in (side for _ in range(_PASSES) for side in shuffled(self._sides)):
-            found[side].append(ask(side, options)["tables"])
-        return list(found.values())
-
-    def _tables(self, ask: Ask, folder: RunFolder) -> Tables:
-        traces = [folder.path / "traces" / f"{file_name(self._case.id)}-{file_name(side)}.json" for side in self._sides]
-        traces[0].parent.mkdir(exist_ok=True)
-        sides = zip(self._sides, traces, strict=True)
-        traced = [ask(side, {"profiler": "operators", "trace": str(path.absolute())})["tables"] for side, path in sides]
-        operators, python = (self._passes(ask, {"profiler": name}) for name in ("operators", "python"))
-
-        def table(name: str, passes: list[list[places.Pass]]) -> list[Operator]:
-            shapes = {**traced[0].get(name, {}), **traced[1].get(name, {})}
-            before, after = ([each[name] for each in side] for side in passes)
-            return profiles.changes(before, after, shapes)
-
-        saved = tuple(folder.relative(path) for path in traces if path.exists())
-        functions = profiles.with_renamed_joined(table("python", python))
-        return Tables(table("operators", operators), table("kernels", operators), functions, saved)
-
-    def _places(self, ask: Ask, gap_s: float) -> places.Attribution:
-        base, column = self._passes(ask, {"profiler": "places", "calls": self._calls * _PLACES_TIMES})
-        return places.attribute(base, column, gap_s)
-
-    def _recorded(self, ask: Ask) -> Recorded:
-        return [
-            ask(side, {"profiler": "calls", "calls": max(self._calls, _PASSES)})["recorded"] for side in self._sides
-        ]
+        turns: list[list[Tables]] = [[], []]
+        recorded: list[dict[str, RecordedCall]] = [{}, {}]
+        for number in range(_MOST_PASSES):
+            found = self._mode.profile(order._replace(traces={} if number else {s: str(p) for s, p in paths.items()}))
+            count = min(len(found[side]["turns"]) for side in self._sides)
+            for at, side in enumerate(self._sides):
+                turns[at] += found[side]["turns"][:count]
+                recorded[at] = found[side].get("recorded", {}) | recorded[at]
+            is_long = time.monotonic() - began > _ENOUGH_S or name == "calls"
+            if len(turns[0]) >= (_FEWEST_PAIRS if is_long else _ENOUGH_TURNS):
+                break
+        tables = paired_tables(*turns)
+        kept = [row.name for row in tables["calls"].rows] if "calls" in tables else []
+        return Profiled(
+            tables=tables,
+            recorded=[{key: side[key] for key in kept if key in side} for side in recorded] if kept else [],
+            traces=[
+                folder.relative(each)
+                for path in paths.values()
+                for each in (path, path.with_suffix(".json.gz"))
+                if each.exists()
+            ],
+        )

@@ -12,9 +12,8 @@ from msgspec.structs import replace
 from torchmatrix.analysis import series
 from torchmatrix.analysis.assessment import Pair
 from torchmatrix.config.settings import Settings
-from torchmatrix.jobs.explain import snippets
-from torchmatrix.jobs.explain.profiling import Recorded
-from torchmatrix.measure.scheduler import Scheduler
+from torchmatrix.jobs.explain.profiling import Profiled
+from torchmatrix.measure.measuring import Measurer
 from torchmatrix.measure.stages import GivenPairs, Stage
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
@@ -23,6 +22,7 @@ from torchmatrix.model.results import TOTAL
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.thresholds import as_threshold
 from torchmatrix.portable.messages import RecordedCall
+from torchmatrix.questions import snippets
 from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, estimate, judge
 from torchmatrix.targets.script import program_case
 from torchmatrix.targets.statement import statement_case
@@ -42,28 +42,27 @@ class Replay(NamedTuple):
 
 
 class Reducer:
-    def __init__(self, log: RunLog, scheduler: Scheduler, base: Column, column: Column, gap_s: float) -> None:
-        self._log, self._scheduler, self._base, self._column, self._gap_s = log, scheduler, base, column, gap_s
+    def __init__(self, log: RunLog, measurer: Measurer, base: Column, column: Column, gap_s: float) -> None:
+        self._log, self._measurer, self._base, self._column, self._gap_s = log, measurer, base, column, gap_s
         self._pair = Pair(base.id, column.id)
 
-    def replays(self, recorded: Recorded) -> list[Replay]:
+    def replays(self, seen: Profiled) -> list[Replay]:
         """Return the suspects that could be replayed in both columns, the largest change first."""
-        if not recorded:
+        if not seen.recorded:
             return []
-        before, after = recorded
-
-        def suspicion(key: str) -> float:
-            return (after[key]["seconds"] if key in after else 0) - (before[key]["seconds"] if key in before else 0)
-
-        keys = sorted(before | after, key=lambda key: -suspicion(key) / self._gap_s)[:_MOST_SUSPECTS]
-        keys = [key for key in keys if suspicion(key) / self._gap_s >= _SUSPECT_SHARE]
+        before, after = seen.recorded
+        suspicion = {
+            row.name: row.delta_s / self._gap_s for row in seen.tables["calls"].rows if row.name in before | after
+        }
+        keys = sorted(suspicion, key=lambda key: -suspicion[key])[:_MOST_SUSPECTS]
+        keys = [key for key in keys if suspicion[key] >= _SUSPECT_SHARE]
         calls = [(after.get(key) or before[key], before.get(key) or after[key]) for key in keys]
         codes = [snippets.snippet(*both, self._base, self._column) for both in calls]
         cases = [_case(call, code) for (call, _), code in zip(calls, codes, strict=True)]
         stage = self._measure(cases, EARLY_ROUNDS)
         found = []
         for key, case, code in zip(keys, cases, codes, strict=True):
-            rounds = self._log.shared(stage, case.id, *self._pair[:2])
+            rounds = self._log.rounds_of(stage, case.id, *self._pair[:2])
             if len(rounds) >= EARLY_ROUNDS:
                 one_s = median(series.levels(rounds, TOTAL, self._base.id))
                 ratio = estimate(series.observe_part(rounds, TOTAL, *self._pair[:2])).ratios()[0]
@@ -85,7 +84,7 @@ class Reducer:
             case = program_case(Target(str(path), Settings(steps="all")), "script")
             case = replace(case, id=f"reproducer {case.digest[:6]}", fresh=False)
             stage = self._measure([case], LOOKS[1])
-        rounds = self._log.shared(stage, case.id, *self._pair[:2])
+        rounds = self._log.rounds_of(stage, case.id, *self._pair[:2])
         timer = _timer(self._log, stage, case.id)
         found = judge(series.observe_part(rounds, timer, *self._pair[:2]), _LEAST_CHANGE)
         if found.interval is None or found.verdict != ("slower" if self._gap_s > 0 else "faster"):
@@ -99,12 +98,12 @@ class Reducer:
         stage = f"replay: {self._base.id} {self._column.id}"
 
         def is_open(case: str, pair: Pair) -> bool:
-            rounds = self._log.shared(stage, case, *pair[:2])
+            rounds = self._log.rounds_of(stage, case, *pair[:2])
             seen = series.observe_part(rounds, _timer(self._log, stage, case), *pair[:2])
             return len(rounds) < most_rounds and judge(seen, _LEAST_CHANGE).is_open
 
         rule = GivenPairs([self._pair], is_open)
-        self._scheduler.measure(Stage(stage, cases, [self._base, self._column], rule, lambda _: _LEAST_CHANGE))
+        self._measurer.measure(Stage(stage, cases, [self._base, self._column], rule, lambda _: _LEAST_CHANGE))
         return stage
 
 
@@ -115,7 +114,8 @@ def worst(replays: Sequence[Replay]) -> Replay | None:
 
 def _timer(log: RunLog, stage: str, case: str) -> str:
     """Return the part that is the call alone: a script's timer, or else the total."""
-    return next((name for r in log.rounds[stage, case] for one in r.samples.values() for name in one.timers), TOTAL)
+    samples = (sample for round_ in log.rounds[stage, case] for sample in round_.samples.values())
+    return next((name for each in samples for name, part in each.parts.items() if part.source is not None), TOTAL)
 
 
 def _case(call: RecordedCall, code: snippets.Snippet) -> Case:

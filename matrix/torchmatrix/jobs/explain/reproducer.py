@@ -7,8 +7,10 @@ from pathlib import Path
 
 from torchmatrix.measure.modes.base import TimingMode
 from torchmatrix.model.cases import Case
+from torchmatrix.model.columns import Column
 from torchmatrix.portable.notebook import MAGICS
 from torchmatrix.portable.reading import read_program
+from torchmatrix.questions.snippets import variable_lines
 from torchmatrix.resources import PACKAGE
 from torchmatrix.targets.syntax import SourceFile
 
@@ -75,13 +77,24 @@ class magics:
 """
 
 
-def reproducer(case: Case, mode: TimingMode, device: str, threads: int | None) -> str:
+def reproducer(case: Case, mode: TimingMode, device: str, base: Column, column: Column) -> str:
     """Return the script, which says what it needs besides torch. A framework's case has none."""
     if case.loader not in ("function", "script", "notebook"):
         return ""
-    code = _script(case, threads) if mode.runs_program else _function(case, mode, device, threads)
+    code = _script(case, column.threads) if mode.runs_program else _function(case, mode, device, column.threads)
+    code = _under(variable_lines(base, column), code)
     imported = set(re.findall(r"(?m)^\s*(?:from|import)\s+(\w+)", code)) - {"torch", *sys.stdlib_module_names}
     return f"# It does not stand alone: it imports {', '.join(sorted(imported))}.\n{code}" if imported else code
+
+
+def _under(lines: list[str], code: str) -> str:
+    """Put lines before all that the code does. Only imports from `__future__` must stay in front."""
+    futures = [
+        each for each in ast.parse(code).body if isinstance(each, ast.ImportFrom) and each.module == "__future__"
+    ]
+    old = code.splitlines(keepends=True)
+    at = max((each.end_lineno or 0 for each in futures), default=1)
+    return "".join([*old[:at], *(f"{line}\n" for line in lines), *old[at:]])
 
 
 def _function(case: Case, mode: TimingMode, device: str, threads: int | None) -> str:

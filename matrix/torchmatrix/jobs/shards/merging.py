@@ -17,6 +17,7 @@ from torchmatrix.stats.sharding import share
 from torchmatrix.store import folder as names
 from torchmatrix.store.folder import RunFolder
 from torchmatrix.store.manifest import Manifest
+from torchmatrix.store.upgrade import upgraded_records
 
 
 class Shard(NamedTuple):
@@ -81,7 +82,9 @@ def join(shards: Sequence[Shard], folder: RunFolder, manifest: Manifest) -> Done
 
 def _records(shard: Shard, working: set[str]) -> Iterator[Record]:
     """Yield a shard's records for the whole run. A column that failed in one shard alone costs only its cells there."""
-    yield from (record for record in shard.folder.records() if not isinstance(record, Finished | Described))
+    yield from (
+        record for record in upgraded_records(shard.folder.records()) if not isinstance(record, Finished | Described)
+    )
     for name, info in shard.log.columns.items():
         if info.status == "ok" or name not in working:
             yield Described(info)

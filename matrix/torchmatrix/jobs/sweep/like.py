@@ -9,16 +9,17 @@ from msgspec.structs import replace
 
 from torchmatrix.config.settings import Settings
 from torchmatrix.errors import InputError, TorchmatrixError
-from torchmatrix.jobs.explain import snippets
 from torchmatrix.jobs.launch import OpenRun
 from torchmatrix.measure.advice import word_failure
+from torchmatrix.measure.modes.base import LookOrder, ProfileOrder
 from torchmatrix.measure.modes.registry import MODES, mode_of
-from torchmatrix.measure.workers.generation import Sharing, Workers
+from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import Calls
 from torchmatrix.portable.messages import RecordedCall
+from torchmatrix.questions import snippets
 from torchmatrix.targets.selection import select
 from torchmatrix.targets.statement import statement_case
 
@@ -47,12 +48,11 @@ def record_calls(run: OpenRun, programs: Sequence[Case], columns: Sequence[Colum
 def _recorded(programs: Sequence[Case], column: Column, workers: Workers) -> list[RecordedCall]:
     found: list[RecordedCall] = []
     for case in programs:
-        _, kind, steps = mode_of(case).inspect(workers, case, column.id, Sharing.NOTHING, None)
-        mode = MODES[kind]
-        profile = mode.profile(
-            workers, case, column.id, {"profiler": "calls", "calls": _RECORDED_STEPS}, mode.timing(case, steps)
-        )
-        found += profile["recorded"].values()
+        _, ended, timing = mode_of(case).look(LookOrder(workers, case, [column.id]))
+        if timing is None:
+            raise ended[column.id]
+        order = ProfileOrder(workers, case, [column.id], timing, {"profiler": "calls"}, _RECORDED_STEPS, turns=1)
+        found += MODES[timing.mode].profile(order)[column.id]["recorded"].values()
     return found
 
 

@@ -2,18 +2,39 @@
 
 import abc
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import msgspec
-from msgspec.structs import replace
-
-from torchmatrix.analysis.outputs import compare_leaves
 from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Checked, Round, Sample, StepPlan, Timing
+from torchmatrix.model.records import Checked, Round, Sample, Timing
 from torchmatrix.model.results import Kind
-from torchmatrix.portable.messages import Check, Profile, Task
+from torchmatrix.portable.messages import Profile, Task
+
+
+class LookOrder(NamedTuple):
+    """The first run of a case in some columns, the baseline first."""
+
+    workers: Workers
+    case: Case
+    columns: Sequence[str]
+    sharing: Sharing = Sharing.NOTHING
+    timing: Timing | None = None  # what other columns have settled
+    options: Task = {}  # noqa: RUF012  (what the questions watch)
+    steps: int | None = None  # a program is followed so far, where that is known
+    is_first: bool = True
+
+
+class Seen(NamedTuple):
+    checked: Checked
+    reply: Mapping[str, Any]
+    stamps_s: Sequence[float]  # when each step or call ended, on the clock of the watchers
+
+
+class Looked(NamedTuple):
+    seen: dict[str, Seen]  # also of a column that failed, as far as it came
+    ended: dict[str, CellEnded]
+    timing: Timing | None
 
 
 class RoundOrder(NamedTuple):
@@ -26,6 +47,7 @@ class RoundOrder(NamedTuple):
     sharing: Sharing
     threshold: float
     timing: Timing
+    with_parts: bool = True  # also those that take time of their own, as phases do
 
 
 class Played(NamedTuple):
@@ -34,32 +56,37 @@ class Played(NamedTuple):
     paired: bool = True
 
 
-class Inspected(NamedTuple):
-    checked: Checked
-    kind: Kind  # of the mode that suits what the case turned out to be
-    steps: StepPlan | None = None
+class ProfileOrder(NamedTuple):
+    """One process in each column under a profiler. The columns take turns, so that their profiles are paired."""
+
+    workers: Workers
+    case: Case
+    columns: Sequence[str]
+    timing: Timing
+    options: Mapping[str, Any]  # of worker.watchers.profile
+    calls: int  # or steps, in a turn
+    turns: int
+    traces: Mapping[str, str] = {}  # by column: where to save the first turn
 
 
 class TimingMode(abc.ABC):
     """Knows how a round of one kind of case is played, and what parts it yields."""
 
-    kind: Kind
+    name: str
+    kind: Kind  # as results show it
     titles: Mapping[str, str]  # by part
-    runs_program = False  # a whole program, which takes arguments and pays for importing torch
+    runs_program = False  # a whole program, which takes arguments
+    times_imports = False  # importing torch is a part, so the parents start one after the other
     is_steady = False  # every call is like the one before
+    is_cut_short = False  # the case runs too long to be run whole
     sharing = Sharing.NOTHING  # the most that its rounds can do with
 
-    def timing(self, case: Case, steps: StepPlan | None = None) -> Timing:
-        return Timing(case=case.id, kind=self.kind, titles=dict(self.titles), steps=steps)
-
-    def repeat(self, workers: Workers, case: Case, first: Checked) -> Checked:
-        """Run the case once more in a column, and return its check with what that shows. Raises CellEnded."""
-        second = self.inspect(workers, case, first.column, Sharing.NOTHING, None).checked
-        return replace(first, repeatable=compare_leaves(first.leaves, second.leaves)[0] != "different")
+    def timing(self, case: Case) -> Timing:
+        return Timing(case=case.id, kind=self.kind, mode=self.name, titles=dict(self.titles))
 
     @abc.abstractmethod
-    def inspect(self, workers: Workers, case: Case, column: str, sharing: Sharing, timing: Timing | None) -> Inspected:
-        """Run the case once, untimed. `timing` is what other columns have settled. Raises CellEnded.
+    def look(self, order: LookOrder) -> Looked:
+        """Run the case untimed, and settle how it is timed.
 
         That also compiles the bytecode of whatever it imports, which would otherwise slow the first round.
         """
@@ -69,21 +96,9 @@ class TimingMode(abc.ABC):
         """Play one round."""
 
     @abc.abstractmethod
-    def profile(self, workers: Workers, case: Case, column: str, options: Task, timing: Timing) -> Profile:
-        """Run the case once under a profiler. Raises CellEnded."""
+    def profile(self, order: ProfileOrder) -> dict[str, Profile]:
+        """Return each column's profile. Raises CellEnded."""
 
     def may_clash(self, ended: CellEnded) -> bool:
         """Return whether a failure might go away with fewer processes alive beside it."""
         return ended.lacks_memory
-
-
-class CallableMode(TimingMode):
-    """A mode for cases that set themselves up and hand over what is to be timed."""
-
-    def inspect(self, workers: Workers, case: Case, column: str, sharing: Sharing, timing: Timing | None) -> Inspected:
-        reply = workers.ask_once(column, {"do": "check"}, Check, case, sharing)
-        checked = msgspec.convert({**reply, "case": case.id, "column": column}, Checked)
-        return Inspected(checked, "sequence" if reply["is_sequence"] else "steady")
-
-    def profile(self, workers: Workers, case: Case, column: str, options: Task, timing: Timing) -> Profile:
-        return workers.ask_once(column, {**options, "do": "profile"}, Profile, case)

@@ -2,16 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from torchmatrix.measure.modes.base import CallableMode, Inspected, Played, RoundOrder
+from torchmatrix.measure.modes.base import Looked, LookOrder, Played, RoundOrder
+from torchmatrix.measure.modes.callables import SEQUENCE, TITLES, CallableMode, with_queue_view
 from torchmatrix.measure.modes.steady import by_phase
 from torchmatrix.measure.workers.children import Children
-from torchmatrix.measure.workers.generation import Sharing, Workers
-from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Sample, Timing
+from torchmatrix.measure.workers.generation import Sharing
+from torchmatrix.model.records import Readings, Sample
 from torchmatrix.model.results import FIRST, LATER, TOTAL
 from torchmatrix.portable.messages import Ready, StepsTaken, Timed
 from torchmatrix.stats.pace import BURST_S
@@ -21,28 +21,28 @@ _MOST_STEPS_A_TURN = 200
 
 
 class SequenceOfSteps(CallableMode):
-    kind = "sequence"
-    titles: Mapping[str, str] = {TOTAL: "All steps", FIRST: "First step", LATER: "Later steps"}
+    name = kind = SEQUENCE
+    titles: Mapping[str, str] = TITLES[SEQUENCE]
     sharing = Sharing.SET_UP
 
-    def inspect(self, workers: Workers, case: Case, column: str, sharing: Sharing, timing: Timing | None) -> Inspected:
-        """Also time the steps as a script without synchronization would, on a device with a queue."""
-        checked, kind, _ = super().inspect(workers, case, column, sharing, timing)
-        if kind == self.kind and workers.device.kind != "cpu":
-            careless = workers.ask_once(column, {"do": "time", "unsynchronized": True}, StepsTaken, case)
-            checked = replace(checked, unsynchronized_s=tuple(step["seconds"] for step in careless["steps"]))
-        return Inspected(checked, kind)
+    def look(self, order: LookOrder) -> Looked:
+        looked = super().look(order)
+        is_first = order.workers.device.kind != "cpu" and order.is_first
+        return (
+            with_queue_view(order, looked) if is_first and looked.timing and looked.timing.mode == self.name else looked
+        )
 
     def play(self, order: RoundOrder) -> Played:
         with order.workers.children(order.columns, {"do": "time"}, order.case, order.sharing) as children:
             steps, last = _take_steps(children)
-            samples = {column: _sample(steps[column], end, children.busy_s(column)) for column, end in last.items()}
-        if not any(end["has_phases"] for end in last.values()):
+            samples = {column: _sample(steps[column], children.busy_s(column)) for column in last}
+        if not order.with_parts or not any(end["has_phases"] for end in last.values()):
             return Played(samples, children.ended)
         # A step is never repeated in its process, so the phases are timed in new ones.
         with order.workers.children(samples, {"do": "time", "phased": True}, order.case, order.sharing) as phased:
             steps, last = _take_steps(phased)
-        samples = {column: replace(samples[column], phases_s=by_phase(steps[column])) for column in last}
+        phases = {column: {name: _summed(each) for name, each in by_phase(steps[column]).items()} for column in last}
+        samples = {column: replace(samples[column], parts=samples[column].parts | phases[column]) for column in last}
         return Played(samples, children.ended | phased.ended)
 
 
@@ -63,13 +63,18 @@ def _take_steps(children: Children) -> tuple[dict[str, list[Timed]], dict[str, S
     return steps, last
 
 
-def _sample(steps: list[Timed], end: StepsTaken, busy_s: float) -> Sample:
+def _sample(steps: list[Timed], busy_s: float) -> Sample:
+    steps_s = tuple(step["seconds"] for step in steps)
+    work = tuple(step["work"] or 1.0 for step in steps) if any(step["work"] for step in steps) else ()
+    parts = {TOTAL: replace(_summed(steps_s), steps_s=steps_s, work=work), FIRST: Readings(seconds=steps_s[:1])}
     return Sample(
-        seconds=tuple(step["seconds"] for step in steps),
-        summed=True,
-        first_s=steps[0]["seconds"],
+        parts=parts | ({LATER: _summed(steps_s[1:])} if len(steps) > 1 else {}),
         returned_s=math.fsum(step["returned_s"] for step in steps),
-        work=tuple(step["work"] or 1.0 for step in steps) if any(step["work"] for step in steps) else (),
-        memory=end["memory"],
         busy_s=busy_s,
+        steps=len(steps),
     )
+
+
+def _summed(steps_s: Sequence[float]) -> Readings:
+    """Return steps as one reading. They differ from each other, and a slow one counts in full."""
+    return Readings(seconds=(math.fsum(steps_s),), is_sum=True)

@@ -5,13 +5,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from msgspec.structs import replace
-
 from torchmatrix.analysis import series
-from torchmatrix.measure.modes.base import CallableMode, Played, RoundOrder
+from torchmatrix.measure.modes.base import Played, RoundOrder
+from torchmatrix.measure.modes.callables import STEADY, TITLES, CallableMode
 from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.generation import Sharing
-from torchmatrix.model.records import Round, Sample
+from torchmatrix.model.records import Readings, Round, Sample
 from torchmatrix.model.results import FIRST, TOTAL
 from torchmatrix.portable.messages import BurstTurn, Finished, Ready, Timed
 from torchmatrix.stats.interval import FEWEST_ROUNDS
@@ -19,17 +18,15 @@ from torchmatrix.stats.pace import BURST_S, WARM_UP_S, PastRound, pace_for
 
 
 class Steady(CallableMode):
-    kind = "steady"
-    titles: Mapping[str, str] = {TOTAL: "A call", FIRST: "First call"}
+    name = kind = STEADY
+    titles: Mapping[str, str] = TITLES[STEADY]
     is_steady = True
     sharing = Sharing.PROCESS
 
     def play(self, order: RoundOrder) -> Played:
         with order.workers.children(order.columns, {"do": "time"}, order.case, order.sharing) as children:
             children.start(Ready)
-            samples = _bursts(children, order.earlier, order.threshold)
-        if order.sharing is Sharing.PROCESS:  # other cases have warmed the process, and raised its peaks
-            samples = {column: replace(sample, first_s=None, memory={}) for column, sample in samples.items()}
+            samples = _bursts(children, order)
         return Played(samples, children.ended)
 
 
@@ -43,15 +40,18 @@ def _past(earlier: Sequence[Round], columns: Sequence[str]) -> list[PastRound]:
     """Return the earlier rounds of the two columns whose times differ most, where a stall would show."""
     found = []
     rounds = [round_ for round_ in earlier if round_.samples.keys() >= set(columns)]
-    by_time = sorted(columns, key=lambda column: sum(sum(round_.samples[column].seconds) for round_ in rounds))
+    by_time = sorted(
+        columns, key=lambda column: sum(sum(round_.samples[column].parts[TOTAL].seconds) for round_ in rounds)
+    )
     for round_ in rounds:
-        timed_s = sum(sample.loops * sum(sample.seconds) for sample in round_.samples.values())
-        sides = (round_.samples[column].seconds for column in (by_time[0], by_time[-1]))
+        timed_s = sum(sample.loops * sum(sample.parts[TOTAL].seconds) for sample in round_.samples.values())
+        sides = (round_.samples[column].parts[TOTAL].seconds for column in (by_time[0], by_time[-1]))
         found.append(PastRound(next(sides), next(sides), max(0.0, round_.wall_s - timed_s)))
     return found
 
 
-def _bursts(children: Children, earlier: Sequence[Round], threshold: float) -> dict[str, Sample]:
+def _bursts(children: Children, order: RoundOrder) -> dict[str, Sample]:
+    earlier, threshold = order.earlier, order.threshold
     first = children.each({"loops": 1}, Timed)
     known_s = _known_s(earlier, children.columns)
     timed: dict[str, list[Timed]] = {}
@@ -64,20 +64,20 @@ def _bursts(children: Children, earlier: Sequence[Round], threshold: float) -> d
     if pace[:3] != (1, 1, 0) or not timed:  # otherwise the call that calibrated is all that the round needs
         _repeat(children, burst, pace.warm_up)
         timed = _repeat(children, burst, pace.bursts)
-    has_phases = any(replies[-1]["has_phases"] for replies in timed.values())
+    has_phases = order.with_parts and any(replies[-1]["has_phases"] for replies in timed.values())
     phased = _repeat(children, burst | {"phased": True}, pace.bursts) if has_phases else {}
-    return {
-        column: Sample(
-            seconds=tuple(reply["seconds"] for reply in timed[column]),
+    samples = {}
+    for column in children.each({"finish": True}, Finished):
+        parts = {TOTAL: tuple(reply["seconds"] for reply in timed[column])}
+        if order.sharing is not Sharing.PROCESS:  # where other cases have not warmed the process
+            parts[FIRST] = (first[column]["seconds"],)
+        samples[column] = Sample(
+            parts={name: Readings(seconds=each) for name, each in (parts | by_phase(phased.get(column, []))).items()},
             loops=pace.loops,
             returned_s=median(reply["returned_s"] for reply in timed[column]),
-            first_s=first[column]["seconds"],
-            phases_s=by_phase(phased.get(column, [])),
-            memory=last["memory"],
             busy_s=children.busy_s(column),
         )
-        for column, last in children.each({"finish": True}, Finished).items()
-    }
+    return samples
 
 
 def by_phase(replies: list[Timed]) -> dict[str, tuple[float, ...]]:

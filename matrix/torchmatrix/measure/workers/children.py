@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable, Mapping
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from torchmatrix.measure.workers.interface import CellEnded, Child
 from torchmatrix.portable.messages import Request, Task
@@ -24,6 +24,7 @@ class Children:
         self._children, self._tasks, self._overlap = children, tasks, overlap
         self.left_changes = False  # in a process that is shared
         self.sources: list[dict[str, str]] = []  # the user's files as each child found them
+        self.loads_dynamo = False
         self.turned_off: set[str] = set()
         self.ended: dict[str, CellEnded] = {}
 
@@ -57,7 +58,10 @@ class Children:
 
     def each(self, message: Request, reply_type: type[T], columns: Iterable[str] | None = None) -> dict[str, T]:
         """Give each child one turn, in shuffled order, and return the replies by column."""
-        replies = {column: self.ask(column, message, reply_type) for column in shuffled(columns or self.columns)}
+        replies = {
+            column: self.ask(column, message, reply_type)
+            for column in shuffled(self.columns if columns is None else columns)
+        }
         return {column: reply for column, reply in replies.items() if reply is not None}
 
     def ask(self, column: str, message: Request, reply_type: type[T]) -> T | None:
@@ -75,9 +79,13 @@ class Children:
             reply = self._children[column].reply()
         except CellEnded as ended:
             self.ended[column] = ended
-            self.turned_off.update(ended.reply.get("turned_off", ()))
+            self._note(ended.reply)
             return None
-        self.left_changes |= reply.get("left_changes", False)
         self.sources += [reply["sources"]] if "sources" in reply else []
-        self.turned_off.update(reply.get("turned_off", ()))
+        self._note(reply)
         return cast(T, reply)
+
+    def _note(self, reply: Mapping[str, Any]) -> None:
+        self.left_changes |= reply.get("left_changes", False)
+        self.loads_dynamo |= reply.get("loads_dynamo", False)
+        self.turned_off.update(reply.get("turned_off", ()))

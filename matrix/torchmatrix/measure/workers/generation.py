@@ -2,15 +2,16 @@
 
 import contextlib
 import enum
+import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from torchmatrix.config.settings import DEFAULT_TIMEOUT_S
 from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.devices import Device
 from torchmatrix.measure.workers.children import Children, shuffled
-from torchmatrix.measure.workers.cores import one_core
+from torchmatrix.measure.workers.cores import one_core, usable_cores
 from torchmatrix.measure.workers.interface import Child, Launcher, Parent, ParentLost
 from torchmatrix.measure.workers.rights import Rights
 from torchmatrix.model.cases import Case
@@ -28,6 +29,12 @@ class ReadyColumn(NamedTuple):
     environment: Environment
 
 
+class Preloading:
+    """What a run has learned about importing Dynamo in its parents."""
+
+    is_wanted = is_unsafe = False
+
+
 class Conditions(NamedTuple):
     """What all of a run's workers run under."""
 
@@ -37,6 +44,7 @@ class Conditions(NamedTuple):
     budget: Budget
     folder: RunFolder
     rights: Rights
+    preloading: Preloading
     note_ending: Callable[[Case, Children], None]  # raises if one of the user's files has been edited
 
 
@@ -62,13 +70,15 @@ class Workers:
     def __init__(self, conditions: Conditions) -> None:
         self._conditions = conditions
         self._parents: dict[str, Parent] = {}
-        self._columns: dict[str, Column] = {}
+        self.columns: dict[str, Column] = {}
         self._children: dict[str, Child] = {}  # between tasks, only shared ones
         self._starting: list[str] = []
         self.device, self.folder, self.timeout_s = conditions.device, conditions.folder, conditions.timeout_s
         self.keeps_files = conditions.rights.keeps_files
         self.id = uuid.uuid4().hex[:8]
         self.import_s: dict[str, float] = {}
+        self._is_preloaded = False
+        self.on_silence: Callable[[str], None] = lambda doing: None
         self.changers: set[str] = set()  # the cases that left a shared process changed
 
     def has(self, columns: Iterable[str]) -> bool:
@@ -81,8 +91,10 @@ class Workers:
     def start(self, ready: Iterable[ReadyColumn], time_imports: bool = False) -> None:
         """Start the parents. Their imports go on side by side, unless they are timed."""
         for column, environment in shuffled(ready):
-            variables = self.device.variables | self._conditions.rights.cache_variables(column.id)
-            self._columns[column.id] = column
+            # With one seed, sets of text have the same order in all columns, and dictionaries the same layout.
+            variables = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or str(int(self.id, 16))}
+            variables |= self.device.variables | self._conditions.rights.cache_variables(column.id)
+            self.columns[column.id] = column
             with _blaming(column.id):
                 log = self._conditions.folder.log(column.id, WORKER_LOG)
                 parent = self._conditions.launcher(column, environment, variables, log, time_imports)
@@ -113,24 +125,55 @@ class Workers:
                 closing.callback(child.close)
             self._children = {}
 
+    def has_room(self, columns: Collection[str]) -> bool:
+        """Return whether so many columns can work side by side without taking each other's cores."""
+        threads = (
+            self.columns[name].threads or (1 if self.device.kind != "cpu" else usable_cores()) for name in columns
+        )
+        return sum(threads) <= usable_cores()
+
+    def preload_if_wanted(self) -> None:
+        """Have the parents import Dynamo once children have been seen to, unless the imports are timed."""
+        preloading = self._conditions.preloading
+        if preloading.is_wanted and not preloading.is_unsafe and not self._is_preloaded and not self.import_s:
+            self._is_preloaded = True
+            for name, parent in self._parents.items():
+                parent.begin_preloading()
+                self._starting.append(name)
+            try:
+                self.wait_until_ready()
+            except ColumnLost:
+                preloading.is_unsafe = True
+                raise
+
     @contextlib.contextmanager
     def children(
-        self, columns: Iterable[str], task: Task, case: Case | None = None, sharing: Sharing = Sharing.NOTHING
+        self,
+        columns: Iterable[str],
+        task: Task,
+        case: Case | None = None,
+        sharing: Sharing = Sharing.NOTHING,
+        roles: Mapping[str, tuple[str, Task]] | None = None,
     ) -> Iterator[Children]:
-        """Give a task to a child in each of these columns. Unless they are shared, they are new and end with it."""
-        shared, may_go_on = sharing is Sharing.PROCESS, False
-        if not shared:
+        """Give a task to a child in each of these columns. Unless processes are reused, they are new and end with it.
+
+        With `roles`, the children go by those names, and each has its column and further options.
+        """
+        reused, may_go_on = sharing is Sharing.PROCESS, False
+        roles = roles or {name: (name, {}) for name in columns}
+        if not reused:
             self.end_children()
         try:
-            children = {name: self._child(name, case) for name in columns}
+            children = {name: self._child(name, column, case) for name, (column, _) in roles.items()}
             with one_core() as core:
-                task = task | {"core": core, "shared": shared}
-                tasks = {name: self._task(self._columns[name], task, case) for name in children}
+                task = task | {"core": core, "reused": reused}
+                tasks = {name: self._task(self.columns[c], task | own, case) for name, (c, own) in roles.items()}
                 turns = Children(children, tasks, self._overlaps(sharing))
                 yield turns
             if case:
                 self._conditions.note_ending(case, turns)
-            may_go_on = shared and not turns.ended and not turns.left_changes
+            self._conditions.preloading.is_wanted |= turns.loads_dynamo
+            may_go_on = reused and not turns.ended and not turns.left_changes
             if case and turns.left_changes:
                 self.changers.add(case.id)
         finally:
@@ -150,18 +193,20 @@ class Workers:
         # On a CPU, set-ups side by side would only take each other's cores.
         return sharing is not Sharing.NOTHING and self.device.kind != "cpu"
 
-    def _child(self, column: str, case: Case | None) -> Child:
+    def _child(self, name: str, column: str, case: Case | None) -> Child:
         log = self._conditions.folder.log(column, case.id if case else WORKER_LOG)
-        if column not in self._children:
+        if name not in self._children:
             # Metal, unlike CUDA, cannot be started in a forked child either.
             fresh = self.device.kind == "mps" or bool(case and case.fresh)
             timeout_s, budget = self._conditions.timeout_s, self._conditions.budget
             if case is None:  # our own tasks are no part of what the user limits
                 timeout_s, budget = max(timeout_s, DEFAULT_TIMEOUT_S), Budget(None)
             with _blaming(column):
-                self._children[column] = self._parents[column].fork(log, fresh, timeout_s, budget)
-        self._children[column].take_on(log)
-        return self._children[column]
+                self._children[name] = self._parents[column].fork(log, fresh, timeout_s, budget)
+        self._children[name].take_on(
+            log, lambda doing: self.on_silence(f"{case.id if case else 'a worker'} in {column}: {doing}")
+        )
+        return self._children[name]
 
     def _task(self, column: Column, task: Task, case: Case | None) -> Task:
         whole: Task = {"device": self.device.in_worker, "threads": column.threads, "flags": column.flags}

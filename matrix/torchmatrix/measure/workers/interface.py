@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 from torchmatrix.measure.budget import Budget
 from torchmatrix.model.columns import Column, Environment
 from torchmatrix.portable.messages import Failure, Request
+from torchmatrix.portable.names import OUT_OF_MEMORY
 
 
 class CellEnded(Exception):
@@ -20,8 +21,11 @@ class CellEnded(Exception):
 
     @property
     def lacks_memory(self) -> bool:
-        words = ("out of memory", "ALLOC_FAILED", "SIGKILL", "can't allocate memory")
-        return self.status == "failed" and any(word in self.message for word in words)
+        return self.status == "failed" and lacks_memory(self.message)
+
+
+def lacks_memory(error: str) -> bool:
+    return bool(OUT_OF_MEMORY.search(error)) or "SIGKILL" in error
 
 
 class ParentLost(Exception):
@@ -31,8 +35,11 @@ class ParentLost(Exception):
 class Child(Protocol):
     busy_s: float
 
-    def take_on(self, log: Path) -> None:
-        """Begin counting time for a new task, whose output goes to this log."""
+    def take_on(self, log: Path, on_silence: Callable[[str], None]) -> None:
+        """Begin counting time for a new task, whose output goes to this log.
+
+        While the child is silent for long, `on_silence` is told what it is doing.
+        """
 
     def send(self, message: Request) -> None:
         """Let the child run."""
@@ -49,6 +56,9 @@ class Child(Protocol):
 class Parent(Protocol):
     def wait_until_ready(self) -> float:
         """Return the seconds that `import torch` took. Raises ParentLost."""
+
+    def begin_preloading(self) -> None:
+        """Import Dynamo. `wait_until_ready` waits for that."""
 
     def fork(self, log: Path, fresh: bool, timeout_s: float, budget: Budget) -> Child: ...
 

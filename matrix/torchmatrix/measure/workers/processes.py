@@ -1,10 +1,12 @@
 """Runs real workers: a parent process for each column, and the children that it forks."""
 
 import contextlib
+import os
 import signal
 import socket
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,16 +15,20 @@ import psutil
 from torchmatrix import signals
 from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.workers import logs
+from torchmatrix.measure.workers.activity import activity
 from torchmatrix.measure.workers.interface import CellEnded, ParentLost
 from torchmatrix.measure.workers.staging import worker_command, worker_variables
 from torchmatrix.model.columns import Column, Environment
 from torchmatrix.portable.channel import Channel
 from torchmatrix.portable.messages import Failure, Fork, Forked, Reap, Reaped, Request, Started
+from torchmatrix.portable.names import STACKS
 
 _IMPORT_LIMIT_S = 600  # a first import over a network file system can take minutes
 _REPLY_LIMIT_S = 120  # reaping a child waits for its memory to be freed
 _WATCH_S = 0.2  # how often a silent child's log and life are looked at
 _GRACE_S = 2
+_SILENCE_S = 8  # after so long, and again, a silent child is asked what it is doing
+_STACK_S = 0.05
 
 
 class ParentProcess:
@@ -56,6 +62,10 @@ class ParentProcess:
         self._ready = True
         return float(reply["import_s"])
 
+    def begin_preloading(self) -> None:
+        with contextlib.suppress(OSError):  # waiting tells how it ended
+            self._channel.send({"do": "preload"})
+
     def fork(self, log: Path, fresh: bool, timeout_s: float, budget: Budget) -> "ChildProcess":
         ours, theirs = socket.socketpair()
         try:
@@ -64,7 +74,15 @@ class ParentProcess:
         except BaseException:
             ours.close()
             raise
-        return ChildProcess(self, signals.Process(*reply["process"]), Channel(ours), log, timeout_s, budget)
+        return ChildProcess(
+            self,
+            signals.Process(*reply["process"]),
+            Channel(ours),
+            Path(reply["scratch"], STACKS),
+            log,
+            timeout_s,
+            budget,
+        )
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
@@ -114,6 +132,7 @@ class ChildProcess:
         parent: ParentProcess,
         process: signals.Process,
         channel: Channel,
+        stacks: Path,
         log: Path,
         timeout_s: float,
         budget: Budget,
@@ -121,10 +140,13 @@ class ChildProcess:
         self._parent, self._process, self._channel, self._log = parent, process, channel, log
         self._timeout_s, self._budget, self._kills = timeout_s, budget, _memory_kills()
         self._status: int | None = None
+        self._stacks = stacks
+        self._on_silence: Callable[[str], None] = print
         self.busy_s = self._began = 0.0
         channel.connection.settimeout(_WATCH_S)
 
-    def take_on(self, log: Path) -> None:
+    def take_on(self, log: Path, on_silence: Callable[[str], None]) -> None:
+        self._on_silence = on_silence
         if log != self._log:
             logs.finish(self._log)
         self._log, self.busy_s = log, 0.0
@@ -162,13 +184,18 @@ class ChildProcess:
         logs.finish(self._log)
 
     def _wait(self, began: float) -> Any:
+        asked = began
         while True:
             self._budget.check()
             if self.busy_s + time.monotonic() - began > self._timeout_s:
-                self._process.send(signal.SIGUSR1)  # it writes its stack to the log
-                time.sleep(_WATCH_S)
+                stack = self._stack()
                 self._reap()
-                raise self._ended("timeout", f"it took over {self._timeout_s:g} s in one round; see --timeout")
+                logs.note(self._log, stack)
+                message = f"it took over {self._timeout_s:g} s in one round, and was {activity(stack)}; see --timeout"
+                raise self._ended("timeout", message)
+            if time.monotonic() - asked > _SILENCE_S:
+                self._on_silence(activity(self._stack()))
+                asked = time.monotonic()
             try:
                 return self._channel.receive()
             except TimeoutError:
@@ -177,6 +204,15 @@ class ChildProcess:
                     with contextlib.suppress(TimeoutError):
                         return self._channel.receive()
                     raise EOFError from None
+
+    def _stack(self) -> str:
+        """Have the child write where it is, and return that."""
+        with contextlib.suppress(OSError):
+            self._stacks.write_bytes(b"")
+            self._process.send(signal.SIGURG)
+            time.sleep(_STACK_S)
+            return os.fsdecode(self._stacks.read_bytes())
+        return ""
 
     def _is_dead(self) -> bool:
         try:

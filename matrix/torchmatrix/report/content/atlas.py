@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from torchmatrix.analysis.sweep.groups import Group, groups_of
+from torchmatrix.model import units
 from torchmatrix.model.results import Results
 from torchmatrix.model.sweep import Sweep, SweepFinding
-from torchmatrix.report.content import grid, units
+from torchmatrix.report.content import grid
 from torchmatrix.report.content.sweep import variant
 
 _MARKS = {"result": "≠ result", "fails": "fails"}

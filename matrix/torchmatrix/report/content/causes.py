@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from torchmatrix.analysis.places import NOTABLE_SHARE
+from torchmatrix.model import units
 from torchmatrix.model.findings import Call, Explanation, LineTime, ModuleTime
 from torchmatrix.portable.names import OUTSIDE
-from torchmatrix.report.content import units
 from torchmatrix.report.content.table import Table
 
 _SHOWN = 5
+_WORTH_A_ROW = 0.005  # of the gap
 _SPREAD = 2  # like layers together must carry this many times the worst one's share, to be named in its place
 
 
@@ -27,9 +28,9 @@ def tables(found: Explanation) -> Iterator[Table]:
     yield Table(
         "By module, with backward", ("module", "type", *headers), _with_rest(found, rows, places), range(2, 6), (2, 3)
     )
-    rows = [(each.name, *_figures(found, each)) for each in found.types[:_SHOWN]]
+    rows = [(each.name, *_figures(found, each)) for each in found.types[:_SHOWN] if each.is_supported]
     yield Table("Repeated layers, by type", ("type", *headers), rows, range(1, 5), (1, 2))
-    lines = found.lines[:_SHOWN]
+    lines = [each for each in found.lines[:_SHOWN] if each.is_supported]
     rows = [(f"{each.file}:{each.line}", each.text[:60], *_figures(found, each)) for each in lines]
     yield Table("By line of your code", ("line", "code", *headers), _with_rest(found, rows, lines), range(2, 6), (2, 3))
     rows = [
@@ -48,7 +49,10 @@ def bars(found: Explanation) -> list[tuple[str, str, float]]:
 
 
 def _places(found: Explanation) -> list[ModuleTime]:
-    return sorted([*found.modules, *found.areas], key=lambda each: -each.delta_s / _gap_s(found))[:_SHOWN]
+    return sorted(
+        (each for each in (*found.modules, *found.areas) if each.is_supported),
+        key=lambda each: -each.delta_s / _gap_s(found),
+    )[:_SHOWN]
 
 
 def _gap_s(found: Explanation) -> float:
@@ -107,4 +111,4 @@ def _with_rest(
 ) -> list[tuple[str, ...]]:
     rest_s = _gap_s(found) - sum(each.delta_s for each in shown)
     rest = ("the rest", "", "", "", units.signed_seconds(rest_s), units.percent(rest_s / _gap_s(found)))
-    return [*rows, rest] if rows else []
+    return [*rows, *[rest] * (abs(rest_s / _gap_s(found)) >= _WORTH_A_ROW)] if rows else []

@@ -3,8 +3,8 @@
 import re
 
 from torchmatrix.analysis.index import Index
+from torchmatrix.model import units
 from torchmatrix.model.results import LATER, TOTAL, Comparison
-from torchmatrix.report.content import units
 
 _TIMER = re.compile(r"lines (\d+)-(\d+)(.*?)(?: \[(.*)\])?")
 _LONGEST_CODE = 28
@@ -49,9 +49,3 @@ def sentence(comparison: Comparison) -> str:
     judged = wording.format(comparison.column, comparison.base)
     amount = "" if comparison.ratio is None else f": {units.ratio_with_interval(comparison)}"
     return f"{label(comparison)} is {judged}{amount}."
-
-
-def unsettled_sentence(comparison: Comparison) -> str:
-    if comparison.ratio is not None:
-        return f"{sentence(comparison)} That is past the threshold, but unconfirmed; --resume goes on with it."
-    return f"{label(comparison)} has no ratio in {comparison.column} against {comparison.base}. {comparison.note}"

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from torchmatrix.model import units
 from torchmatrix.model.columns import ColumnInfo
-from torchmatrix.report.content import units
 from torchmatrix.report.content.table import Table
 
 _COMMIT_DIGITS = 10

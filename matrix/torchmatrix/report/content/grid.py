@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchmatrix.analysis.index import BROKEN, CHANGED, Against, Index, lead
+from torchmatrix.model import units
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL, Comparison
-from torchmatrix.report.content import units
 from torchmatrix.report.content.comparisons import part_name
 
 SIGNS = {"slower": "▲", "faster": "▼", "same": "=", "inconclusive": "?"}

@@ -1,12 +1,17 @@
 """Words the answer, in a sentence or two, and each case's story along the releases."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchmatrix.analysis.index import BROKEN, Index, lead
+from torchmatrix.model import units
+from torchmatrix.model.answers import COUNTED
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.results import TOTAL, Comparison, Verdict
-from torchmatrix.report.content import sweep, units
+from torchmatrix.questions.answering import ALL
+from torchmatrix.report.content import sweep
+from torchmatrix.report.content.answers import newest_passing, worst
 from torchmatrix.report.content.comparisons import label, sentence
 from torchmatrix.report.content.programs import per_hour
 
@@ -30,7 +35,11 @@ class Headline:
 
 
 def headline(findings: Findings, index: Index) -> Headline:
-    answer, *details = _job_answers(findings) or _verdicts(index)
+    answer, *details = _job_answers(findings) or [
+        *_changed_answers(index),
+        *_verdicts(index),
+        *newest_passing(index.results),
+    ]
     return Headline(answer, (*details, *_troubles(index)))
 
 
@@ -51,6 +60,16 @@ def _job_answers(findings: Findings) -> list[str]:
     return []
 
 
+def _changed_answers(index: Index) -> Iterator[str]:
+    """Yield what got worse besides the time, which matters more than a ratio."""
+    for question in COUNTED:
+        own = [each for each in worst(index.results) if each.question == question]
+        cases, columns = (list(dict.fromkeys(getattr(each, name) for each in own)) for name in ("case", "column"))
+        if own:
+            subject = cases[0] if len(cases) == 1 else units.count(len(cases), "case")
+            yield f"{subject} {ALL[question].got_worse[len(cases) > 1]} in {units.listed(columns, WORST_NAMED)}."
+
+
 def _split(answers: list[str]) -> list[str]:
     """Make the first sentence the answer, and all that follows its details."""
     return [*re.split(r"(?<=\.) (?=[A-Z\d])", answers[0], maxsplit=1), *answers[1:]] if answers else []
@@ -60,11 +79,12 @@ def _verdicts(index: Index) -> list[str]:
     counts = index.tally()
     compared = sum(counts.values())
     if not compared:
-        return ["Nothing was compared."]
+        checked = [each for each in index.results.answers if each.status != "unchecked"]
+        changed = ["Nothing that was checked has got worse."] * (not worst(index.results))
+        return changed if checked else ["Nothing was compared."]
     if len(index.cases) == 1:
-        said = [
-            text for each in index.leads.values() if each for text in (sentence(each), _meaning(index, each)) if text
-        ]
+        leading = [each for each in index.leads.values() if each]
+        said = [text for each in leading for text in (sentence(each), _meaning(index, each)) if text]
         return [*said, *_accepted(index), *_slowed_later(index)]
     rest = f"{counts['faster']} faster, {counts['same']} the same, {counts['inconclusive']} inconclusive"
     if compared < len(index.cases):
@@ -73,7 +93,7 @@ def _verdicts(index: Index) -> list[str]:
 
 
 def _meaning(index: Index, comparison: Comparison) -> str:
-    if comparison.ratio is None and not comparison.more_s:
+    if (comparison.ratio is None and not comparison.more_s) or comparison.unlike:
         return comparison.note
     return per_hour(comparison) if index.cases[comparison.case].steps else ""
 
@@ -121,9 +141,11 @@ def _slowed_later(index: Index) -> list[str]:
 def _troubles(index: Index) -> list[str]:
     results = index.results
     changed = {each.case for each in results.comparisons if each.output == "different"}
+    changed -= {each.case for each in worst(results)}
     cliffs = {cell.case for cell in results.cells if cell.cliff or any(part.cliff for part in cell.parts)}
     columns = [column.id for column in results.columns if column.status == "failed"]
     cases = {cell.case for cell in results.cells if cell.status in BROKEN and cell.column not in columns}
+    cases -= {each.case for each in worst(results)}
     sentences = [
         (changed, f"The result changed in {units.count(len(changed), 'case')}."),
         (cliffs, f"There is a cliff in {units.count(len(cliffs), 'case')}."),

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from torchmatrix.analysis.history import Series
+from torchmatrix.model import units
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.results import STARTUP_PARTS
-from torchmatrix.report.content import units
 from torchmatrix.report.content.comparisons import label
 from torchmatrix.report.content.table import Table
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from torchmatrix.model import units
 from torchmatrix.model.findings import (
     Audit,
     Bisection,
@@ -17,7 +18,7 @@ from torchmatrix.model.findings import (
     Step,
 )
 from torchmatrix.model.results import TOTAL
-from torchmatrix.report.content import causes, units
+from torchmatrix.report.content import causes
 from torchmatrix.report.content.table import Block, Sentences, Table
 
 # Changes fall off quickly down the list, and explain.json keeps the rest.
@@ -41,20 +42,21 @@ def job_blocks(findings: Findings) -> list[Block]:
 
 
 def probes_table(case: CaseBisection, sought: Sought) -> Table:
-    rows = [(probe.version, *_level(probe, sought), str(probe.order + 1), probe.message) for probe in case.probes]
-    headers = ("release", "result" if sought == "result" else "ratio", "interval", "probe", "note")
+    is_sized = case.has_sizes and sought != "result"
+    rows = [(probe.version, *_level(probe, is_sized), str(probe.order + 1), probe.message) for probe in case.probes]
+    headers = ("release", "ratio" if is_sized else "answer", "interval", "probe", "note")
     name = case.case if case.part == TOTAL else f"{case.case} ({case.part})"
     return Table(f"Probes of {name}, against the good end", headers, rows, (1, 2, 3)).without_empty_columns()
 
 
-def _level(probe: Probe, sought: Sought) -> tuple[str, str]:
+def _level(probe: Probe, is_sized: bool) -> tuple[str, str]:
     if probe.ratio is None:
         return "not measured", units.MISSING
     if probe.ratio == probe.low == probe.high == 1 and not probe.order:
         return "good end", units.MISSING
-    if sought == "result":
-        return "same" if probe.ratio == 1 else "different", units.MISSING
-    return units.ratio(probe), units.interval(probe)
+    if not is_sized:
+        return "same" if probe.ratio == 1 else "changed", units.MISSING
+    return units.ratio(probe), units.MISSING if probe.low == probe.high else units.interval(probe)
 
 
 def steps_table(bisection: Bisection) -> Table:
@@ -71,7 +73,7 @@ def _size(step: Step) -> tuple[str, str, str]:
     bounded = step.ratio is not None and step.high is None
     return (
         ("at least " if bounded else "") + units.ratio(step),
-        units.interval(step),
+        units.MISSING if step.low == step.high else units.interval(step),
         units.percent(step.share and min(step.share, 1.0)),
     )
 
@@ -121,7 +123,7 @@ def profile_tables(explanation: Explanation) -> Iterator[Table]:
         ("Python functions", "function", explanation.python),
     ):
         headers = (noun, *sides, "change", "calls", "inside", "shapes")
-        rows = [_operator_row(each) for each in operators[:OPERATORS_SHOWN]]
+        rows = [_operator_row(each) for each in operators[:OPERATORS_SHOWN] if each.is_supported]
         yield Table(f"{title}, by their own time", headers, rows, (1, 2, 3, 4), (1, 2, 5, 6)).without_empty_columns()
 
 

@@ -5,16 +5,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from torchmatrix.analysis.index import BROKEN, Index
+from torchmatrix.model import units
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL, Cliff, Comparison
-from torchmatrix.report.content import programs, units
+from torchmatrix.questions.base import place
+from torchmatrix.questions.failure import first_sentence
+from torchmatrix.report.content import programs
 from torchmatrix.report.content.environments import unshared
 from torchmatrix.report.content.headline import story
 
+_BELIEVABLE = 5  # times what was spent: a forecast beyond that rests on too few rounds
 _MEMORY = {
     "host": "peak host memory",
     "allocated": "peak allocated device memory",
     "reserved": "peak reserved device memory",
-    "growth": "memory growth along the sequence",
+    "growth": "memory growth",
 }
 
 
@@ -51,6 +55,8 @@ def topics(index: Index) -> list[Topic]:
         ("stories", "From column to column", _stories(index)),
         ("cliffs", "Cliffs", _cliffs(index)),
         ("results", "Changed results", _changed_results(index)),
+        ("warned", "New warnings", _new_warnings(index)),
+        ("compiles", "Compilation", _compilation(index)),
         ("memory", "Memory", _memory(index)),
         ("accepted", "Accepted regressions", _accepted(index)),
         ("notes", "Notes", _notes(index)),
@@ -111,6 +117,31 @@ def _difference(comparison: Comparison) -> str:
     return f"the result differs from that of {comparison.base}. {comparison.output_note}".strip()
 
 
+def _new_warnings(index: Index) -> Iterator[Notice]:
+    return _by_text(
+        (each.case, each.column, f"{place(each.file, each.line)}: {each.category}: {first_sentence(each.message)}")
+        for each in index.results.new_warnings
+    )
+
+
+def _compilation(index: Index) -> Iterator[Notice]:
+    said = []
+    for each in index.results.compiles:
+        phases = "".join(f"; {name} {units.seconds(seconds)}" for name, seconds in each.phases_s.items())
+        times = f"{units.seconds(each.cold_s)} from empty caches{phases}" + (
+            f"; {units.seconds(each.warm_s)} from filled ones" * bool(each.warm_s)
+        )
+        eager = f" {units.count(each.eager_frames, 'frame')} fell back to eager." * bool(each.eager_frames)
+        texts = [f"{units.count(each.graphs, 'graph')} in {times}.{eager}"]
+        texts += [f"a graph break at {place(one.file, one.line)}: {one.reason}" for one in each.breaks]
+        texts += [
+            f"{units.count(one.count, 'recompile')} at {place(one.file, one.line)}: {one.guard}"
+            for one in each.recompiles
+        ]
+        said += [(each.case, each.column, text) for text in texts]
+    return _by_text(said)
+
+
 def _memory(index: Index) -> Iterator[Notice]:
     for each in index.results.memory:
         if each.verdict in ("more", "less"):
@@ -156,7 +187,7 @@ def _case_notes(index: Index, case: str) -> Iterator[tuple[str, str]]:
             continue  # a probe is measured only until the search knows where to go on
         said.add((each.column, each.note))
         sentences = [each.note] if each.note else []
-        if each.verdict == "inconclusive" and each.more_s:
+        if each.verdict == "inconclusive" and each.more_s and each.more_s < _BELIEVABLE * index.results.measuring_s:
             sentences.append(f"About {units.duration(each.more_s)} more of measuring may decide it.")
         if sentences:
             yield each.column, ("" if each.part == TOTAL else f"({each.part}) ") + " ".join(sentences)
@@ -177,6 +208,7 @@ def _failures(index: Index) -> Iterator[Notice]:
     for cell in index.results.cells:
         if cell.status in BROKEN and cell.column not in failed:
             text = f"{'timed out' if cell.status == 'timeout' else 'failed'} in {cell.column}"
+            text += f" at {cell.file}:{cell.line}" if cell.file else ""
             yield Notice(f"{text}: {cell.message}" if cell.message else text, cell.case, cell.log, cell.traceback)
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from torchmatrix.model import units
 from torchmatrix.model.results import STEP, CaseInfo, Comparison
-from torchmatrix.report.content import units
 
 
 def per_hour(comparison: Comparison) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from torchmatrix.analysis.index import CHANGED, Index
+from torchmatrix.model import units
 from torchmatrix.model.results import STARTUP, STARTUP_PARTS, TOTAL, Comparison
-from torchmatrix.report.content import grid, units
+from torchmatrix.report.content import grid
 from torchmatrix.report.content.comparisons import label, part_title, verdict
 from torchmatrix.report.content.table import Table
 from torchmatrix.stats.verdict import LOOK_ALPHA
@@ -115,7 +116,9 @@ def _standing_out(index: Index, case: str) -> Iterator[Comparison]:
 
 def _times(index: Index) -> Table:
     rows = [
-        (cell.case, cell.column, units.seconds(cell.seconds)) for cell in index.results.cells if cell.status == "ok"
+        (cell.case, cell.column, units.seconds(cell.seconds))
+        for cell in index.results.cells
+        if cell.status == "ok" and cell.seconds
     ]
     return Table("", ("case", "column", "time"), rows, (2,))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torchmatrix.analysis.index import Index
 from torchmatrix.model.findings import Findings
 from torchmatrix.report.content import sweep
+from torchmatrix.report.content.answers import SignOff, sign_offs
 from torchmatrix.report.content.causes import causes
 from torchmatrix.report.content.headline import Headline, headline
 from torchmatrix.report.content.job_tables import job_blocks
@@ -19,6 +20,7 @@ class Summary:
     headline: Headline
     blocks: list[Block]  # the verdicts, then what the job found
     topics: list[Topic]
+    sign_offs: list[SignOff]
 
 
 def summary(findings: Findings, *, nested: bool = False, brief: bool = False) -> Summary:
@@ -26,10 +28,11 @@ def summary(findings: Findings, *, nested: bool = False, brief: bool = False) ->
     index = Index(findings.results)
     if findings.sweep:
         found = [block for block in sweep.blocks(findings.sweep, brief) if block]
-        return Summary(index, headline(findings, index), found, topics(index))
+        return Summary(index, headline(findings, index), found, topics(index), [])
     verdicts = [] if findings.bisection or findings.audit else verdict_tables(index, nested=nested, brief=brief)
     cause = Sentences(
         "The cause", causes(findings.explanation) if findings.explanation and not findings.bisection else []
     )
     blocks = [block for block in (cause, *verdicts, *job_blocks(findings)) if block]
-    return Summary(index, headline(findings, index), blocks, topics(index))
+    answers = [] if findings.bisection else sign_offs(findings.results)
+    return Summary(index, headline(findings, index), blocks, topics(index), answers)

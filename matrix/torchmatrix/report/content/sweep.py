@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from torchmatrix.analysis.sweep.groups import Group, groups_of
+from torchmatrix.model import units
 from torchmatrix.model.results import Results
 from torchmatrix.model.sweep import Sweep, SweepFinding
-from torchmatrix.report.content import units
 from torchmatrix.report.content.table import Block, Sentences, Table
 
 _WORST_NAMED = 3

@@ -1,4 +1,4 @@
-"""A row for each comparison, and one for each cell that none of them covers. Times are seconds."""
+"""A row for each comparison, for each cell that none of them covers, and for each answer. Times are seconds."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ Row = dict[str, object]
 
 _COPIED = ("case", "part", "base", "column", "against", "verdict", "ratio", "low", "high", "rounds", "output")
 _REMARKS = ("accepted", "note")
-FIELDS = (*_COPIED, "base_s", "column_s", "status", "message", *_REMARKS)
+FIELDS = (*_COPIED, "base_s", "column_s", "status", "message", *_REMARKS, "question", "summary")
 _REGION_FIELDS = ("start_line", "end_line", "as_written_s", "synchronized_s", "misleading")
 # A spreadsheet runs a cell that begins with one of these.
 _FORMULA = ("=", "+", "-", "@")
@@ -42,14 +42,21 @@ def _rows(findings: Findings) -> Iterator[Row]:
     for each in results.comparisons:
         covered |= {(each.case, each.base), (each.case, each.column)}
         yield {name: getattr(each, name) for name in (*_COPIED, *_REMARKS)} | {
-            "base_s": index.seconds(each.case, each.base, each.part),
-            "column_s": index.seconds(each.case, each.column, each.part),
+            "base_s": (base_s := index.paired_seconds(each.case, each.base, each.part)),
+            "column_s": base_s * each.ratio
+            if base_s and each.ratio
+            else index.seconds(each.case, each.column, each.part),
             "status": "ok",
         }
     for cell in results.cells:
         if cell.status != "ok" or (cell.case, cell.column) not in covered:
             place = {"case": cell.case, "part": TOTAL, "column": cell.column}
             yield {**place, "column_s": cell.seconds, "status": cell.status, "message": cell.message}
+    for answer in results.answers:
+        yield {
+            name: getattr(answer, name)
+            for name in ("case", "base", "column", "question", "status", "summary", "accepted")
+        }
     for column in results.columns:
         if column.status == "failed":
             yield {"column": column.id, "status": column.status, "message": column.message}

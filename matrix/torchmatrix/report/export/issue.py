@@ -8,9 +8,11 @@ from msgspec.structs import replace as replace_fields
 
 from torchmatrix.analysis.index import CHANGED
 from torchmatrix.errors import InputError
+from torchmatrix.model import units
+from torchmatrix.model.answers import TIME
 from torchmatrix.model.findings import Explanation, Findings
 from torchmatrix.privacy import scrubbed
-from torchmatrix.report.content import environments, job_tables, units
+from torchmatrix.report.content import environments, job_tables
 from torchmatrix.report.content.table import Block, Table
 from torchmatrix.report.export import markup
 
@@ -28,12 +30,16 @@ def issue_markdown(findings: Findings) -> str:
         *_environment(findings, explanation),
     )
     if explanation.reduced:
-        finding = [markup.table(_measurement(explanation)), markup.fenced(explanation.reproducer, "python")]
+        finding = [
+            markup.table(_measurement(explanation)),
+            markup.fenced(explanation.reproducers.get(TIME, explanation.reproducer), "python"),
+        ]
     else:
+        untried = f"Not tried: {units.listed(explanation.untried)}." if explanation.untried else ""
         # Without the Python functions, which hold the user's own names.
         tables = job_tables.profile_tables(replace_fields(explanation, python=()))
         operators = [replace(table, rows=table.rows[:_ROWS]) for table in tables]
-        finding = [markup.table(_measurement(explanation)), _NO_REPRODUCER]
+        finding = [markup.table(_measurement(explanation)), markup.escaped(untried) or _NO_REPRODUCER]
         details = (*operators, *details)
     return markup.document(
         [

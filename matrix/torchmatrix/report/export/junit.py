@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Literal
 from xml.etree import ElementTree
 
-from torchmatrix.analysis.gate import unsettled
-from torchmatrix.analysis.index import BROKEN, Index, lead
+from torchmatrix.analysis.index import BROKEN, Index
+from torchmatrix.model import units
+from torchmatrix.model.answers import TIME, Answer
 from torchmatrix.model.findings import Audit, Bisection, Findings
-from torchmatrix.model.results import Cell, Comparison
 from torchmatrix.model.sweep import Sweep
-from torchmatrix.report.content import sweep, units
-from torchmatrix.report.content.comparisons import sentence, unsettled_sentence
+from torchmatrix.report.content import sweep
+from torchmatrix.report.content.answers import line_of
+from torchmatrix.report.content.comparisons import sentence
 from torchmatrix.report.content.job_tables import region_name
 from torchmatrix.report.content.text import one_line, printable
 
@@ -55,12 +56,16 @@ def _counts(tests: Sequence[_Test]) -> dict[str, str]:
 
 
 def _element(test: _Test) -> ElementTree.Element:
-    names = {"classname": printable(test.group), "name": printable(test.name)}
+    names = {
+        "classname": printable(test.group).replace(".", "_"),
+        "name": printable(test.name),
+    }  # Jenkins splits at dots
     element = ElementTree.Element("testcase", names, time=f"{test.seconds or 0:.9f}")
+    body = printable("\n".join(dict.fromkeys(filter(None, [test.message, test.detail]))))  # GitLab shows only this
     if test.outcome != "passed":
-        ElementTree.SubElement(element, test.outcome, message=printable(test.message)).text = printable(test.detail)
-    elif test.detail:
-        ElementTree.SubElement(element, "system-out").text = printable(test.detail)
+        ElementTree.SubElement(element, test.outcome, message=printable(test.message)).text = body
+    elif body:
+        ElementTree.SubElement(element, "system-out").text = body
     return element
 
 
@@ -76,46 +81,35 @@ def _tests(findings: Findings) -> Iterator[_Test]:
     elif findings.audit:
         yield from _audited(findings.audit)
     else:
-        # The baseline is not judged, so it is a test only where it went wrong or stands alone.
-        unjudged = index.columns[:1] if len(index.columns) > 1 else []
-        cells = findings.results.cells
-        doubts = {(each.case, each.column): each for each in reversed(unsettled(findings.results, ["slower"]))}
-        yield from (
-            _cell(index, cell, doubts.get((cell.case, cell.column)))
-            for cell in cells
-            if cell.column not in unjudged or cell.status in BROKEN
-        )
+        yield from _answered(index)
     if not findings.results.complete:
         yield _Test("torchmatrix", "run", "error", "The run is incomplete.")
 
 
-def _cell(index: Index, cell: Cell, doubt: Comparison | None) -> _Test:
-    if cell.status in BROKEN:
-        detail = "\n".join(filter(None, [cell.traceback, cell.log and f"Log: {cell.log}"]))
-        return _Test(cell.column, cell.case, "error", cell.message or cell.status, detail)
-    if doubt and _judged(index, cell)[0] != "failure":
-        return _Test(cell.column, cell.case, "error", unsettled_sentence(doubt))
-    if cell.status == "skipped":
-        return _Test(cell.column, cell.case, "skipped", cell.message)
-    detail = "\n".join(
-        sentence(each) + (f" Accepted: {each.accepted}" if each.accepted else "")
-        for each in index.pair(cell.case, cell.column)
-    )
-    return _Test(cell.column, cell.case, *_judged(index, cell), detail, cell.seconds)
+def _answered(index: Index) -> Iterator[_Test]:
+    """Yield a test for each cell's time, and one for each of its counted answers."""
+    times = {(each.case, each.column): each for each in index.results.answers if each.question == TIME}
+    for cell in index.results.cells:
+        if cell.status in BROKEN:
+            detail = "\n".join(filter(None, [cell.traceback, cell.log and f"Log: {cell.log}"]))
+            yield _Test(cell.column, cell.case, "error", cell.message or cell.status, detail)
+        elif cell.status == "skipped" and cell.column != index.columns[0] and not index.pair(cell.case, cell.column):
+            yield _Test(cell.column, cell.case, "skipped", cell.message)
+        elif (answer := times.get((cell.case, cell.column))) and answer.is_asked:
+            detail = "\n".join(sentence(each) for each in index.pair(cell.case, cell.column))
+            yield _Test(cell.column, cell.case, _outcome(answer), line_of(answer).text, detail, cell.seconds)
+        elif len(index.columns) == 1:
+            yield _Test(cell.column, cell.case, "passed", seconds=cell.seconds)
+    for answer in (each for each in index.results.answers if each.question != TIME and each.is_asked):
+        yield _Test(answer.column, f"{answer.case}: {answer.question}", _outcome(answer), line_of(answer).text)
 
 
-def _judged(index: Index, cell: Cell) -> tuple[Outcome, str]:
-    pair = index.pair(cell.case, cell.column)
-    if not pair and len(index.columns) > 1:
-        return "skipped", "It was not compared: the baseline has no time for it."
-    leading = lead(each for each in pair if not each.accepted)
-    if leading and leading.verdict == "slower":
-        return "failure", sentence(leading)
-    if leading and leading.output == "different":
-        return "failure", f"The result differs from that of {leading.base}. {leading.output_note}".strip()
-    if leading and leading.verdict == "inconclusive":
-        return "skipped", sentence(leading)
-    return "passed", ""
+def _outcome(answer: Answer) -> Outcome:
+    if answer.accepted:
+        return "passed"
+    if answer.is_worse:
+        return "failure"
+    return "error" if "slower" in answer.blocks else "skipped" if answer.status == "unchecked" else "passed"
 
 
 def _bisected(bisection: Bisection) -> Iterator[_Test]:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from torchmatrix.analysis.history import series
+from torchmatrix.model import units
 from torchmatrix.model.findings import Findings
-from torchmatrix.report.content import atlas, history, units
+from torchmatrix.report.content import atlas, history
 from torchmatrix.report.content.summary import summary
 from torchmatrix.report.content.table import Block, Sentences, Table
 from torchmatrix.report.export import markup
@@ -23,6 +24,10 @@ def render_run(findings: Findings) -> str:
     answer = said.headline
     found = {topic.key: Sentences(topic.title, [str(each) for each in topic.notices]) for topic in said.topics}
     blocks: list[Block] = [found.pop(key) for key in _PRESSING if key in found]
+    blocks[:0] = [
+        Table(each.heading, ("question", "answer", ""), [(e.title, e.mark, e.text) for e in each.lines])
+        for each in said.sign_offs
+    ]
     blocks += [*said.blocks, *found.values()]
     opening = [f"## {markup.escaped(answer.answer)}", " ".join(map(markup.escaped, answer.details))]
     return markup.document([*opening, *_fitting(blocks), _footer(findings)])

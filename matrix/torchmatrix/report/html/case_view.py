@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchmatrix.analysis.index import Against, Index
+from torchmatrix.model import units
 from torchmatrix.model.results import FIRST, STARTUP_PARTS, TOTAL, CaseInfo, Cell, Comparison, Memory
-from torchmatrix.report.content import commands, units
+from torchmatrix.report.content import commands
 from torchmatrix.report.content.comparisons import part_title, verdict
 from torchmatrix.report.content.run_tables import pairs_table
 from torchmatrix.report.content.table import Table

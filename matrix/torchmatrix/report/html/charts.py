@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from torchmatrix.analysis.index import Index
 from torchmatrix.analysis.ordering import natural_key
+from torchmatrix.model import units
 from torchmatrix.model.findings import Bisection, CaseBisection
 from torchmatrix.model.results import TOTAL, Comparison
-from torchmatrix.report.content import units
 from torchmatrix.report.content.comparisons import part_name
 from torchmatrix.report.html import plot
 from torchmatrix.report.html.plot import Chart, Point, Scale, Tick

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from torchmatrix.model import units
 from torchmatrix.model.findings import Region
 from torchmatrix.model.results import STEP, Cell, Cliff
-from torchmatrix.report.content import units
 from torchmatrix.report.html import plot
 from torchmatrix.report.html.plot import Chart, Point, Scale, Tick
 

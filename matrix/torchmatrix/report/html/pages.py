@@ -11,9 +11,10 @@ from markupsafe import Markup, escape
 
 from torchmatrix.analysis.history import series
 from torchmatrix.analysis.index import Index
+from torchmatrix.model import units
 from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
-from torchmatrix.report.content import atlas, causes, commands, environments, grid, history, job_tables, sweep, units
+from torchmatrix.report.content import atlas, causes, commands, environments, grid, history, job_tables, sweep
 from torchmatrix.report.content.next_steps import next_steps
 from torchmatrix.report.content.notices import Notice, Topic
 from torchmatrix.report.content.run_tables import CONFIDENCE
@@ -26,7 +27,7 @@ from torchmatrix.report.html.case_view import case_view
 from torchmatrix.resources import shipped
 
 # Shown under the answer, in this order. The other topics follow the matrix.
-_PRESSING = ("failures", "warnings", "results", "cliffs")
+_PRESSING = ("failures", "warnings", "results", "warned", "cliffs")
 
 
 def anchor(case: str) -> str:
@@ -37,7 +38,7 @@ def anchor(case: str) -> str:
 
 def with_code(sentence: str) -> Markup:
     """Return a sentence of ours with what it quotes between backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(sentence)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
 @cache
@@ -72,6 +73,7 @@ def render_run(findings: Findings) -> str:
         results=findings.results,
         index=index,
         headline=said.headline,
+        sign_offs=said.sign_offs,
         tally=index.tally(),
         pressing=[found[key] for key in _PRESSING if key in found],
         further=[topic for key, topic in found.items() if key not in _PRESSING],

@@ -114,13 +114,13 @@ def digest(leaf: Any) -> str:
 
     if not isinstance(leaf, torch.Tensor):
         return hashlib.sha256(repr(leaf).encode()).hexdigest()[:16]
-    tensor = _plain(leaf)
+    tensor = plain(leaf)
     size = tensor.numel() * tensor.element_size()
     data = (ctypes.c_char * size).from_address(tensor.data_ptr()) if size else b""
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def _plain(tensor: Any) -> Any:
+def plain(tensor: Any) -> Any:
     import torch
 
     tensor = tensor.detach()
@@ -145,7 +145,7 @@ def _summary(leaf: Any, samples: int) -> Summary:
     if not isinstance(leaf, torch.Tensor):
         exact: Summary = {"dtype": type(leaf).__name__, "shape": [], "digest": digest(leaf), "text": repr(leaf)[:60]}
         return {**exact, "scale": 0.0, "nans": 0, "infinities": 0}
-    tensor = _plain(leaf)
+    tensor = plain(leaf)
     flat = (torch.view_as_real(tensor) if tensor.is_complex() else tensor).reshape(-1).double()
     nans, infinities = int(flat.isnan().sum()), int(flat.isinf().sum())
     # Where they are, and an infinity's sign, must be equal however loose the tolerance is.

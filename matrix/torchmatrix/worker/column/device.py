@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from typing import Any, Callable
 
@@ -31,12 +32,19 @@ def apply_settings(task: Task) -> None:
     if threads := task.get("threads"):
         torch.set_num_threads(threads)
     for path, value in task.get("flags", {}).items():
-        *owners, name = path.split(".")
-        owner = functools.reduce(getattr, owners, torch)
-        if callable(getattr(owner, name)):
-            getattr(owner, name)(value)
-        else:
-            setattr(owner, name, value)
+        set_flag(path, value)
+
+
+def set_flag(path: str, value: Any) -> None:
+    """Set something under `torch.`, or call it with the value."""
+    *owners, name = path.split(".")
+    if "config" in owners:  # of a compiler, which torch does not import by itself
+        importlib.import_module(".".join(["torch", *owners[: owners.index("config") + 1]]))
+    owner = functools.reduce(getattr, owners, sys.modules["torch"])
+    if callable(getattr(owner, name)):
+        getattr(owner, name)(value)
+    else:
+        setattr(owner, name, value)
 
 
 def overridden_flags(task: Task) -> list[str]:
@@ -67,7 +75,7 @@ class _Metal:
 
 def synchronize_if_used() -> None:
     """Wait for any device that is in use, and start none. Scripts choose their own."""
-    for backend in _in_use():
+    for backend in () if is_capturing() else _in_use():
         backend.synchronize()
 
 

@@ -1,62 +1,130 @@
-"""Memory from counters that the kernel and the allocator keep anyway, read only between timings."""
+"""Reads the counters of memory that the kernel and the allocators keep anyway. Outside Linux the host has none."""
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import mmap
+import os
+import posix  # its functions are not redirected, and so are quick
+import re
 import sys
-from typing import Any
+from typing import Any, NamedTuple
+
+from torchmatrix import signals
+
+_LIBC = ctypes.CDLL(None)
+_CODE = re.compile(r"\.so(\.|$)|/bin/|^/dev/|^/usr/|^/memfd:|^/SYSV")
+_PYTHON_BLOCK_BYTES = 64  # about what a small object takes
 
 
-def _status() -> dict[str, int]:
-    """Return this process's memory counters. Outside Linux there are none."""
-    try:
-        with open("/proc/self/status") as status:
-            return {line.split(":")[0]: int(line.split()[1]) * 1024 for line in status if line.endswith("kB\n")}
-    except OSError:
-        return {}
+class Host(NamedTuple):
+    own: int  # resident, and backed by no file
+    files: int  # resident, and mapped from files
+    peak: int  # of both together, since the last reset
+    in_use: int  # handed out by the allocators, without what they keep in their pools
 
 
-class MemoryWatch:
-    """Starts when set-up has ended."""
+class _Heap(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_size_t) for name in ("a", "b", "c", "d", "mapped", "e", "f", "used", "g", "h")]
 
-    def __init__(self, device: Any) -> None:
-        # No import: a script that sets variables first must be the one to import torch.
-        self._allocator = getattr(sys.modules["torch"], device.type) if device.type in ("cuda", "xpu") else None
-        self._first_held: int | None = None
-        self._peak_is_ours = False
-        with contextlib.suppress(OSError):
-            with open("/proc/self/clear_refs", "w") as control:
-                control.write("5")  # resets the peak
-            self._peak_is_ours = True
-        if self._allocator:
-            self._allocator.reset_peak_memory_stats()
-        self._start = _status()
 
-    def after_first_step(self) -> None:
-        self._first_held = self._held()
+_heap = getattr(_LIBC, "mallinfo2", None)
+if _heap:
+    _heap.restype = _Heap
 
-    def read(self) -> dict[str, int]:
-        found, now = {}, _status()
-        if self._peak_is_ours and {"VmHWM", "RssFile"} <= now.keys():
-            # Library code that the first call pages in is not the case's memory.
-            code = now["RssFile"] - self._start["RssFile"]
-            found["host"] = max(0, now["VmHWM"] - self._start["VmRSS"] - code)
-        if self._allocator:
-            found["allocated"] = self._allocator.max_memory_allocated()
-            found["reserved"] = self._allocator.max_memory_reserved()
-        held = self._held() if self._first_held is not None else None
-        if held is not None and self._first_held is not None:
-            found["growth"] = max(0, held - self._first_held)
-        return found
 
-    def _held(self) -> int | None:
-        return int(self._allocator.memory_allocated()) if self._allocator else _status().get("RssAnon")
+def _counters(path: str) -> dict[str, int]:
+    with contextlib.suppress(OSError):
+        descriptor = posix.open(path, os.O_RDONLY)
+        text = posix.read(descriptor, 8192).decode(errors="replace")
+        posix.close(descriptor)
+        return {name: int(size) * 1024 for name, size in re.findall(r"(\w+):\s+(\d+) kB", text)}
+    return {}
+
+
+def host() -> Host:
+    found = _counters("/proc/self/status")
+    own = found.get("RssAnon", 0) + found.get("RssShmem", 0)
+    heap = _heap() if _heap else None
+    # Another allocator than glibc's, or an old one, leaves only what is resident.
+    in_use = heap.used + heap.mapped + _PYTHON_BLOCK_BYTES * sys.getallocatedblocks() if heap and heap.used else own
+    return Host(own, found.get("RssFile", 0), found.get("VmHWM", 0), in_use)
 
 
 def own_bytes() -> int:
     """Return the resident memory that no file backs. Quick enough to ask around every import."""
-    with contextlib.suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as counters:
-        _, resident, shared, *_ = counters.read().split()
+    with contextlib.suppress(OSError):
+        descriptor = posix.open("/proc/self/statm", os.O_RDONLY)
+        _, resident, shared, *_ = posix.read(descriptor, 256).split()
+        posix.close(descriptor)
         return (int(resident) - int(shared)) * mmap.PAGESIZE
     return 0
+
+
+def release_pools() -> None:
+    """Give freed memory back, so that what an earlier case left cannot hide what the next one takes."""
+    getattr(_LIBC, "malloc_trim", int)(0)
+
+
+def reset_peaks() -> None:
+    with contextlib.suppress(OSError):
+        descriptor = posix.open("/proc/self/clear_refs", os.O_WRONLY)
+        posix.write(descriptor, b"5")
+        posix.close(descriptor)
+    if allocator := _allocator():
+        allocator.reset_peak_memory_stats()
+
+
+def on_device() -> tuple[int, int, int]:
+    """Return what is allocated, and the peaks of that and of what is reserved."""
+    if allocator := _allocator():
+        return allocator.memory_allocated(), allocator.max_memory_allocated(), allocator.max_memory_reserved()
+    return 0, 0, 0
+
+
+def of_the_card() -> dict[str, int]:
+    """Return the card's size, and what is taken of it outside torch's allocator, by this process or by others."""
+    allocator = _allocator()
+    with contextlib.suppress(Exception):  # the device may have failed
+        free, total = allocator.mem_get_info()
+        return {"card": total, "outside": total - free - allocator.memory_reserved()}
+    return {}
+
+
+def of_helpers() -> int:
+    """Return what the processes below this one, such as a loader's workers, hold for themselves."""
+    if not any(_text(f"/proc/self/task/{thread}/children") for thread in _threads()):
+        return 0
+    found = signals.descendants(signals.identify(os.getpid()))
+    return sum(_counters(f"/proc/{each.pid}/smaps_rollup").get("Private_Dirty", 0) for each in found)
+
+
+def mapped_data() -> int:
+    """Return the resident part of mapped files that are no libraries, such as weights."""
+    maps = re.findall(
+        r"(?m)^[0-9a-f]+-\S+(?: \S+){4} +(/.*)\n(?:.*\n)*?Rss: +(\d+)(?:.*\n)*?Anonymous: +(\d+)",
+        _text("/proc/self/smaps"),
+    )
+    return sum(int(resident) - int(own) for path, resident, own in maps if not _CODE.search(path)) * 1024
+
+
+def free_on_host() -> int:
+    limits = [_text(f"/sys/fs/cgroup/{name}").strip() for name in ("memory.max", "memory/memory.limit_in_bytes")]
+    return min([_counters("/proc/meminfo").get("MemAvailable", 0), *map(int, filter(str.isdigit, limits))])
+
+
+def _threads() -> list[str]:
+    return posix.listdir("/proc/self/task") if sys.platform == "linux" else []
+
+
+def _text(path: str) -> str:
+    with contextlib.suppress(OSError), open(path, errors="replace") as file:
+        return file.read()
+    return ""
+
+
+def _allocator() -> Any:
+    known = getattr(sys.modules.get("torch"), "__dict__", {})
+    backends = (known.get(name) for name in ("cuda", "xpu"))
+    return next((each for each in backends if hasattr(each, "is_initialized") and each.is_initialized()), None)  # type: ignore[union-attr]

@@ -5,16 +5,21 @@ Public calls, unlike the operators below them, mean the same in every release.
 
 from __future__ import annotations
 
+import re
+import sys
+from collections import Counter
+from statistics import fmean
 from typing import Any
 
-from torchmatrix.portable.messages import ProfileRow, RecordedCall
+from torchmatrix.portable.messages import Profile, RecordedCall, Tables, Task
 from torchmatrix.worker.column.describing import read_setting
 from torchmatrix.worker.explaining.modules import Named
 from torchmatrix.worker.explaining.places import LATER, OPTIMIZER, Place, Places
+from torchmatrix.worker.explaining.rows import add_row
 from torchmatrix.worker.explaining.spelling import Spelling, outline, public_names, without_defaults
 from torchmatrix.worker.process import dynamo
 
-_MOST_CALLS = 2000
+_MOST_SHAPES = 200  # of one function, so that a data set's indexing leaves room for the model's calls
 # Under `torch.`: what a program may set for itself, and a call's speed depends on.
 SETTINGS = (
     *("backends.cuda.matmul.allow_tf32", "backends.cudnn.allow_tf32", "backends.cudnn.benchmark"),
@@ -23,8 +28,11 @@ SETTINGS = (
 
 
 class Calls(Places):
-    def __init__(self, script: str) -> None:
-        super().__init__(script)
+    def __init__(self, options: Any, task: Task) -> None:
+        super().__init__(options, task)
+        self._counts: Counter[str] = Counter()
+        self._shapes: Counter[str] = Counter()  # how many calls of each function are recorded
+        self._unsettled: list[str] = []
         self._recorded: dict[str, RecordedCall] = {}
         self._modules: dict[str, Named | str] = {}
         self._has_backward = False
@@ -39,46 +47,52 @@ class Calls(Places):
 
         self._mode = type("Recording", (self._torch.overrides.TorchFunctionMode,), {"__torch_function__": on_call})()
 
-    def __enter__(self) -> Calls:
-        public_names()
-        self._mode.__enter__()
-        super().__enter__()
-        return self
+    def start(self) -> None:
+        if not self._is_tracing:
+            public_names()
+            self._mode.__enter__()
+            keep_fast_paths()
+        self._counts.clear()
+        super().start()
 
-    def __exit__(self, *details: object) -> None:
-        super().__exit__(*details)
-        self._mode.__exit__(None, None, None)
+    def cut(self, calls: int) -> Any:
+        return super().cut(calls)[2], {key: count / calls for key, count in self._counts.items()}
 
-    def tables(self, calls: int) -> dict[str, dict[str, ProfileRow]]:
-        return {}
-
-    def recorded(self, calls: int) -> dict[str, RecordedCall]:
-        """Return the calls, by what tells them apart."""
-        names: dict[Any, str] = self.module_names()
-        return {
+    def finish(self, turns: list[Any]) -> Profile:
+        """Return each turn's times, and the calls, by what tells them apart."""
+        names = self.module_names(self._modules.values())
+        tables: list[Tables] = [{"calls": {}} for _ in turns]
+        for table, (seconds, counts) in zip(tables, turns):
+            for key in counts.keys() & self._recorded.keys():
+                add_row(table["calls"], key, seconds.get(key, 0.0), counts[key])
+        calls: dict[str, RecordedCall] = {
             key: {
-                **self._recorded[key],
-                "seconds": self.seconds[2][key] / calls,
-                "count": self._recorded[key]["count"] / calls,
+                **call,
+                "seconds": fmean(seconds.get(key, 0.0) for seconds, _ in turns),
+                "count": fmean(counts.get(key, 0.0) for _, counts in turns),
                 "module": names.get(self._modules[key], ""),
-                "backward": self._recorded[key]["backward"] if self._has_backward else "",
+                "backward": call["backward"] if self._has_backward else "",
             }
-            for key in self._recorded
+            for key, call in self._recorded.items()
         }
+        return {"turns": tables, "recorded": calls}
 
     def _call(self, function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         name, outer = public_names().get(id(function), ""), self.stack[-1]
         if name == "torch.Tensor.backward":
             self._has_backward = True
             return self._backward(*arguments, **options)
-        if not name or outer.module == OPTIMIZER or len(self._recorded) >= _MOST_CALLS:
+        if not name or outer.module == OPTIMIZER:
             return function(*arguments, **options)
         self.charge()
         given = without_defaults(function, options) if options else {}
         key, spelling = "", None
         try:
             key = f"{name}({outline(arguments)}, {[(word, outline(value)) for word, value in given.items()]})"
-            spelling = None if key in self._recorded else Spelling(name, arguments, given)
+            key = re.sub(r"(?<=, )-?\d+(?=\], \[\]\)$)", "int", key) if name.endswith("item__") else key
+            is_new = key not in self._recorded
+            key = "" if is_new and self._shapes[name] >= _MOST_SHAPES else key
+            spelling = Spelling(name, arguments, given) if is_new and key else None
         except Exception:  # whatever cannot be described is still called
             key = ""
         self.stack.append(outer._replace(call=key))
@@ -90,14 +104,17 @@ class Calls(Places):
         finally:
             self.stack.pop()
         if spelling:
-            self._recorded[key], self._modules[key] = self._record(name, spelling, result), outer.module
+            self._recorded[key], self._modules[key] = recorded(name, spelling, result, self._defaults), outer.module
+            self._shapes[name] += 1
+            self._unsettled += [key] if outer.module == LATER else []
         if key:
-            self._recorded[key]["count"] += 1
+            self._counts[key] += 1
         self.restart()
         return result
 
     def _settle(self, place: Place) -> None:
-        self._modules.update({key: place.module for key, module in self._modules.items() if module == LATER})
+        while self._unsettled:
+            self._modules[self._unsettled.pop()] = place.module
         super()._settle(place)
 
     def _backward(
@@ -112,28 +129,44 @@ class Calls(Places):
         with self._mode:
             self._torch.autograd.backward(tensor, gradient, retain_graph, create_graph, inputs=inputs)
 
-    def _record(self, name: str, spelling: Spelling, result: Any) -> RecordedCall:
-        torch = self._torch
-        outputs = {"y": result} if not isinstance(result, tuple) else {f"y[{at}]": e for at, e in enumerate(result)}
-        output = next((word for word, each in outputs.items() if getattr(each, "grad_fn", None) is not None), "")
-        leaves = ", ".join(spelling.leaves)
-        backward = f"torch.autograd.grad({output}, [{leaves}], torch.ones_like({output}), allow_unused=True)"
-        contexts = [] if torch.is_grad_enabled() or not spelling.leaves else ["torch.no_grad()"]
-        for kind, enabled, dtype in (("cuda", "", "gpu"), ("cpu", "cpu_", "cpu")):
-            if read_setting(f"is_autocast_{enabled}enabled"):
-                contexts.append(f'torch.autocast("{kind}", {read_setting(f"get_autocast_{dtype}_dtype")})')
-        return {
-            "operator": name,
-            "inputs": ", ".join(spelling.inputs),
-            "set_up": spelling.lines,
-            "call": spelling.text,
-            "contexts": contexts,
-            "backward": backward if output and spelling.leaves else "",
-            "settings": {path: (value, self._defaults[path]) for path, value in settings().items()},
-            "seconds": 0.0,
-            "count": 0.0,
-            "module": "",
-        }
+
+def keep_fast_paths() -> None:
+    """Hide the recording from torch's layers, which leave their fast paths under any mode."""
+    torch = sys.modules["torch"]
+    overrides = torch.overrides
+    real = overrides.has_torch_function
+
+    def has_torch_function(values: Any) -> bool:
+        plain = (torch.Tensor, torch.nn.Parameter)
+        return bool(real(values)) and any(
+            type(each) not in plain and hasattr(each, "__torch_function__") for each in values
+        )
+
+    overrides.has_torch_function = has_torch_function
+
+
+def recorded(name: str, spelling: Spelling, result: Any, defaults: dict[str, Any]) -> RecordedCall:
+    torch = sys.modules["torch"]
+    outputs = {"y": result} if not isinstance(result, tuple) else {f"y[{at}]": e for at, e in enumerate(result)}
+    output = next((word for word, each in outputs.items() if getattr(each, "grad_fn", None) is not None), "")
+    leaves = ", ".join(spelling.leaves)
+    backward = f"torch.autograd.grad({output}, [{leaves}], torch.ones_like({output}), allow_unused=True)"
+    contexts = [] if torch.is_grad_enabled() or not spelling.leaves else ["torch.no_grad()"]
+    for kind, enabled, dtype in (("cuda", "", "gpu"), ("cpu", "cpu_", "cpu")):
+        if read_setting(f"is_autocast_{enabled}enabled"):
+            contexts.append(f'torch.autocast("{kind}", {read_setting(f"get_autocast_{dtype}_dtype")})')
+    return {
+        "operator": name,
+        "inputs": ", ".join(spelling.inputs),
+        "set_up": spelling.lines,
+        "call": spelling.text,
+        "contexts": contexts,
+        "backward": backward if output and spelling.leaves else "",
+        "settings": {path: (value, defaults[path]) for path, value in settings().items()},
+        "seconds": 0.0,
+        "count": 0.0,
+        "module": "",
+    }
 
 
 def settings() -> dict[str, Any]:

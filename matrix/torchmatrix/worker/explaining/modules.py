@@ -22,14 +22,22 @@ class ModuleNames:
     def of(self, module: Any) -> Named:
         if id(module) not in self._named:
             # A layer may be called without the model that holds it, so that model is looked for.
-            alive = [each for each in gc.get_objects() if issubclass(type(each), self._class)]
-            owners = [each for each in alive if "_modules" in vars(each) and any(m is module for m in each.modules())]
+            owners = [each for each in self.alive() if any(m is module for m in each.modules())]
             root = max(owners, key=lambda each: len(list(each.modules())), default=module)
             self._roots.append(root)
             for name, each in root.named_modules():
                 name = ".".join(word for word in name.split(".") if word != "_orig_mod")
                 self._named.setdefault(id(each), Named(len(self._roots) - 1, name, type(each).__name__))
         return self._named[id(module)]
+
+    def alive(self) -> list[Any]:
+        return [each for each in gc.get_objects() if issubclass(type(each), self._class) and "_modules" in vars(each)]
+
+    def known(self) -> list[Any]:
+        return [each for root in self._roots for each in root.modules()]
+
+    def root(self, named: Named) -> Any:
+        return self._roots[named.root]
 
     def whole_names(self, found: Iterable[Named]) -> dict[Named, str]:
         """Return unique names. The largest model's are plain, and any other's begin with its class."""

@@ -14,10 +14,11 @@ from time import perf_counter
 from types import CodeType, FrameType
 from typing import Any, Iterable, Iterator, NamedTuple
 
-from torchmatrix.portable.messages import ProfileRow
+from torchmatrix.portable.messages import Profile, Tables, Task
 from torchmatrix.portable.names import OUTSIDE
 from torchmatrix.worker.column import device
 from torchmatrix.worker.explaining.modules import ModuleNames, Named
+from torchmatrix.worker.explaining.rows import add_row
 from torchmatrix.worker.process import dynamo, project
 from torchmatrix.worker.process.failures import is_library
 
@@ -36,27 +37,31 @@ class Place(NamedTuple):
 
 
 class Places:
-    def __init__(self, script: str) -> None:
+    def __init__(self, options: Any, task: Task) -> None:
         self._torch = sys.modules["torch"]
-        self._script, self._names = script, ModuleNames(self._torch.nn.Module)
+        self._script, self._names = options["file"], ModuleNames(self._torch.nn.Module)
         self._kinds: dict[CodeType, str] = {}
         self.stack = [Place()]
         # By each field of a place.
         self.seconds: tuple[dict[Any, float], ...] = tuple(defaultdict(float) for _ in Place._fields)
-        self._since = 0.0
+        self._since, self._is_tracing = 0.0, False
 
-    def __enter__(self) -> Places:
-        frames = [frame for frame in _outwards(sys._getframe()) if self._kind(frame.f_code) == _USERS]
-        for frame in reversed(frames):
-            frame.f_trace = self._inside
-            self.stack.append(Place(line=(frame.f_code.co_filename, frame.f_lineno)))
+    def start(self) -> None:
+        """Begin a turn. Tracing stays on between turns, since the frames around a step are still being followed."""
+        if not self._is_tracing:
+            self._is_tracing = True
+            for frame in reversed([each for each in _outwards(sys._getframe()) if self._kind(each.f_code) == _USERS]):
+                frame.f_trace = self._inside
+                self.stack.append(Place(line=(frame.f_code.co_filename, frame.f_lineno)))
+        for seconds in self.seconds:
+            seconds.clear()
         self.restart()
         sys.settrace(self._entered)
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def cut(self, calls: int) -> Any:
         sys.settrace(None)
         self.charge()
+        return [{key: each_s / calls for key, each_s in seconds.items()} for seconds in self.seconds]
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -66,24 +71,30 @@ class Places:
         sys.settrace(self._entered)
         self.restart()
 
-    def tables(self, calls: int) -> dict[str, dict[str, ProfileRow]]:
-        def row(seconds: float, remark: str = "") -> ProfileRow:
-            return {"seconds": seconds / calls, "calls": 1, "longest_s": 0.0, "shapes": remark, "inside": ""}
+    def finish(self, turns: list[Any]) -> Profile:
+        names = self.module_names(module for by_module, _, _ in turns for module in by_module)
+        return {"turns": [self._tables(by_module, by_line, names) for by_module, by_line, _ in turns]}
 
-        by_module, by_line, _ = self.seconds
-        names = self.module_names()
-        return {
-            "modules": {name: row(by_module[each], each.type) for each, name in names.items()},
-            "areas": {name: row(by_module[name]) for name in (LOADER, OPTIMIZER, OUTSIDE)},
-            "lines": {
-                f"{self._short(at[0])}:{at[1]}": row(seconds, linecache.getline(*at).strip()[:200])
-                for at, seconds in by_line.items()
-                if isinstance(at, tuple)
-            },
-        }
+    def module_names(self, found: Iterable[Named | str]) -> dict[Any, str]:
+        return self._names.whole_names({each for each in found if isinstance(each, Named)})
 
-    def module_names(self) -> dict[Named, str]:
-        return self._names.whole_names([each for each in self.seconds[0] if isinstance(each, Named)])
+    def _tables(self, by_module: dict[Any, float], by_line: dict[Any, float], names: dict[Any, str]) -> Tables:
+        tables: Tables = {"modules": {}, "areas": {}, "lines": {}}
+        for module, seconds in by_module.items():
+            if module in names:
+                add_row(tables["modules"], names[module], seconds, 1, module.type)
+            elif module in (LOADER, OPTIMIZER, OUTSIDE):
+                add_row(tables["areas"], module, seconds, 1)
+        for at, seconds in by_line.items():
+            if isinstance(at, tuple):
+                add_row(
+                    tables["lines"],
+                    f"{short_name(at[0], self._script)}:{at[1]}",
+                    seconds,
+                    1,
+                    linecache.getline(*at).strip(),
+                )
+        return tables
 
     def charge(self) -> None:
         """Give the time since `restart` to the present place. What follows, up to the next restart, is our own."""
@@ -98,7 +109,7 @@ class Places:
     def claim(self, values: Iterable[Any]) -> None:
         """Mark the nodes behind these values that no place has made its own yet."""
         place = self.stack[-1]
-        waiting = [each.grad_fn for each in _unpacked(values) if issubclass(type(each), self._torch.Tensor)]
+        waiting = [_node_of(each) for each in unpacked(values) if issubclass(type(each), self._torch.Tensor)]
         while waiting:
             node = waiting.pop()
             if node is not None and _CLAIMED not in node.metadata:
@@ -160,10 +171,11 @@ class Places:
             self._kinds[code] = _kind_of(code.co_filename.replace(os.sep, "/"), code.co_name, self._script)
         return self._kinds[code]
 
-    def _short(self, file: str) -> str:
-        file = project.in_working_tree(file)
-        near = [os.path.relpath(file, folder) for folder in (os.getcwd(), os.path.dirname(self._script))]
-        return file if file.startswith("<") else min(near, key=lambda path: (path.startswith(os.pardir), -len(path)))
+
+def short_name(file: str, script: str) -> str:
+    file = project.in_working_tree(file)
+    near = [os.path.relpath(file, folder) for folder in (os.getcwd(), os.path.dirname(script))]
+    return file if file.startswith("<") else min(near, key=lambda path: (path.startswith(os.pardir), -len(path)))
 
 
 def _kind_of(file: str, name: str, script: str) -> str:
@@ -182,15 +194,22 @@ def _kind_of(file: str, name: str, script: str) -> str:
     return _USERS if file in (script, "<statement>") or not (is_library(file) or is_torchs or is_generated) else ""
 
 
+def _node_of(tensor: Any) -> Any:
+    try:
+        return tensor.grad_fn
+    except RuntimeError:  # one of several views whose base has changed, and which the program may never use again
+        return None
+
+
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
 
 
-def _unpacked(values: Iterable[Any], depth: int = 2) -> Iterator[Any]:
+def unpacked(values: Iterable[Any], depth: int = 2) -> Iterator[Any]:
     for value in values:
         if depth and issubclass(type(value), (tuple, list, dict)) and len(value) <= _MOST_IN_A_RESULT:
-            yield from _unpacked(list(value.values() if isinstance(value, dict) else value), depth - 1)
+            yield from unpacked(list(value.values() if isinstance(value, dict) else value), depth - 1)
         else:
             yield value

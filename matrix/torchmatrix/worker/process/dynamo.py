@@ -35,12 +35,29 @@ def never_compiled(function: F) -> F:
 
 
 def adopt(dynamo: Any) -> None:
-    global is_tracing, untraced
-    if not hasattr(dynamo, "is_compiling"):  # the preview in 1.13
+    """Get ready for Dynamo. Optimizers load it in some releases only, so nothing costs more until it is used."""
+    global is_tracing
+    if not hasattr(dynamo, "is_compiling") or dynamo in _adopted:  # the first is the preview in 1.13
         return
     compiler = getattr(sys.modules["torch"], "compiler", None)
     is_tracing = getattr(compiler, "is_dynamo_compiling", dynamo.is_compiling)
-    untraced = dynamo.disable(_call)
     _adopted.append(dynamo)
     for code in _skipped:
         dynamo.eval_frame.skip_code(code)
+    context = dynamo.eval_frame.OptimizeContext
+    real = context.__init__
+
+    def first_used(*arguments: Any, **options: Any) -> None:
+        global untraced
+        untraced, context.__init__ = dynamo.disable(_call), real
+        real(*arguments, **options)
+
+    context.__init__ = first_used
+
+
+def is_used() -> bool:
+    return untraced is not _call
+
+
+def frames_compiled() -> int:
+    return int(_adopted[0].utils.counters["frames"]["total"])

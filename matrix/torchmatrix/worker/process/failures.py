@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import linecache
 import os
 import sysconfig
 import threading
 import traceback
-from typing import Any
+from typing import Any, Iterable
 
 import torchmatrix
-from torchmatrix.portable.messages import Failure
+from torchmatrix.portable.messages import Failure, Place
+from torchmatrix.worker.process import functions
 from torchmatrix.worker.process.errors import Misuse
 from torchmatrix.worker.process.link import Link
 
 _PACKAGE = os.path.join(os.path.dirname(os.path.abspath(torchmatrix.__file__)), "")
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(sysconfig.__file__), "")
+_STATEMENTS = ("<setup>", "<statement>")
 _LONGEST_TRACEBACK = 8000
+_LONGEST_ERROR = 4000
 
 
 def is_library(filename: str) -> bool:
@@ -24,17 +28,35 @@ def is_library(filename: str) -> bool:
     return "-packages" + os.sep in filename or filename.startswith(("<", _PACKAGE, _STANDARD_LIBRARY))
 
 
-def failure(error: BaseException) -> Failure:
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not _is_ours(frame.filename)]
+def is_ours(filename: str) -> bool:
+    return filename.startswith((_PACKAGE, "<frozen importlib"))
+
+
+def users_place(inwards: Iterable[tuple[str, int | None]]) -> Place | None:
+    """Return the innermost of these files and lines that is the user's own, with its code."""
+    generated = os.environ.get("TORCHINDUCTOR_CACHE_DIR") or "<"
+    own = [each for each in inwards if each[0] in _STATEMENTS or not (is_library(each[0]) or generated in each[0])]
+    return (own[-1][0], own[-1][1] or 0, linecache.getline(own[-1][0], own[-1][1] or 0).strip()) if own else None
+
+
+def place_of(frame: Any) -> Place | None:
+    return users_place(reversed([(each.f_code.co_filename, line) for each, line in traceback.walk_stack(frame)]))
+
+
+def failure(error: BaseException, frames: list[traceback.FrameSummary] | None = None) -> Failure:
+    frames = [each for each in frames or traceback.extract_tb(error.__traceback__) if not is_ours(each.filename)]
     summary = "".join(traceback.format_exception_only(type(error), error)).strip()
     text = "".join(["Traceback (most recent call last):\n", *traceback.format_list(frames), summary])
     with contextlib.suppress(Exception):
         traceback.print_exception(type(error), error, error.__traceback__)
+    named = [error.place] if isinstance(error, Misuse) and error.place else []
     return {
-        "error": str(error) if isinstance(error, Misuse) else f"{type(error).__name__}: {error}"[:1000],
+        "error": (str(error) if isinstance(error, Misuse) else f"{type(error).__name__}: {error}")[:_LONGEST_ERROR],
         "type": type(error).__name__,
         "module": getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None,
-        "frames": [(frame.filename, frame.lineno, frame.line) for frame in frames[:50]],
+        "place": users_place([*((each.filename, each.lineno) for each in frames), *named]),
+        "functions": functions.around(error.__traceback__, is_library),
+        "frames": [(each.filename, each.lineno, each.name) for each in frames[-50:]],
         "traceback": text[-_LONGEST_TRACEBACK:],
     }
 
@@ -52,7 +74,3 @@ def watch_threads(link: Link) -> None:
             traceback.print_exception(raised.exc_type, raised.exc_value, raised.exc_traceback)
 
     threading.excepthook = hook
-
-
-def _is_ours(filename: str) -> bool:
-    return filename.startswith((_PACKAGE, "<frozen importlib"))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 import threading
+from os import _exit  # the program gets another
 from typing import Any, Callable, NoReturn
 
 from torchmatrix.portable.channel import Channel
@@ -17,6 +17,7 @@ class Link:
     def __init__(self, channel: Channel, core: int | None, conclude: Callable[[Reply], Reply]) -> None:
         self._channel, self._core, self._conclude = channel, core, conclude
         self._speaking = threading.Lock()
+        self.on_failure: Callable[[], Any] = dict  # gives what was seen up to a failure
 
     def hand_over(self, reply: Reply) -> Any:
         """End this turn with a reply, and return the message that begins the next."""
@@ -27,13 +28,13 @@ class Link:
     def last(self, reply: Reply) -> Reply:
         """Return a task's last reply as it is to be sent."""
         _flush_output()
-        return self._conclude(reply)
+        return self._conclude({**self.on_failure(), **reply} if "error" in reply else reply)
 
     def end_with(self, reply: Reply) -> NoReturn:
         """Give the last reply from the middle of the user's code, which never goes on. The parent ends the rest."""
         with contextlib.suppress(EOFError, ConnectionError):
             self.hand_over(self.last(reply))
-        os._exit(0)
+        _exit(0)
 
 
 def _flush_output() -> None:

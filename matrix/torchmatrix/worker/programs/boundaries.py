@@ -1,4 +1,4 @@
-"""Hooks the places that may end a program's step: optimizers, outermost modules, compiled and named functions."""
+"""Hooks the places that may end a program's step: optimizers, outermost modules, graphs and functions."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import threading
 import weakref
 from typing import Any, Callable
 
-from torchmatrix.portable.names import COMPILED, MODULE, NAMED, OPTIMIZER
+from torchmatrix.portable.names import COMPILED, GRAPH, MODULE, NAMED, OPTIMIZER
 from torchmatrix.worker.process import dynamo
 
 _MOST_ALIKE = 16  # living objects of one class that are told apart
@@ -27,6 +27,7 @@ class Boundaries:
         self._alike: dict[str, list[weakref.ref[Any]]] = {}
         self._depths = {kind: _Depth() for kind in (NAMED, OPTIMIZER, MODULE)}
         self.has_optimizer = False
+        self.on_model_call: Callable[[Any, Any], None] | None = None  # gets the arguments of each outermost call
 
     def install(self, torch: Any) -> None:
         kind = self._wanted.partition(":")[0]
@@ -36,6 +37,12 @@ class Boundaries:
             self._hook_modules(torch.nn.Module)
         if kind in ("", COMPILED) and hasattr(torch, "compile"):
             torch.compile = self._compiling(torch.compile)
+        if kind in ("", GRAPH) and (graph := getattr(torch.cuda, "CUDAGraph", None)):
+            graph.replay = self._hooked(graph.replay, MODULE, lambda arguments, _: self._name_of(GRAPH, arguments[0]))
+
+    @property
+    def is_in_model(self) -> bool:
+        return self._depths[MODULE].inside
 
     def named(self, function: Any) -> Any:
         """Return the function that `--step` names, as a boundary."""
@@ -63,6 +70,8 @@ class Boundaries:
             if dynamo.is_tracing() or depth.inside:
                 return real(*arguments, **options)
             boundary = dynamo.untraced(name, arguments, options)
+            if kind == MODULE and self.on_model_call:
+                dynamo.untraced(self.on_model_call, arguments, options)
             depth.inside = True
             try:
                 result = real(*arguments, **options)

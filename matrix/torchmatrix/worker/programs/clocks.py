@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any, Callable
 
 from torchmatrix.worker.process import dynamo
+from torchmatrix.worker.programs.loops import Loops
 from torchmatrix.worker.programs.recorder import Mark, Recorder
 
 _CLOCKS = ("time", "perf_counter", "monotonic")
@@ -81,14 +82,14 @@ class _PlainHooks:
     def moment(value: Any, *_: Any) -> Any:
         return value
 
-    deadline = leaves = step = moment
+    deadline = leaves = step = entered = passed = moment
 
 
 class Hooks:
     """What rewritten code calls."""
 
-    def __init__(self, recorder: Recorder, readings: _Readings, step: Callable[[Any], Any]) -> None:
-        self._recorder, self._readings, self.step = recorder, readings, step
+    def __init__(self, recorder: Recorder, readings: _Readings, step: Callable[[Any], Any], loops: Loops) -> None:
+        self._recorder, self._readings, self.step, self._loops = recorder, readings, step, loops
 
     def __reduce__(self) -> Any:
         """Follow a function that is sent to another process by value, as joblib does, without the recorder."""
@@ -130,6 +131,17 @@ class Hooks:
             self._recorder.left_at.add(line)
 
     @dynamo.never_compiled
+    def entered(self, iterable: Any, boundary: str) -> Any:
+        if not dynamo.is_tracing():
+            dynamo.untraced(self._loops.entered, boundary, iterable)
+        return iterable
+
+    @dynamo.never_compiled
+    def passed(self, boundary: str) -> None:
+        if not dynamo.is_tracing():
+            dynamo.untraced(self._loops.passed, boundary)
+
+    @dynamo.never_compiled
     def _scaled(self, value: Any, source: Any) -> Any:
         if not dynamo.is_tracing():
             dynamo.untraced(self._readings.pass_on, source, value)
@@ -144,11 +156,11 @@ def _running_on(moment: datetime.datetime) -> Callable[[], datetime.datetime]:
     return lambda: moment + (datetime.datetime.now(datetime.timezone.utc) - taken)
 
 
-def install(recorder: Recorder, step: Callable[[Any], Any]) -> None:
+def install(recorder: Recorder, step: Callable[[Any], Any], loops: Loops) -> None:
     """Replace the clocks, and give rewritten code its hooks. `step` decorates the function that `--step` names."""
     global hooks
     readings = _Readings(recorder)
     for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS)):
         setattr(time, name, _Clock(getattr(time, name), readings))
     timeit.default_timer = time.perf_counter
-    hooks = Hooks(recorder, readings, step)
+    hooks = Hooks(recorder, readings, step, loops)

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import collections
+import re
 import sys
 from types import FrameType
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping, cast
 
+from torchmatrix.portable.messages import Line
 from torchmatrix.worker.process import dynamo
+from torchmatrix.worker.programs.templates import Templates, without_times
 
 _KEPT_LINES = 150  # from each end
 _LONGEST_LINE = 400
+_NOT_FINITE = re.compile(r"\b(nan|inf)\b", re.I)
 
 
 class Printed:
-    def __init__(self, clock_lines: Mapping[str, set[int]]) -> None:
-        self._clock_lines, self._line, self._holds_time = clock_lines, "", False
-        self._first: list[str] = []
-        self._last: collections.deque[str] = collections.deque(maxlen=_KEPT_LINES)
+    def __init__(self, clock_lines: Mapping[str, Mapping[int, Templates]], now_s: Callable[[], float]) -> None:
+        self._clock_lines, self._now_s = clock_lines, now_s
+        self._line, self._templates = "", cast("Templates | None", None)
+        self._first: list[Line] = []
+        self._last: collections.deque[Line] = collections.deque(maxlen=_KEPT_LINES)
+        self._odd: list[Line] = []  # the first with a NaN or an infinity, wherever it comes
         real = sys.stdout.write
 
         @dynamo.never_compiled
@@ -27,30 +33,29 @@ class Printed:
 
         sys.stdout.write = write  # type: ignore[method-assign]
 
-    def lines(self) -> list[str]:
-        """Return the lines, without those that a progress bar drew or that were made from a clock."""
+    def lines(self) -> list[Line]:
+        """Return the lines, without those that a progress bar drew, and without what was made from a clock."""
         self._take("\n", None)
-        return [*self._first, *self._last]
+        return [*self._first, *(each for each in self._odd if each not in self._last), *self._last]
 
     def _take(self, text: str, frame: FrameType | None) -> None:
         # Only the nearest of the user's lines counts: further out, `main()` holds every clock.
         while frame and frame.f_code.co_filename not in self._clock_lines:
             frame = frame.f_back
-        is_timed = frame is not None and frame.f_lineno in self._clock_lines[frame.f_code.co_filename]
+        known = self._clock_lines[frame.f_code.co_filename].get(frame.f_lineno) if frame else None
+        self._templates = self._templates if known is None else known
         *ended, rest = (self._line + str(text)).split("\n")
-        for line in ended:
-            if line.strip() and "\r" not in line.rstrip() and not (self._holds_time or is_timed):
-                (self._first if len(self._first) < _KEPT_LINES else self._last).append(line.rstrip()[:_LONGEST_LINE])
-        self._line, self._holds_time = rest[:_LONGEST_LINE], bool(rest) and (self._holds_time or is_timed)
-
-
-def drew_random_numbers() -> bool:
-    """Return whether one of torch's generators has moved on from its seed."""
-    torch = sys.modules.get("torch")
-    if torch is None or not hasattr(torch, "default_generator"):
-        return False
-    generators = [torch.default_generator, *(torch.cuda.default_generators if torch.cuda.is_initialized() else ())]
-    return any(
-        not torch.equal(each.get_state(), torch.Generator(each.device).manual_seed(each.initial_seed()).get_state())
-        for each in generators
-    )
+        for line in (each.rstrip() for each in ended if each.strip() and "\r" not in each.rstrip()):
+            shown = line if self._templates is None else without_times(line, self._templates)
+            kept = (
+                shown[:_LONGEST_LINE],
+                self._now_s(),
+                frame.f_code.co_filename if frame else "",
+                frame.f_lineno if frame else 0,
+            )
+            if len(self._first) < _KEPT_LINES:
+                self._first.append(kept)
+            else:
+                self._last.append(kept)
+                self._odd = self._odd or ([kept] if _NOT_FINITE.search(shown) else [])
+        self._line, self._templates = rest[:_LONGEST_LINE], self._templates if rest else None

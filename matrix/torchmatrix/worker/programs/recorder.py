@@ -31,7 +31,7 @@ class Mark(NamedTuple):
 
     place: Place
     number: int
-    clock_s: float
+    clock_s: float  # without the time that noting the readings has taken
     previous_line: int  # of the reading before
     cuda_started: bool
 
@@ -47,6 +47,7 @@ class Recorder:
         self._polls: dict[tuple[int, int], tuple[float, int]] = {}  # by frame and line: the first poll, and how many
         self._marks: list[Mark] = []
         self._last: Mark | None = None
+        self._noting_s = 0.0
         self._spans: set[tuple[int, int]] = set()
         self.left_at: set[int] = set()  # the lines at which the script gave up a loop, a function or itself
         self.takes_turns = True  # at readings
@@ -82,15 +83,16 @@ class Recorder:
         """
         if self._synchronized and not on_device:
             device.synchronize_if_used()
-        last = self._last
+        last, now_s = self._last, self.turns.now_s()
         number, previous_line = (last.number + 1, last.place.line) if last else (1, 0)
-        mark = self._last = Mark(place, number, self.turns.now_s(), previous_line, device.cuda_started())
+        mark = self._last = Mark(place, number, now_s - self._noting_s, previous_line, device.cuda_started())
         if number <= MAX_STEPS:
             self._marks.append(mark)
         if own_clock and self.note_boundary:
             self.note_boundary(f"{TIMER}:line {place.line} of {os.path.basename(place.file)}")
         if self.takes_turns and threading.get_ident() == self._thread and self.turns.tick():
             self.turns.wait()
+        self._noting_s += self.turns.now_s() - now_s
         return mark
 
     def span(self, start: Mark, end: Mark, seconds: float | None = None, frame: FrameType | None = None) -> None:

@@ -11,7 +11,9 @@ import re
 from types import CodeType
 from typing import Any, Callable, NamedTuple
 
+from torchmatrix.worker.programs.loops import LoopText, described, own_jumps
 from torchmatrix.worker.programs.taint import Taint
+from torchmatrix.worker.programs.templates import Templates, templates
 from torchmatrix.worker.programs.turns import Turns
 
 HOOKS = "__torchmatrix__"  # a global of each file that needs it, since Dynamo takes no new builtins
@@ -30,10 +32,11 @@ class Loop(NamedTuple):
 
 
 class Rewriter:
-    def __init__(self, step: str) -> None:
-        self._step = step
+    def __init__(self, step: str, hooks_loop: Callable[[str], bool]) -> None:
+        self._step, self._hooks_loop = step, hooks_loop
+        self.main_loops: dict[str, list[LoopText]] = {}  # by file: those whose passes are noted
         self.loops: dict[str, list[Loop]] = {}  # by file, the outermost first
-        self.clock_lines: dict[str, set[int]] = {}  # by file: those whose output may hold a time
+        self.clock_lines: dict[str, dict[int, Templates]] = {}  # by file: those whose output may hold a time
 
     def compile(self, source: str | bytes, path: str, is_main: bool = False, flags: int = 0) -> CodeType:
         try:
@@ -47,7 +50,10 @@ class Rewriter:
         taint, nodes = Taint(tree), list(ast.walk(tree))
         self.loops[path] = [_loop(node) for node in nodes if isinstance(node, ast.For)]
         said = [node for node in nodes if isinstance(node, ast.Expr) and taint.touches(node)]
-        self.clock_lines[path] = {line for node in said for line in range(node.lineno, (node.end_lineno or 0) + 1)}
+        self.clock_lines[path] = {
+            line: templates(node, taint) for node in said for line in range(node.lineno, (node.end_lineno or 0) + 1)
+        }
+        self.main_loops[path] = hook_loops(tree, path, self._hooks_loop)
         hooked = _Hooking(taint, self._step, _entry_points(tree) if is_main else None).visit(tree)
         if any(getattr(node, "id", "") == HOOKS for node in ast.walk(hooked)):
             is_head = (isinstance(node, ast.ImportFrom) and node.module == "__future__" for node in hooked.body)
@@ -70,6 +76,31 @@ class Rewriter:
             return code
 
         loader.get_code = get_code
+
+
+def hook_loops(tree: ast.Module, path: str, is_wanted: Callable[[str], bool]) -> list[LoopText]:
+    """Add a call where each wanted loop begins, and wherever a pass of it ends. Return those loops."""
+    found, ends, waiting = [], {}, [*tree.body]
+    has_numba = any(isinstance(node, (ast.Import, ast.ImportFrom)) and "numba" in ast.dump(node) for node in tree.body)
+    while waiting:
+        node: Any = waiting.pop()
+        if isinstance(node, ast.FunctionDef) and (has_numba or node.name == "forward" or _is_compiled(node)):
+            continue
+        waiting += [each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr)]  # type: ignore[misc]
+        if isinstance(node, (ast.For, ast.While)) and (loop := described(node, path)) and is_wanted(loop.boundary):
+            found.append(loop)
+            passed = ast.copy_location(ast.Expr(_hook(node, "passed", ast.Constant(loop.boundary))), node)
+            ends.update(dict.fromkeys(own_jumps(node, ast.Continue), passed))
+            node.body.append(passed)
+            if isinstance(node, ast.For):
+                node.iter = _hook(node.iter, "entered", node.iter, ast.Constant(loop.boundary))
+    before_continuing = {"visit_Continue": lambda _, node: [ends[node], node] if node in ends else node}
+    type("Continuing", (ast.NodeTransformer,), before_continuing)().visit(tree)
+    return found
+
+
+def _is_compiled(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> bool:
+    return any(_COMPILERS.search(ast.dump(each)) for each in node.decorator_list)
 
 
 class _Hooking(ast.NodeTransformer):
@@ -117,7 +148,7 @@ class _Hooking(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> ast.AST:
         outer, self._loop = self._loop, None
         self._scope.append(node.name)
-        if not any(_COMPILERS.search(ast.dump(each)) for each in node.decorator_list):
+        if not _is_compiled(node):
             self.generic_visit(node)
         length = min(len(self._scope), len(self._step))
         if self._scope[-length:] == self._step[-length:] and length >= min(2, len(self._step)) and _is_function(node):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import threading
 from typing import Any, Callable
 
-from torchmatrix.portable.messages import StepsSeen
 from torchmatrix.worker.column import device
 from torchmatrix.worker.programs.turns import Turns
 
@@ -16,30 +16,31 @@ _MOST_PENDING = 1024  # steps whose times are still on the device
 class Steps:
     """The device is synchronized only between turns, so loading and compute overlap as they do for the user.
 
-    Inside a turn, CUDA events tell where each step ended. `actions` are called after so many steps, off the clock.
+    Inside a turn, CUDA events tell where each step ended.
+    `action_at` gives what to do after a step, off the clock.
     """
 
-    def __init__(self, turns: Turns, boundary: str, actions: dict[int, Callable[[], None]]) -> None:
-        self._turns, self._boundary, self._actions = turns, boundary, actions
+    def __init__(self, turns: Turns, boundary: str, action_at: Callable[[int], Callable[[], None] | None]) -> None:
+        self._turns, self._boundary, self._action_at = turns, boundary, action_at
         self._steps_s: list[float] = []  # the first runs from the program's start
         self._stamps_s: list[float] = []
         self._events: list[Any] = []
-        self._count, self._noting = 0, threading.RLock()
+        self.count, self._noting = 0, threading.RLock()
 
     def begin(self) -> None:
         self._events = [_event()] if device.cuda_started() else []
         self._stamps_s = [self._turns.now_s()]
 
-    def note(self, boundary: str) -> None:
+    def note(self, boundary: str, calls_model: bool = True) -> None:
         if boundary != self._boundary or not self._turns.is_own_process or device.is_capturing():
             return
         with self._noting:
-            self._count += 1
+            self.count += 1
             self._stamps_s.append(self._turns.now_s())
             if self._events:
                 self._events.append(_event())
-            is_over, action = self._turns.tick(has_queue=device.is_used()), self._actions.get(self._count)
-            if is_over or action or self._count == 1 or len(self._events) > _MOST_PENDING:
+            is_over, action = self._turns.tick(has_queue=device.is_used()), self._action_at(self.count)
+            if is_over or action or self.count == 1 or len(self._events) > _MOST_PENDING:
                 device.synchronize_if_used()
                 self._stamps_s[-1] = self._turns.now_s()
                 self._collect()
@@ -49,9 +50,10 @@ class Steps:
                     self._turns.wait()
                 self.begin()
 
-    def seen(self) -> StepsSeen:
-        self._collect()
-        return {"boundary": self._boundary, "steps_s": self._steps_s}
+    def seen_s(self) -> list[float]:
+        with contextlib.suppress(RuntimeError):  # a failed program may have left the device unusable
+            self._collect()
+        return self._steps_s
 
     def _collect(self) -> None:
         steps_s = [after - before for before, after in zip(self._stamps_s, self._stamps_s[1:])]

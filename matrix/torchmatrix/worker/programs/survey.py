@@ -1,81 +1,106 @@
-"""Finds a program's step on its first run, and whether the program ends by itself."""
+"""Notes, on a program's first run, each place that may end its step, and stops the program if it runs for long."""
 
 from __future__ import annotations
 
+import math
+import sys
 from typing import Callable
 
-from torchmatrix.portable.messages import StepsSeen
-from torchmatrix.portable.names import COMPILED, MODULE, NAMED, OPTIMIZER, TIMER
+from torchmatrix.portable.boundaries import kind_of, leader
+from torchmatrix.portable.messages import Passes, Task
+from torchmatrix.portable.names import NAMED, OPTIMIZER, TIMER
 from torchmatrix.worker.column import device
+from torchmatrix.worker.process import dynamo
+from torchmatrix.worker.programs.loops import Loops
 from torchmatrix.worker.programs.turns import Turns
 
-_RANKS = {NAMED: 0, OPTIMIZER: 1, MODULE: 2, COMPILED: 2, TIMER: 3}
 _FEWEST_PASSES = 4
-_OFTEN = 20  # passes that show a boundary to be the main loop's, and not an evaluation's
-_STILL_ACTIVE = 0.5  # a boundary that was last passed before this share of the run belongs to a phase that is over
 _FOR_AN_OPTIMIZER = 3  # times the limit, while one exists and has not stepped: gradients may be accumulating
+# A program that is known to run far beyond the limit is stopped once it has shown this much.
+_ENOUGH_S, _ENOUGH_STEPS = 6, 100
+_BEYOND_DOUBT = 60  # passes, after which no rarer boundary is likely to turn out to be the step
+_FAR_BEYOND = 2  # times the limit
 _MOST_STAMPS = 50_000
+_MOST_REPORTED = 24
 _LOOKS_S = 0.05
 
 
-class _Passes:
-    def __init__(self) -> None:
-        self.stamps_s: list[float] = []
-        self.count, self.last_s = 0, 0.0
-
-
 class Survey:
-    def __init__(
-        self, turns: Turns, limit_s: float, has_optimizer: Callable[[], bool], stop: Callable[[], None]
-    ) -> None:
-        self._turns, self._limit_s, self._has_optimizer, self._stop = turns, limit_s, has_optimizer, stop
-        self._passes: dict[str, _Passes] = {}
-        self._began_s = self._looked_s = 0.0
+    def __init__(self, turns: Turns, task: Task, stop: Callable[[], None], on_pass: Callable[[], None]) -> None:
+        self._turns, self._limit_s, self._stop, self._on_pass = turns, task["survey_s"], stop, on_pass
+        self._fewest, self._most = task.get("past", ("", 0)), task.get("up_to", ("", 0))
+        self._enough = task.get("enough", 0)
+        self.compiled_s, self._frames = 0.0, 0
+        self._wanted = task.get("boundary", "")
+        self._passes: dict[str, Passes] = {}
+        self._looked_s = 0.0
+        self._idle: set[str] = set()  # the loops that have ended a pass without a model, and are not endless
+        self.loops: Loops
+        self.has_optimizer: Callable[[], bool]
 
-    def begin(self) -> None:
-        self._began_s = self._turns.now_s()
-
-    def note(self, boundary: str) -> None:
+    def note(self, boundary: str, calls_model: bool = True) -> None:
+        if self._wanted not in ("", boundary):
+            return
+        if (
+            not calls_model
+            and not self._wanted
+            and boundary not in self._passes
+            and not self._is_worth_noting(boundary)
+        ):
+            return
         if not self._turns.is_own_process or device.is_capturing():
             return
-        if not boundary.startswith(TIMER):
+        if kind_of(boundary) != TIMER:
             device.synchronize_if_used()
-        passes = self._passes.get(boundary) or self._passes.setdefault(boundary, _Passes())
-        passes.count, passes.last_s = passes.count + 1, self._turns.now_s()
-        if passes.count <= _MOST_STAMPS:
-            passes.stamps_s.append(passes.last_s)
-        if passes.last_s - self._looked_s > _LOOKS_S:
-            self._looked_s = passes.last_s
-            if self._has_run_long(passes.last_s):
+        passes = self._passes.setdefault(boundary, {"stamps_s": [], "count": 0, "last_s": 0.0, "calls_model": False})
+        passes["calls_model"] |= calls_model
+        passes["count"], passes["last_s"] = passes["count"] + 1, self._turns.since_start_s()
+        if passes["count"] <= _MOST_STAMPS:
+            passes["stamps_s"].append(passes["last_s"])
+        if dynamo.is_used() and (frames := dynamo.frames_compiled()) != self._frames:
+            self.compiled_s, self._frames = passes["last_s"], frames
+        self._on_pass()
+        if (boundary, passes["count"]) == tuple(self._most):
+            self._stop()
+        if passes["last_s"] - self._looked_s > _LOOKS_S:
+            self._looked_s = passes["last_s"]
+            if self._has_run_long(passes["last_s"]):
                 self._stop()
 
-    def seen(self) -> StepsSeen:
-        leader = self._leader()
-        stamps_s = [self._began_s, *(self._passes[leader].stamps_s if leader else ())]
-        return {"boundary": leader, "steps_s": [after - before for before, after in zip(stamps_s, stamps_s[1:])]}
+    def passes(self) -> dict[str, Passes]:
+        by_recency = sorted(self._passes.items(), key=lambda each: (kind_of(each[0]) != OPTIMIZER, -each[1]["last_s"]))
+        return dict(by_recency[:_MOST_REPORTED])
+
+    def _is_worth_noting(self, loop: str) -> bool:
+        """Return whether a loop without a model is endless. Any other may only be preparing data."""
+        if loop not in self._idle and not self.loops.is_endless(loop):
+            self._idle.add(loop)
+        return loop not in self._idle
 
     def _has_run_long(self, now_s: float) -> bool:
-        leader = self._leader()
-        if not leader or self._passes[leader].count < _FEWEST_PASSES:
+        seen = dict(self._passes)
+        best = leader(seen, goes_on=True)
+        if not best or seen[best]["count"] < _FEWEST_PASSES:
             return False
-        waits = self._has_optimizer() and _rank(leader) > _RANKS[OPTIMIZER]
-        return now_s - self._passes[leader].stamps_s[0] > self._limit_s * (_FOR_AN_OPTIMIZER if waits else 1)
+        boundary, steps = self._fewest
+        if boundary in ("", best) and seen[best]["count"] <= steps:
+            return False
+        if (
+            self._enough
+            and seen[best]["count"] >= max(self._enough, _BEYOND_DOUBT)
+            and not self._awaits_optimizer(best)
+        ):
+            return True
+        taken_s = now_s - seen[best]["stamps_s"][0]
+        if self._awaits_optimizer(best):
+            return taken_s > self._limit_s * _FOR_AN_OPTIMIZER
+        has_enough = taken_s > _ENOUGH_S and max(each["count"] for each in seen.values()) >= _ENOUGH_STEPS
+        return taken_s > self._limit_s or (
+            has_enough
+            and math.isfinite(self._limit_s)
+            and self.loops.outlast(_FAR_BEYOND * self._limit_s, sys._getframe())
+        )
 
-    def _leader(self) -> str:
-        """Return the boundary of the best kind that is passed once a cycle: the rarest of those passed often."""
-        repeated = {name: each for name, each in list(self._passes.items()) if each.count > 1}
-        best = min(map(_rank, repeated), default=0)
-        alike = {name: each for name, each in repeated.items() if _rank(name) == best}
-        if not alike:
-            return ""
-        first_s, last_s = min(e.stamps_s[0] for e in alike.values()), max(e.last_s for e in alike.values())
-        active = [name for name, each in alike.items() if each.last_s >= first_s + _STILL_ACTIVE * (last_s - first_s)]
-        most = max(alike[name].count for name in active)
-        often = [name for name in active if alike[name].count >= min(_OFTEN, most - 1)]
-        fewest = min(alike[name].count for name in often)
-        # A cycle that was cut in the middle leaves counts one apart. The last in the cycle ends it.
-        return max((name for name in often if alike[name].count <= fewest + 1), key=lambda n: alike[n].stamps_s[0])
-
-
-def _rank(boundary: str) -> int:
-    return _RANKS[boundary.partition(":")[0]]
+    def _awaits_optimizer(self, best: str) -> bool:
+        has_stepped = any(kind_of(name) == OPTIMIZER for name in self._passes)
+        return self.has_optimizer() and not has_stepped and kind_of(best) != NAMED and not self._wanted

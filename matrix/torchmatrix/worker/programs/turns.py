@@ -6,8 +6,9 @@ import os
 import sys
 import threading
 from time import perf_counter
+from typing import Callable
 
-from torchmatrix.portable.messages import ScriptTurn
+from torchmatrix.portable.messages import ScriptRan, ScriptTurn
 from torchmatrix.worker.process.link import Link
 
 # A hand-over empties the device's queue, and lets each sleeping helper finish its nap. Long turns dilute both.
@@ -19,10 +20,11 @@ _LONG_TURN_S = 1.0
 class Turns:
     """A tick is a place where the program can pause: the end of a step, or a reading of its clocks."""
 
-    def __init__(self, link: Link) -> None:
-        self._link, self._pid = link, os.getpid()
+    def __init__(self, link: Link, pausing: Callable[[], ScriptRan], resumed: Callable[[ScriptTurn], None]) -> None:
+        self._link, self._pid, self._pausing, self._resumed = link, os.getpid(), pausing, resumed
         self._turn: ScriptTurn = {}
         self._began_s, self._began_tick, self._helpers = 0.0, 0, 0
+        self._start_s = 0.0
         self.ticks = 0
         self.paused_s = 0.0  # spent waiting for other columns; the program's clocks leave it out
         self.import_s = 0.0  # spent importing libraries, which is timed apart
@@ -36,13 +38,19 @@ class Turns:
     def now_s(self) -> float:
         return perf_counter() - self.paused_s - self.import_s
 
+    def begin(self) -> None:
+        self._start_s = self.now_s()
+
+    def since_start_s(self) -> float:
+        return self.now_s() - self._start_s
+
     def tick(self, has_queue: bool = False) -> bool:
         """Count a tick, and return whether the turn is over.
 
         A turn's first column runs for a time, and the others to the same tick.
         """
         self.ticks += 1
-        if not self.may_pause or not self._turn:
+        if not self.may_pause or not self._turn.keys() & {"until", "for_s"}:
             return False
         if "until" in self._turn:
             return self.ticks >= self._turn["until"]
@@ -57,7 +65,8 @@ class Turns:
     def wait(self) -> None:
         """Hand over. The controller stops the whole process group, so that no thread or worker gets ahead."""
         began = perf_counter()
-        self._turn = self._link.hand_over({"ticks": self.ticks})
+        self._turn = self._link.hand_over({**self._pausing(), "ticks": self.ticks})
+        self._resumed(self._turn)
         self._began_s, self._began_tick, self._helpers = perf_counter(), self.ticks, 0
         self.paused_s += self._began_s - began
 

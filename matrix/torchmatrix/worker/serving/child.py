@@ -12,11 +12,12 @@ import signal
 import socket
 import tempfile
 from functools import partial
+from os import _exit  # a program gets another
 from typing import cast
 
 from torchmatrix.portable.channel import Channel
 from torchmatrix.portable.messages import Reply, Task
-from torchmatrix.portable.names import SCRATCH
+from torchmatrix.portable.names import SCRATCH, STACKS
 from torchmatrix.worker import loaders
 from torchmatrix.worker.column import device
 from torchmatrix.worker.files import private, refusals
@@ -25,12 +26,13 @@ from torchmatrix.worker.process.errors import Skip
 from torchmatrix.worker.process.link import Link
 from torchmatrix.worker.process.sources import SourceWatch
 from torchmatrix.worker.publishing.record import turned_off
-from torchmatrix.worker.serving import protection
+from torchmatrix.worker.serving import preloading, protection
 from torchmatrix.worker.serving.reuse import Slate
 
 # task: the module whose `perform(channel, task)` returns the last reply
 TASKS = {
     "describe": "column.describing",
+    "inspect": "tasks.inspecting",
     "list": "tasks.loading",
     "time": "tasks.timing",
     "check": "tasks.checking",
@@ -53,7 +55,10 @@ def serve(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     pid = os.getpid()
     faulthandler.enable()
-    faulthandler.register(signal.SIGUSR1)  # the controller asks where a hung case is
+    # The controller asks what a silent case is doing. No program uses this signal for itself.
+    stacks = os.open(os.path.join(os.environ[SCRATCH], STACKS), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    faulthandler.register(signal.SIGURG, stacks, all_threads=False)
+    preloading.watch()
     with contextlib.suppress(EOFError, ConnectionError):
         task: Task = channel.receive()
         while True:
@@ -62,9 +67,9 @@ def serve(descriptor: int) -> None:
             failures.watch_threads(link)
             reply = _protected(link, task)
             if os.getpid() != pid:  # a copy that the case forked, or another rank
-                os._exit("error" in reply)
+                _exit("error" in reply)
             task = link.hand_over(reply)
-    os._exit(0)
+    _exit(0)
 
 
 def write_to(log: str) -> None:
@@ -79,7 +84,10 @@ def _concluded(task: Task, sources: SourceWatch, reply: Reply) -> Reply:
     """Return a task's last reply, with the files that it loaded."""
     for path in device.overridden_flags(task):
         reply = {"error": f"the case sets torch.{path} itself"}
-    return cast("Reply", {**reply, "sources": sources.digests(), "turned_off": turned_off()})
+    return cast(
+        "Reply",
+        {**reply, "sources": sources.digests(), "turned_off": turned_off(), "loads_dynamo": preloading.is_worth_it()},
+    )
 
 
 def _protected(link: Link, task: Task) -> Reply:
@@ -88,7 +96,7 @@ def _protected(link: Link, task: Task) -> Reply:
             protection.protect(task["protection"], runs_program=task["do"] == "script")
     except Exception as error:
         return link.last(failures.failure(error))
-    return _perform_sharing(link, task) if task.get("shared") else _perform(link, task)
+    return _perform_in_company(link, task) if task.get("reused") else _perform(link, task)
 
 
 def _perform(link: Link, task: Task) -> Reply:
@@ -104,7 +112,7 @@ def _perform(link: Link, task: Task) -> Reply:
     return link.last(reply)
 
 
-def _perform_sharing(link: Link, task: Task) -> Reply:
+def _perform_in_company(link: Link, task: Task) -> Reply:
     """Do a task in a process that other cases use too, and say whether it left the process changed."""
     device.prepare(task)
     slate = Slate()

@@ -19,9 +19,9 @@ import traceback
 
 from torchmatrix import signals
 from torchmatrix.portable.channel import Channel
-from torchmatrix.portable.messages import Fork, Reap, Start, Started
+from torchmatrix.portable.messages import Fork, Preload, Reap, Start, Started
 from torchmatrix.portable.names import SCRATCH
-from torchmatrix.worker.serving import child
+from torchmatrix.worker.serving import child, preloading
 
 _PR_SET_CHILD_SUBREAPER = 36
 _ENTRY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__main__.py")
@@ -36,12 +36,14 @@ def serve(descriptor: int) -> None:
         start: Start = channel.receive()
         channel.send(_import_torch(start["timed"]))
         while True:
-            request: Fork | Reap = channel.receive()
+            request: Fork | Preload | Reap = channel.receive()
             if request["do"] == "fork":
                 scratch = tempfile.mkdtemp(prefix="torchmatrix-")
                 forked = signals.identify(_fork(channel, request, scratch))
                 children[forked.pid] = (forked, scratch)
-                channel.send({"process": forked})
+                channel.send({"process": forked, "scratch": scratch})
+            elif request["do"] == "preload":
+                channel.send({"import_s": 0.0, "error": preloading.preload()})
             else:
                 channel.send({"status": _reap(*children.pop(request["pid"]))})
     except (EOFError, ConnectionError):

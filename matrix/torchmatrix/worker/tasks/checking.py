@@ -1,4 +1,4 @@
-"""Runs a case once, untimed, to see what it returns and whether its inputs or output are random."""
+"""Runs a callable untimed under the questions' watchers, and sees what it returns and whether that is random."""
 
 from __future__ import annotations
 
@@ -7,58 +7,98 @@ import hashlib
 import itertools
 import random
 import sys
+from time import perf_counter
 from typing import Any, Iterator
 
 from torchmatrix.portable.messages import Check, Task
-from torchmatrix.worker.callables import laziness
+from torchmatrix.worker.callables import elements, laziness
 from torchmatrix.worker.callables.bench import Bench, Step
 from torchmatrix.worker.callables.fingerprint import Fingerprint, digest
 from torchmatrix.worker.callables.reaching import MOST_REACHED, reachable
 from torchmatrix.worker.process.link import Link
 from torchmatrix.worker.tasks import loading
+from torchmatrix.worker.watchers import Surroundings, Watchers
 
 # Later steps repeat the same code on more data; summarizing them all would cost more than a round.
 CHECKED_STEPS = 2
 # Where two random streams differ they differ nearly everywhere, so a sample of a large input tells them apart.
 _MAX_ELEMENTS = 1 << 20
+_WATCHED_S, _WATCHED_CALLS = 0.05, 40  # a steady call is repeated up to the first of these, unless the task says more
 
 
 def perform(link: Link, task: Task) -> Check:
-    return loading.with_case(task, _check)
+    began = perf_counter()
+    check = _Check(task, Surroundings(lambda: perf_counter() - began, task=task))
+    link.on_failure = check.seen
+    return loading.with_case(task, check.run)
 
 
-def _check(bench: Bench, made: Any) -> Check:
-    import torch
+class _Check:
+    def __init__(self, task: Task, clock: Surroundings) -> None:
+        self._task, self._clock, self._watchers = task, clock, Watchers(task, clock)
+        self._output, self._inputs = Fingerprint(), hashlib.sha256()
+        self._elements = elements.Elements(task["elements"]) if "elements" in task else None
+        self._found: Check = {"drew_inputs": False, "drew": False, "inputs": "", "stamps_s": []}
 
-    sequence = loading.is_sequence(made)
-    output, inputs = Fingerprint(), hashlib.sha256()
-    drew_inputs = drew_in_call = found_tensors = False
-    for index, step in enumerate(itertools.islice(loading.steps(made), CHECKED_STEPS) if sequence else [Step(made)]):
-        if bench.reset:
-            bench.reset()
+    def seen(self) -> Check:
+        return {"stamps_s": self._found["stamps_s"], "watched": self._watchers.read()}
+
+    def run(self, bench: Bench, made: Any) -> Check:
+        sequence = loading.is_sequence(made)
+        steps = loading.steps(made) if sequence else self._repeated(Step(made))
+        for index, step in enumerate(steps if "watch" in self._task else itertools.islice(steps, CHECKED_STEPS)):
+            if bench.reset:
+                bench.reset()
+            if index < (CHECKED_STEPS if sequence else 1):
+                self._checked(bench, step, f"step {index}" if sequence else "")
+            elif sequence or "watch" in self._task:
+                self._watched(bench, step)
+        found = {**self._found, **self.seen(), "is_sequence": sequence}
+        found.update({} if "unreadable" in found else {"leaves": self._output.stored()})
+        found.update({"worst": self._elements.worst} if self._elements else {})
+        return found  # type: ignore[return-value]
+
+    def _repeated(self, step: Step) -> Iterator[Step]:
+        yield step
+        until_s = self._clock.now_s() + self._task.get("watch_s", _WATCHED_S)
+        most = sys.maxsize if "watch_s" in self._task else _WATCHED_CALLS
+        first_s = self._found["stamps_s"][0] - self._called_s
+        yield from (step for _ in itertools.takewhile(lambda _: self._clock.now_s() + first_s < until_s, range(most)))
+
+    def _watched(self, bench: Bench, step: Step) -> Any:
+        self._called_s = self._clock.now_s()
+        value = step.call()
+        bench.synchronize()
+        self._found["stamps_s"].append(self._clock.now_s())
+        self._watchers.passed()
+        return value
+
+    def _checked(self, bench: Bench, step: Step, path: str) -> None:
         before = streams(bench)
-        drew_inputs = drew_inputs or before[0] != _seeded(bench)
+        self._found["drew_inputs"] |= before[0] != _seeded(bench)
+        self._note_inputs(step)
+        self._watchers.begin()
+        value = self._watched(bench, step)
+        laziness.require_done(value)
+        self._found["drew"] |= streams(bench) != before
+        try:
+            self._output.add(value, path)
+            if self._elements:
+                self._elements.add(value, path)
+        except Exception as error:
+            self._found["unreadable"] = f"{type(error).__name__}: {error}"[:200]
+        del value
+        self._watchers.begin()
+
+    def _note_inputs(self, step: Step) -> None:
+        """Digest what the call can reach. Inputs that could not be found are not known to be equal."""
+        has_tensors = bool(self._found["inputs"])
         held = itertools.islice(reachable(step.call, set()), MOST_REACHED)
         for leaf in (each for each in held if not isinstance(each, Iterator)):
             with contextlib.suppress(Exception):  # such as a meta or nested tensor
-                inputs.update(digest(_thinned(leaf)).encode())
-                found_tensors = found_tensors or isinstance(leaf, torch.Tensor)
-        value = step.call()
-        laziness.require_done(value)
-        drew_in_call = drew_in_call or streams(bench) != before
-        try:
-            output.add(value, f"step {index}" if sequence else "")
-        except Exception as error:
-            return {"is_sequence": sequence, "unreadable": f"{type(error).__name__}: {error}"[:200]}
-    # Inputs that could not be found are not known to be equal.
-    known_inputs = inputs.hexdigest() if found_tensors else ""
-    return {
-        "is_sequence": sequence,
-        "leaves": output.stored(),
-        "inputs": known_inputs,
-        "drew_inputs": drew_inputs,
-        "drew": drew_in_call,
-    }
+                self._inputs.update(digest(_thinned(leaf)).encode())
+                has_tensors = has_tensors or isinstance(leaf, sys.modules["torch"].Tensor)
+        self._found["inputs"] = self._inputs.hexdigest() if has_tensors else ""
 
 
 def _thinned(leaf: Any) -> Any:

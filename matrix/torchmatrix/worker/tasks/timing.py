@@ -10,7 +10,6 @@ from typing import Any, Callable, Iterator
 from torchmatrix.portable.messages import BurstTurn, Finished, StepsTaken, StepsTurn, Task, Timed
 from torchmatrix.worker.callables import laziness
 from torchmatrix.worker.callables.bench import Bench, Step
-from torchmatrix.worker.column.memory import MemoryWatch
 from torchmatrix.worker.process.errors import Misuse
 from torchmatrix.worker.process.link import Link
 from torchmatrix.worker.tasks import loading
@@ -26,6 +25,7 @@ def _time(link: Link, task: Task, bench: Bench, made: Any) -> Finished | StepsTa
     if not loading.is_sequence(made):
         return _serve_bursts(link, bench, made)
     if task.get("unsynchronized"):
+        link.hand_over({"is_sequence": True})
         return _unsynchronized(bench, loading.steps(made))
     return _serve_steps(link, bench, loading.steps(made), task.get("phased", False))
 
@@ -57,7 +57,6 @@ def _phased(bench: Bench, call: Callable[[], Any], loops: int) -> Timed:
 
 def _serve_bursts(link: Link, bench: Bench, call: Callable[[], Any]) -> Finished:
     bench.synchronize()
-    memory = MemoryWatch(bench.device)
     turn: BurstTurn = link.hand_over({"is_sequence": False})
     while "finish" not in turn:
         if turn.get("lead_in"):  # another process has just had the caches
@@ -67,16 +66,14 @@ def _serve_bursts(link: Link, bench: Bench, call: Callable[[], Any]) -> Finished
         else:
             seconds, returned_s = burst(bench, call, turn["loops"])
             turn = link.hand_over({"seconds": seconds, "returned_s": returned_s, "has_phases": bench.has_phases})
-    used = memory.read()
     laziness.require_repeatable(bench, call)
-    return {"memory": used}
+    return {}
 
 
 def _serve_steps(link: Link, bench: Bench, steps: Iterator[Step], phased: bool) -> StepsTaken:
     """Take as many steps as each turn asks for. No step is warmed or repeated."""
     step: Step | None = next(steps)
     bench.synchronize()
-    memory = MemoryWatch(bench.device)
     turn: StepsTurn = link.hand_over({"is_sequence": True})
     index = 0
     while True:
@@ -88,15 +85,12 @@ def _serve_steps(link: Link, bench: Bench, steps: Iterator[Step], phased: bool) 
             else:
                 seconds, returned_s = burst(bench, step.call, 1)
                 taken.append({"seconds": seconds, "returned_s": returned_s, "work": step.work})
-            if index == 0:
-                memory.after_first_step()
             index += 1
             if index > MAX_STEPS:
                 raise Misuse(f"the sequence has more than {MAX_STEPS} steps")
-            used = memory.read()  # now, since a generator frees all that it holds when it ends
             step = next(steps, None)
             if step is None:
-                return {"steps": taken, "done": True, "memory": used, "has_phases": bench.has_phases}
+                return {"steps": taken, "done": True, "has_phases": bench.has_phases}
         bench.synchronize()  # the next step's set-up must not run on into another column's turn
         turn = link.hand_over({"steps": taken})
 

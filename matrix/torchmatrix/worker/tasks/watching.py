@@ -4,108 +4,129 @@ from __future__ import annotations
 
 import os
 import sys
-import types
 from typing import Any, Callable
 
-from torchmatrix.portable.messages import ScriptRan, Task
-from torchmatrix.portable.names import NAMED, TIMER
+from torchmatrix.portable.messages import ScriptRan, ScriptTurn, Task
+from torchmatrix.portable.names import LOOP, NAMED, TIMER
 from torchmatrix.worker.column import device
-from torchmatrix.worker.column.memory import MemoryWatch
 from torchmatrix.worker.files import private
-from torchmatrix.worker.process import dynamo
+from torchmatrix.worker.process import dynamo, failures
+from torchmatrix.worker.process.errors import Misuse
 from torchmatrix.worker.process.link import Link
 from torchmatrix.worker.programs import clocks, timers
 from torchmatrix.worker.programs.boundaries import Boundaries
+from torchmatrix.worker.programs.endings import Helpers
 from torchmatrix.worker.programs.imports import ImportWatch
-from torchmatrix.worker.programs.printing import Printed, drew_random_numbers
+from torchmatrix.worker.programs.loops import Loops
+from torchmatrix.worker.programs.printing import Printed
 from torchmatrix.worker.programs.recorder import Recorder
 from torchmatrix.worker.programs.rewriting import Rewriter
+from torchmatrix.worker.programs.shapes import InputShapes
 from torchmatrix.worker.programs.steps import Steps
 from torchmatrix.worker.programs.survey import Survey
 from torchmatrix.worker.programs.transfers import TransferWatch
 from torchmatrix.worker.programs.turns import Turns
-from torchmatrix.worker.tasks import profiling
+from torchmatrix.worker.watchers import Surroundings, Watchers
 
 
 class Watch:
     def __init__(self, link: Link, task: Task) -> None:
-        self._link, self._task, self._folder, self._turns = link, task, os.getcwd(), Turns(link)
-        kind, _, name = task.get("boundary", "").partition(":")
-        self.rewriter = Rewriter(name if kind == NAMED else "")
-        self.recorder = Recorder(self._turns, task["file"], self.rewriter.loops, not task.get("unsynchronized"))
-        self.recorder.takes_turns = "stop_at" not in task
-        self._transfers = TransferWatch(self.recorder)
-        self._printed = Printed(self.rewriter.clock_lines) if task.get("keep_printed") else None
-        self._profiler = profiling.profiler(task) if task.get("profiler") else None
+        self._link, self._task, self._folder = link, task, os.getcwd()
         self._imports_torch = "torch" not in sys.modules
-        self._steps = self._step_watch()
-        self._boundaries = Boundaries(self._steps.note, task.get("boundary", ""))
-        self._seeks_steps = "survey_s" in task or bool(kind)
-        if kind == TIMER or (self._seeks_steps and not kind):
-            self.recorder.note_boundary = self._steps.note
+        turns = self._turns = Turns(link, self._pausing, self._resumed)
+        boundary = task.get("boundary", "")
+        kind, _, name = boundary.partition(":")
+        self._is_open = "survey_s" in task and not boundary  # any place may turn out to be the boundary
+        self.rewriter = Rewriter(name if kind == NAMED else "", lambda loop: "survey_s" in task or loop == boundary)
+        self.recorder = Recorder(turns, task["file"], self.rewriter.loops, not task.get("unsynchronized"))
+        self.recorder.takes_turns = "stop_at" not in task and not task.get("by_steps")
+        self.helpers, self._transfers, self._shapes = Helpers(), TransferWatch(self.recorder), InputShapes()
+        self._imports = ImportWatch(turns)
+        self._watchers = Watchers(task, Surroundings(turns.since_start_s, lambda: self._imports.size_bytes, task=task))
+        self._printed = Printed(self.rewriter.clock_lines, turns.since_start_s) if task.get("keep_printed") else None
+        self._steps = Steps(turns, boundary, self._action_at)
+        self._survey = Survey(turns, task, self._stop, self._watchers.passed) if "survey_s" in task else None
+        self._note = self._survey.note if self._survey else self._steps.note
+        self._loops = Loops(self.rewriter.main_loops, self._note_pass, turns.now_s)
+        self._boundaries = Boundaries(self._note, boundary)
+        if self._survey:
+            self._survey.loops, self._survey.has_optimizer = self._loops, lambda: self._boundaries.has_optimizer
+            self._boundaries.on_model_call = self._on_model_call
+        if kind == TIMER or self._is_open:
+            self.recorder.note_boundary = self._note
+        self._hooks_torch = self._is_open or kind not in ("", TIMER, LOOP)
         self._install(names_library=kind == NAMED and "." in name)
-        self._began_s = self._seconds = 0.0
 
     def wait_for_turn(self) -> None:
-        self._memory = MemoryWatch(types.SimpleNamespace(type="cpu"))
         self._turns.wait()
 
     def begin(self) -> None:
-        if self._profiler and "profile_from" not in self._task:
-            self._profiler.__enter__()
+        self._link.on_failure = self._seen
+        self._watchers.begin()
+        self._turns.begin()
         self._steps.begin()
-        self._began_s = self._turns.now_s()
 
-    def end(self) -> None:
+    def ended(self, then: Callable[[], Any] = tuple) -> ScriptRan:
+        """Stop the clock, call `then`, and return what was seen. Raises Misuse if a helper has failed."""
         device.synchronize_if_used()
-        self._seconds, self._turns.may_pause = self._turns.now_s() - self._began_s, False
-        if self._profiler:
-            self._profiler.__exit__(None, None, None)
-
-    def reply(self) -> ScriptRan:
-        task = self._task
-        if self._profiler:
-            del sys.path[0]
-            steps = task["stop_at"] - task["profile_from"] if "profile_from" in task else 1
-            profile = profiling.read(self._profiler, steps)
-            return {"done": True, "tables": profile["tables"], "recorded": profile["recorded"]}
-        reply: ScriptRan = {
+        seconds, self._turns.may_pause = self._turns.since_start_s(), False
+        self.helpers.require_no_failure()
+        then()
+        if "keep_files" in self._task:
+            private.keep(self._folder, self._task["keep_files"])
+        return {
             "done": True,
-            "seconds": self._seconds,
+            "seconds": seconds,
             "import_s": 0.0 if self._imports_torch else self._turns.import_s,
-            "steps": self._steps.seen(),
             "regions": self.recorder.regions(),
             "left_at": sorted(self.recorder.left_at),
-            "memory": {**self._host_memory(), **_device_memory()},
+            "failed_helpers": self.helpers.failed_programs(),
             "transfers": list(self._transfers.found.values()),
             "used_device": device.cuda_started(),
-            "written": private.written(self._folder),
+            "written": private.written(self._folder) if self._survey else [],
+            **self._seen(),
         }
-        if self._printed:
-            reply["printed"], reply["drew"] = self._printed.lines(), drew_random_numbers()
-        if "keep_files" in task:
-            private.keep(self._folder, task["keep_files"])
-        return reply
 
-    def _host_memory(self) -> dict[str, int]:
-        found = {} if self._imports_torch else self._memory.read()
-        return {kind: max(0, size - self._imports.size_bytes) for kind, size in found.items()}
+    def _seen(self) -> ScriptRan:
+        """Return what is known also of a program that has failed."""
+        self._link.on_failure = dict
+        return {
+            "ticks": self._turns.ticks,
+            "steps_s": self._steps.seen_s(),
+            "passes": self._survey.passes() if self._survey else {},
+            "compiled_s": self._survey.compiled_s if self._survey else 0.0,
+            "shapes": self._shapes.seen,
+            "printed": self._printed.lines() if self._printed else [],
+            "watched": self._watchers.read(),
+        }
 
     def _stop(self) -> None:
-        self.end()
-        self._link.end_with({**self.reply(), "stopped": True})
+        try:
+            self._link.end_with({**self.ended(), "stopped": True})
+        except Misuse as error:
+            self._link.end_with(failures.failure(error))
 
-    def _step_watch(self) -> Steps | Survey:
-        task = self._task
-        if "survey_s" in task:
-            return Survey(self._turns, task["survey_s"], lambda: self._boundaries.has_optimizer, self._stop)
-        actions: dict[int, Callable[[], Any]] = {task["stop_at"]: self._stop} if "stop_at" in task else {}
-        if self._profiler and "profile_from" in task:
-            actions[task["profile_from"]] = self._profiler.__enter__
-        return Steps(self._turns, task.get("boundary", ""), actions)
+    def _action_at(self, step: int) -> Callable[[], None] | None:
+        return self._stop if step == self._task.get("stop_at") else None
+
+    def _pausing(self) -> ScriptRan:
+        return {"watched": self._watchers.pausing()} if "watch" in self._task else {}
+
+    def _resumed(self, turn: ScriptTurn) -> None:
+        if turn.get("stop"):
+            self._stop()
+        self._watchers.resumed(turn.get("orders", {}))
+
+    def _note_pass(self, loop: str, calls_model: bool) -> None:
+        if not (self._survey and self._boundaries.is_in_model):
+            self._note(loop, calls_model)
+
+    def _on_model_call(self, arguments: Any, options: Any) -> None:
+        self._loops.model_calls += 1
+        self._shapes.note(arguments, options)
 
     def _install(self, names_library: bool) -> None:
-        imports = self._imports = ImportWatch(self._turns)
+        imports = self._imports
         imports.once_loaded("torch", self._adopt)
         imports.once_loaded("torch._dynamo", dynamo.adopt)
         if names_library:
@@ -113,20 +134,13 @@ class Watch:
             for module in list(sys.modules.values()):
                 self._boundaries.hook_library(module)
         timers.install_timeit(self.recorder)
-        clocks.install(self.recorder, self._boundaries.named)
+        clocks.install(self.recorder, self._boundaries.named, self._loops)
         self.rewriter.take_over_imports(self.recorder.is_users, self._turns)
 
     def _adopt(self, torch: Any) -> None:
         device.apply_settings(self._task)
         timers.install_events(self.recorder, torch)
-        if self._seeks_steps:
+        if self._hooks_torch:
             self._boundaries.install(torch)
         if self._task.get("watch_transfers"):
             self._transfers.install(torch)
-
-
-def _device_memory() -> dict[str, int]:
-    if not device.cuda_started():
-        return {}
-    cuda = sys.modules["torch"].cuda
-    return {"allocated": cuda.max_memory_allocated(), "reserved": cuda.max_memory_reserved()}

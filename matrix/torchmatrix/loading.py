@@ -8,11 +8,14 @@ from msgspec.structs import replace
 from torchmatrix.analysis.summary import summarize
 from torchmatrix.analysis.sweep.summary import sweep_of
 from torchmatrix.config.rerun import rerun_flags
+from torchmatrix.config.settings import Settings
+from torchmatrix.model.answers import COUNTED, TIME
 from torchmatrix.model.findings import Audit, Bisection, Explanation, Findings
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.sweep import Sweep
 from torchmatrix.privacy import scrubbed
+from torchmatrix.questions.answering import answered
 from torchmatrix.store import folder as names
 from torchmatrix.store.folder import DamagedFile, RunFolder
 from torchmatrix.store.manifest import Manifest
@@ -35,7 +38,8 @@ def _results(folder: RunFolder) -> Results:
     remarks = []
     if folder.has(names.RESULTS) or not folder.has(names.MANIFEST):
         try:
-            return folder.results()
+            stored = folder.results()
+            return stored if stored.answers else answered(stored, None, Settings())
         except DamagedFile:
             if not (folder.has(names.MANIFEST) and folder.has(names.SAMPLES)):
                 raise
@@ -60,8 +64,18 @@ def run_folder(path: Path) -> RunFolder:
     return RunFolder(path.parent if path.name in (names.RESULTS, names.REPORT) else path)
 
 
+def _as_asked(manifest: Manifest) -> Settings:
+    """Return the settings, in which a bisection asks one question."""
+    sought = manifest.settings.sought
+    return (
+        replace(manifest.settings, only=(sought if sought in COUNTED else TIME,))
+        if manifest.job == "bisect"
+        else manifest.settings
+    )
+
+
 def results_of(manifest: Manifest, log: RunLog) -> Results:
-    results = summarize(log, manifest.settings, manifest.columns, manifest.device, manifest.job)
+    results = summarize(log, _as_asked(manifest), manifest.columns, manifest.device, manifest.job)
     specs = [column.spec for column in manifest.columns if any(c.id == column.id for c in results.columns)]
     settings = manifest.settings
     if settings.devices != ("auto",):
@@ -78,4 +92,4 @@ def results_of(manifest: Manifest, log: RunLog) -> Results:
         options=tuple(rerun_flags(settings)),
         specs=tuple(dict.fromkeys(specs) if manifest.settings.vary else specs),
     )
-    return scrubbed(results)
+    return scrubbed(answered(results, log, _as_asked(manifest)))

@@ -1,7 +1,7 @@
 """Writes a recorded call as a statement to time, and as a short script that needs torch alone."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from torchmatrix.model.columns import Column
@@ -28,34 +28,51 @@ def snippet(call: RecordedCall, base_call: RecordedCall, base: Column, column: C
 
 
 def script(code: Snippet, base: Column, column: Column, device: str, call_s: float) -> str:
-    """Return reproducer.py. As it stands it is the slower side, and its first lines say how to get the other."""
-    before, after = _variables(base), _variables(column)
-    differing = [name for name in before | after if before.get(name) != after.get(name)]
-    others = " ".join(f"{name}={json.dumps(before.get(name, ''))}" for name in differing)
+    """Return reproducer.py for a time."""
     number = max(1, round(_TIMED_S / call_s))
-    lines = [
-        *([f"# For the other side, run it with {others}"] if differing else []),
-        *(["import os"] if after or any("os.environ" in line for line in code.set_up) else []),
-        "import timeit",
-        "",
-        *(f"os.environ.setdefault({json.dumps(name)}, {json.dumps(value)})" for name, value in after.items()),
-        "import torch",
-        "",
-        *([f'device = "{device}"'] if any("device" in line for line in (*code.set_up, *code.statement)) else []),
-        "torch.manual_seed(0)",
-        *code.set_up,
-        "",
-        "",
-        "def call():",
-        *(f"    {line}" for line in code.statement),
-        *([f"    torch.{device}.synchronize()"] if device != "cpu" else []),
-        "",
-        "",
+    waiting = Snippet(
+        ["import timeit", *code.set_up], [*code.statement, *[f"torch.{device}.synchronize()"] * (device != "cpu")]
+    )
+    ending = [
         "call()",
         f"seconds = min(timeit.repeat(call, number={number}, repeat=5)) / {number}",
         'print(f"torch {torch.__version__}: {seconds * 1e6:.1f} us a call")',
     ]
+    return program(waiting, base, column, device, ending)
+
+
+def program(code: Snippet, base: Column, column: Column, device: str, ending: Sequence[str]) -> str:
+    """Return a script that defines `call`. As it stands it is the column, and its first lines say how to get the base."""
+    imports = [line for line in code.set_up if line.startswith("import ")]
+    lines = [
+        *(variable_lines(base, column) or ["import os"] * any("os.environ" in line for line in code.set_up)),
+        *imports,
+        "import torch",
+        "",
+        *([f'device = "{device}"'] if any("device" in line for line in (*code.set_up, *code.statement)) else []),
+        "torch.manual_seed(0)",
+        *(line for line in code.set_up if line not in imports),
+        "",
+        "",
+        "def call():",
+        *(f"    {line}" for line in code.statement),
+        "",
+        "",
+        *ending,
+    ]
     return "\n".join(lines if len(lines) <= MOST_LINES else filter(None, lines)) + "\n"
+
+
+def variable_lines(base: Column, column: Column) -> list[str]:
+    """Return the code that gives a script the column's variables, and says how to get the base's."""
+    before, after = _variables(base), _variables(column)
+    differing = [name for name in before | after if before.get(name) != after.get(name)]
+    others = " ".join(f"{name}={json.dumps(before.get(name, ''))}" for name in differing)
+    return [
+        *([f"# For the other side, run it with {others}"] if differing else []),
+        *(["import os"] if after else []),
+        *(f"os.environ.setdefault({json.dumps(name)}, {json.dumps(value)})" for name, value in after.items()),
+    ]
 
 
 def _variables(column: Column) -> dict[str, str]:

@@ -1,0 +1,88 @@
+"""Measures a stage: each cell's first run and the questions, then rounds on the undecided pairs."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from torchmatrix.measure.forecast import Want
+from torchmatrix.measure.inspection import Inspector
+from torchmatrix.measure.log import OpenLog
+from torchmatrix.measure.modes.registry import mode_of
+from torchmatrix.measure.pending import OpenCase, open_cases
+from torchmatrix.measure.pool import ColumnPool
+from torchmatrix.measure.rounds import RoundPlayer
+from torchmatrix.measure.scheduler import Generation, Scheduler
+from torchmatrix.measure.stages import Stage
+from torchmatrix.measure.workers.children import shuffled
+from torchmatrix.model.records import MAIN
+
+# Once a generation's rounds have taken this many times its start, new parents cost little and help most.
+_CHEAP_START = 4
+
+
+class Measurer:
+    def __init__(self, log: OpenLog, pool: ColumnPool, scheduler: Scheduler) -> None:
+        self._log, self._pool, self._scheduler = log, pool, scheduler
+
+    def measure(self, stage: Stage) -> None:
+        """Measure until the stage's rule is met or the budget is spent. Stored rounds are never measured again."""
+        planned: list[str] = []
+        while planned != (alive := [each.id for each in stage.columns if not self._log.column_failed(each.id)]):
+            planned = alive
+            for group, share in self._scheduler.groups([stage.column(name) for name in alive], stage.rule.pairs(alive)):
+                work = _StageWork(self._log, stage, [column.id for column in group], self._pool.takes_one_context)
+                self._scheduler.spend(group, work, share)
+                if self._log.column_failed(alive[0]):
+                    break  # the next column becomes the baseline, and the groups form around that
+
+
+class _StageWork:
+    """One stage on columns that are held together."""
+
+    def __init__(self, log: OpenLog, stage: Stage, group: Sequence[str], apart: bool) -> None:
+        self._log, self._stage, self._group = log, stage, group
+        self._inspector, self._player = Inspector(log, stage, group, apart), RoundPlayer(log, stage, apart)
+        if apart:
+            log.notice("The GPU is in the Exclusive_Process mode, so the columns ran one after the other.")
+
+    def wants(self) -> list[Want]:
+        alive = [column for column in self._group if not self._log.column_failed(column)]
+        if alive and self._inspector.waiting():
+            return [Want(None, alive, None)]
+        cases = open_cases(self._stage, self._group, self._log)
+        return [Want(each, each.columns, each.seconds, each.generations) for each in cases]
+
+    def times_imports(self, wants: Sequence[Want]) -> bool:
+        return self._stage.name == MAIN and any(each.what and each.what.needs_imports for each in wants)
+
+    def play(self, generation: Generation) -> None:
+        """Go over the open cases until each has had its batch."""
+        workers = generation.workers
+        self._inspector.inspect(workers, generation.report)
+        batches = {each.what.case.id: each.what.batch for each in self.wants()}
+        share_s, played = generation.start_s / max(1, sum(batches.values())), Counter[str]()
+        began = time.monotonic()
+        while cases := [
+            each
+            for each in (want.what for want in generation.chosen())
+            if played[each.case.id] < batches.get(each.case.id, 0)
+            and workers.has(each.columns)
+            and not (each.needs_new_parents and played[each.case.id])
+        ]:
+            self._play_each(generation, cases, share_s)
+            played.update(each.case.id for each in cases)
+            if time.monotonic() - began > _CHEAP_START * generation.start_s:
+                break
+
+    def _play_each(self, generation: Generation, cases: Sequence[OpenCase], share_s: float) -> None:
+        """Play one round of each case: first those that run alone, then the others in processes that they share."""
+        sharers = [each for each in cases if self._player.may_share(each)]
+        sharers = sharers if len(sharers) > 1 else []
+        in_company = {each.case.id for each in sharers}
+        for each in [*(each for each in cases if each.case.id not in in_company), *shuffled(sharers)]:
+            generation.report(each.case.id)
+            self._player.play(generation.workers, each, each.case.id in in_company, share_s)
+            if mode_of(each.case, self._log.timings).runs_program:
+                generation.workers.preload_if_wanted()
+            self._stage.on_round(each.case)
+        generation.workers.end_children()

@@ -1,0 +1,70 @@
+"""What the timing modes share whose cases set themselves up and hand over what is to be timed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from torchmatrix.measure.modes.base import Looked, LookOrder, ProfileOrder, Seen, TimingMode
+from torchmatrix.measure.workers.interface import CellEnded
+from torchmatrix.model.records import Checked, Timing
+from torchmatrix.model.results import FIRST, LATER, TOTAL
+from torchmatrix.portable.messages import Check, Profile, Ready, StepsTaken, Task
+
+STEADY, SEQUENCE = "steady", "sequence"
+TITLES = {
+    STEADY: {TOTAL: "A call", FIRST: "First call"},
+    SEQUENCE: {TOTAL: "All steps", FIRST: "First step", LATER: "Later steps"},
+}
+
+
+class CallableMode(TimingMode):
+    def look(self, order: LookOrder) -> Looked:
+        """Also find out whether the case is steady or a sequence, which reading it cannot always tell."""
+        workers, case, columns, sharing, timing, options, *_ = order
+        with workers.children(columns, {**options, "do": "check"}, case, sharing) as children:
+            replies = children.start(Check)
+        ended = dict(children.ended)
+        for column, reply in replies.items():
+            kind = SEQUENCE if reply["is_sequence"] else STEADY
+            timing = timing or Timing(case=case.id, kind=kind, mode=kind, titles=TITLES[kind])
+            if kind != timing.kind:
+                ended[column] = CellEnded("failed", f"the case is {kind} here, and {timing.kind} in another column")
+        failed = {column: each.reply for column, each in ended.items() if "watched" in each.reply}
+        return Looked({c: _seen(case.id, c, reply) for c, reply in {**replies, **failed}.items()}, ended, timing)
+
+    def profile(self, order: ProfileOrder) -> dict[str, Profile]:
+        task: Task = {"do": "profile", "calls": order.calls}
+        roles = {column: (column, profiling_options(order, column)) for column in order.columns}
+        with order.workers.children(order.columns, task, order.case, roles=roles) as children:
+            children.start(Ready)
+            for _ in range(order.turns if self.is_steady else 1):
+                children.each({}, Ready)
+            found = children.each({"stop": True}, Check)
+        children.require_all()
+        return {column: reply["watched"]["profile"] for column, reply in found.items()}
+
+
+def profiling_options(order: ProfileOrder, column: str, divisor: int | None = None) -> Task:
+    trace: Task = {"trace": order.traces[column]} if column in order.traces else {}
+    calls = divisor or (order.calls if order.timing.kind == STEADY else 1)
+    return {"watch": {"profile": {**order.options, **trace, "file": order.case.file, "calls": calls}}, **trace}
+
+
+def with_queue_view(order: LookOrder, looked: Looked) -> Looked:
+    """Add a sequence's steps as a script without synchronization would time them."""
+    columns = [column for column in looked.seen if column not in looked.ended]
+    task: Task = {"do": "time", "unsynchronized": True}
+    with order.workers.children(columns, task, order.case, order.sharing) as children:
+        children.start(Ready)
+        careless = children.each({"steps": 0}, StepsTaken)
+    for column, reply in careless.items():
+        seen, steps_s = looked.seen[column], tuple(step["seconds"] for step in reply["steps"])
+        looked.seen[column] = seen._replace(checked=replace(seen.checked, unsynchronized_s=steps_s))
+    return looked._replace(ended=looked.ended | children.ended)
+
+
+def _seen(case: str, column: str, reply: Mapping[str, Any]) -> Seen:
+    fields = {**reply, "case": case, "column": column, "watched": {}, "steps": len(reply.get("stamps_s", ()))}
+    return Seen(msgspec.convert(fields, Checked), reply, reply.get("stamps_s", ()))

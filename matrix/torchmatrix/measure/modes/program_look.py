@@ -1,0 +1,129 @@
+"""Runs a program for the first time in each column, finds its step, and settles how far its rounds go."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torchmatrix.measure.modes.base import LookOrder, Seen
+from torchmatrix.measure.workers.interface import CellEnded
+from torchmatrix.model.cases import Case
+from torchmatrix.model.records import Checked, StepPlan
+from torchmatrix.portable.boundaries import common_boundary, kind_of
+from torchmatrix.portable.messages import ScriptRan, Task
+from torchmatrix.portable.names import NAMED, TIMER
+from torchmatrix.privacy import drop_files_with_secrets, scrub
+from torchmatrix.stats import steps as stepping
+
+RUNS_WHOLE_S = 20  # after its first step
+_FINDS_STEPS_S = 3  # enough to tell the boundary, where the user has said how many steps to run
+_FEWEST_STEPS = 5  # in a script that runs whole, for them to be a part
+_FIRST_STEPS = 3  # show that a column runs, and warm its caches on disk
+_EARLIER_PHASE_S = 1.0  # so much work at other boundaries before the first step is no mere start-up
+
+
+class Survey(NamedTuple):
+    seen: dict[str, Seen]
+    ended: dict[str, CellEnded]
+    plan: StepPlan | None
+    has_earlier_phase: bool
+
+
+def survey(order: LookOrder) -> Survey:
+    """Run the columns one after the other. None goes further than the first, unless that one has failed."""
+    replies: dict[str, Mapping[str, Any]] = {}
+    ended: dict[str, CellEnded] = {}
+    known = order.timing.steps if order.timing else None
+    options = _options(order, known)
+    for column in order.columns:
+        own: Task = {"do": "script", "unsynchronized": True}
+        if order.workers.keeps_files and not replies and order.timing is None:
+            own["keep_files"] = str(order.workers.folder.kept_files(order.case.id))
+        with order.workers.children([column], order.options | options | own, order.case) as children:
+            children.start(ScriptRan)
+            reply = children.each({}, ScriptRan).get(column)
+        if "keep_files" in own:
+            drop_files_with_secrets(Path(own["keep_files"]))
+        ended |= children.ended
+        if found := reply or (ended[column].reply if "passes" in ended[column].reply else None):
+            replies[column] = found
+            options |= {} if "up_to" in options else _after(found, known, has_failed=reply is None)
+        order.workers.preload_if_wanted()
+    boundary = known.boundary if known else _boundary(list(replies.values()))
+    seen = {column: _seen(order.case, column, reply, boundary) for column, reply in replies.items()}
+    ran = [each for column, each in seen.items() if column not in ended]
+    if order.case.step and not boundary:
+        missed = CellEnded("failed", f"--step {order.case.step} was not called twice before the script ended")
+        ended = dict.fromkeys(seen, missed) | ended
+    plan = known if known and known.stop_at else _plan(order.case, boundary, ran)
+    return Survey(seen, ended, plan, any(_has_earlier_phase(each) for each in ran))
+
+
+def _options(order: LookOrder, known: StepPlan | None) -> Task:
+    case, is_watched = order.case, bool(order.options)
+    limit_s = {"auto": min(RUNS_WHOLE_S, order.workers.timeout_s / 2), "all": math.inf}.get(case.steps, _FINDS_STEPS_S)
+    options: Task = {"survey_s": limit_s, "boundary": known.boundary if known else case.step and f"{NAMED}:{case.step}"}
+    if case.steps.isdigit():
+        options |= {"enough": int(case.steps)} | ({"past": ("", int(case.steps) - 1)} if is_watched else {})  # type: ignore[typeddict-item]
+    if known and (order.steps or known.stop_at):
+        options["up_to"] = known.boundary, order.steps or (known.stop_at if is_watched else 0) or _FIRST_STEPS
+    if not order.is_first:
+        options["survey_s"] = math.inf
+    return options
+
+
+def _after(first: Mapping[str, Any], known: StepPlan | None, has_failed: bool) -> Task:
+    """Return how far later columns go, given what one has shown."""
+    boundary = known.boundary if known else _boundary([first])
+    steps = first["passes"][boundary]["count"] if boundary in first["passes"] else 0
+    if has_failed:
+        return {"past": (boundary, steps + 1)} if steps else {"survey_s": _FINDS_STEPS_S}
+    return {"up_to": (boundary, steps)} if first.get("stopped") else {}
+
+
+def _boundary(replies: Sequence[Mapping[str, Any]]) -> str:
+    goes_on = any(reply.get("stopped") for reply in replies)
+    return common_boundary([reply["passes"] for reply in replies], goes_on) if replies else ""
+
+
+def _seen(case: Case, column: str, reply: Mapping[str, Any], boundary: str) -> Seen:
+    passes = reply["passes"].get(boundary, {"stamps_s": [], "count": 0})
+    checked = Checked(
+        case=case.id,
+        column=column,
+        steps=min(passes["count"], int(case.steps)) if case.steps.isdigit() else passes["count"],
+        stopped=reply.get("stopped", False),
+        seconds=reply.get("seconds"),
+        shapes=tuple(map(tuple, reply["shapes"])),
+        written=tuple(map(scrub, reply.get("written", ()))),
+    )
+    return Seen(checked, reply, passes["stamps_s"])
+
+
+def _plan(case: Case, boundary: str, ran: Sequence[Seen]) -> StepPlan | None:
+    if not boundary or not ran:
+        return None
+    compiled = max(map(_last_compiling, ran))
+    if case.steps.isdigit():
+        return StepPlan(boundary=boundary, stop_at=int(case.steps), compiles_until=compiled)
+    if any(each.checked.stopped for each in ran):
+        curves = [[b - a for a, b in itertools.pairwise([0, *each.stamps_s])] for each in ran if each.stamps_s]
+        stop_at = max((stepping.window(each, compiled) for each in curves), default=_FIRST_STEPS)
+        return StepPlan(boundary=boundary, stop_at=stop_at, compiles_until=compiled)
+    # A timer in a loop is a part already, and a benchmark's loop runs as often as its speed allows.
+    is_benchmark = kind_of(boundary) == TIMER or any(r["repeated"] for each in ran for r in each.reply["regions"])
+    has_steps = max(each.checked.steps for each in ran) >= _FEWEST_STEPS and not is_benchmark
+    return StepPlan(boundary=boundary, compiles_until=compiled) if case.step or has_steps else None
+
+
+def _last_compiling(seen: Seen) -> int:
+    """Return the last step in which Dynamo compiled, unless it goes on doing so, which is then the steady state."""
+    step = bisect.bisect_left(seen.stamps_s, seen.reply["compiled_s"]) + 1 if seen.reply["compiled_s"] else 0
+    return step if 2 * step <= len(seen.stamps_s) else 0
+
+
+def _has_earlier_phase(seen: Seen) -> bool:
+    earlier = [each for each in seen.reply["passes"].values() if seen.stamps_s and each["last_s"] < seen.stamps_s[0]]
+    return any(each["last_s"] - each["stamps_s"][0] > _EARLIER_PHASE_S for each in earlier)

@@ -1,0 +1,102 @@
+"""The questions that are asked of an upgrade, and their answers as results.json holds them."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+TIME = "time"
+# Each has a module of its name in `questions/`. They are asked in this order.
+QUESTIONS = ("failure", "result", "compile", "memory", TIME)
+COUNTED = tuple(name for name in QUESTIONS if name != TIME)
+SOUGHT = ("slowdown", "speedup", "cliff", *COUNTED)
+OFFENCES = ("slower", "changed", "different", "undecided", "warning", *QUESTIONS)
+
+Status = Literal["same", "changed", "unchecked"]
+Kind = Literal["value", "nan", "shape", "text", "random"]
+Phase = Literal["start", "input", "forward", "backward", "update", "output"]
+
+
+class Answer(Struct, frozen=True, kw_only=True):
+    case: str
+    base: str
+    column: str
+    question: str
+    status: Status
+    summary: str  # whole sentences
+    is_worse: bool = False  # the change is for the worse, and not a gain
+    trips: tuple[str, ...] = ()  # the values of --fail-on that it trips
+    blocks: tuple[str, ...] = ()  # those that cannot pass on it, though it does not trip them
+    is_asked: bool = True
+    accepted: str = ""  # the configured reason why it does neither
+
+
+class NewWarning(Struct, frozen=True, kw_only=True):
+    case: str
+    base: str
+    column: str
+    category: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+
+class Divergence(Struct, frozen=True, kw_only=True):
+    """The first place of one kind at which two columns computed differently."""
+
+    case: str = ""
+    base: str = ""
+    column: str = ""
+    kind: Kind
+    step: int
+    phase: Phase
+    module: str | None = None
+    error: float | None = None  # relative, in the L2 norm
+    noise: float | None = None  # the same, between the baseline and itself disturbed by one rounding error
+    parameter: str | None = None
+    file: str | None = None
+    line: int | None = None
+    operator: str | None = None
+    detail: str = ""
+
+
+class GraphBreak(Struct, frozen=True, kw_only=True):
+    file: str | None
+    line: int | None
+    reason: str
+
+
+class Recompile(Struct, frozen=True, kw_only=True):
+    file: str | None
+    line: int | None
+    guard: str
+    count: int
+
+
+class Compiles(Struct, frozen=True, kw_only=True):
+    case: str = ""
+    column: str = ""
+    graphs: int
+    gave_up: bool = False
+    cold_s: float | None = None
+    warm_s: float | None = None
+    breaks: tuple[GraphBreak, ...] = ()
+    recompiles: tuple[Recompile, ...] = ()
+    eager_frames: int = 0  # that Dynamo was asked for and left as they are
+    skipped_cuda_graphs: int = 0
+    kernels: int = 0  # that Inductor generated
+    phases_s: dict[str, float] = {}  # of the cold time
+    last_step: int = 0  # in which something was compiled
+    steps: int = 0
+
+
+class Curves(Struct, frozen=True, kw_only=True):
+    """What a chart behind an answer draws."""
+
+    case: str
+    question: str
+    title: str
+    unit: Literal["bytes", "number"]
+    series: dict[str, tuple[float, ...]]
+    along: str = "step"
+    last: int = 0  # the place of the last value along that axis, where values were left out
+    labels: tuple[str, ...] = ()  # of the places, where they have names

@@ -1,0 +1,170 @@
+"""States what a question must do. The gate, the reports and `bisect` read answers, whatever the question."""
+
+import abc
+import bisect
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from torchmatrix.config.settings import Settings
+from torchmatrix.model import units
+from torchmatrix.model.answers import Status
+from torchmatrix.model.cases import Case
+from torchmatrix.model.columns import Column
+from torchmatrix.model.records import MAIN, Checked, Ended
+from torchmatrix.model.results import Results
+from torchmatrix.model.run_log import RunLog
+from torchmatrix.portable.messages import Task
+
+
+class Pair(NamedTuple):
+    """One case in two columns, with all that is known of the run."""
+
+    log: RunLog
+    settings: Settings
+    case: Case
+    base: str
+    column: str
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        return self.base, self.column
+
+    @property
+    def is_program(self) -> bool:
+        return self.case.kind == "script"
+
+    def check(self, column: str) -> Checked:
+        return self.log.checks.get((self.case.id, column)) or Checked(case=self.case.id, column=column)
+
+    def failure(self, column: str) -> Ended | None:
+        ended = self.log.ended.get((MAIN, self.case.id, column)) or self.log.ending(self.case.id, column)
+        return ended if ended and ended.status != "skipped" else None
+
+    @property
+    def steps(self) -> int:
+        """How many steps, or calls, both columns were seen to take."""
+        return min(self.check(side).steps for side in self.sides)
+
+    @property
+    def is_whole(self) -> bool:
+        return not any(self.check(side).stopped or self.failure(side) for side in self.sides)
+
+    def names(self) -> dict[str, str]:
+        return {"case": self.case.id, "base": self.base, "column": self.column}
+
+
+class Found(NamedTuple):
+    """An answer, and what it adds to the lists of results.json, by their names."""
+
+    status: Status
+    summary: str
+    is_worse: bool = False
+    trips: tuple[str, ...] = ()
+    blocks: tuple[str, ...] | None = None  # by default, all of its question's words where it is unchecked
+    adds: Mapping[str, Sequence[Struct]] = {}
+    size: float | None = None  # of the change, as a ratio, where it has one
+
+
+class Watched(NamedTuple):
+    """One further process."""
+
+    reply: Mapping[str, Any]
+    stamps_s: Sequence[float]
+    error: str = ""
+
+
+class Processes(Protocol):
+    """Live processes of a program, by their roles. One runs at a time."""
+
+    def turn(self, role: str, turn: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return the reply. That of a process which has failed has `error` and `done`."""
+
+
+class Lab(Protocol):
+    """Runs the further processes that a question needs."""
+
+    device: str  # its kind
+
+    def watch(self, case: Case, column: str, options: Task, steps: int | None = None) -> Watched:
+        """Run a case in a process of its own, a program for so many steps or as its rounds do."""
+
+    def together(self, case: Case, roles: Mapping[str, tuple[str, Task]]) -> AbstractContextManager[Processes]:
+        """Start a program once for each role, in the role's column and with its options."""
+
+    def exchange(self) -> AbstractContextManager[str]:
+        """Give a folder through which processes may pass tensors."""
+
+    def ask(self, column: str, task: Task) -> Mapping[str, Any]:
+        """Do a task that belongs to no case. The reply of one that fails has `error`."""
+
+    def profile(self, case: Case, column: str, options: Mapping[str, Any], calls: int) -> Mapping[str, Any]:
+        """Return what a profiler sees of a callable, called so often in each of some turns."""
+
+    def column(self, name: str) -> Column: ...
+
+    def allowance_s(self, wanted_s: float) -> float:
+        """Return how long a look may take, which is less where a budget must leave time for the rest."""
+
+    def kept(self, name: str) -> str:
+        """Return a path in the run folder, at which a process may leave a file."""
+
+    def tell(self, line: str) -> None: ...
+
+
+class Question(abc.ABC):
+    name: str
+    title: str  # beside its answer
+    got_worse: tuple[str, str]  # what one case does, and what several do
+    got_better = "has changed"
+    words: tuple[str, ...] = ()  # the values of --fail-on that it serves, besides its name
+
+    def options(self, case: Case) -> Task:
+        """Return what to watch in a cell's first run."""
+        return {}
+
+    def digest(self, case: Case, reply: Mapping[str, Any], stamps_s: Sequence[float]) -> Any:
+        """Return what to store of a first run, as plain data. It is then in `Checked.watched`."""
+        return {}
+
+    def gather(self, lab: Lab, pair: Pair) -> Any:
+        """Run whatever further processes the answer needs, and return what to store of them."""
+        return None
+
+    @abc.abstractmethod
+    def answer(self, pair: Pair, gathered: Any, results: Results | None) -> Found:
+        """Return the answer. There are no `results` yet while it is printed on arrival."""
+
+    def amend(self, results: Results, pairs: Sequence[Pair]) -> Results:
+        """Return the results with what this question's answers mean for the cells and comparisons."""
+        return results
+
+    def change(self, ends: Pair, of_ends: Found, pair: Pair, found: Found) -> bool | str:
+        """Return whether a pair has the change that a bisection's ends have, or else what hides that."""
+        return found.summary if found.status == "unchecked" else found.is_worse
+
+    def did(self, found: Found) -> str:
+        """Return what a case does that has this change."""
+        return self.got_worse[0] if found.is_worse else self.got_better
+
+    def is_worth_explaining(self, found: Found) -> bool:
+        return found.status == "changed"
+
+    def explain(self, lab: Lab, pair: Pair, gathered: Any) -> dict[str, Any]:
+        """Find the place and a remedy for a changed answer, and return them as fields of explain.json."""
+        return {}
+
+
+def step_at(stamps_s: Sequence[float], at_s: float) -> int:
+    """Return the step in which a moment lies, counting from 1."""
+    return bisect.bisect_left(stamps_s, at_s) + 1
+
+
+def place(file: str | None, line: int | None) -> str:
+    return f"{file}:{line}" if file else "no line of yours"
+
+
+def over_steps(pair: Pair, steps: int) -> str:
+    return f"over {units.count(steps, 'step' if pair.is_program else 'call')}" if steps else "over the whole run"

@@ -1,0 +1,93 @@
+"""Shows what changed in the function that raised, from the two installed releases, and tries putting it back."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from torchmatrix.model import units
+from torchmatrix.model.findings import Difference, Experiment
+from torchmatrix.model.records import Ended
+from torchmatrix.questions.base import Lab, Pair
+from torchmatrix.questions.remedies import Remedy, applying, changed_defaults, experiment, function_name, signatures
+
+_MOST_TRIED = 8
+_CAUTION = re.compile(r"(?i)arbitrary code|trusted source|unsafe|insecure|not secure|at your own risk")
+
+
+def explain(lab: Lab, pair: Pair) -> dict[str, Any]:
+    ended = pair.failure(pair.column) or pair.failure(pair.base)
+    assert ended is not None
+    other = pair.base if ended.column == pair.column else pair.column
+    runs, fails = (signatures(lab, side, ended.functions) for side in (other, ended.column))
+    both = {path: (runs[path], fails[path]) for path in ended.functions if runs.get(path) is not None and path in fails}
+    said = [each for path, sides in both.items() for each in _changes(path, *sides, ended)]
+    tried = list(_tried(lab, pair, ended, {path: sides for path, sides in both.items() if all(sides)}))
+    for each in tried:
+        said += [f"Measured workaround: {each.how}. {each.summary}"] * each.workaround
+    differences = [
+        Difference(function_name(path), *(_signature(each) for each in (sides if other == pair.base else sides[::-1])))
+        for path, sides in both.items()
+        if _signature(sides[0]) != _signature(sides[1])
+    ]
+    none = (
+        "No function at that line has another signature or default."
+        if both
+        else "No function of a library is named at that line."
+    )
+    return {"answer": " ".join(said) or none, "experiments": tried, "differences": differences}
+
+
+def _signature(function: Mapping[str, Any] | None) -> str:
+    return "gone" if function is None else f"({function.get('signature', '...')})"
+
+
+def _changes(path: str, runs: Mapping[str, Any], fails: Mapping[str, Any] | None, ended: Ended) -> Iterator[str]:
+    """Yield the changes that the error or its line names."""
+    name, named = function_name(path), set(re.findall(r"\w+", f"{ended.message} {ended.code}"))
+    if fails is None:
+        if name.rpartition(".")[2] in named:
+            yield f"`{name}` is gone from {path.partition(':')[0]} in {ended.column}."
+        return
+    old, new = runs.get("arguments", ()), fails.get("arguments", ())
+    if gone := [f"`{each}`" for each in old if each not in new and each in named]:
+        yield f"The argument {units.listed(gone)} of {name}() is gone in {ended.column}."
+    if needed := [
+        f"`{each}`"
+        for each in new
+        if each in named and each not in fails["defaults"] and (each not in old or each in runs["defaults"])
+    ]:
+        yield f"{name}() needs the argument {units.listed(needed)} in {ended.column}."
+    for each in (each for each in changed_defaults(path, runs, fails) if each.argument in named):
+        yield f"The default of `{each.argument}` in {name}() is {fails['defaults'][each.argument]!r}, not {each.value!r}."
+
+
+def _tried(lab: Lab, pair: Pair, ended: Ended, both: Mapping[str, tuple[Any, Any]]) -> Iterator[Experiment]:
+    """Try the defaults that differ, and those that the error names: a function may work out what None means."""
+    named = set(re.findall(r"\w+", ended.traceback.rpartition("\n  File ")[2]))
+    suspects = [each for path, sides in both.items() for each in changed_defaults(path, *sides)]
+    for path, (_, fails) in both.items():
+        open_ones = [
+            name for name, value in fails["defaults"].items() if name in named and isinstance(value, bool | None)
+        ]
+        suspects += [
+            Remedy(path, value, name)
+            for name in open_ones
+            for value in (False, True)
+            if value is not fails["defaults"][name]
+        ]
+    steps = pair.check(pair.base if ended.column == pair.column else pair.column)
+    for remedy in sorted(dict.fromkeys(suspects), key=lambda each: each.argument not in ended.message)[:_MOST_TRIED]:
+        error = lab.watch(pair.case, ended.column, applying([remedy]), steps.steps if steps.stopped else None).error
+        caution = _caution(ended.traceback, both[remedy.path][1]["doc"])
+        runs = f"{ended.column} then runs." + (f' torch cautions: "{caution}"' if caution else "")
+        yield experiment([remedy], not error, f"It still fails: {error[:200]}" if error else runs)
+        if not error:
+            return
+
+
+def _caution(*texts: str) -> str:
+    for text in texts:
+        sentences = re.split(r"(?<=[.!])\s+", re.sub(r"\x1b\[[\d;]*m|\*\*", "", text))
+        if found := [" ".join(each.split()) for each in sentences if _CAUTION.search(each)]:
+            return " ".join(found[:2])
+    return ""

@@ -1,0 +1,118 @@
+"""Compares two columns' peaks and growth, over the same steps."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import median_low
+from typing import Any, NamedTuple
+
+import msgspec
+
+from torchmatrix.model.results import MemoryChange
+from torchmatrix.portable.messages import Task
+from torchmatrix.questions.base import Lab, Pair
+from torchmatrix.questions.memory.readings import Growth, Usage, growth, usage
+
+WATCH: Task = {"watch": {"memory": {}}}
+_SLACK_BYTES = 4 << 20  # allocators round up, so a smaller difference says nothing about the case
+_PROCESSES = 2
+_STEPS_FOR_A_LEAK = 200
+_LEAK_S = 0.5  # for which a steady call is repeated, once it seems to leak
+_OTHER_RATE = 1.5
+
+
+class Sides(NamedTuple):
+    """Each column's processes, and the steps over which they are compared."""
+
+    usages: list[list[Usage]]
+    steps: float
+
+    def peaks(self, kind: str) -> list[list[int]]:
+        return [[each.peaks(self.steps).get(kind, 0) for each in side] for side in self.usages]
+
+    def growths(self) -> list[Growth]:
+        """Return each column's growth. It is a leak only where every process shows one."""
+        found = [[growth(each, int(min(self.steps, each.steps[-1] - 1))) for each in side] for side in self.usages]
+        return [min(side, key=lambda each: (each.is_leak, each.bytes_a_step)) for side in found]
+
+
+def sides_of(pair: Pair, further: Any) -> Sides | None:
+    first = [msgspec.convert(pair.check(side).watched.get("memory"), Usage | None) for side in pair.sides]
+    if not all(first):
+        return None
+    usages = msgspec.convert(further, list[list[Usage]]) if further else [[each] for each in first]
+    is_cut = not pair.is_whole or pair.check(pair.base).steps != pair.check(pair.column).steps
+    return Sides(usages, max(1, pair.steps) if is_cut else math.inf)
+
+
+def confirm(lab: Lab, pair: Pair) -> list[list[Usage]] | None:
+    """Run new processes where the first ones differ on the host, whose figures vary, or seem to leak."""
+    sides = sides_of(pair, None)
+    if sides is None or any(map(pair.failure, pair.sides)):
+        return None
+    leaks = [each for each in sides.growths() if each.is_leak]
+    if not any(each.kind == "host" for each in leaks) and next(changes(pair, sides)).verdict == "same":
+        return None
+    steps = None if math.isinf(sides.steps) or not pair.is_program else steps_to_repeat(sides, bool(leaks))
+    options = WATCH | ({"watch_s": _LEAK_S} if leaks and pair.case.kind == "steady" else {})
+    found: list[list[Usage]] = [[], []]
+    for _ in range(_PROCESSES):
+        for side, usages in zip(pair.sides, found, strict=True):
+            watched = lab.watch(pair.case, side, options, steps)
+            usages += filter(
+                None, [None if watched.error else usage(watched.reply["watched"]["memory"], watched.stamps_s)]
+            )
+    return found if all(found) else None
+
+
+def steps_to_repeat(sides: Sides, leaks: bool) -> int:
+    """Return how far to go to pass each column's peak, or to see a leak."""
+    highs = [(each.steps, each.up_to("host_peak", sides.steps)) for (each,) in sides.usages]
+    at_peak = max(
+        steps[next(at for at, size in enumerate(sizes) if size >= 0.95 * max(sizes) or size == max(sizes))]
+        for steps, sizes in highs
+        if sizes
+    )
+    return int(min(sides.steps, _STEPS_FOR_A_LEAK if leaks else max(at_peak + 1, _STEPS_FOR_A_LEAK // 10)))
+
+
+def changes(pair: Pair, sides: Sides) -> Iterator[MemoryChange]:
+    """Yield a change for each kind, the host first."""
+    for kind in ("host", "allocated", "reserved"):
+        before, after = sides.peaks(kind)
+        if kind == "host" or any(before + after):
+            yield _change(pair, kind, median_low(before), median_low(after), _verdict(pair, kind, before, after))
+    if pair.log.timings[pair.case.id].kind == "sequence":
+        before, after = ([_held_more(each) for each in side] for side in sides.usages)
+        yield _change(pair, "growth", median_low(before), median_low(after), _verdict(pair, "allocated", before, after))
+    elif pair.is_program or any(each.is_leak for each in sides.growths()):
+        old, new = (each.bytes_a_step if each.is_leak else 0 for each in sides.growths())
+        yield _change(
+            pair,
+            "growth",
+            old,
+            new,
+            "more" if new > _OTHER_RATE * old else "less" if old > _OTHER_RATE * new else "same",
+        )
+
+
+def _held_more(found: Usage) -> int:
+    """Return what a sequence holds after its last step, above its first."""
+    held = found.series.get("allocated") or found.series.get("in_use") or [0]
+    return max(0, held[max(0, len(held) - 2)] - held[0])
+
+
+def _verdict(pair: Pair, kind: str, before: Sequence[int], after: Sequence[int]) -> str:
+    def exceeds(more: int, less: int) -> bool:
+        return more > less * (1 + pair.settings.memory_threshold_percent / 100) + _SLACK_BYTES
+
+    if not exceeds(min(after), min(before)) and not exceeds(min(before), min(after)):
+        return "same"
+    if kind == "host" and len(before) < _PROCESSES and not any(map(pair.failure, pair.sides)):
+        return "inconclusive"
+    return (
+        "more" if exceeds(min(after), max(before)) else "less" if exceeds(min(before), max(after)) else "inconclusive"
+    )
+
+
+def _change(pair: Pair, kind: Any, before: int, after: int, verdict: Any) -> MemoryChange:
+    return MemoryChange(**pair.names(), kind=kind, base_bytes=before, column_bytes=after, verdict=verdict)

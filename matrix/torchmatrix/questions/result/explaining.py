@@ -1,0 +1,137 @@
+"""Follows a divergence to its line and call, and finds the default that restores the result."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from torchmatrix.model import units
+from torchmatrix.model.answers import Divergence
+from torchmatrix.model.findings import Experiment
+from torchmatrix.portable.compared import CallCompared
+from torchmatrix.portable.messages import Task
+from torchmatrix.questions.base import Lab, Pair, place
+from torchmatrix.questions.remedies import Remedy, applying, changed_defaults, experiment, signatures, switches
+from torchmatrix.questions.result import callables
+from torchmatrix.questions.result.lockstep import FOLLOWER, LEADER, Plan, lockstep
+from torchmatrix.questions.result.programs import Compared, differs
+from torchmatrix.questions.result.reproducing import reproduced
+from torchmatrix.questions.result.wording import figure
+
+_MOST_TRIED = 24
+_PAST = 3  # steps after the first that differs, through which a remedy must hold
+_ROUNDINGS, _COARSE_ROUNDINGS = 100, 2  # a single call is at fault beyond so many rounding errors
+
+
+def explain(lab: Lab, pair: Pair, gathered: Any, divergences: Sequence[Divergence]) -> dict[str, Any]:
+    first = next((each for each in divergences if each.kind != "random"), divergences[0])
+    found: dict[str, Any] = {"divergence": first}
+    if first.kind == "random":
+        return found
+    said: list[str] = []
+    plan = Plan(
+        *pair.sides, shares_draws=pair.is_program and msgspec.convert(gathered, Compared).shares_draws, runs_on=False
+    )
+    if pair.is_program and first.phase in ("forward", "backward", "update"):
+        found, said = _located(lab, pair, plan, first)
+    experiments = list(_tried(lab, pair, plan, first)) if pair.settings.experiments else []
+    said += [f"Measured workaround: {each.how} restores the result." for each in experiments if each.workaround]
+    if experiments and not experiments[-1].workaround:
+        said.append(
+            f"None of the {units.count(len(experiments), 'setting and default')} that were tried restores it.".replace(
+                "setting and defaults", "settings and defaults"
+            )
+        )
+    return found | {"answer": " ".join(said), "experiments": experiments}
+
+
+def _located(lab: Lab, pair: Pair, plan: Plan, first: Divergence) -> tuple[dict[str, Any], list[str]]:
+    closer: Task = {
+        "watch": {"lockstep": {"suspect": {"step": first.step, "module": first.module, "phase": first.phase}}}
+    }
+    seen = lockstep(lab, pair, plan._replace(steps=first.step, extra={LEADER: closer, FOLLOWER: closer}))
+    leaders, followers = ([*(each.get("calls", ()))] for each in seen.last)
+    call = _culprit(leaders, followers, first)
+    if seen.error or call is None:
+        entered = seen.last[1].get("entered")
+        where = (
+            {"file": pair.case.short_name(entered[0]), "line": entered[1], "operator": entered[2]} if entered else {}
+        )
+        located = replace(first, **where)
+        at = f"It is reached from {place(located.file, located.line)}, in {located.operator}." if entered else ""
+        hidden = "" if first.phase == "update" else "No single call in it shows the difference under a closer look."
+        return {"divergence": located}, list(filter(None, [at, hidden]))
+    located = replace(
+        first, file=pair.case.short_name(call["file"]) or None, line=call["line"] or None, operator=call["operator"]
+    )
+    partner = next((each for each in leaders if each["key"] == call["key"] and each is not call), None)
+    only = (
+        "" if partner else f", which only {pair.base if any(each is call for each in leaders) else pair.column} makes"
+    )
+    said = [
+        f"The call is {'the backward pass of ' * (call['phase'] == 'backward')}{call['operator']} at {place(located.file, located.line)}{only}."
+    ]
+    errors = (partner.get("from_float64"), call.get("from_float64")) if partner else (None, None)
+    if errors[0] is not None and errors[1] is not None:
+        nearer = pair.sides[errors[1] < errors[0]]
+        said.append(
+            f"{nearer} is nearer to a float64 reference: {figure(min(errors[0], errors[1]))} against {figure(max(errors[0], errors[1]))}."
+        )
+    made = (
+        reproduced(lab, pair, call["call"], partner["call"], call["phase"])
+        if partner and "call" in call and "call" in partner
+        else None
+    )
+    return {"divergence": located, "reproducer": made[0] if made else ""}, [*said, *([made[1]] if made else [])]
+
+
+def _culprit(
+    leaders: Sequence[CallCompared], followers: Sequence[CallCompared], first: Divergence
+) -> CallCompared | None:
+    """Return the first call that is wrong on sound inputs, or else the one that only one column makes before it."""
+
+    def is_wrong(error: float | None, rounding: float) -> bool:
+        allowed = (_COARSE_ROUNDINGS if rounding > 1e-4 else _ROUNDINGS) * rounding
+        return (error or 0) > max(allowed, (first.error or 0) / 10)
+
+    known = {each["key"] for each in followers}
+    extra = [each for each in followers if each["error"] is None and each["phase"] == "forward"]
+    lacking = [each for each in leaders if each["key"] not in known and each["phase"] == "forward"]
+    if first.kind == "nan" and (odd := next((each for each in extra if not each["is_finite"]), None)):
+        return odd
+    for at, call in enumerate(followers):
+        if call["phase"] == first.phase and is_wrong(call["error"], call["rounding"]):
+            if not is_wrong(call["input_error"], call["rounding"]) and (first.phase == "forward" or not extra):
+                return call
+            earlier = [each for each in followers[:at] if any(each is one for one in extra)]
+            return next(iter(earlier[-1:] or lacking), None)
+    return next(iter(extra[-1:] or lacking[-1:]), None)
+
+
+def _tried(lab: Lab, pair: Pair, plan: Plan, first: Divergence) -> Iterator[Experiment]:
+    """Try the defaults that differ, and then the back ends' switches, until one restores the result."""
+    steps = max(1, first.step) + _PAST if first.phase != "output" and pair.is_program else None
+    steps = min(steps, pair.steps) or None if steps else None
+    called = (
+        lab.watch(pair.case, pair.column, {"watch": {"called": {}}}, steps).reply.get("watched", {}).get("called") or []
+    )
+    before, after = (signatures(lab, side, called) for side in pair.sides)
+    suspects = [
+        each for path in called for each in changed_defaults(path, before.get(path) or {}, after.get(path) or {})
+    ]
+    suspects.sort(key=lambda each: each.value is None or after[each.path]["defaults"][each.argument] is None)
+
+    def restores(remedy: Remedy) -> bool | None:
+        if not pair.is_program:
+            return callables.is_restored(lab, pair, applying([remedy]))
+        found = differs(
+            lab, pair, plan._replace(steps=steps, runs_on=steps is None, extra={FOLLOWER: applying([remedy])})
+        )
+        return None if found is None else not found
+
+    summaries = {True: "The result is then the baseline's.", False: "It still differs.", None: "It fails with that."}
+    for remedy in [*suspects, *switches(lab, *pair.sides)][:_MOST_TRIED]:
+        yield experiment([remedy], helped := restores(remedy), summaries[helped])
+        if helped:
+            return

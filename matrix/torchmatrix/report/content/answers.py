@@ -1,0 +1,146 @@
+"""Words the answers: five lines for one case, a count for each question for many, and the newest column that passes."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from torchmatrix.analysis.assessment import Assessment, matrix_pairs
+from torchmatrix.model import units
+from torchmatrix.model.answers import QUESTIONS, TIME, Answer
+from torchmatrix.model.cases import Case
+from torchmatrix.model.findings import Findings
+from torchmatrix.model.records import MAIN
+from torchmatrix.model.results import Results
+from torchmatrix.model.run_log import RunLog
+from torchmatrix.questions.answering import ALL
+
+_TITLE_WIDTH = 8
+_BETWEEN_RATIOS_S = 10
+_NAMED = 3
+_LARGE = math.log(1.2)  # among many cases, a change that is worth a line before it is confirmed
+
+
+class Line(NamedTuple):
+    question: str
+    title: str
+    mark: str
+    style: str  # worse, better, same or unchecked
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.title:{_TITLE_WIDTH}} {self.mark}: {self.text}"
+
+
+class SignOff(NamedTuple):
+    heading: str
+    lines: list[Line]
+
+
+def line_of(answer: Answer) -> Line:
+    style = ("worse" if answer.is_worse else "better") if answer.status == "changed" else answer.status
+    marks = {"worse": "CHANGED", "better": "changed", "same": "same", "unchecked": "NOT CHECKED"}
+    if answer.question == TIME:
+        marks |= {"worse": "SLOWER", "better": "faster"} | (
+            {"unchecked": "UNDECIDED"} if "unconfirmed" in answer.summary else {}
+        )
+    accepted = f" Accepted: {answer.accepted}" if answer.accepted else ""
+    return Line(answer.question, ALL[answer.question].title, marks[style], style, answer.summary + accepted)
+
+
+def on_arrival(answer: Answer, names_case: bool, names_column: bool) -> str:
+    return "  ".join(["", *[answer.case] * names_case, *[answer.column] * names_column, str(line_of(answer))])
+
+
+def sign_offs(results: Results) -> list[SignOff]:
+    """Return each column's answers."""
+    found = []
+    for column in dict.fromkeys(each.column for each in results.answers):
+        own = [each for each in results.answers if each.column == column]
+        cases = {each.case for each in own}
+        heading = f"{column} against {own[0].base}"
+        if len(cases) == 1:
+            found.append(SignOff(f"{own[0].case}: {heading}", [line_of(each) for each in own]))
+        else:
+            lines = [_counted(name, [each for each in own if each.question == name]) for name in QUESTIONS]
+            found.append(SignOff(f"{units.count(len(cases), 'case')}: {column} against {results.columns[0].id}", lines))
+    return found
+
+
+def _counted(question: str, answers: Sequence[Answer]) -> Line:
+    lines = [line_of(each) for each in answers]
+    counts = Counter(each.mark.lower() if each.style != "better" or question == TIME else "better" for each in lines)
+    first = min(lines, key=lambda each: ("worse", "better", "same", "unchecked").index(each.style))
+    worse = [each.case for each in answers if each.is_worse]
+    text = ", ".join(
+        f"{count} {mark}" for mark, count in sorted(counts.items(), key=lambda each: each[0] != first.mark.lower())
+    )
+    if first.style == "unchecked" and len({each.text for each in lines}) == 1:
+        return first
+    return first._replace(text=text + (f" ({units.listed(worse, _NAMED)})." if worse and question != TIME else "."))
+
+
+def worst(results: Results) -> list[Answer]:
+    """Return the counted answers that changed for the worse, in the order of the questions."""
+    return [each for each in results.answers if each.is_worse and each.question != TIME]
+
+
+def newest_passing(results: Results) -> Iterator[str]:
+    """Yield which of several columns is the last to pass, and what stands in the way of each later one."""
+    columns = list(dict.fromkeys(each.column for each in results.answers))
+    if len(columns) < 2:
+        return
+    obstacles = {column: _obstacles([each for each in results.answers if each.column == column]) for column in columns}
+    passing = [column for column in columns if not obstacles[column]]
+    yield (
+        f"The newest that passes everything asked is {passing[-1]}."
+        if passing
+        else "No column passes everything asked."
+    )
+    for column in columns[columns.index(passing[-1]) + 1 :] if passing else columns:
+        yield f"In the way of {column}: {units.listed(obstacles[column])}."
+
+
+def _obstacles(answers: Sequence[Answer]) -> list[str]:
+    open_ones = [each for each in answers if not each.accepted and each.is_asked]
+    worse = [f"{ALL[each.question].title} ({line_of(each).mark.lower()})" for each in open_ones if each.is_worse]
+    unknown = [
+        f"{ALL[each.question].title} ({line_of(each).mark.lower()})"
+        for each in open_ones
+        if each.question in each.blocks
+    ]
+    return list(dict.fromkeys(worse or unknown))
+
+
+def so_far(findings: Findings) -> Iterator[str]:
+    """Yield the answers of a run that was interrupted."""
+    for each in sign_offs(findings.results):
+        yield f"{each.heading}, so far"
+        yield from (f"  {line}" for line in each.lines)
+
+
+class RatioSoFar:
+    """Tells a single case's ratio from its first round on, and of many cases those that look changed."""
+
+    def __init__(
+        self, log: RunLog, assessment: Assessment, columns: Sequence[str], tell: Callable[[str], None]
+    ) -> None:
+        self._log, self._assessment, self._columns, self._tell = log, assessment, columns, tell
+        self._told: dict[str, float] = {}
+
+    def after_round(self, case: Case, is_alone: bool) -> None:
+        for pair in matrix_pairs(self._log.alive(MAIN, case.id, self._columns)):
+            if pair.against == "previous" or not self._log.rounds_of(MAIN, case.id, *pair[:2]):
+                continue
+            part = self._log.main_part(case.id)
+            found, key = self._assessment.judgements(case.id, pair)[part], f"{case.id} {pair.column}"
+            is_due = time.monotonic() - self._told.get(key, -_BETWEEN_RATIOS_S) >= _BETWEEN_RATIOS_S
+            is_news = (
+                is_due if is_alone else key not in self._told and found.interval and abs(found.interval.centre) > _LARGE
+            )
+            if found.interval and found.verdict == "inconclusive" and is_news:
+                self._told[key] = time.monotonic()
+                where = [*[case.id] * (not is_alone), *[pair.column] * (len(self._columns) > 2)]
+                so = f"{found.interval.ratios()[0]:.2f}x after {units.count(len(found.values), 'round')}"
+                self._tell("  ".join(["", *where, f"{TIME:{_TITLE_WIDTH}} so far, unconfirmed: {part} {so}"]))

@@ -1,0 +1,105 @@
+"""Follows the loops in the user's own files: which of them call a model, and which will go on for long."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import os
+import sys
+from types import FrameType
+from typing import Any, Callable, NamedTuple
+
+from torchmatrix.portable.names import LOOP
+
+_WITHOUT_END = ("count", "cycle")
+_LEAVES = ("exit", "_exit", "quit")
+
+
+class LoopText(NamedTuple):
+    """A loop, as its syntax shows it."""
+
+    boundary: str
+    first_line: int
+    last_line: int
+    is_endless: bool
+    may_leave: bool  # before its iterable is used up
+
+
+def described(node: ast.For | ast.While, path: str) -> LoopText | None:
+    """Return a loop that may be a program's main one. One that only feeds another, or calls nothing, is not."""
+    inside = [each for line in node.body for each in ast.walk(line)]
+    if any(isinstance(each, (ast.Yield, ast.YieldFrom)) for each in inside):
+        return None
+    if not any(isinstance(each, (ast.Call, ast.BinOp, ast.Await)) for each in inside):
+        return None
+    may_leave = bool(own_jumps(node, ast.Break)) or any(
+        isinstance(each, (ast.Return, ast.Raise)) or _called(each) in _LEAVES for each in inside
+    )
+    if isinstance(node, ast.While):
+        is_endless = isinstance(node.test, ast.Constant) and bool(node.test.value)
+    else:
+        is_endless = _called(node.iter) in _WITHOUT_END
+    boundary = f"{LOOP}:line {node.lineno} of {os.path.basename(path)}"
+    return LoopText(boundary, node.lineno, node.end_lineno or 0, is_endless and not may_leave, may_leave)
+
+
+def own_jumps(node: ast.AST, kind: type) -> list[ast.AST]:
+    """Return a loop's `break` or `continue` statements, without those of the loops inside it."""
+    found: list[Any] = []
+    waiting = list(getattr(node, "body", ()))
+    while waiting:
+        each = waiting.pop()
+        found += [each] if isinstance(each, kind) else []
+        waiting += each.orelse if isinstance(each, (ast.For, ast.AsyncFor, ast.While)) else ast.iter_child_nodes(each)
+    return found
+
+
+def _called(node: ast.AST) -> str:
+    function = getattr(node, "func", None)
+    return str(getattr(function, "id", None) or getattr(function, "attr", ""))
+
+
+class Loops:
+    """Calls `note` with a loop's boundary after a pass, and with whether a model was called in that pass."""
+
+    def __init__(self, texts: dict[str, list[LoopText]], note: Callable[[str, bool], None], now_s: Callable[[], float]):
+        self._texts, self._note, self._now_s = texts, note, now_s
+        self._entered: dict[str, tuple[int, float]] = {}  # each loop's length, and when it began
+        self._passes: dict[str, int] = {}  # since then
+        self._calls_before: dict[str, int] = {}
+        self.model_calls = 0
+
+    def entered(self, boundary: str, iterable: Any) -> None:
+        try:
+            length = operator.length_hint(iterable) if type(iterable) in (range, list, tuple) else 0
+        except OverflowError:
+            length = sys.maxsize
+        self._entered[boundary], self._passes[boundary] = (length, self._now_s()), 0
+        self._calls_before[boundary] = self.model_calls
+
+    def passed(self, boundary: str) -> None:
+        self._passes[boundary] = self._passes.get(boundary, 0) + 1
+        before, self._calls_before[boundary] = self._calls_before.get(boundary, 0), self.model_calls
+        self._note(boundary, self.model_calls > before)
+
+    def is_endless(self, boundary: str) -> bool:
+        return any(each.is_endless and each.boundary == boundary for texts in self._texts.values() for each in texts)
+
+    def outlast(self, seconds: float, frame: FrameType | None) -> bool:
+        """Return whether a loop around this frame, or a progress bar, will run for this long yet."""
+        while frame is not None:
+            around = self._texts.get(frame.f_code.co_filename, ())
+            if any(
+                each.first_line <= frame.f_lineno <= each.last_line and self._left_s(each) > seconds for each in around
+            ):
+                return True
+            frame = frame.f_back
+        bars = list(getattr(getattr(sys.modules.get("tqdm"), "tqdm", None), "_instances", ()))
+        states = [bar.format_dict for bar in bars if getattr(bar, "total", None) and hasattr(bar, "start_t")]
+        return any(each["rate"] and (each["total"] - each["n"]) / each["rate"] > seconds for each in states)
+
+    def _left_s(self, loop: LoopText) -> float:
+        if loop.is_endless or loop.may_leave or loop.boundary not in self._entered:
+            return float("inf") if loop.is_endless else 0.0
+        (length, began_s), begun = self._entered[loop.boundary], self._passes[loop.boundary] + 1
+        return (length - begun) * (self._now_s() - began_s) / begun

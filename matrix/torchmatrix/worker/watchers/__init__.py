@@ -1,0 +1,65 @@
+"""What each question watches in a case's process. A task names the modules here, each of which has a `Watcher`."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any, Callable
+
+from torchmatrix.portable.messages import Task
+
+
+class BaseWatcher:
+    """Made before the case's code runs, and perhaps before torch is imported."""
+
+    def __init__(self, options: Any, around: Surroundings) -> None:
+        self.options, self.around = options, around
+
+    def begin(self) -> None:
+        """Called when a callable is set up, or a program is about to start. Also after work of our own."""
+
+    def passed(self) -> None:
+        """Called after each call of a callable, and wherever a program's step may have ended."""
+
+    def pausing(self) -> Any:
+        """Called before a program waits for its next turn. What it returns is sent along."""
+
+    def resumed(self, order: Any) -> None:
+        """Called when a turn begins, with what the controller has sent along."""
+
+    def read(self) -> Any:
+        """Return what was seen, as plain data."""
+
+
+class Surroundings:
+    """What a watcher knows of its process."""
+
+    def __init__(self, now_s: Callable[[], float], import_bytes: Callable[[], int] = int, *, task: Task) -> None:
+        self.task = task
+        self.now_s = now_s  # since the case began; the controller turns such times into steps
+        self.import_bytes = import_bytes  # the memory that imported libraries have taken
+
+
+class Watchers:
+    def __init__(self, task: Task, around: Surroundings) -> None:
+        self._all: dict[str, BaseWatcher] = {
+            name: importlib.import_module(f"{__name__}.{name}").Watcher(options, around)
+            for name, options in task.get("watch", {}).items()
+        }
+
+    def begin(self) -> None:
+        for each in self._all.values():
+            each.begin()
+
+    def passed(self) -> None:
+        for each in self._all.values():
+            each.passed()
+
+    def pausing(self) -> dict[str, Any]:
+        return {name: each.pausing() for name, each in self._all.items()}
+
+    def resumed(self, orders: dict[str, Any]) -> None:
+        for name, each in self._all.items():
+            each.resumed(orders.get(name))
+
+    def read(self) -> dict[str, Any]:
+        return {name: each.read() for name, each in self._all.items()}

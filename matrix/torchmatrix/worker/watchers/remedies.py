@@ -1,0 +1,42 @@
+"""Puts settings and defaults in place before a case runs."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from typing import Any
+
+from torchmatrix.worker.column import device
+from torchmatrix.worker.process.functions import look_up
+from torchmatrix.worker.process.importing import after_import
+from torchmatrix.worker.watchers import BaseWatcher, Surroundings
+
+
+class Watcher(BaseWatcher):
+    """Its options are a list of questions.remedies.Remedy."""
+
+    def __init__(self, options: Any, around: Surroundings) -> None:
+        super().__init__(options, around)
+        for path, value, argument, _ in options:
+            if path.startswith("$"):
+                os.environ[path[1:]] = value
+            elif argument:
+                after_import(path.partition(":")[0], functools.partial(_set_default, path, argument, value))
+            else:
+                after_import("torch", functools.partial(_set, path, value))
+
+
+def _set(path: str, value: Any, _: Any) -> None:
+    device.set_flag(path, value)
+
+
+def _set_default(path: str, argument: str, value: Any, _: Any) -> None:
+    function = inspect.unwrap(look_up(path))
+    if argument in (function.__kwdefaults__ or ()):
+        function.__kwdefaults__[argument] = value
+    else:
+        names = function.__code__.co_varnames[: function.__code__.co_argcount][-len(function.__defaults__) :]
+        function.__defaults__ = tuple(
+            value if name == argument else old for name, old in zip(names, function.__defaults__)
+        )
