@@ -14,7 +14,7 @@ _MOST_FAILURES = 6
 class Remedy(NamedTuple):
     """A setting of torch's with a value, or a default of one function's argument."""
 
-    path: str  # a setting under `torch.`, a function as `module:name`, or a variable as `$NAME`
+    path: str  # a setting under `torch.`, a function as `module:name`, a variable as `$NAME`, or a statement
     value: Any
     argument: str = ""
     is_call: bool = False  # the setting is made by calling `path`
@@ -24,12 +24,24 @@ class Remedy(NamedTuple):
         return self.argument or self.path.removeprefix("backends.").lstrip("$").rpartition("config.")[2]
 
     @property
+    def title(self) -> str:
+        if "fastpath" in self.path:
+            return f"the attention fast path {'on' if self.value else 'off'} ({self.name})"
+        return str(self.value) if self.path.startswith("torch.") else f"{self.name} = {self.value!r}"
+
+    @property
     def how(self) -> str:
         if self.argument:
             return f"{self.argument}={self.value!r} in {function_name(self.path)}()"
+        if self.path.startswith("torch."):
+            return self.path
         if self.path.startswith("$"):
             return f"{self.name}={self.value}"
         return f"torch.{self.path}({self.value!r})" if self.is_call else f"torch.{self.path} = {self.value!r}"
+
+
+# Before 2.3 the fast path has no switch, and is left under any mode.
+_FAST_PATH_OFF = Remedy("torch.overrides.BaseTorchFunctionMode().__enter__()", "the attention fast path off")
 
 
 def function_name(path: str) -> str:
@@ -46,6 +58,7 @@ def switches(lab: Lab, base: str, column: str) -> list[Remedy]:
     before, after = (settings_of(lab, side, BACKENDS) for side in (base, column))
     differing = [before[path] for path in after if path in before and before[path].value != after[path].value]
     turned = [each._replace(value=not each.value) for each in after.values() if isinstance(each.value, bool)]
+    turned += [] if not after or any("mha." in path for path in after) else [_FAST_PATH_OFF]
     return list(dict.fromkeys([*differing, *sorted(turned, key=lambda each: each.path in before)]))
 
 
@@ -90,6 +103,6 @@ def narrowed(suspects: Sequence[Remedy], helps: Callable[[Sequence[Remedy]], boo
 
 def experiment(remedies: Sequence[Remedy], has_helped: bool | None, summary: str) -> Experiment:
     effect: Any = {True: "closes", False: "stays", None: "failed"}[has_helped]
-    name = f"with {remedies[0].name} = {remedies[0].value!r}" + f" and {len(remedies) - 1} more" * (len(remedies) > 1)
+    name = f"with {remedies[0].title}" + f" and {len(remedies) - 1} more" * (len(remedies) > 1)
     how = "; ".join(each.how for each in remedies)
     return Experiment(name=name, how=how, effect=effect, summary=summary, workaround=bool(has_helped))

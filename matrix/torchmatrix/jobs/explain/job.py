@@ -94,5 +94,5 @@ class Explainer:
         fields = run.pool.with_workers([subject.base, subject.column], work)
         fields = fields if fields is not None else {"answer": "Its cause was not looked for, as the budget ended."}
         found = find(question, pair)
-        said = [f"{pair.case.id} {question.did(found)} in {pair.column}.", found.summary, fields.get("answer", "")]
+        said = [f"{pair.case.id} {question.did(found)} in {pair.column}.", fields.get("answer", "")]
         return fields | {"answer": " ".join(filter(None, said))}

@@ -36,7 +36,7 @@ def explain(lab: Lab, pair: Pair, gathered: Any, divergences: Sequence[Divergenc
     if pair.is_program and first.phase in ("forward", "backward", "update"):
         found, said = _located(lab, pair, plan, first)
     experiments = list(_tried(lab, pair, plan, first)) if pair.settings.experiments else []
-    said += [f"Measured workaround: {each.how} restores the result." for each in experiments if each.workaround]
+    said += [f"The result is restored {each.name}. Measured workaround: {each.how}." for each in experiments if each.workaround]
     if experiments and not experiments[-1].workaround:
         said.append(
             f"None of the {units.count(len(experiments), 'setting and default')} that were tried restores it.".replace(

@@ -21,10 +21,16 @@ class Watcher(BaseWatcher):
         for path, value, argument, _ in options:
             if path.startswith("$"):
                 os.environ[path[1:]] = value
+            elif path.startswith("torch."):
+                after_import("torch", functools.partial(_run, path))
             elif argument:
                 after_import(path.partition(":")[0], functools.partial(_set_default, path, argument, value))
             else:
                 after_import("torch", functools.partial(_set, path, value))
+
+
+def _run(statement: str, torch: Any) -> None:
+    exec(statement, {"torch": torch})
 
 
 def _set(path: str, value: Any, _: Any) -> None:
