@@ -1,73 +1,84 @@
-// Sorting, filtering and opening a linked case. The page is complete without them.
-"use strict";
+// Ties the controls to the page's address, so that a view survives a reload and travels in a link.
+// The address is #TARGET&search=...&sort=...: a fragment, since a server may refuse a query that it did not sign.
+// The page is complete without any script.
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const natural = new Intl.Collator("en", { numeric: true });
+const byId = (id) => document.getElementById(id);
+const fields = all(".filters :is(input, select)");
+const switches = all("[name=against]");
 
-function sortValue(cell) {
-  if (cell.cellIndex === 0) return cell.textContent;
-  const text = cell.dataset.value ?? cell.firstChild?.textContent.match(/([\d.]+)x/)?.[1];
-  return parseFloat(text);
+function viewInAddress() {
+  const view = new URLSearchParams();
+  for (const field of fields) if (field.value) view.set(field.id, field.value);
+  for (const each of switches) if (each.checked && !each.defaultChecked) view.set(each.name, each.value);
+  if (sorting) view.set("sort", sorting);
+  return view.toString();
 }
 
-function sortBy(header) {
-  const table = header.closest("table");
-  const byName = header.cellIndex === 0;
-  const before = header.getAttribute("aria-sort");
-  const ascending = before ? before === "descending" : byName;
-  const sign = ascending ? 1 : -1;
-  const rows = [...table.tBodies[0].rows].map((row) => [sortValue(row.cells[header.cellIndex]), row]);
-  // A cell without a number goes last in either direction.
-  rows.sort(([a], [b]) => (byName ? sign * natural.compare(a, b) : isNaN(a) - isNaN(b) || sign * (a - b) || 0));
-  table.tBodies[0].append(...rows.map(([, row]) => row));
-  for (const other of all("[aria-sort]", table)) other.removeAttribute("aria-sort");
-  header.setAttribute("aria-sort", ascending ? "ascending" : "descending");
+function show() {
+  if (byId("search")) (document.querySelector(".atlas") ? filterAtlas : filterCases)();
+  sortRows();
 }
 
-function filter() {
-  const words = document.getElementById("search").value.toLowerCase().split(/\s+/);
-  const kind = document.getElementById("kind").value;
-  const against = document.querySelector("[name=against]:checked");
-  const rows = all(against ? `.against-${against.value} tbody tr` : ".matrix tbody tr");
-  const kept = new Set();
-  for (const row of rows) {
-    const text = `${row.cells[0].textContent} ${row.dataset.tags}`.toLowerCase();
-    const matches = words.every((word) => text.includes(word));
-    row.hidden = !matches || (kind !== "" && !row.dataset.kinds.split(" ").includes(kind));
-    if (!row.hidden) kept.add(row.querySelector("a")?.hash.slice(1) ?? row);
+function changed() {
+  show();
+  try {
+    history.replaceState(null, "", location.href.split("#")[0] + viewInAddress().replace(/^(?=.)/, "#"));
+  } catch {
+    // A sandboxed frame may not change its address. The view itself is right.
   }
-  for (const each of all(".case")) each.hidden = !kept.has(each.dataset.case);
-  document.getElementById("shown").textContent = kept.size < rows.length ? `${kept.size} of ${rows.length}` : "";
 }
 
-function reveal(hash) {
-  const body = document.getElementById(hash.slice(1));
-  const details = body?.closest(".case");
-  if (!details) return;
-  details.hidden = false;
-  details.open = true;
-  body.scrollIntoView();
+function restore() {
+  const before = viewInAddress();
+  const view = new URLSearchParams(location.hash.slice(1));
+  for (const field of fields) {
+    field.value = view.get(field.id) ?? "";
+    if (field.selectedIndex < 0) field.value = ""; // a choice that this report lacks
+  }
+  const against = switches.find((each) => each.value === view.get(each.name)) ?? switches[0];
+  if (against) against.checked = true;
+  sorting = view.get("sort") ?? "";
+  if (viewInAddress() !== before) show();
 }
 
-for (const header of all("th[data-sort]")) {
-  const button = document.createElement("button");
-  button.append(header.textContent.trim());
-  header.replaceChildren(button);
-  button.addEventListener("click", () => sortBy(header));
+function reveal() {
+  const name = location.hash.slice(1).split("&")[0];
+  const target = name && byId(name);
+  if (!target) return;
+  const details = target.closest(".case");
+  if (details) Object.assign(details, { hidden: false, open: true });
+  target.scrollIntoView();
+  target.tabIndex = -1;
+  target.focus({ preventScroll: true });
 }
-for (const filters of all(".filters")) {
-  filters.hidden = false;
-  filters.parentElement.addEventListener("input", filter);
-}
-// A browser restores the controls after Back, and fires no event of theirs.
-if (document.getElementById("search")) addEventListener("pageshow", () => setTimeout(filter));
-// A click on the link that is already in the address fires no hashchange. Any other must not scroll yet,
+
+// A link within the page keeps the view. It must not scroll before the address changes,
 // or Back would return to the case and not to the table.
-addEventListener("click", (event) => {
-  const hash = event.target.closest?.("a[href^='#']")?.hash;
-  if (hash && hash === location.hash) reveal(hash);
-});
-addEventListener("hashchange", () => reveal(location.hash));
-reveal(location.hash);
+function follow(event) {
+  const link = event.target.closest?.("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const hash = [link.hash, viewInAddress()].filter(Boolean).join("&");
+  if (hash === location.hash) reveal();
+  else location.hash = hash;
+}
+
+function arrive() {
+  restore();
+  reveal();
+}
+
+for (const each of [...fields, ...switches]) {
+  each.setAttribute("autocomplete", "off"); // the address restores it, not the browser
+  each.addEventListener("input", changed);
+}
+for (const each of all(".filters")) each.hidden = false;
+addSortButtons(changed);
+addCopyButtons();
+fitToScreen();
+addEventListener("click", follow);
+addEventListener("hashchange", arrive);
+arrive();
 
 // Paper cannot be clicked open. Only the cases stay as the reader left them: there may be hundreds.
 let openedForPrint = [];

@@ -1,28 +1,15 @@
 """The page in a real browser, opened from a file."""
 
-import shutil
-from pathlib import Path
-
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from msgspec.structs import replace
-from playwright.sync_api import sync_playwright
 
 from report import invented
+from report.browsing import ATLAS, copied, listed
 from report.invented import compared, run_of
 from torchmatrix.analysis.loading import load_findings
 from torchmatrix.model.results import CaseInfo
-from torchmatrix.report.formats import render
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
-ATLAS = Path(__file__).parents[2] / "reports/atlas"
 PAGES = {
     "two columns": lambda: [invented.run(2, 6)],
     "many columns": lambda: [invented.run(9, 4, seed=3)],
@@ -39,34 +26,16 @@ SMALL = run_of(
     compared("sum", "inconclusive", None),
 )
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a report. The test fails if the page logs anything or asks for anything."""
-    path, pages, unwanted = tmp_path / "report.html", [], []
-
-    def visit(runs, **options):
-        path.write_text(render("html", runs), encoding="utf-8")
-        page = browser.new_page(offline=True, **options)
-        pages.append(page)
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda happening: unwanted.append(happening))
-        page.on("request", lambda request: request.url == path.as_uri() or unwanted.append(request.url))
-        page.goto(path.as_uri())
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert unwanted == []
+# The words that lie on two lines. A longer one may be wider than a phone's column.
+BROKEN_WORDS = """() => {
+    const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), range = new Range(), broken = [];
+    while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/(?<![a-z])[a-z]{2,14}(?![a-z])|\\d[\\d.]+\\d/gi)) {
+        range.setStart(texts.currentNode, word.index);
+        range.setEnd(texts.currentNode, word.index + word[0].length);
+        if (range.getClientRects().length > 1) broken.push(word[0]);
+    }
+    return broken;
+}"""
 
 
 def part_of_the_atlas():
@@ -77,8 +46,17 @@ def part_of_the_atlas():
     return replace(whole, sweep=replace(whole.sweep, findings=findings, operators=operators))
 
 
-def listed(page):
-    return page.locator(".matrix tbody th:visible").all_inner_texts()
+def long_names():
+    case, word = "attention.scaled_dot_product_attention[dtype=bfloat16,layout=channels_last]", "x" * 120
+    slower = (compared(name, "slower", 2.0, part=word, column=f"2.4.0 {word}") for name in (case, word))
+    return [run_of(*slower, cases=(CaseInfo(id=case, tags=(word,)), CaseInfo(id=word, doc=word)))]
+
+
+def on_a_phone(visit, runs):
+    page = visit(runs, viewport={"width": 375, "height": 800})
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    page.evaluate("async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame) }")
+    return page
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 375)])
@@ -112,13 +90,66 @@ def test_filter_and_search_narrow_the_matrix_and_the_cases(visit):
     assert page.get_by_role("status").inner_text() == "1 of 4"
 
 
-def test_the_atlas_finds_an_operator_by_its_name_dtype_and_release(visit):
-    page = visit([load_findings(ATLAS)])
-    assert len(page.content().encode()) < 2_000_000
-    page.get_by_label("Search operators").fill("torch.unique int64 2.2.2")
-    assert listed(page) == ["unique"]
-    page.get_by_role("link", name="unique", exact=True).click()
-    assert "--torch 2.1.2,2.2.2" in " ".join(page.locator(".case:visible .command").all_inner_texts())
+def test_search_takes_whole_words_or_else_part_of_a_name(visit):
+    add, addmm, small, large = cases = ("add[float16]", "addmm[bfloat16]", "conv2d[n=256]", "conv2d[n=2560]")
+    page = visit([run_of(*(compared(case, "same", 1.0) for case in cases))])
+    asked = {"float16": {add}, "256": {small}, "add": {add}, "conv": {small, large}, "dmm": {addmm}, "[n=256]": {small}}
+    found = {}
+    for search in asked:
+        page.get_by_label("Search cases").fill(search)
+        found[search] = set(listed(page))
+    assert found == asked
+
+
+def test_the_view_survives_a_reload_and_travels_in_a_link(visit):
+    runs = [
+        run_of(
+            *(compared(case, "same", 1.0, column="2.2.2", against="both") for case in ("a&1", "a&2", "a&3", "b")),
+            *(compared(case, "same", 1.0) for case in ("a&1", "a&2", "a&3", "b")),
+            *(compared(case, "faster", 0.5, base="2.2.2", against="previous") for case in ("a&1", "a&3", "b")),
+        )
+    ]
+    page = visit(runs)
+    page.get_by_label("Against the previous release").check()
+    page.get_by_label("Search cases").fill("a&")
+    page.get_by_label("Show only").select_option("faster")
+    page.get_by_role("button", name="case").dblclick()
+    page.get_by_role("table").get_by_role("link", name="a&1").click()
+    page.reload()
+    for each in (page, visit(runs, fragment=page.evaluate("location.hash"))):
+        assert listed(each) == ["a&3", "a&1"]
+        assert each.get_by_label("Search cases").input_value() == "a&"
+        assert each.locator(".case[open]:visible > summary .id").all_inner_texts() == ["a&1"]
+
+
+def test_a_link_to_what_the_report_lacks_shows_all_of_it(visit):
+    page = visit([SMALL], fragment="#case-gone&kind=none&sort=99&against=%&from=2.4.0")
+    assert listed(page) == listed(visit([SMALL]))
+
+
+@pytest.mark.parametrize("clipboard", ["", "Object.defineProperty(navigator, 'clipboard', {})"])
+def test_every_block_of_code_has_a_button_that_copies_it(visit, clipboard):
+    findings = invented.bisected()
+    page = visit([findings])
+    page.evaluate(f"() => {{ {clipboard} }}")
+    assert page.locator("pre").count() == page.locator("pre + button").count()
+    assert copied(page.locator(".explanation pre")).rstrip() == findings.explanation.reproducer.rstrip()
+    assert copied(page.locator(".command").first) == "pip install torch==2.1.1"
+
+
+def test_a_phone_shows_a_bisections_next_step_at_once_and_all_of_each_table(visit):
+    page = on_a_phone(visit, [invented.bisected()])
+    assert page.get_by_text("pip install torch==2.1.1").bounding_box()["y"] < 800
+    boxes = [each.bounding_box() for each in page.locator(".data td.slower").all()]
+    assert boxes and all(box["x"] + box["width"] <= 375 for box in boxes)
+    assert page.locator(".scroll").evaluate_all("all => all.filter(e => e.scrollWidth > e.clientWidth + 1).length") == 0
+
+
+@pytest.mark.parametrize("name", [*PAGES, "long names"])
+def test_a_phone_breaks_no_word_in_the_middle(visit, name):
+    page = on_a_phone(visit, PAGES.get(name, long_names)())
+    assert page.evaluate(BROKEN_WORDS) == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
 def test_a_link_opens_its_case_also_after_a_reload(visit):
@@ -141,7 +172,7 @@ def test_back_returns_from_a_case_to_the_table(visit):
     page.wait_for_function("y => scrollY === y", arg=before)
 
 
-def test_rows_follow_the_filters_that_the_browser_restores(visit):
+def test_back_from_another_page_restores_the_filters(visit):
     page = visit([SMALL])
     page.get_by_label("Show only").select_option("faster")
     page.goto("about:blank")
@@ -193,3 +224,4 @@ def test_users_text_is_shown_as_it_is(visit):
     assert listed(page) == [text]
     assert page.locator(".case pre").first.inner_text() == text
     assert page.locator("script, img").count() == 1
+    assert copied(page.locator(".case pre").first) == text

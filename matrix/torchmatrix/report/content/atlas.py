@@ -6,21 +6,35 @@ from typing import NamedTuple
 
 from torchmatrix.analysis.sweep.groups import Group, groups_of
 from torchmatrix.model.results import Results
-from torchmatrix.model.sweep import Sweep, SweepFinding
+from torchmatrix.model.sweep import FindingKind, Sweep, SweepFinding
 from torchmatrix.report.content import grid, units
 from torchmatrix.report.content.sweep import variant
 
 _MARKS = {"result": "≠ result", "fails": "fails"}
-_FILTERS = {"slower": "slower", "result": "different", "fails": "failed"}
+
+
+class Filtered(NamedTuple):
+    """A finding as the page's filters read it: atlas.js takes the fields in this order."""
+
+    rank: int  # among all of the sweep's findings, the worst first
+    column: int  # a position in `columns`
+    kind: FindingKind
+    variant: str
+    fixed: int  # the position of the column that fixed it, or 0
+    ratio: str
+    shade: str
 
 
 class Row(NamedTuple):
     operator: str
-    kinds: str  # the words that filters select it by
-    words: str  # those that a search finds it by, besides its name
+    findings: list[Filtered]
     entries: list[grid.Entry]
     groups: list[Group]
     worst: SweepFinding | None  # slowdown
+
+
+def columns(sweep: Sweep) -> list[str]:
+    return list(dict.fromkeys(column for pair in sweep.pairs for column in pair))
 
 
 def rows(sweep: Sweep) -> list[Row]:
@@ -32,30 +46,42 @@ def rows(sweep: Sweep) -> list[Row]:
 
 
 def _row(sweep: Sweep, operator: str, groups: list[Group]) -> Row:
+    order = columns(sweep)
+    ranked = {rank: each for rank, each in enumerate(sweep.findings) if each.operator == operator}
     screened = sweep.operators.get(operator) or [0] * len(sweep.pairs)
     entries = [
-        _entry([each for each in groups if each.bad == bad], count)
+        _entry([each for each in ranked.values() if each.bad == bad], count, order)
         for (_, bad), count in zip(sweep.pairs, screened, strict=True)
     ]
-    findings = [finding for group in groups for finding in group.findings]
-    kinds = [_FILTERS[group.kind] for group in groups] + ["unfixed"] * any(not each.fixed_in for each in findings)
-    words = [word for each in findings for word in (each.bad, *variant(each).split(","))]
-    order = [bad for _, bad in sweep.pairs]
-    worst = next((each for each in findings if each.ratio), None)
+    worst = next((each for each in ranked.values() if each.ratio), None)
     in_order = sorted(groups, key=lambda group: order.index(group.bad))
-    return Row(operator, " ".join(dict.fromkeys(kinds)), " ".join(dict.fromkeys(words)), entries, in_order, worst)
+    return Row(operator, [_filtered(each, rank, order) for rank, each in ranked.items()], entries, in_order, worst)
 
 
-def _entry(groups: Sequence[Group], screened: int) -> grid.Entry:
-    if not groups:
+def _filtered(finding: SweepFinding, rank: int, order: Sequence[str]) -> Filtered:
+    fixed = order.index(finding.fixed_in) if finding.fixed_in else 0
+    ratio, shade = (units.ratio(finding), grid.shade(finding.ratio)) if finding.ratio else ("", "")
+    return Filtered(rank, order.index(finding.bad), finding.kind, variant(finding), fixed, ratio, shade)
+
+
+def _entry(findings: Sequence[SweepFinding], screened: int, order: Sequence[str]) -> grid.Entry:
+    """Return the cell of some findings, the worst first. atlas.js draws it again from those that a filter leaves."""
+    if not findings:
         return grid.Entry("", "·" if screened else "")
-    first, *others = groups
-    remarks = [_MARKS[each.kind] for each in others] + (
-        [f"fixed in {first.worst.fixed_in}"] if first.worst.fixed_in else []
-    )
-    if first.worst.ratio is None:
-        return grid.Entry("failed", _MARKS[first.kind], remarks)
-    return grid.Entry(f"slower {grid.shade(first.worst.ratio)}", f"▲ {units.ratio(first.worst)}", remarks)
+    worst = findings[0]
+    _, *other_kinds = dict.fromkeys(each.kind for each in findings)
+    remarks = [*(_MARKS[kind] for kind in other_kinds), *filter(None, [_fix(findings, order)])]
+    if worst.ratio is None:
+        return grid.Entry("failed", _MARKS[worst.kind], remarks)
+    return grid.Entry(f"slower {grid.shade(worst.ratio)}", f"▲ {units.ratio(worst)}", remarks)
+
+
+def _fix(findings: Sequence[SweepFinding], order: Sequence[str]) -> str:
+    """Word a fix so that it is true of all these findings."""
+    fixed = [each.fixed_in for each in findings if each.fixed_in]
+    if len(fixed) < len(findings):
+        return f"{len(fixed)} of {len(findings)} fixed" if fixed else ""
+    return f"fixed {'by' if len(set(fixed)) > 1 else 'in'} {max(fixed, key=order.index)}"
 
 
 def scope(results: Results) -> str:
