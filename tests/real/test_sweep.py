@@ -2,10 +2,13 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 
 from fakes.command import parts
+from report.browsing import ATLAS, chromium, copied
 
 pytestmark = pytest.mark.real
 
@@ -50,3 +53,24 @@ def test_a_release_runs_nearly_all_of_the_table_and_has_no_finding_against_itsel
     found = real_command.read("run/sweep.json")
     assert found["findings"] == found["troubles"] == []
     assert found["lacking"] < found["screened"] / 100
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_commands_copied_from_the_atlas_measure_their_findings(real_command):
+    """One pair, since each release takes gigabytes. Whether a finding repeats depends on the CPU."""
+    with chromium() as browser:
+        page = browser.new_page(offline=True)
+        page.goto((ATLAS / "report.html").as_uri() + "#from=2.6.0&to=2.8.0")
+        page.evaluate("document.querySelectorAll('.case').forEach(each => each.open = true)")
+        offered = page.locator(".case .command:visible").all()
+        sample = [copied(each) for each in offered[:: len(offered) // 6]]
+    assert len(set(sample)) >= 6
+    for number, command in enumerate(sample):
+        script = f'torchmatrix() {{ "$0" -m torchmatrix "$@" --out {number}; }}\n{command}'
+        done = subprocess.run(
+            ["sh", "-c", script, sys.executable], cwd=real_command.folder, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        total = parts(real_command.read(f"{number}/results.json"))["total"]
+        assert (total["base"], total["column"], total["ratio"] > 0) == ("2.6.0", "2.8.0", True), command
