@@ -1,19 +1,25 @@
 // Fits long names and wide tables to a narrow screen.
 const LONG_NAME = /\S{16}/;
+const FLAG = /(?<!\S)(--?[a-z][a-z-]{0,20})(?![a-z-])/;
 // After a dot, a slash or the like, but never within a number or a version.
 const JOINT = /(?<=\w[_/,:=(<]+|[a-z)\]]\.)(?=[a-z])|(?<=\w)(?=\[)|(?<=\.\d+,)/i;
 
-// Lets a long name wrap between its words, so that the browser need not cut one.
+function jointed(text) {
+  if (!LONG_NAME.test(text)) return [text];
+  return text.split(JOINT).flatMap((word) => [document.createElement("wbr"), word]).slice(1);
+}
+
+// Lets a long name wrap between its words, so that the browser need not cut one, and keeps a flag with its dashes.
 function markJoints() {
   const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
-  const long = [];
-  while (walker.nextNode()) if (LONG_NAME.test(walker.currentNode.data)) long.push(walker.currentNode);
-  for (const text of long.filter((each) => !each.parentElement.closest("script, option, .plot"))) {
-    const words = text.data.split(JOINT);
-    if (words.length === 1) continue;
-    const whole = document.createElement("jointed-text"); // a flex box would lay the words out one by one
-    whole.append(...words.flatMap((word) => [document.createElement("wbr"), word]).slice(1));
-    text.replaceWith(whole);
+  const texts = [];
+  while (walker.nextNode()) texts.push(walker.currentNode);
+  const flag = (textContent) => Object.assign(document.createElement("whole-flag"), { textContent });
+  for (const text of texts.filter(({ data }) => LONG_NAME.test(data) || FLAG.test(data))) {
+    if (text.parentElement.closest("script, option, .plot")) continue;
+    const holder = document.createElement("jointed-text"); // a flex box would lay the pieces out one by one
+    holder.append(...text.data.split(FLAG).flatMap((piece, position) => (position % 2 ? flag(piece) : jointed(piece))));
+    text.replaceWith(holder);
   }
 }
 

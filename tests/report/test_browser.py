@@ -29,7 +29,7 @@ SMALL = run_of(
 # The words that lie on two lines. A longer one may be wider than a phone's column.
 BROKEN_WORDS = """() => {
     const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), range = new Range(), broken = [];
-    const words = /(?<![a-z])[a-z]{2,14}(?![a-z])|\\d[\\d.]+\\d/gi;
+    const words = /(?<= )--?[a-z]+|(?<![a-z])[a-z]{2,14}(?![a-z])|\\d[\\d.]+\\d/gi;
     while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(words)) {
         range.setStart(texts.currentNode, word.index);
         range.setEnd(texts.currentNode, word.index + word[0].length);
