@@ -17,6 +17,7 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, Environment
 from torchmatrix.store.folder import RunFolder
 from torchmatrix.targets.selection import Targets
+from torchmatrix.worker.watchers.memory import FIELDS
 
 
 class World:
@@ -124,7 +125,7 @@ class _Child:
     def noisy(self, seconds):
         return seconds * math.exp(self.bias + self.world.draw.gauss(0, self.world.noise))
 
-    def take_on(self, log):
+    def take_on(self, log, on_silence):
         pass
 
     def send(self, message):
@@ -143,15 +144,14 @@ class _Child:
             return self.load(message["code"][1], message["check"])
         if task in ("check", "time"):
             return self.set_up(task, message["function"])
-        memory = {"host": self.world.host_bytes(self.name, self.column)}
         if "finish" in message:
-            return {"memory": memory}
+            return {}
         if "loops" in message or "burst_s" in message:
             seconds = self.noisy(self.cost() if callable(self.cost) else self.cost)
             return {"seconds": seconds, "returned_s": seconds, "has_phases": False}
         taken, self.cost = [self.noisy(s) for s in self.cost[: message["steps"]]], self.cost[message["steps"] :]
         steps = [{"seconds": seconds, "returned_s": seconds, "work": None} for seconds in taken]
-        return {"steps": steps, "done": not self.cost, "memory": memory, "has_phases": False}
+        return {"steps": steps, "done": not self.cost, "has_phases": False}
 
     def load(self, name, check):
         """A sweep's case may also give the text of an error."""
@@ -170,7 +170,9 @@ class _Child:
         if task == "check":
             shape = self.world.shape(name, self.column)
             digest = str(self.world.output(name, self.column))
-            return ready | {"leaves": [{"path": "", "dtype": "int", "shape": shape, "digest": digest, "text": digest}]}
+            leaves = [{"path": "", "dtype": "int", "shape": shape, "digest": digest, "text": digest}]
+            memory = {field: [0] for field in FIELDS} | {"host_peak": [self.world.host_bytes(name, self.column)]}
+            return ready | {"leaves": leaves, "stamps_s": [1.0], "watched": {"memory": memory}}
         return ready
 
 

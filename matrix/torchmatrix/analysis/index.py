@@ -122,6 +122,13 @@ class Index:
                 del left[step.part]
             yield word, step
 
+    def changed_in(self, change: Comparison) -> str:
+        """Return the first column with such a change against the baseline."""
+        alike = (each for column in self.columns[1:] for each in self.pair(change.case, column))
+        return next(
+            (each.column for each in alike if (each.part, each.verdict) == (change.part, change.verdict)), change.column
+        )
+
     def why_not_compared(self, case: str, column: str) -> str:
         """Return the state of a cell that has no comparison."""
         cell = self.cells.get((case, column))

@@ -46,9 +46,14 @@ def _lines(findings: Findings, width: int, verbose: bool) -> Iterator[Text]:
         yield from _block(block, width)
         yield Text()
     # With one case the answers say all of that again.
-    repeated = (
-        ("results", "compiles", "memory") if len(said.index.cases) == 1 and said.sign_offs and not verbose else ()
+    is_alone = len(said.index.cases) == 1 and bool(said.sign_offs or findings.bisection) and not verbose
+    failed = [each for topic in said.topics if topic.key == "failures" for each in topic.notices]
+    is_told = (
+        is_alone
+        and all(each.case for each in failed)
+        and any(each.question == "failure" and each.is_asked for each in findings.results.answers)
     )
+    repeated = ("results", "compiles", "memory", *["failures"] * is_told) if is_alone else ()
     for topic in (topic for topic in said.topics if topic not in counted and topic.key not in repeated):
         yield Text(topic.title, _TITLE_STYLES.get(topic.key, "bold"))
         for notice in topic.notices:
@@ -65,6 +70,9 @@ def _lines(findings: Findings, width: int, verbose: bool) -> Iterator[Text]:
         yield Text()
     answer = said.headline
     yield Text.assemble((one_line(answer.answer), "bold"), *(f" {one_line(each)}" for each in answer.details))
+    yield from (Text(f"Log, in the run folder: {one_line(each.log)}", "dim") for each in failed if is_told and each.log)
+    if findings.explanation and not verbose:
+        yield Text("--verbose and the report have the tables.", "dim")
 
 
 def _answer(line: Line) -> Text:

@@ -4,15 +4,17 @@ import re
 import shlex
 
 from torchmatrix.analysis.index import Index
+from torchmatrix.model.answers import Answer
 from torchmatrix.model.columns import ColumnInfo
-from torchmatrix.model.results import CaseInfo, Results
+from torchmatrix.model.results import CaseInfo, Comparison, Results
 from torchmatrix.model.sweep import Sweep, SweepFinding
 
 
 def _command(job: str, case: CaseInfo, results: Results, *flags: str) -> str:
+    chosen = [] if case.kind == "script" and case.target.endswith((".py", ".ipynb")) else ["-k", case.id]
     # A path that begins with a dash would be read as a flag.
     target = f"./{case.target}" if case.target.startswith("-") else case.target
-    words = ["torchmatrix", job, *filter(None, [target]), "-k", case.id, *flags, *results.options]
+    words = ["torchmatrix", job, *filter(None, [target]), *chosen, *flags, *results.options]
     return " ".join(map(_quoted, words))
 
 
@@ -32,27 +34,29 @@ def rerun(index: Index, case: str) -> str:
 def bisect(index: Index, case: str) -> str:
     """Return the command that bisects a case, if it is slower in one release than in another."""
     worst = index.leads[case]
-    if worst is None or worst.verdict != "slower":
-        return ""
+    return bisect_for(index, worst) if worst and worst.verdict == "slower" else ""
+
+
+def bisect_for(index: Index, change: Comparison | Answer, *flags: str) -> str:
     columns = {column.id: column for column in index.results.columns}
-    good, bad = columns.get(worst.base), columns.get(worst.column)
+    good, bad = columns.get(change.base), columns.get(change.column)
     if good is None or bad is None or not (_is_release(good) and _is_release(bad)) or good.torch == bad.torch:
         return ""
-    return _command("bisect", index.cases[case], index.results, "--good", _spec(good), "--bad", _spec(bad))
+    return _command(
+        "bisect", index.cases[change.case], index.results, "--good", _spec(good), "--bad", _spec(bad), *flags
+    )
 
 
-def explain(index: Index, case: str) -> str:
-    """Return the command that explains a case's slowdown, where its two columns can be named by themselves."""
-    worst, results = index.leads[case], index.results
-    if worst is None or worst.verdict != "slower":
-        return ""
+def explain(index: Index, change: Comparison | Answer) -> str:
+    """Return the command that explains a change, where its two columns can be named by themselves."""
+    results = index.results
     if len(results.columns) == 2:
-        return rerun(index, case).replace("torchmatrix run", "torchmatrix explain", 1)
-    specs = [_spec(column) for name in (worst.base, worst.column) for column in results.columns if column.id == name]
+        return rerun(index, change.case).replace("torchmatrix run", "torchmatrix explain", 1)
+    specs = [_spec(column) for name in (change.base, change.column) for column in results.columns if column.id == name]
     return (
         ""
         if "--vary" in results.options
-        else _command("explain", index.cases[case], results, "--torch", ",".join(specs))
+        else _command("explain", index.cases[change.case], results, "--torch", ",".join(specs))
     )
 
 

@@ -29,6 +29,7 @@ class Row:
     case: str
     kinds: str  # the words that filters select it by
     entries: Sequence[Entry]
+    part: str = TOTAL  # whose times stand beside the ratios
 
 
 def rows(index: Index, against: Against) -> list[Row]:
@@ -47,7 +48,8 @@ def _row(index: Index, case: str, against: Against) -> Row:
         kinds.append("different")
     if any(cell.status in BROKEN for cell in index.cells_of(case)):
         kinds.append("failed")
-    return Row(case, " ".join(kinds), entries)
+    parts = {each.comparison.part for each in entries if each.comparison}
+    return Row(case, " ".join(kinds), entries, parts.pop() if len(parts) == 1 else TOTAL)
 
 
 def _entry(index: Index, case: str, column: str, pair: Sequence[Comparison]) -> Entry:

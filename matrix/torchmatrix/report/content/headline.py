@@ -80,7 +80,9 @@ def _verdicts(index: Index) -> list[str]:
     compared = sum(counts.values())
     if not compared:
         checked = [each for each in index.results.answers if each.status != "unchecked"]
-        changed = ["Nothing that was checked has got worse."] * (not worst(index.results))
+        warned = len({(each.category, each.message, each.file, each.line) for each in index.results.new_warnings})
+        besides = f", besides {units.count(warned, 'new warning')}" * bool(warned)
+        changed = [f"Nothing that was checked has got worse{besides}."] * (not worst(index.results))
         return changed if checked else ["Nothing was compared."]
     if len(index.cases) == 1:
         leading = [each for each in index.leads.values() if each]

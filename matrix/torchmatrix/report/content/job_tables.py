@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from torchmatrix.model import units
+from torchmatrix.model.answers import TIME
 from torchmatrix.model.findings import (
     Audit,
     Bisection,
@@ -11,6 +12,8 @@ from torchmatrix.model.findings import (
     Explanation,
     Finding,
     Findings,
+    LineMemory,
+    ModuleMemory,
     Operator,
     Probe,
     Region,
@@ -26,7 +29,8 @@ OPERATORS_SHOWN = 8
 _AGREES = 1.2
 
 
-def job_blocks(findings: Findings) -> list[Block]:
+def job_blocks(findings: Findings, brief: bool = False) -> list[Block]:
+    """With `brief`, an explanation is its answer alone."""
     blocks: list[Block] = []
     if bisection := findings.bisection:
         blocks += [probes_table(case, bisection.sought) for case in bisection.cases]
@@ -34,8 +38,8 @@ def job_blocks(findings: Findings) -> list[Block]:
     for each in explanations(findings):
         # An explain run's headline is its first answer already.
         repeated = findings.results.job == "explain" and each is findings.explanation
-        blocks.append(Sentences(explanation_title(each), overview(each, with_answer=not repeated)))
-        blocks += explanation_blocks(each)
+        said = [each.answer] * (not repeated) if brief else overview(each, with_answer=not repeated)
+        blocks += [Sentences(explanation_title(each), said), *([] if brief else explanation_blocks(each))]
     if audit := findings.audit:
         blocks += [regions_table(audit), audit_findings(audit)]
     return [block for block in blocks if block]
@@ -105,6 +109,7 @@ def overview(explanation: Explanation, *, with_answer: bool = True) -> list[str]
 
 def explanation_blocks(explanation: Explanation) -> list[Block]:
     blocks: list[Block] = [
+        *memory_tables(explanation),
         *causes.tables(explanation),
         *profile_tables(explanation),
         workarounds(explanation),
@@ -113,6 +118,35 @@ def explanation_blocks(explanation: Explanation) -> list[Block]:
         differences_table(explanation),
     ]
     return [block for block in blocks if block]
+
+
+def reproducers(explanation: Explanation) -> Iterator[tuple[str, bool, str]]:
+    """Yield each script with its title, and whether it is a short one."""
+    first = next((name for name in explanation.answers if "reproducer.py" in explanation.answers[name]), TIME)
+    for question, text in {first: explanation.reproducer, **explanation.reproducers}.items():
+        is_short = question != TIME or bool(explanation.reduced)
+        if text:
+            yield (
+                f"A reproducer that needs torch alone ({question})" if is_short else "The whole case, as a script",
+                is_short,
+                text,
+            )
+
+
+def memory_tables(explanation: Explanation) -> Iterator[Table]:
+    def sizes(each: ModuleMemory | LineMemory) -> list[str]:
+        change = each.column_bytes - each.base_bytes
+        signed = [f"{'-' * (size < 0)}{units.size(abs(size))}" for size in (each.base_bytes, each.column_bytes, change)]
+        return [*signed[:2], "+" * (change > 0) + signed[2]]
+
+    headers, shown = (explanation.base, explanation.column, "change"), slice(OPERATORS_SHOWN)
+    rows = [(each.name or "the model itself", each.type, *sizes(each)) for each in explanation.memory_modules[shown]]
+    yield Table("Memory by module", ("module", "type", *headers), rows, (2, 3, 4), (2, 3))
+    rows = [(f"{each.file}:{each.line}", each.text[:60], *sizes(each)) for each in explanation.memory_lines[shown]]
+    yield Table("Memory by line of your code", ("line", "code", *headers), rows, (2, 3, 4), (2, 3))
+    yield Table(
+        "Memory by kind", ("kind", *headers), [(e.name, *sizes(e)) for e in explanation.memory_kinds], (1, 2, 3)
+    )
 
 
 def profile_tables(explanation: Explanation) -> Iterator[Table]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from torchmatrix.analysis.index import Index
 from torchmatrix.model.findings import Findings
 from torchmatrix.report.content import commands
+from torchmatrix.report.content.answers import worst as worst_answers
 
 
 class NextStep(NamedTuple):
@@ -37,9 +38,15 @@ def _steps(findings: Findings, index: Index, folder: str) -> Iterator[NextStep]:
     elif findings.audit:
         yield from (NextStep("Compare it between releases", commands.compare(index, case)) for case in ranked[:1])
     else:
-        for case in ranked[:1]:
-            yield NextStep(f"Find the release that slowed {case}", commands.bisect(index, case))
-            yield NextStep(f"Find the cause in {case}", "" if findings.explanation else commands.explain(index, case))
+        for answer in worst_answers(results)[:1]:
+            yield NextStep(
+                f"Find the cause in {answer.case}", "" if findings.explanation else commands.explain(index, answer)
+            )
+            yield NextStep("Find the release", commands.bisect_for(index, answer, "--for", answer.question))
+        for slower in (each for case in ranked[:1] if (each := index.leads[case]) and each.verdict == "slower"):
+            yield NextStep(f"Find the release that slowed {slower.case}", commands.bisect_for(index, slower))
+            is_told = findings.explanation or any(each.case == slower.case for each in worst_answers(results)[:1])
+            yield NextStep(f"Find the cause in {slower.case}", "" if is_told else commands.explain(index, slower))
         if results.complete and any(
             each and each.verdict == "inconclusive" and each.more_s for each in index.leads.values()
         ):

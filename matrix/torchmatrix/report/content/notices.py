@@ -96,7 +96,7 @@ def _cliffs(index: Index) -> Iterator[Notice]:
 
 def _cliff_sentence(cliffs: dict[str, Cliff | None]) -> str:
     clauses = [
-        f"{column} becomes {units.factor(cliff.ratio)} slower from step {cliff.step}"
+        f"{column} becomes {units.factor(cliff.ratio)} slower from step {cliff.step + 1}"
         for column, cliff in cliffs.items()
         if cliff
     ]
@@ -145,7 +145,8 @@ def _compilation(index: Index) -> Iterator[Notice]:
 def _memory(index: Index) -> Iterator[Notice]:
     for each in index.results.memory:
         if each.verdict in ("more", "less"):
-            sizes = f"{units.size(each.column_bytes)} against {units.size(each.base_bytes)} in {each.base}"
+            a_step = " a step" * (each.kind == "growth" and index.cases[each.case].kind != "sequence")
+            sizes = f"{units.size(each.column_bytes)}{a_step} against {units.size(each.base_bytes)} in {each.base}"
             yield Notice(f"{each.column} has {each.verdict} {_MEMORY[each.kind]}: {sizes}", each.case)
 
 
@@ -161,7 +162,7 @@ def _notes(index: Index) -> Iterator[Notice]:
     for case in index.cases:
         if index.results.job != "bisect" and (base := index.base_of(case)) != index.columns[0]:
             yield Notice(f"compared against {base}, since it has no time in {index.columns[0]}.", case)
-        yield from (Notice(text, case) for text in programs.remarks(index.cases[case]))
+        yield from (Notice(text, case) for text in programs.remarks(index.cases[case], index.cells_of(case)))
         yield from _by_text((case, column, text) for column, text in _case_notes(index, case))
 
 
@@ -173,7 +174,7 @@ def _case_notes(index: Index, case: str) -> Iterator[tuple[str, str]]:
         if cell.queue and cell.queue.fills_at is not None:
             yield (
                 cell.column,
-                f"timed without synchronizing, it seems to slow down at step {cell.queue.fills_at}, where the launch "
+                f"timed without synchronizing, it seems to slow down at step {cell.queue.fills_at + 1}, where the launch "
                 "queue fills. That is an artefact of unsynchronized timing, not a slowdown.",
             )
     said = set()

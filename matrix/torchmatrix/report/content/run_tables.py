@@ -79,7 +79,7 @@ def _two_columns(index: Index, nested: bool, brief: bool) -> Table:
 
 def _grid(index: Index) -> Table:
     rows = [
-        (row.case, units.seconds(index.seconds(row.case, index.columns[0])), *map(_grid_cell, row.entries))
+        (row.case, units.seconds(index.seconds(row.case, index.columns[0], row.part)), *map(_grid_cell, row.entries))
         for row in grid.rows(index, "baseline")
     ]
     key = ", ".join(f"{sign} {verdict}" for verdict, sign in grid.SIGNS.items())
@@ -121,14 +121,3 @@ def _times(index: Index) -> Table:
         if cell.status == "ok" and cell.seconds
     ]
     return Table("", ("case", "column", "time"), rows, (2,))
-
-
-def pairs_table(index: Index, case: str) -> Table:
-    """Return every measured pair of a case, whatever its base."""
-    rows = [
-        (each.part, each.base, each.column, *_measured(index, each), each.output, str(each.rounds or ""))
-        for each in index.comparisons[case]
-        if worth_showing(each)
-    ]
-    headers = ("part", "base", "column", "base time", "column time", "ratio", "interval", "verdict", "result", "rounds")
-    return Table("Measured pairs", headers, rows, (3, 4, 5, 6, 9)).without_empty_columns()

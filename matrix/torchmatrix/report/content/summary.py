@@ -6,12 +6,11 @@ from torchmatrix.analysis.index import Index
 from torchmatrix.model.findings import Findings
 from torchmatrix.report.content import sweep
 from torchmatrix.report.content.answers import SignOff, sign_offs
-from torchmatrix.report.content.causes import causes
 from torchmatrix.report.content.headline import Headline, headline
 from torchmatrix.report.content.job_tables import job_blocks
 from torchmatrix.report.content.notices import Topic, topics
 from torchmatrix.report.content.run_tables import verdict_tables
-from torchmatrix.report.content.table import Block, Sentences
+from torchmatrix.report.content.table import Block
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,6 @@ def summary(findings: Findings, *, nested: bool = False, brief: bool = False) ->
         found = [block for block in sweep.blocks(findings.sweep, brief) if block]
         return Summary(index, headline(findings, index), found, topics(index), [])
     verdicts = [] if findings.bisection or findings.audit else verdict_tables(index, nested=nested, brief=brief)
-    cause = Sentences(
-        "The cause", causes(findings.explanation) if findings.explanation and not findings.bisection else []
-    )
-    blocks = [block for block in (cause, *verdicts, *job_blocks(findings)) if block]
+    blocks = [block for block in (*verdicts, *job_blocks(findings, brief)) if block]
     answers = [] if findings.bisection else sign_offs(findings.results)
     return Summary(index, headline(findings, index), blocks, topics(index), answers)

@@ -5,17 +5,27 @@ from dataclasses import dataclass
 
 from torchmatrix.analysis.index import Against, Index
 from torchmatrix.model import units
+from torchmatrix.model.answers import TIME
 from torchmatrix.model.results import FIRST, STARTUP_PARTS, TOTAL, CaseInfo, Cell, Comparison, Memory
 from torchmatrix.report.content import commands
+from torchmatrix.report.content.answers import Line, line_of
 from torchmatrix.report.content.comparisons import part_title, verdict
-from torchmatrix.report.content.run_tables import pairs_table
 from torchmatrix.report.content.table import Table
 from torchmatrix.report.html.charts import release_chart
-from torchmatrix.report.html.curves import sequence_charts
+from torchmatrix.report.html.curves import answer_charts, sequence_charts
 from torchmatrix.report.html.plot import Chart
 
 # A call that synchronizes, as `.item()` does, returns late just as one that is bound by its launches.
 _BOUND_BY = {"device": "the device", "launches": "launches, or its own wait"}
+_SIZES = {
+    "host": "host peak",
+    "allocated": "device allocated",
+    "reserved": "device reserved",
+    "outside": "outside the allocator",
+    "start": "at the start",
+    "step": "in a step",
+    "growth": "growth",
+}
 
 
 @dataclass(frozen=True)
@@ -26,12 +36,13 @@ class CaseView:
     tables: Sequence[Table]
     sources: dict[str, str]  # by title
     commands: dict[str, str]  # by title
+    answers: Sequence[Line] = ()  # among many cases, those that are not plainly the same
 
 
 def case_view(index: Index, case: str) -> CaseView:
     info, cells, leading = index.cases[case], index.cells_of(case), index.leads[case]
     if index.results.job == "bisect":
-        charts, tables, leading = [], [pairs_table(index, case)], None
+        charts, tables, leading = list[Chart](), list[Table](), None
     else:
         parts = dict.fromkeys([TOTAL, leading.part if leading else TOTAL])
         charts = [chart for part in parts if (chart := release_chart(index, case, part))]
@@ -40,13 +51,18 @@ def case_view(index: Index, case: str) -> CaseView:
     offered = {"Run it again": commands.rerun(index, case)}
     if index.results.job != "bisect":
         offered["Find the release"] = commands.bisect(index, case)
+    own = (each for each in index.results.answers if each.case == case and each.is_asked and len(index.cases) > 1)
+    answers = [
+        each for each in own if each.question != TIME and each.status != "same" and index.results.job != "bisect"
+    ]
     return CaseView(
         info,
         leading,
-        [*charts, *sequence_charts(cells)],
+        [*charts, *sequence_charts(cells), *answer_charts(each for each in index.results.curves if each.case == case)],
         [table for table in (*tables, _resources_table(cells)) if table],
         {title: source for title, source in sources.items() if source},
         {title: command for title, command in offered.items() if command},
+        [line_of(each)._replace(title=f"{each.column} {line_of(each).title}") for each in answers],
     )
 
 
@@ -61,7 +77,7 @@ def _part_tables(index: Index, case: str) -> list[Table]:
 def _part_table(index: Index, case: str, part: str) -> Table:
     rows = []
     for cell in index.cells_of(case):
-        if cell.status != "ok" and part != TOTAL:
+        if (cell.status != "ok" and part != TOTAL) or (cell.status == "ok" and not cell.seconds):
             continue
         time = units.seconds(index.paired_seconds(case, cell.column, part)) if cell.status == "ok" else cell.status
         baseline = _comparison(index, cell, part, "baseline")
@@ -93,12 +109,12 @@ def _resources_table(cells: Sequence[Cell]) -> Table:
     rows = []
     for cell in cells:
         memory = cell.memory or Memory()
-        sizes = memory.host_bytes, memory.allocated_bytes, memory.reserved_bytes, memory.growth_bytes
+        sizes = [getattr(memory, f"{name}_bytes") for name in _SIZES]
         # Without a device to wait for, a call returns when it is done.
         returned = units.seconds(cell.returned_s if cell.bound else None)
         row = (*map(units.size, sizes), returned, _BOUND_BY.get(cell.bound or "", units.MISSING))
         if set(row) != {units.MISSING}:
             rows.append((cell.column, *row))
-    headers = ("column", "host peak", "device allocated", "device reserved", "growth", "returns after", "bound by")
+    headers = ("column", *_SIZES.values(), "returns after", "bound by")
     title = "Memory and launches" if any(cell.bound for cell in cells) else "Memory"
-    return Table(title, headers, rows, range(1, 6)).without_empty_columns()
+    return Table(title, headers, rows, range(1, len(_SIZES) + 2)).without_empty_columns()

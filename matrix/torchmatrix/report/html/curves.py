@@ -1,10 +1,11 @@
-"""Times along the steps of a sequence."""
+"""Draws times, errors and memory along the steps."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from torchmatrix.model import units
+from torchmatrix.model.answers import Curves
 from torchmatrix.model.findings import Region
 from torchmatrix.model.results import STEP, Cell, Cliff
 from torchmatrix.report.html import plot
@@ -28,7 +29,7 @@ class Curve:
 def _curve(name: str, steps_s: Sequence[float], cliff: Cliff | None) -> Curve:
     if cliff is None:
         return Curve(name, steps_s)
-    return Curve(name, steps_s, cliff.step, f"cliff at step {cliff.step}, {units.factor(cliff.ratio)}")
+    return Curve(name, steps_s, cliff.step, f"cliff at step {cliff.step + 1}, {units.factor(cliff.ratio)}")
 
 
 def sequence_charts(cells: Sequence[Cell]) -> Iterator[Chart]:
@@ -57,7 +58,7 @@ def _unit_costs(cell: Cell) -> list[float]:
 def _queue_charts(cells: Sequence[Cell]) -> Iterator[Chart]:
     queued = [(cell, cell.queue) for cell in cells if cell.queue and len(cell.queue.unsynchronized_s) > 1]
     for cell, queue in queued if len(queued) <= _MOST_QUEUES else (queued[0], queued[-1]):
-        remark = "" if queue.fills_at is None else f"the queue fills at step {queue.fills_at}"
+        remark = "" if queue.fills_at is None else f"the queue fills at step {queue.fills_at + 1}"
         careless = Curve("unsynchronized", queue.unsynchronized_s, queue.fills_at, remark)
         chart = _chart(f"The launch queue in {cell.column}", [Curve("synchronized", cell.steps_s), careless])
         if remark:
@@ -70,13 +71,19 @@ def region_chart(region: Region) -> Chart | None:
     return _chart("Each pass", curves) if any(len(curve.steps_s) > 1 for curve in curves) else None
 
 
-def _chart(title: str, curves: Sequence[Curve]) -> Chart:
+def _chart(
+    title: str, curves: Sequence[Curve], worded: Callable[[float], str] = units.round_seconds, last: int = 0
+) -> Chart:
+    """`last` is the step of the last value, where values were left out."""
     curves = [curve for curve in curves if curve.steps_s]
     steps = max(len(curve.steps_s) for curve in curves)
     scale = Scale(value for curve in curves for value in curve.steps_s)
-    stride = round(plot.round_step(max(1, steps / 6)))
-    x_ticks = [Tick(100 * plot.slot_x(step, steps) / plot.WIDTH, str(step)) for step in range(0, steps, stride)]
-    chart = Chart(title, scale.ticks(units.round_seconds), x_ticks=x_ticks)
+    stride = round(plot.round_step(max(1, (last := last or steps) / 6)))
+    x_ticks = [
+        Tick(100 * plot.slot_x(step - 1, last) / plot.WIDTH, str(step))
+        for step in sorted({1, *range(stride, last + 1, stride)})
+    ]
+    chart = Chart(title, scale.ticks(worded), x_ticks=x_ticks)
     named = _named(curves)
     for position, curve in enumerate(curves):
         if position not in named:
@@ -111,3 +118,15 @@ def _points(curve: Curve, steps: int, scale: Scale, curves: int) -> list[Point]:
         span = range(start, min(start + stretch, len(values)))
         kept |= {min(span, key=values.__getitem__), max(span, key=values.__getitem__)}
     return [(plot.slot_x(step, steps), scale.y(values[step])) for step in sorted(kept)]
+
+
+def answer_charts(drawn: Iterable[Curves]) -> Iterator[Chart]:
+    """Draw what lies behind the answers. The axis is logarithmic, so a curve with a value below zero is left out."""
+    for each in (each for each in drawn if min(min(values, default=0) for values in each.series.values()) >= 0):
+        worded = (lambda value: units.size(round(value))) if each.unit == "bytes" else "{:.3g}".format
+        chart = _chart(each.title, [Curve(name, values) for name, values in each.series.items()], worded, each.last)
+        chart.along = each.along
+        if each.labels:
+            worst = next(iter(each.series.values()))
+            chart.caption = f"In the order of the forward pass. The largest is in {each.labels[worst.index(max(worst))] or 'the model itself'}."
+        yield chart

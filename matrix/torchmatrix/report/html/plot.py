@@ -24,6 +24,7 @@ class Chart:
     title: str
     y_ticks: list[Tick]
     caption: str = ""
+    along: str = "step"
     slots: Sequence[str] = ()  # labels of equally wide places along the axis; or else x_ticks
     x_ticks: Sequence[Tick] = ()
     paths: list[tuple[str, str]] = field(default_factory=list)  # CSS classes, and path data

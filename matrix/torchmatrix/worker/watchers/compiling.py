@@ -145,7 +145,7 @@ def _noting_compiles(dynamo: Any, real: Any) -> Any:
 
 def _guard(watcher: Watcher, code: Any, reason: str) -> list[Any]:
     """Return a failed guard, with the user's line that used the value in it."""
-    text = _plain(re.sub(r"^\d+/\d+(_\d+)?: ", "", _first_line(reason)).partition(" #")[0].strip())
+    text = _plain(re.sub(r"^\d+/\d+(_\d+)?: ", "", _first_line(reason)).partition(" #")[0].partition("(HINT")[0].strip())
     named = max(
         (name for name in watcher.guards if name and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", text)),
         key=len,
