@@ -15,6 +15,8 @@ from torchmatrix.measure.progress import Silent
 from torchmatrix.measure.workers.interface import CellEnded, ParentLost
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, Environment
+from torchmatrix.model.findings import Findings
+from torchmatrix.report.gate import gate
 from torchmatrix.store.folder import RunFolder
 from torchmatrix.targets.selection import Targets
 from torchmatrix.worker.watchers.memory import FIELDS
@@ -44,7 +46,10 @@ class World:
         return Plan(job, settings, Targets(settings), self, columns, Silent(), lambda c, *_: _Parent(self, c.id))
 
     def run(self, **options):
-        return compare(self.plan("run", **options)).findings.results
+        return self.findings(**options).results
+
+    def findings(self, **options):
+        return compare(self.plan("run", **options)).findings
 
     def bisect(self, **options):
         return bisect(self.plan("bisect", **options)).findings.bisection
@@ -174,6 +179,10 @@ class _Child:
             memory = {field: [0] for field in FIELDS} | {"host_peak": [self.world.host_bytes(name, self.column)]}
             return ready | {"leaves": leaves, "stamps_s": [1.0], "watched": {"memory": memory}}
         return ready
+
+
+def tripped(results, fail_on):
+    return gate(Findings(name="", results=results), fail_on).offences
 
 
 def verdicts(results, part="total"):

@@ -127,6 +127,6 @@ def test_a_later_release_that_fixes_it_is_named(tmp_path):
     found = world.bisect()
     (step,) = found.steps
     assert (step.bad, step.left_out, step.still_in, step.fixed_in) == ("4", ("3",), ("5",), "7")
-    assert found.cases[0].answer.startswith("--among left out 3")
+    assert found.cases[0].answer.startswith("4 made") and "--among left out 3" in found.cases[0].answer
     assert "The last good release to pin is 2." in found.cases[0].answer
     assert world.bisect(out="all", find_fix=True).steps[0].fixed_in == "6"

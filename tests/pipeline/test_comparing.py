@@ -5,12 +5,11 @@ import itertools
 import pytest
 
 import torchmatrix
-from fakes.world import World, verdicts
+from fakes.world import World, tripped, verdicts
 from torchmatrix.config.settings import Accepted
 from torchmatrix.errors import InputError
 from torchmatrix.loading import load_findings
 from torchmatrix.measure.workers.interface import CellEnded
-from torchmatrix.report.gate import tripped
 from torchmatrix.store.folder import RunFolder
 
 

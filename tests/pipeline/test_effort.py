@@ -4,7 +4,7 @@ import pytest
 
 from fakes.world import World, verdicts
 from torchmatrix.analysis.assessment import Assessment, Pair
-from torchmatrix.model.records import Round, Sample
+from torchmatrix.model.records import Readings, Round, Sample
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.effort import allowance_s, is_worth_more
 from torchmatrix.stats.interval import Interval
@@ -52,7 +52,7 @@ def test_a_doubt_is_pursued_while_that_is_cheap_or_promising(rounds, centre, awa
 
 def test_a_flagged_part_is_given_up_once_its_decided_case_has_had_its_time():
     def sample(total_s, phase_s):
-        return Sample(seconds=(total_s,), phases_s={"loss": (phase_s,)})
+        return Sample(parts={"total": Readings(seconds=(total_s,)), "loss": Readings(seconds=(phase_s,))})
 
     rounds = [
         Round(

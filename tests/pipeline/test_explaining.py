@@ -1,29 +1,47 @@
+import random
 import re
+import subprocess
+import sys
 
 import pytest
 
 from torchmatrix.analysis import places, profiles
+from torchmatrix.analysis.paired import paired_tables
+from torchmatrix.analysis.profiles import Gap
 from torchmatrix.config.settings import Settings
 from torchmatrix.jobs.explain.experiments import Evidence, applicable
 from torchmatrix.jobs.explain.reproducer import reproducer
 from torchmatrix.measure.modes.registry import mode_of
-from torchmatrix.model.columns import ColumnInfo
+from torchmatrix.model.columns import Column, ColumnInfo
+from torchmatrix.questions.remedies import Remedy, narrowed
 from torchmatrix.targets.selection import Targets
 
-
-def table(**seconds):
-    return {f"aten::{name}": {"seconds": value, "calls": 1} for name, value in seconds.items()}
+PLAIN = Column(id="2.4.0", spec="2.4.0")
 
 
-def test_operators_are_ranked_by_their_change_in_the_median_pass():
-    base = [table(mm=5, old=1), table(mm=5, old=1), table(mm=50, old=1)]
-    rows = profiles.changes(base, [table(mm=5, sort=3)] * 3, {})
-    assert [(row.name, row.delta_s, row.base_calls, row.column_calls) for row in rows] == [
-        ("aten::sort", 3, 0, 1),
-        ("aten::old", -1, 1, 0),
-        ("aten::mm", 0, 1, 1),
+def turns(table, *each):
+    def row(seconds):
+        return {"seconds": seconds, "calls": 1, "shapes": "Layer", "inside": "", "caller": ""}
+
+    return [{"areas": {}, "lines": {}, table: {name: row(value) for name, value in one.items()}} for one in each]
+
+
+def test_operators_are_ranked_by_their_change_in_the_typical_turn():
+    base = turns("operators", *[{"aten::mm": 5, "aten::old": 1}] * 11, {"aten::mm": 50, "aten::old": 1})
+    tables = paired_tables(base, turns("operators", *[{"aten::mm": 5, "aten::sort": 3}] * 12))
+    rows = profiles.operators(tables["operators"], Gap(6, 4))
+    assert [(row.name, row.delta_s, row.base_calls, row.column_calls, row.is_supported) for row in rows] == [
+        ("aten::sort", 3, 0, 1, True),
+        ("aten::old", -1, 1, 0, True),
+        ("aten::mm", 0, 1, 1, False),
     ]
-    assert profiles.shares(4, rows, [], []) == (0.5, 0, 0.5)
+    assert profiles.shares(tables, 4) == (0.5, None, None)
+
+
+def test_no_row_is_longer_than_the_call_nor_its_change_larger_than_the_gap():
+    tables = paired_tables(*(turns("operators", *[{"aten::mm": each}] * 6) for each in (100, 169)))
+    (row,) = profiles.operators(tables["operators"], Gap(90, 36))
+    assert (row.base_s, row.column_s) == (90, pytest.approx(126))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +69,7 @@ def test_an_experiment_needs_releases_that_know_its_setting():
 
 def test_every_built_in_case_has_a_reproducer_without_torchmatrix():
     for case in Targets(Settings(all=True)).cases(lambda _: ""):
-        code = reproducer(case, mode_of(case), "cuda", 1)
+        code = reproducer(case, mode_of(case), "cuda", PLAIN, PLAIN)
         compile(code, case.id, "exec")
         assert "torchmatrix" not in code and "@case" not in code
         assert f"{case.function}(bench" in code.rpartition("manual_seed")[2]
@@ -61,34 +79,59 @@ def test_every_built_in_case_has_a_reproducer_without_torchmatrix():
         assert ("def randint" in code) == (".randint" in code)
 
 
-def passes(*scales, **seconds):
-    def rows(scale):
-        return {name: {"seconds": scale * value, "shapes": "Layer"} for name, value in seconds.items()}
-
-    return [{"modules": rows(scale), "areas": {}, "lines": {}} for scale in scales]
-
-
-def test_the_gap_is_shared_out_whatever_the_machines_mood():
-    found = places.attribute(passes(1, 1.3, 1, big=8, small=1), passes(0.8, 1, 1.2, big=8, small=3), gap_s=2)
+def test_the_gap_is_shared_out_while_the_machine_changes_its_speed():
+    speeds = [1, 1.3, 1, 0.8, 1.2, 1, 2, 1]
+    base, column = (turns("modules", *({"big": 8 * s, "small": small * s} for s in speeds)) for small in (1, 3))
+    found = places.attribute(paired_tables(base, column), Gap(9, 2))
     assert [(each.name, each.delta_s, each.is_blamed) for each in found.modules] == [
         ("small", pytest.approx(2), True),
-        ("big", pytest.approx(0), False),
+        ("big", 0, False),
     ]
     assert [(each.name, each.delta_s) for each in found.types] == [("Layer", pytest.approx(2))]
 
 
-def test_a_gap_that_the_profiles_do_not_show_blames_nothing():
-    found = places.attribute(passes(1, 1.1, 1, big=8, small=1), passes(1, 1, 1.1, big=8, small=1), gap_s=2)
-    assert not any(each.is_blamed for each in (*found.modules, *found.types))
+def test_noise_gets_no_share():
+    draw = random.Random(0)
+    for table in ("modules", "operators"):
+        sides = (
+            turns(table, *({f"aten::{name}": draw.uniform(4, 24) for name in "ab"} for _ in range(24))) for _ in "xy"
+        )
+        tables = paired_tables(*sides)
+        assert not any(each.is_blamed or each.is_supported for each in places.attribute(tables, Gap(9, 2)).modules)
+        assert profiles.shares(tables, 2) == (None, None, None)
 
 
 def test_a_renamed_function_is_one_row():
-    old, new = ({name: {"seconds": value, "calls": 1}} for name, value in (("a.py:_run", 1), ("b/c.py:Engine.run", 3)))
-    (row,) = profiles.with_renamed_joined(profiles.changes([old], [new], {}))
+    tables = paired_tables(turns("python", {"a.py:_run": 1}), turns("python", {"b/c.py:Engine.run": 3}))
+    (row,) = profiles.operators(tables["python"], Gap(1, 2))
     assert (row.name, row.delta_s, row.base_calls, row.column_calls) == ("b/c.py:Engine.run", 2, 1, 1)
+
+
+@pytest.mark.parametrize("first", ["", '"""Text."""\nfrom __future__ import annotations\n'])
+def test_a_whole_script_sets_the_variable_of_its_slow_side(tmp_path, first):
+    (tmp_path / "s.py").write_text(f"{first}import os\nprint(os.environ['SIDE'])")
+    (case,) = Targets(Settings(targets=(str(tmp_path / "s.py"),))).known_cases
+    sides = (Column(id=each, spec="", env={"SIDE": each}) for each in "ab")
+    code = reproducer(case, mode_of(case), "cpu", *sides)
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "b\n"
+
+
+def test_halving_finds_the_one_default_that_helps_among_some_that_cannot_run():
+    suspects = [Remedy(str(number), True) for number in range(16)]
+    tried = []
+
+    def helps(some):
+        tried.append(some)
+        return None if suspects[2] in some else suspects[11] in some
+
+    assert narrowed(suspects, helps) == [suspects[11]]
+    assert len(tried) < len(suspects)
+    assert narrowed(suspects, lambda some: False) == []
 
 
 def test_a_whole_case_says_when_it_does_not_stand_alone(tmp_path):
     (tmp_path / "s.py").write_text("import os, torch\nimport private\nprivate.run()")
     (case,) = Targets(Settings(targets=(str(tmp_path / "s.py"),))).known_cases
-    assert reproducer(case, mode_of(case), "cpu", None).startswith("# It does not stand alone: it imports private.")
+    assert reproducer(case, mode_of(case), "cpu", PLAIN, PLAIN).startswith(
+        "# It does not stand alone: it imports private."
+    )

@@ -8,13 +8,17 @@ from hypothesis import strategies as st
 
 from torchmatrix.errors import InputError
 from torchmatrix.loading import load_findings
-from torchmatrix.model.records import Notice, Round, Sample
+from torchmatrix.model.records import Notice, Readings, Round, Sample
 from torchmatrix.report.formats import FORMATS, render
 from torchmatrix.store.folder import RunFolder, file_name
 
 FORMAT_1 = Path(__file__).parents[1] / "data/format-1"
 seconds = st.lists(st.floats(1e-9, 1e3), min_size=1, max_size=3).map(tuple)
-samples = st.dictionaries(st.text(), st.builds(Sample, seconds=seconds), max_size=2)
+samples = st.dictionaries(
+    st.text(),
+    st.builds(Sample, parts=st.fixed_dictionaries({"total": st.builds(Readings, seconds=seconds)})),
+    max_size=2,
+)
 rounds = st.builds(Round, stage=st.text(), case=st.text(), kind=st.just("steady"), parents=st.text(), samples=samples)
 seeded = settings(derandomize=True, deadline=None, database=None)
 
@@ -61,7 +65,17 @@ def test_format_1_rebuilds_from_its_samples(job, tmp_path):
     before = load_findings(stored).results
     (stored / "results.json").unlink()
     after = load_findings(stored).results
-    assert after == before
+    assert (after.columns, after.cases, after.cells) == (before.columns, before.cases, before.cells)
+    assert [each.output for each in after.comparisons] == [each.output for each in before.comparisons]
+    assert job == "bisect" or (after.comparisons, after.memory) == (before.comparisons, before.memory)
+
+
+def test_an_earlier_run_keeps_its_verdicts_and_its_new_answers_are_unchecked():
+    results = load_findings(FORMAT_1 / "run").results
+    stored = json.loads((FORMAT_1 / "run/results.json").read_text())
+    assert [each.verdict for each in results.comparisons] == [each["verdict"] for each in stored["comparisons"]]
+    assert {each.question for each in results.answers if each.status != "unchecked"} == {"time"}
+    assert {each.question for each in results.answers} == {"failure", "result", "compile", "memory", "time"}
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from torchmatrix.model.records import Swept
 from torchmatrix.report.content import commands
 from torchmatrix.report.content.summary import summary
 from torchmatrix.report.formats import render
-from torchmatrix.report.gate import sweep_gate
+from torchmatrix.report.gate import gate
 from torchmatrix.store.folder import RunFolder
 
 LINE = ["2.0.0", "2.1.0", "2.2.0", "2.3.0", "2.4.0"]
@@ -137,10 +137,10 @@ def test_a_sweep_that_was_cut_short_says_so_and_resumes_without_screening_twice(
 
     world = World(tmp_path, TWO, slow=costs(1, 2), **flat(40))
     world.before_reply = lambda: world.most_loads and stop()
-    cut = world.sweep().sweep
-    assert cut.findings == ()
-    assert sweep_gate(cut, ["slower"])[1]
-    assert sweep_gate(cut, ["undecided"])[0]
+    cut = world.sweep()
+    assert cut.sweep.findings == ()
+    assert gate(cut, ["slower"]).doubts
+    assert gate(cut, ["undecided"]).offences
     world.before_reply = lambda: None
     assert found(world.sweep(resume=True)) == {("slow", "slower", *TWO, None)}
     assert sum(each.stage == "screen" for each in rounds(tmp_path / "run")) == 41
@@ -157,7 +157,7 @@ def test_merged_shards_have_the_findings_of_all(tmp_path):
 def test_the_gate_and_every_format_have_the_findings(tmp_path):
     cases = {"op[a]": costs(1, 2), "op[b]": costs(1, 4), "gone": costs(1, "<b>Error")}
     findings = World(tmp_path, TWO, **cases).sweep(accepted=(Accepted(case="op[a]", reason="known"),), threads=1)
-    assert [len(sweep_gate(findings.sweep, [rule])[0]) for rule in ("slower", "different", "changed")] == [1, 1, 2]
+    assert [len(gate(findings, [rule]).offences) for rule in ("slower", "different", "changed")] == [1, 1, 2]
     assert [(row[0], row[1], row[-1]) for row in summary(findings).blocks[0].rows] == [("op", "2.1.0", "b and 1 more")]
     assert [row["case"] for row in csv.DictReader(io.StringIO(render("csv", [findings])))] == ["op[b]", "op[a]", "gone"]
     assert json.loads(render("json", [findings])) == json.loads((tmp_path / "run/sweep.json").read_text())

@@ -6,6 +6,7 @@ import statistics
 
 from msgspec.structs import replace
 
+from torchmatrix.config.settings import Settings
 from torchmatrix.model.columns import ColumnInfo
 from torchmatrix.model.findings import (
     Audit,
@@ -35,6 +36,7 @@ from torchmatrix.model.results import (
     Queue,
     Results,
 )
+from torchmatrix.questions.answering import answered
 
 RELEASES = ["1.13.0", *(f"2.{minor}.{patch}" for minor in range(15) for patch in (0, 1))]
 NAMES = ["matmul.square", "indexing.unique_few_ints", "conv.varying_sizes", "optimizers.adam_step", "norm.layer_norm"]
@@ -81,7 +83,9 @@ def run_of(*comparisons: Comparison, **fields: object) -> Findings:
         for version in versions
     ]
     defaults = {"columns": tuple(map(column, versions)), "cells": tuple(cells), "comparisons": comparisons}
-    return Findings(name="example", results=Results(**(defaults | fields)))
+    defaults["cases"] = tuple(CaseInfo(id=case) for case in dict.fromkeys(each.case for each in comparisons))
+    results = Results(**(defaults | fields))
+    return Findings(name="example", results=answered(results, None, Settings()))
 
 
 def _measured(draw: random.Random, case: str, true_ratio: float, noise: float, **fields: object) -> Comparison:
@@ -193,7 +197,11 @@ def troubled() -> Findings:
         compared("mlp", "inconclusive", 1.02, low=0.95, high=1.1, note="The rounds disagree.", more_s=40),
         columns=columns,
         cells=cells,
-        cases=(CaseInfo(id="shapes", kind="sequence", host="node1"), CaseInfo(id="dot", host="node2")),
+        cases=(
+            CaseInfo(id="shapes", kind="sequence", host="node1"),
+            CaseInfo(id="dot", host="node2"),
+            *(CaseInfo(id=name) for name in ("mlp", "attention", "crash")),
+        ),
         memory=(
             MemoryChange(
                 case="dot",

@@ -69,9 +69,9 @@ def test_a_column_that_stands_in_for_the_baseline_is_named():
 
 def test_a_cliff_and_a_filling_queue_are_marked_and_named():
     steps, queue = (view(invented.troubled(), case).charts[-1] for case in ("shapes", "mlp"))
-    assert [text for _, text in steps.legend] == ["1.13.0", "2.4.0: cliff at step 3, 8.7x"]
+    assert [text for _, text in steps.legend] == ["1.13.0", "2.4.0: cliff at step 4, 8.7x"]
     assert dict(steps.paths)["mark c1"].startswith("M700 ")
-    assert [text for _, text in queue.legend] == ["synchronized", "unsynchronized: the queue fills at step 33"]
+    assert [text for _, text in queue.legend] == ["synchronized", "unsynchronized: the queue fills at step 34"]
     assert "artefact" in queue.caption
 
 

@@ -105,9 +105,9 @@ def test_csv_holds_comparisons_and_the_cells_without_one():
 def test_junit_fails_slowdowns_and_passes_accepted_ones():
     root = ElementTree.fromstring(render("junit", [invented.troubled()]))
     outcomes = {test.get("name"): test[0].tag for test in root.iter("testcase")}
-    expected = {"shapes": "failure", "dot": "system-out", "mlp": "skipped", "attention": "skipped", "crash": "error"}
+    expected = {"shapes": "failure", "dot": "system-out", "mlp": "error", "crash": "error"}
     assert outcomes == expected | {"run": "error"}
-    assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["7", "1", "3", "2"]
+    assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["6", "1", "4", "0"]
 
 
 def test_markdown_fits_a_comment_and_says_what_it_left_out():

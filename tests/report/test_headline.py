@@ -55,7 +55,7 @@ def test_a_lost_gain_is_named_although_the_baseline_hides_it():
         compared("a", "same", 1.0),
         compared("a", "slower", 2.0, base="2.2.2", against="previous"),
     )
-    assert said(findings).endswith("Slower only than the column before: a.")
+    assert said(findings).count("Slower only than the column before: a.") == 1
 
 
 def test_a_failed_column_is_named():

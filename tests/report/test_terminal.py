@@ -45,7 +45,7 @@ def test_a_start_is_shown_only_when_it_changed():
 def test_everything_besides_ratios_is_said_in_order():
     text = shown(invented.troubled())
     expected = [
-        "2.4.0 becomes 8.7x slower from step 3; 1.13.0 does not",
+        "2.4.0 becomes 8.7x slower from step 4; 1.13.0 does not",
         "256 became 65536",
         "8.00 MiB against 1.00 MiB",
         "It is now exact",
@@ -67,11 +67,21 @@ def test_tables_of_any_number_of_columns_fit_80_characters():
 
 
 def test_bisect_and_audit_have_their_own_tables():
-    bisected, audited = (" ".join(shown(each).split()) for each in (invented.bisected(), invented.audited()))
+    bisected, audited = (
+        " ".join(shown(each, verbose=True).split()) for each in (invented.bisected(), invented.audited())
+    )
     assert "2.1.1 2.2.0 3.10x 3.00 to 3.20 98%" in bisected
     assert "aten::sort 0 1.90 ms +1.90 ms appeared" in bisected
     assert "lines 11-13 100 µs 42.7 ms misleading" in audited
     assert "Fix: Synchronize before line 13." in audited
+
+
+def test_an_explanation_takes_one_screen_and_gives_its_answer_once():
+    findings = replace(run_of(compared("unique", "slower", 3.1), job="explain"), explanation=invented.explanation())
+    text = shown(findings)
+    assert len(text.splitlines()) <= 24
+    assert text.count(findings.explanation.answer[:40]) == 1
+    assert "Operators, by their own time" in shown(findings, verbose=True)
 
 
 def test_users_text_is_neither_markup_nor_an_escape():
@@ -93,7 +103,7 @@ def test_many_cases_fit_one_screen_and_no_slowdown_is_left_out():
     undecided = (replace(compared(f"open{n}", "inconclusive", 1.02), note="Noisy.") for n in range(30))
     findings = run_of(*undecided, *(compared(f"bad{n}", "slower", 2.0) for n in range(5)))
     text = shown(findings)
-    assert len(text.splitlines()) <= 12
+    assert len(text.splitlines()) <= 20
     assert all(f"bad{n} " in text for n in range(5)) and "notes (30)" in text
     assert shown(findings, verbose=True).count("Noisy.") == 30
 

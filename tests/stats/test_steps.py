@@ -10,8 +10,9 @@ def test_warm_up_ends_where_steps_are_steady(early_s, count):
     assert warm_up(early_s + [0.1] * 100) == count
 
 
-def test_the_window_is_a_few_seconds_or_a_few_steps():
-    assert window([5.0] + [0.125] * 200) == 21
+def test_the_window_is_a_second_or_a_few_steps():
+    assert window([5.0] + [0.125] * 200) == 9
+    assert window([5.0] + [1 / 64] * 200) == 65
     assert window([5.0] + [1.0] * 20) == 9
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from torchmatrix.config.settings import Settings
 from torchmatrix.model.answers import QUESTIONS, TIME, Answer
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import MAIN
+from torchmatrix.model.records import MAIN, Ended
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.questions.base import Found, Pair, Question
@@ -45,7 +45,12 @@ def as_answer(question: Question, pair: Pair, found: Found) -> Answer:
     blocks = found.blocks if found.blocks is not None else words if found.status == "unchecked" else ()
     trips = (*found.trips, *[question.name] * found.is_worse)
     accepted = pair.settings.acceptance(pair.case.id, pair.column, found.size, question.name) if trips or blocks else ""
-    said = {"status": found.status, "summary": found.summary, "is_worse": found.is_worse, "accepted": accepted}
+    said = {
+        "status": found.status,
+        "summary": found.summary,
+        "is_worse": found.is_worse,
+        "accepted": found.accepted or accepted,
+    }
     said["is_asked"] = found not in (_NOT_ASKED, _TOO_OLD)
     return Answer(question=question.name, trips=tuple(dict.fromkeys(trips)), blocks=blocks, **pair.names(), **said)  # type: ignore[arg-type]
 
@@ -71,8 +76,15 @@ def answered(results: Results, log: RunLog | None, settings: Settings) -> Result
 
 def _pairs(results: Results, log: RunLog | None, settings: Settings) -> Iterator[Pair]:
     known = {case.id: case for case in log.cases} if log else {}
+    log = log or RunLog(_endings(results))
     columns = [column.id for column in results.columns]
     columns = columns[:: max(1, len(columns) - 1)] if results.job == "bisect" else columns  # its ends
     for info in results.cases:
         case = known.get(info.id) or Case(id=info.id, file="", kind=info.kind)
-        yield from pairs_of(log or RunLog(), settings, case, columns) if columns else ()
+        yield from pairs_of(log, settings, case, columns) if columns else ()
+
+
+def _endings(results: Results) -> Iterator[Ended]:
+    for cell in results.cells:
+        if cell.status != "ok" and "budget" not in cell.message:
+            yield Ended(stage=MAIN, case=cell.case, column=cell.column, status=cell.status, message=cell.message)

@@ -65,6 +65,7 @@ class Found(NamedTuple):
     trips: tuple[str, ...] = ()
     blocks: tuple[str, ...] | None = None  # by default, all of its question's words where it is unchecked
     adds: Mapping[str, Sequence[Struct]] = {}
+    accepted: str = ""
     size: float | None = None  # of the change, as a ratio, where it has one
 
 

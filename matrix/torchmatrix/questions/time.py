@@ -42,6 +42,7 @@ class Time(Question):
             is_worse=leading.verdict == "slower",
             trips=tuple(word for each in gated or parts for word in _TRIPS[each.verdict]),
             blocks=(*sorted(blocks), *[TIME] * ("slower" in blocks)),
+            accepted="" if gated else leading.accepted,
             size=max((each.ratio or 1 for each in parts), default=None),
         )
 

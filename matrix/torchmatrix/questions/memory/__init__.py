@@ -12,7 +12,7 @@ from torchmatrix.model.results import Memory, MemoryChange, Results
 from torchmatrix.portable.messages import Task
 from torchmatrix.portable.names import OUT_OF_MEMORY
 from torchmatrix.questions.base import Found, Lab, Pair, Question, over_steps, place
-from torchmatrix.questions.memory.comparing import WATCH, Sides, changes, confirm, sides_of
+from torchmatrix.questions.memory.comparing import WATCH, Sides, changes, changes_in_rounds, confirm, sides_of
 from torchmatrix.questions.memory.explaining import explain
 from torchmatrix.questions.memory.readings import Growth, Usage, usage
 
@@ -64,7 +64,8 @@ class MemoryQuestion(Question):
                 for at, side in enumerate(pair.sides):
                     figures.setdefault((pair.case.id, side), _figures(sides.usages[at][0], found, at))
         cells = (replace(each, memory=figures.get((each.case, each.column), each.memory)) for each in results.cells)
-        return replace(results, cells=tuple(cells))
+        earlier = (each for pair in pairs for each in changes_in_rounds(pair))
+        return replace(results, cells=tuple(cells), memory=(*results.memory, *earlier))
 
     def explain(self, lab: Lab, pair: Pair, gathered: Any) -> dict[str, Any]:
         sides = sides_of(pair, gathered)

@@ -66,7 +66,7 @@ def confirm(lab: Lab, pair: Pair) -> list[list[Usage]] | None:
 
 def steps_to_repeat(sides: Sides, leaks: bool) -> int:
     """Return how far to go to pass each column's peak, or to see a leak."""
-    highs = [(each.steps, each.up_to("host_peak", sides.steps)) for (each,) in sides.usages]
+    highs = [(each.steps, each.up_to("host_peak", sides.steps)) for each, *_ in sides.usages]
     at_peak = max(
         steps[next(at for at, size in enumerate(sizes) if size >= 0.95 * max(sizes) or size == max(sizes))]
         for steps, sizes in highs
@@ -93,6 +93,14 @@ def changes(pair: Pair, sides: Sides) -> Iterator[MemoryChange]:
             new,
             "more" if new > _OTHER_RATE * old else "less" if old > _OTHER_RATE * new else "same",
         )
+
+
+def changes_in_rounds(pair: Pair) -> Iterator[MemoryChange]:
+    """Yield the changes of a run whose memory was read in its rounds, as the first releases did."""
+    for kind in ("host", "allocated", "reserved", "growth"):
+        before, after = (getattr(pair.check(side).memory, f"{kind}_bytes", None) for side in pair.sides)
+        if before is not None and after is not None:
+            yield _change(pair, kind, before, after, _verdict(pair, "allocated", [before], [after]))
 
 
 def _held_more(found: Usage) -> int:

@@ -61,6 +61,8 @@ class Result(Question):
         def amended(each: Comparison) -> Comparison:
             if (answer := answers.get(key := (each.case, each.base, each.column))) is None:
                 return each
+            if (self.name, *key) not in pairs[0].log.observed:
+                return each
             is_exact = answer.summary.startswith(_IDENTICAL)
             output: Output = {"changed": "different", "same": "same" if is_exact else "close"}.get(
                 answer.status, "unchecked"

@@ -1,12 +1,14 @@
-"""A row for each comparison, for each cell that none of them covers, and for each answer. Times are seconds."""
+"""A row for each comparison, and for each cell that none of them covers, with the cell's answers. Times are seconds."""
 
 import csv
 import io
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import asdict
 
 from torchmatrix.analysis.index import Index
+from torchmatrix.model.answers import QUESTIONS, Answer
 from torchmatrix.model.findings import Audit, Findings
 from torchmatrix.model.results import TOTAL
 from torchmatrix.model.sweep import SweepFinding
@@ -17,7 +19,7 @@ Row = dict[str, object]
 
 _COPIED = ("case", "part", "base", "column", "against", "verdict", "ratio", "low", "high", "rounds", "output")
 _REMARKS = ("accepted", "note")
-FIELDS = (*_COPIED, "base_s", "column_s", "status", "message", *_REMARKS, "question", "summary")
+FIELDS = (*_COPIED, "base_s", "column_s", "status", "message", *_REMARKS, *QUESTIONS, "summary")
 _REGION_FIELDS = ("start_line", "end_line", "as_written_s", "synchronized_s", "misleading")
 # A spreadsheet runs a cell that begins with one of these.
 _FORMULA = ("=", "+", "-", "@")
@@ -37,6 +39,16 @@ def render_history(runs: Sequence[Findings]) -> str:
 
 
 def _rows(findings: Findings) -> Iterator[Row]:
+    answers: dict[tuple[object, object], list[Answer]] = defaultdict(list)
+    for each in findings.results.answers:
+        answers[each.case, each.column].append(each)
+    for row in _measured(findings):
+        own = answers[row.get("case"), row["column"]] if row.get("against") != "previous" else []
+        said = " ".join(f"{each.question}: {each.summary}" for each in own if each.is_asked and each.status != "same")
+        yield row | {each.question: each.status for each in own} | {"summary": said}
+
+
+def _measured(findings: Findings) -> Iterator[Row]:
     results, index = findings.results, Index(findings.results)
     covered = set()
     for each in results.comparisons:
@@ -52,11 +64,6 @@ def _rows(findings: Findings) -> Iterator[Row]:
         if cell.status != "ok" or (cell.case, cell.column) not in covered:
             place = {"case": cell.case, "part": TOTAL, "column": cell.column}
             yield {**place, "column_s": cell.seconds, "status": cell.status, "message": cell.message}
-    for answer in results.answers:
-        yield {
-            name: getattr(answer, name)
-            for name in ("case", "base", "column", "question", "status", "summary", "accepted")
-        }
     for column in results.columns:
         if column.status == "failed":
             yield {"column": column.id, "status": column.status, "message": column.message}

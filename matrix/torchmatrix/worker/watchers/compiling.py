@@ -47,7 +47,9 @@ class Watcher(BaseWatcher):
                 getattr(getattr(sys.modules.get(module), "cache_dir", None), "cache_clear", int)()
         if "trace" in options:
             os.environ["TORCH_TRACE"] = options["trace"]
-            getattr(sys.modules.get("torch._logging._internal"), "_init_logs", int)()
+            if logs := sys.modules.get("torch._logging._internal"):
+                logs.LOG_TRACE_HANDLER = None  # type: ignore[attr-defined]
+                logs._init_logs()
         if not _watching:
             after_import("torch._dynamo", _adopt)
         _watching[:] = [self]
@@ -145,7 +147,9 @@ def _noting_compiles(dynamo: Any, real: Any) -> Any:
 
 def _guard(watcher: Watcher, code: Any, reason: str) -> list[Any]:
     """Return a failed guard, with the user's line that used the value in it."""
-    text = _plain(re.sub(r"^\d+/\d+(_\d+)?: ", "", _first_line(reason)).partition(" #")[0].partition("(HINT")[0].strip())
+    text = _plain(
+        re.sub(r"^\d+/\d+(_\d+)?: ", "", _first_line(reason)).partition(" #")[0].partition("(HINT")[0].strip()
+    )
     named = max(
         (name for name in watcher.guards if name and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", text)),
         key=len,
