@@ -112,7 +112,7 @@ def _sentences(pair: Pair, sides: Sides, found: Sequence[MemoryChange]) -> Itera
     ):
         yield f"It holds {units.size(each.column_bytes)} more after its last step than its first, not {units.size(each.base_bytes)}."
     if own.card and (reserved := own.peaks(sides.steps).get("reserved")):
-        yield f"With {units.size(own.outside)} outside torch's allocator, {units.percent(max(0, 1 - (reserved + own.outside) / own.card))} of the card is left."
+        yield f"With {units.size(own.outside)} taken outside torch's allocator, by it or by others, {units.percent(max(0, 1 - (reserved + own.outside) / own.card))} of the card is left."
     if pair.is_program and not after.is_leak:
         steps = over_steps(pair, min(after.steps, pair.steps))
         grows = f"It grows by {units.size(after.bytes_a_step)} a step {steps}, but not steadily as a leak would."

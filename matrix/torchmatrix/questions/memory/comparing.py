@@ -14,6 +14,7 @@ from torchmatrix.questions.memory.readings import Growth, Usage, growth, usage
 
 WATCH: Task = {"watch": {"memory": {}}}
 _SLACK_BYTES = 4 << 20  # allocators round up, so a smaller difference says nothing about the case
+_PLAIN_BYTES = 64 << 20  # processes of one column do not differ by so much, where that also doubles their peak
 _PROCESSES = 2
 _STEPS_FOR_A_LEAK = 200
 _LEAK_S = 0.5  # for which a steady call is repeated, once it seems to leak
@@ -50,7 +51,8 @@ def confirm(lab: Lab, pair: Pair) -> list[list[Usage]] | None:
     if sides is None or any(map(pair.failure, pair.sides)):
         return None
     leaks = [each for each in sides.growths() if each.is_leak]
-    if not any(each.kind == "host" for each in leaks) and next(changes(pair, sides)).verdict == "same":
+    is_small = any(each.kind == "host" and each.bytes_a_step * each.steps < _PLAIN_BYTES for each in leaks)
+    if not is_small and next(changes(pair, sides)).verdict != "inconclusive":
         return None
     steps = None if math.isinf(sides.steps) or not pair.is_program else steps_to_repeat(sides, bool(leaks))
     options = WATCH | ({"watch_s": _LEAK_S} if leaks and pair.case.kind == "steady" else {})
@@ -115,7 +117,8 @@ def _verdict(pair: Pair, kind: str, before: Sequence[int], after: Sequence[int])
 
     if not exceeds(min(after), min(before)) and not exceeds(min(before), min(after)):
         return "same"
-    if kind == "host" and len(before) < _PROCESSES and not any(map(pair.failure, pair.sides)):
+    is_plain = abs(after[0] - before[0]) > max(_PLAIN_BYTES, min(after[0], before[0]))
+    if kind == "host" and len(before) < _PROCESSES and not is_plain and not any(map(pair.failure, pair.sides)):
         return "inconclusive"
     return (
         "more" if exceeds(min(after), max(before)) else "less" if exceeds(min(before), max(after)) else "inconclusive"

@@ -14,10 +14,15 @@ from torchmatrix.questions.memory.comparing import WATCH, Sides, steps_to_repeat
 from torchmatrix.questions.memory.readings import growth, usage
 from torchmatrix.questions.remedies import Remedy, applying, experiment, switches
 
-_STEERS_MEMORY = re.compile(r"(mkldnn|cudnn)\.(enabled|benchmark)$|_sdp$|fastpath")
+# Settings that steer memory, and the calls that they are about.
+_STEERS = {
+    r"(mkldnn|cudnn)\.(enabled|benchmark)$|ONEDNN": "conv|lstm|gru|rnn|gelu|bfloat16",
+    r"enable_(flash|mem_efficient|cudnn)_sdp|fastpath|FunctionMode": "attention|transformer",
+    "ALLOC_CONF": "",
+}
 _ALLOCATORS = {
-    "cpu": Remedy("$ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0"),
-    "cuda": Remedy("$PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"),
+    "cpu": [Remedy("$ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")],
+    "cuda": [Remedy("$PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")],
 }
 _CLOSED = 0.3  # of the change may be left
 _MIB = 1 << 20
@@ -38,8 +43,11 @@ _PEAK = {
 }
 
 
-def tried(lab: Lab, pair: Pair, sides: Sides, change: MemoryChange, is_leak: bool) -> Iterator[Experiment]:
-    """Try each setting in the column alone, until one brings it near the baseline in two processes."""
+def tried(lab: Lab, pair: Pair, sides: Sides, change: MemoryChange, is_leak: bool, calls: str) -> Iterator[Experiment]:
+    """Try each setting in the column alone, until one brings it near the baseline in two processes.
+
+    Only those are tried that have to do with the case's `calls`.
+    """
     steps = steps_to_repeat(sides, is_leak) if pair.is_program and not math.isinf(sides.steps) else None
 
     def size(remedy: Remedy) -> int | None:
@@ -49,14 +57,12 @@ def tried(lab: Lab, pair: Pair, sides: Sides, change: MemoryChange, is_leak: boo
             return None
         return growth(found, found.steps[-1] - 1).bytes_a_step if is_leak else found.peaks(sides.steps).get(change.kind)
 
-    suspects = [
-        each
-        for each in switches(lab, *pair.sides)
-        if _STEERS_MEMORY.search(each.path) and (lab.device == "cuda" or "sdp" not in each.path or "flash" in each.path)
-    ]
-    suspects.sort(key=lambda each: "dnn.enabled" not in each.path)
+    def applies(remedy: Remedy) -> bool:
+        return any(re.search(path, remedy.path) and re.search(uses, calls or uses) for path, uses in _STEERS.items())
+
+    suspects = [each for each in [*switches(lab, *pair.sides), *_ALLOCATORS.get(lab.device, ())] if applies(each)]
     for remedy in (
-        [*suspects, *filter(None, [_ALLOCATORS.get(lab.device)])] if change.kind != "growth" or is_leak else ()
+        sorted(suspects, key=lambda each: "dnn.enabled" not in each.path) if is_leak or change.kind != "growth" else ()
     ):
         lab.tell(f"Experiment: {remedy.how}.")
         limit = change.base_bytes + _CLOSED * (change.column_bytes - change.base_bytes)

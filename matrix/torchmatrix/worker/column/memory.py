@@ -67,11 +67,12 @@ def release_pools() -> None:
     getattr(_LIBC, "malloc_trim", int)(0)
 
 
-def reset_peaks() -> None:
+def reset_peaks(on_host: bool = True) -> None:
     with contextlib.suppress(OSError):
-        descriptor = posix.open("/proc/self/clear_refs", os.O_WRONLY)
-        posix.write(descriptor, b"5")
-        posix.close(descriptor)
+        if on_host:
+            descriptor = posix.open("/proc/self/clear_refs", os.O_WRONLY)
+            posix.write(descriptor, b"5")
+            posix.close(descriptor)
     if allocator := _allocator():
         allocator.reset_peak_memory_stats()
 
@@ -79,7 +80,9 @@ def reset_peaks() -> None:
 def on_device() -> tuple[int, int, int]:
     """Return what is allocated, and the peaks of that and of what is reserved."""
     if allocator := _allocator():
-        return allocator.memory_allocated(), allocator.max_memory_allocated(), allocator.max_memory_reserved()
+        found = allocator.memory_stats_as_nested_dict()
+        allocated, reserved = (found[name]["all"] for name in ("allocated_bytes", "reserved_bytes"))
+        return allocated["current"], allocated["peak"], reserved["peak"]
     return 0, 0, 0
 
 

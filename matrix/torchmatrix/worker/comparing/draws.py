@@ -65,7 +65,7 @@ def share_state(side: Side, name: str, generator: Any) -> None:
     _, theirs = side.tell(name, True, generator.get_state())
     if not side.leads and theirs is not None:
         with contextlib.suppress(RuntimeError):  # a GPU's state had another form before 2.0
-            generator.set_state(theirs)
+            generator.set_state(theirs.clone())
 
 
 class Draws:

@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterator
 
 from torchmatrix.portable.compared import INPUT, INTO, LOSS, OUT_OF, OUTPUT, Key
 from torchmatrix.worker.comparing.side import Side, rounding_of
-from torchmatrix.worker.comparing.sketch import is_plain
+from torchmatrix.worker.comparing.sketch import is_plain, unseen
 from torchmatrix.worker.comparing.state import State
 from torchmatrix.worker.explaining.modules import ModuleNames
 
@@ -91,7 +91,7 @@ class Modules:
                 own = tensor.detach().cpu().clone() if error and call.role == OUTPUT else None
                 theirs = side.share(key.text, tensor)
                 if own is not None and theirs is not None:
-                    self._note_ties(side, key, own, theirs)
+                    self._note_ties(side, key, own, theirs.cpu())
             if tensor.is_floating_point():
                 self._scores = tensor.detach() if tensor.numel() * tensor.element_size() <= _SHARED_BYTES else None
             if tensor.requires_grad and not tensor.is_leaf and sys.modules["torch"].is_grad_enabled():
@@ -99,6 +99,7 @@ class Modules:
                     functools.partial(self._on_gradient, side, key._replace(phase="backward", role=gradient))
                 )
 
+    @unseen
     def _note_ties(self, side: Side, key: Key, own: Any, theirs: Any) -> None:
         """Note where the columns would choose differently, and whether the two choices scored nearly the same."""
         scores = own if own.is_floating_point() else self._scores

@@ -9,7 +9,7 @@ from typing import Any, Iterator
 
 from torchmatrix.portable.compared import Key, StepCompared
 from torchmatrix.worker.column.exchange import Reader, Writer
-from torchmatrix.worker.comparing.sketch import Sketch, disturbed, sketch
+from torchmatrix.worker.comparing.sketch import Sketch, disturbed, sketch, unseen
 
 _MOST_KEYS = 30_000  # in a step
 _MOST_BYTES = 8 << 30  # that the leader writes in a step
@@ -36,6 +36,7 @@ class Side:
         self._counts[numbered] += 0
         return numbered
 
+    @unseen
     def compare(self, key: Key, tensor: Any, own: Sketch | None = None) -> float | None:
         """Compare a tensor, and return the follower's error."""
         own, name = own or sketch(tensor), key.text
@@ -56,6 +57,7 @@ class Side:
             self.found["crossed_zero"] = True
         return error
 
+    @unseen
     def share(self, name: str, tensor: Any, is_computed_with: bool = True) -> Any:
         """Give the follower the leader's values of a tensor, and return those as the follower read them."""
         if self.writer:
@@ -67,11 +69,12 @@ class Side:
         if theirs is None or theirs.shape != tensor.shape or theirs.dtype != tensor.dtype:
             return None
         if self._rounding is not None:
-            theirs = disturbed(theirs, self._rounding if is_computed_with else 0.0)
+            theirs = disturbed(theirs.to(tensor.device, copy=True), self._rounding if is_computed_with else 0.0)
         with contextlib.suppress(RuntimeError), _writing_to(tensor):  # an expanded tensor cannot be written
             tensor.data.copy_(theirs)
         return theirs
 
+    @unseen
     def tell(self, name: str, data: Any, tensor: Any = None) -> tuple[Any, Any]:
         """Return the leader's plain data and tensor under a name."""
         if self.writer:

@@ -6,12 +6,14 @@ element count.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import random
 import sys
-from typing import Any, NamedTuple
+from typing import Any, Callable, NamedTuple, TypeVar, cast
 
+F = TypeVar("F", bound=Callable[..., Any])
 _WIDTH, _ROWS = 127, 8191  # primes, so that no shape of the program's lines up with them
 
 
@@ -45,6 +47,24 @@ def is_plain(value: Any) -> bool:
         return False
 
 
+def unseen(function: F) -> F:
+    """Keep a function's own operators out of dispatch modes, where each would cost several times as much."""
+
+    @functools.wraps(function)
+    def guarded(*arguments: Any, **options: Any) -> Any:
+        guard = sys.modules["torch"]._C._DisableTorchDispatch()
+        try:
+            with (
+                guard if hasattr(guard, "__enter__") else contextlib.nullcontext()
+            ):  # before 2.1 it acts while it lives
+                return function(*arguments, **options)
+        finally:
+            del guard
+
+    return cast("F", guarded)
+
+
+@unseen
 def sketch(tensor: Any) -> Sketch:
     torch: Any = sys.modules["torch"]
     plain = tensor.detach().cpu() if tensor.device.type == "mps" else tensor.detach()
@@ -74,7 +94,7 @@ def _summed(flat: Any, clean: bool) -> tuple[Any, float, int]:
 
 
 def disturbed(tensor: Any, rounding: float) -> Any:
-    """Move each element of a dense tensor on the CPU by one rounding error, up or down, and return it."""
+    """Move each element of a dense tensor by one rounding error, up or down, and return it."""
     torch: Any = sys.modules["torch"]
     if tensor.is_floating_point() and tensor.element_size() > 1 and tensor.dim():
         factors = 1 + max(rounding, torch.finfo(tensor.dtype).eps) * signs(tensor.device).repeat(

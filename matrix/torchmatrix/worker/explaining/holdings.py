@@ -5,28 +5,30 @@ from __future__ import annotations
 import contextlib
 import linecache
 from collections import Counter
+from time import perf_counter
 from typing import Any, Iterable
 
 from torchmatrix.portable.messages import Task
 from torchmatrix.worker.column import memory
 from torchmatrix.worker.explaining.calls import Calls
 from torchmatrix.worker.explaining.modules import Named
-from torchmatrix.worker.explaining.places import LATER, OPTIMIZER, Place, short_name, unpacked
+from torchmatrix.worker.explaining.places import LATER, OPTIMIZER, Place, Places, short_name, unpacked
 from torchmatrix.worker.process import dynamo
 
 PARAMETERS, GRADIENTS, STATE = "parameters", "gradients", "optimizer state"
 SAVED, TEMPORARY, NO_TENSOR = "saved for backward", "temporaries", "held by no tensor"
 _NOTABLE_BYTES = 16 << 10  # less than this, in one operator, is our own bookkeeping
 _MOST_POINTS = 100
+_QUICK_S = 2e-4  # an operator that was this quick touches little memory, and reading the host's would take longer
 
 
 class Block:
     """One storage, or what one operator has left allocated besides its results."""
 
-    __slots__ = ("kind", "place", "size", "turn", "weak")
+    __slots__ = ("kind", "place", "size", "weak")
 
-    def __init__(self, size: int, place: Place, turn: int, kind: str, weak: Any = None) -> None:
-        self.size, self.place, self.turn, self.kind, self.weak = size, place, turn, kind, weak
+    def __init__(self, size: int, place: Place, kind: str, weak: Any = None) -> None:
+        self.size, self.place, self.kind, self.weak = size, place, kind, weak
 
 
 class Holdings(Calls):
@@ -38,11 +40,14 @@ class Holdings(Calls):
         from torch.utils._python_dispatch import TorchDispatchMode
 
         self._on_device, self._weak = options["on_device"], StorageWeakRef
+        self._is_freed = self._torch.UntypedStorage._expired
         self._live: dict[int, Block] = {}
         self._loose: list[Block] = []
         self._unplaced: list[Block] = []
         self._peak: list[Block] = []
         self._peak_bytes = self._loose_bytes = self._turn = 0
+        self._quick: set[Any] = set()
+        self._alive: list[list[Block]] = []  # at the end of each turn
         self._curve: list[int] = []
         self._last_curve: list[int] = []
         operate = self._operate
@@ -68,26 +73,31 @@ class Holdings(Calls):
         self._last_curve = max(
             self._curve, self._last_curve, key=lambda curve: (len(curve) > 2, max(curve, default=0) // 2**20)
         )
+        self._alive.append([each for each in self._live.values() if not each.weak.expired()] + self._loose)
         return found
 
     def finish(self, turns: list[Any]) -> Any:
-        """What `stays` was made in the turns between the first and the last, and is divided by their number."""
-        alive = [each for each in self._live.values() if not each.weak.expired()] + self._loose
-        staying = [each for each in alive if 1 < each.turn < self._turn]
+        """What `stays` is the growth for each turn, after the first third and without a last that may be no step."""
+        first, last = len(turns) // 3, max(0, len(turns) - 2)
+        gone = [Block(-each.size, each.place, each.kind) for each in self._alive[first]]
         curve, stride = self._last_curve, len(self._last_curve) // _MOST_POINTS + 1
         return {
             "peak": self._summed(self._peak, 1),
-            "stays": self._summed(staying, max(1, self._turn - 2)),
+            "stays": self._summed([*self._alive[last], *gone], max(1, last - first)),
             "curve": [max(curve[at : at + stride]) for at in range(0, len(curve), stride)],
             "recorded": super().finish(turns)["recorded"],
         }
 
     def _operate(self, function: Any, arguments: Any, options: Any) -> Any:
-        memory.reset_peaks()
-        before, _ = self._in_use()
+        is_read = self._on_device or function not in self._quick
+        if is_read:
+            memory.reset_peaks(on_host=not self._on_device)
+        before, began = self._in_use()[0] if is_read else 0, perf_counter()
         result = function(*arguments, **options)
-        after, passing = self._in_use()
-        self._live = {key: each for key, each in self._live.items() if not each.weak.expired()}
+        (self._quick.add if perf_counter() - began < _QUICK_S else self._quick.discard)(function)
+        after, passing = self._in_use() if is_read else (0, 0)
+        for key in [key for key, each in self._live.items() if self._is_freed(each.weak.cdata)]:
+            del self._live[key]
         given = {each[0] for each in map(self._storage, unpacked([*arguments, *options.values()])) if each}
         made = dict(
             each
@@ -98,6 +108,7 @@ class Holdings(Calls):
             self._live[key] = self._block(storage.nbytes(), TEMPORARY, self._weak(storage))
         if (
             abs(loose := after - before - sum(self._live[key].size for key in made)) > _NOTABLE_BYTES
+            and is_read
             and not self._on_device
         ):
             self._loose.append(self._block(loose, NO_TENSOR))
@@ -116,7 +127,7 @@ class Holdings(Calls):
         return host.in_use, max(0, host.peak - host.own - host.files)
 
     def _block(self, size: int, kind: str, weak: Any = None) -> Block:
-        block = Block(size, self.stack[-1], self._turn, kind, weak)
+        block = Block(size, self.stack[-1], kind, weak)
         self._unplaced += [block] if block.place.module == LATER else []
         return block
 
@@ -175,3 +186,14 @@ class Holdings(Calls):
                 for name in ("kinds", "calls")
             },
         }
+
+
+class Growing(Places):
+    """Charges each place what the process's peak rises by in it. That needs no mode, and sees memory that no tensor holds."""
+
+    _highest = 0
+
+    def reading(self) -> float:
+        host = memory.host()
+        self._highest = max(self._highest, host.peak - host.files)
+        return self._highest

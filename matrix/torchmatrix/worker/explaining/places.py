@@ -99,12 +99,15 @@ class Places:
     def charge(self) -> None:
         """Give the time since `restart` to the present place. What follows, up to the next restart, is our own."""
         device.synchronize_if_used()
-        taken_s = perf_counter() - self._since
+        taken_s = self.reading() - self._since
         for seconds, key in zip(self.seconds, self.stack[-1]):
             seconds[key] += taken_s
 
+    def reading(self) -> float:
+        return perf_counter()
+
     def restart(self) -> None:
-        self._since = perf_counter()
+        self._since = self.reading()
 
     def claim(self, values: Iterable[Any]) -> None:
         """Mark the nodes behind these values that no place has made its own yet."""

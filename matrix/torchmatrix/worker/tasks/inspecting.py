@@ -72,7 +72,9 @@ def _of_backends(device: str) -> Iterator[_Setting]:
     known = {each.name for each in pkgutil.iter_modules(torch.backends.__path__)}
     for name in (each for each in _BACKENDS.get(device, ("mha",)) if each in known):
         module = importlib.import_module(f"torch.backends.{name}")
-        words = [word for word in {*dir(module), *dir(getattr(module, "m", module))} if word[0] != "_"]
+        words = [
+            word for word in {*dir(module), *dir(type(module)), *dir(getattr(module, "m", module))} if word[0] != "_"
+        ]
         for word in sorted(words):
             setters = [re.sub(reads, sets, word) for reads, sets in _PAIRS if re.fullmatch(reads, word)]
             setter = next((each for each in setters if each in words), "")

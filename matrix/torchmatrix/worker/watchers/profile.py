@@ -10,7 +10,7 @@ from torchmatrix.portable.messages import Profile
 from torchmatrix.worker.column import device
 from torchmatrix.worker.explaining.calls import Calls
 from torchmatrix.worker.explaining.functions import Functions
-from torchmatrix.worker.explaining.holdings import Holdings
+from torchmatrix.worker.explaining.holdings import Growing, Holdings
 from torchmatrix.worker.explaining.operators import Operators
 from torchmatrix.worker.explaining.places import Places
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
@@ -26,7 +26,7 @@ class Watcher(BaseWatcher):
         importlib.import_module("torch")
         device.apply_settings(around.task)
         kinds: dict[str, Any] = {"operators": Operators, "python": Functions, "places": Places, "calls": Calls}
-        kinds["memory"] = Holdings
+        kinds.update(memory=Holdings, growth=Growing)
         self._profiler = kinds[options["profiler"]](options, around.task)
         self._turns: list[Any] = []
         self._is_on = False

@@ -155,7 +155,8 @@ cuda = SimpleNamespace(
     get_arch_list=lambda: ["sm_80", "sm_86"],
     get_rng_state=get_rng_state,
     reset_peak_memory_stats=lambda: None,
-    memory_allocated=lambda: 0,
-    max_memory_allocated=lambda: 1 << 20,
-    max_memory_reserved=lambda: 2 << 20,
+    memory_stats_as_nested_dict=lambda: {
+        "allocated_bytes": {"all": {"current": 0, "peak": 1 << 20}},
+        "reserved_bytes": {"all": {"peak": 2 << 20}},
+    },
 )
