@@ -118,7 +118,7 @@ def f(bench):
     for _ in range(2):
         yield lambda: time.sleep(0.05)
 """
-    command.run(write(command, body))
+    command.run(write(command, body), "--in-place")
     ticks = (command.folder / "ticks").read_text()
     assert ticks.count("ab") < len(ticks) / 15
 

@@ -143,7 +143,9 @@ def test_two_runs_never_time_at_the_same_moment(command):
             return call
     """
     target = command.write("some.py", source)
-    runs = [command.start(*command.arguments(target, "--vary", f"env.RUN={name}", out=name)) for name in "xy"]
+    runs = [
+        command.start(*command.arguments(target, "--in-place", "--vary", f"env.RUN={name}", out=name)) for name in "xy"
+    ]
     outputs = [run.communicate()[0] for run in runs]
     assert [run.returncode for run in runs] == [0, 0], outputs
     ticks = (command.folder / "ticks").read_text()

@@ -13,6 +13,7 @@ from torchmatrix.measure.devices import choose_device, disturbances
 from torchmatrix.measure.workers.cores import quota_cores
 from torchmatrix.model.columns import Recipe
 from torchmatrix.worker.column import device as workers_device
+from torchmatrix.worker.column.describing import read_setting
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def state(monkeypatch):
 
 
 def test_a_worker_sees_only_the_chosen_device(state, monkeypatch):
-    selected = {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID", "TORCHMATRIX_ALL_GPUS": "0,1"}
+    selected = {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID", "TORCHMATRIX_ALL_GPUS": "1"}
     assert choose_device("cuda:1").variables == selected
     assert choose_device("cpu").variables == {"CUDA_VISIBLE_DEVICES": ""}
     assert (choose_device("auto").name, choose_device("auto", cpu_builds=True).name) == ("cuda", "cpu")
@@ -58,7 +59,7 @@ def chosen(name="cuda"):
 
 def test_a_uuid_from_the_user_or_slurm_becomes_a_number(state, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-1,GPU-0")
-    assert (chosen(), choose_device("cuda").variables["TORCHMATRIX_ALL_GPUS"]) == (("GPU-1", "1"), "1,0")
+    assert (chosen(), choose_device("cuda", ranks=2).variables["TORCHMATRIX_ALL_GPUS"]) == (("GPU-1", "1"), "1,0")
 
 
 def test_a_card_that_cannot_be_opened_hides_no_other(state, monkeypatch):
@@ -158,3 +159,29 @@ def test_a_flag_that_the_case_sets_back_is_noticed(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(backends=SimpleNamespace(fast=False, exact=True)))
     flags = {"backends.fast": True, "backends.exact": True}
     assert workers_device.overridden_flags({"flags": flags}) == ["backends.fast"]
+
+
+def test_ranks_get_the_gpus_from_the_chosen_one_on_and_lock_them_all(state, monkeypatch, tmp_path):
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetCount", lambda: 4)
+    monkeypatch.setenv("TORCHMATRIX_LOCKS", str(tmp_path))
+    device = choose_device("cuda:2", ranks=2)
+    assert (device.variables["TORCHMATRIX_ALL_GPUS"], device.variables["OMP_NUM_THREADS"]) == ("2,3", "1")
+    with devices.exclusive(device, print):
+        assert sorted(path.stem[-5:] for path in tmp_path.glob("*.holder")) == ["GPU-2", "GPU-3"]
+    with pytest.raises(InputError, match="needs 5 GPUs"):
+        choose_device("cuda:3", ranks=2)
+
+
+def test_tf32_is_read_where_its_old_switch_raises(monkeypatch):
+    class Matmul:
+        fp32_precision = "tf32"
+
+        @property
+        def allow_tf32(self):
+            raise RuntimeError("a mix of the legacy and new APIs")
+
+    monkeypatch.setitem(
+        sys.modules, "torch", SimpleNamespace(backends=SimpleNamespace(cuda=SimpleNamespace(matmul=Matmul())))
+    )
+    assert read_setting(path := "backends.cuda.matmul.allow_tf32") is True
+    assert workers_device.overridden_flags({"flags": {path: True}}) == [path]

@@ -135,3 +135,10 @@ def test_a_whole_case_says_when_it_does_not_stand_alone(tmp_path):
     assert reproducer(case, mode_of(case), "cpu", PLAIN, PLAIN).startswith(
         "# It does not stand alone: it imports private."
     )
+
+
+@pytest.mark.parametrize(("old", "tried"), [("9.1.0.70", True), ("8.9.2.26", False)])
+def test_cudnn_is_swapped_only_within_one_major_version(old, tried):
+    infos = (ColumnInfo(id=each, packages={"nvidia-cudnn-cu12": each}) for each in (old, "9.10.2.21"))
+    trials = [trial for trial in applicable(Evidence(*infos, "aten::cudnn_convolution", True), "cuda") if trial.package]
+    assert [trial.only_newer for trial in trials] == [True] * tried

@@ -168,3 +168,12 @@ def test_the_issue_holds_none_of_the_users_code():
     explanation = replace(invented.explanation(), reduced=None, reproducer="import private")
     document = issue_markdown(replace(invented.bisected(), explanation=explanation))
     assert "private" not in document and "no short reproducer" in document and "aten::sort" in document
+
+
+def test_junit_has_its_reasons_in_the_bodies_and_no_dot_in_a_class():
+    broken = replace(invented.column("2.4.0"), status="failed", message="no wheel for this Python")
+    findings = run_of(compared("a", "slower", 2.0), columns=(invented.column("1.13.0"), broken))
+    tests = list(ElementTree.fromstring(render("junit", [findings])).iter("testcase"))
+    assert {test.get("classname") for test in tests} == {"2_4_0"}
+    assert "no wheel for this Python" in tests[0][0].text
+    assert "2.00x" in tests[1][0].text

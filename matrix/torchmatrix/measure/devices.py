@@ -23,6 +23,8 @@ _AMD_NODE = "/dev/kfd"
 class Device(NamedTuple):
     name: str  # as the user knows it: "cuda:1"
     gpu: Gpu | None = None
+    ranks: int = 1
+    others: tuple[Gpu, ...] = ()  # for the other ranks
 
     @property
     def kind(self) -> str:
@@ -35,20 +37,36 @@ class Device(NamedTuple):
 
     @property
     def variables(self) -> dict[str, str]:
+        threads = {"OMP_NUM_THREADS": "1"} if self.ranks > 1 else {}  # as torchrun sets it, before numpy reads it
         if self.gpu:
-            return {VISIBLE: selecting([self.gpu]), ORDER: BY_BUS, ALL_GPUS: selecting(visible_gpus())}
-        return {VISIBLE: ""} if self.kind == "cpu" and visible_gpus() else {}
+            return threads | {
+                VISIBLE: selecting([self.gpu]),
+                ORDER: BY_BUS,
+                ALL_GPUS: selecting([self.gpu, *self.others]),
+            }
+        return threads | ({VISIBLE: ""} if self.kind == "cpu" and visible_gpus() else {})
 
 
-def choose_device(name: str, cpu_builds: bool = False) -> Device:
-    """Return the named device. `auto` is the GPU if there is one, unless builds without CUDA were asked for."""
+def choose_device(name: str, cpu_builds: bool = False, ranks: int = 1) -> Device:
+    """Return the named device. `auto` is the GPU if there is one, unless builds without CUDA were asked for.
+
+    Further ranks get the GPUs that follow it.
+    """
     gpus = visible_gpus() if name == "auto" or name.startswith("cuda") else []
     if name == "auto":
-        return Device("cuda", gpus[0]) if gpus and not cpu_builds else Device("cpu")
+        return (
+            Device("cuda", gpus[0], ranks, tuple(gpus[1:ranks]))
+            if gpus and not cpu_builds
+            else Device("cpu", None, ranks)
+        )
     index = int(name.partition(":")[2] or 0)
     if name.startswith("cuda") and gpus and index >= len(gpus):
         raise InputError(f"there is no {name}: this machine shows {len(gpus)} GPU(s), numbered from 0")
-    return Device(name, gpus[index] if gpus else None)
+    if index and index + ranks > len(gpus) > 0:
+        raise InputError(
+            f"--nproc {ranks} from {name} on needs {index + ranks} GPUs, and this machine shows {len(gpus)}"
+        )
+    return Device(name, gpus[index] if gpus else None, ranks, tuple(gpus[index + 1 : index + ranks]))
 
 
 def needs_of(device: Device) -> GpuNeeds | None:
@@ -117,7 +135,17 @@ def disturbances(device: Device, own_processes: int) -> list[str]:
 @contextlib.contextmanager
 def exclusive(device: Device, tell: Callable[[str], None]) -> Iterator[None]:
     """Take a device from all of this user's other runs on this machine, whichever cache they use."""
-    key = device.gpu.uuid if device.gpu else device.name.removesuffix(":0").replace(":", "")
+    keys = [gpu.uuid for gpu in (device.gpu, *device.others) if gpu] or [
+        device.name.removesuffix(":0").replace(":", "")
+    ]
+    with contextlib.ExitStack() as held:
+        for key in sorted(keys):  # in one order, so that two runs never wait for each other
+            held.enter_context(_locked(key, device, tell))
+        yield
+
+
+@contextlib.contextmanager
+def _locked(key: str, device: Device, tell: Callable[[str], None]) -> Iterator[None]:
     # Not under TMPDIR, which a cluster sets anew for each job.
     path = Path(os.environ.get("TORCHMATRIX_LOCKS", "/tmp"), f"torchmatrix-{os.getuid()}-{platform.node()}-{key}.lock")
     lock, holder = FileLock(path), path.with_suffix(".holder")

@@ -3,7 +3,7 @@
 import re
 
 SCRATCH = "TORCHMATRIX_SCRATCH"  # a folder that is removed with the process
-ALL_GPUS = "TORCHMATRIX_ALL_GPUS"  # CUDA_VISIBLE_DEVICES as it was before one GPU was chosen
+ALL_GPUS = "TORCHMATRIX_ALL_GPUS"  # CUDA_VISIBLE_DEVICES for a program with several ranks
 # Both name a folder, and are unset without a project. They are equal for the working tree.
 WORKING, COPY = "TORCHMATRIX_PROJECT", "TORCHMATRIX_PROJECT_COPY"
 BUILT = "TORCHMATRIX_PROJECT_BUILT"  # where a project with compiled parts is installed

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from torchmatrix.analysis import series
 from torchmatrix.analysis.assessment import Pair
@@ -53,6 +54,7 @@ class Trial(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     flags: dict[str, Any] = {}
     is_one_sided: bool = False  # the base stays as it is
     package: str = ""
+    only_newer: bool = False  # torch loads only its own major version, and no older minor one
     requirement: str = ""  # the base's own for that package, where it has one
 
 
@@ -119,14 +121,15 @@ class Experimenter:
             gain = judge(rounds, threshold)
             return gain.is_open and gain.interval is not None and gain.interval.centre < -threshold
 
-        columns = [changed[0], column, changed[1]]
-        self._measurer.measure(
-            Stage(stage, [case], columns, GivenPairs([across, within], is_open), lambda _: threshold)
-        )
+        columns = list({each.id: each for each in (changed[0], column, changed[1])}.values())
+        pairs = [across, *[within] * (within.base != within.column)]
+        self._measurer.measure(Stage(stage, [case], columns, GivenPairs(pairs, is_open), lambda _: threshold))
         if len(seen(across)) < LOOKS[0]:
             summary = f"It could not be measured: {self._cause(stage, changed)}"
             return Experiment(name=trial.name, how=trial.how, effect="failed", summary=summary)
-        return _worded(trial, column, estimate(seen(across)), judge(seen(within), threshold), gap)
+        return _worded(
+            trial, column, estimate(seen(across)), judge(seen(within) if within in pairs else (), threshold), gap
+        )
 
     def _applied(self, trial: Trial, base: Column, column: Column) -> tuple[Trial, list[Column]]:
         """Return the trial with its instructions, and both columns under it."""
@@ -136,8 +139,12 @@ class Experimenter:
             pinned = replace(forced(column, trial.requirement), id=f"{column.id} {trial.name}")
             self._environments.announce([pinned])
             return trial, [base, pinned]
-        before = self._log.columns[base.id]
-        package = _changed_package(trial, before, self._log.columns[column.id])
+        before, after = self._log.columns[base.id], self._log.columns[column.id]
+        package = _changed_package(trial, before, after)
+        if trial.only_newer and Version(before.packages[package]) < Version(after.packages[package]):
+            pinned = self._environments.pinned(base, package, after.packages[package])
+            self._environments.announce([pinned])
+            return replace(trial, how=f"{package}=={after.packages[package]} in {base.id}"), [pinned, column]
         pinned = self._environments.pinned(column, package, before.packages[package])
         self._environments.announce([pinned])
         return replace(trial, how=f"{package}=={before.packages[package]}"), [base, pinned]
@@ -150,7 +157,8 @@ class Experimenter:
 
 def _changed_package(trial: Trial, base: ColumnInfo, column: ColumnInfo) -> str:
     before, after = base.packages, column.packages
-    return next((p for p in before if re.fullmatch(trial.package, p) and after.get(p) not in (None, before[p])), "")
+    changed = (p for p in before if re.fullmatch(trial.package, p) and after.get(p) not in (None, before[p]))
+    return next((p for p in changed if not trial.only_newer or Version(before[p]).major == Version(after[p]).major), "")
 
 
 def _with(trial: Trial, column: Column) -> Column:

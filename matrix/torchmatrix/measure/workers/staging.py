@@ -65,6 +65,7 @@ def worker_variables(column: Column, environment: Environment, of_run: dict[str,
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*environment.paths, variables.get("PYTHONPATH")]))
     if column.threads:
         variables |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(column.threads))
+    of_run = {name: value for name, value in of_run.items() if name != "OMP_NUM_THREADS" or name not in variables}
     return variables | environment.variables | of_run | column.env
 
 

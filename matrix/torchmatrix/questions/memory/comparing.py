@@ -83,7 +83,7 @@ def changes(pair: Pair, sides: Sides) -> Iterator[MemoryChange]:
         before, after = sides.peaks(kind)
         if kind == "host" or any(before + after):
             yield _change(pair, kind, median_low(before), median_low(after), _verdict(pair, kind, before, after))
-    if pair.log.timings[pair.case.id].kind == "sequence":
+    if pair.log.timings.get(pair.case.id, pair.case).kind == "sequence":
         before, after = ([_held_more(each) for each in side] for side in sides.usages)
         yield _change(pair, "growth", median_low(before), median_low(after), _verdict(pair, "allocated", before, after))
     elif pair.is_program or any(each.is_leak for each in sides.growths()):

@@ -178,6 +178,9 @@ def _within_its_limits(pair: Pair, compared: Compared, found: Lockstep, judged: 
             return replace(
                 compared, divergences=kept, unchecked=why if _updates_agree(found) else why.rpartition(" The")[0]
             )
+        if (pair.case.nproc or 1) > 1 and compared.shares_draws and first.phase == "backward":
+            why = "The gradients differ, and the other ranks' draws cannot be shared. Rank 0's forward pass agrees."
+            return replace(compared, divergences=kept, unchecked=why)
         if first.phase == "input" and any(step["has_helpers"] for step in earlier):
             why = "The inputs differ, and draws in a loader's workers cannot be shared. With num_workers=0 they are."
             return replace(compared, divergences=kept, unchecked=why)

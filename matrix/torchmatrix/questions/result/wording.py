@@ -9,7 +9,7 @@ from torchmatrix.questions.result.programs import Compared
 
 _WHEN = {
     "start": "At the start",
-    "input": "In the input of step {}",
+    "input": "In step {}",
     "forward": "In the forward pass of step {}",
     "backward": "In the backward pass of step {}",
     "update": "In update {}",
@@ -35,6 +35,7 @@ def sentence(found: Divergence) -> str:
     if found.phase == "output":
         return f"{found.detail}{f', at {place(found.file, found.line)}' if found.file else ''}."
     where = f"`{found.parameter}`" if found.parameter else module_name(found.module)
+    where = "what the model is given" if found.phase == "input" and not found.module else where
     when = _WHEN[found.phase].format(found.step)
     if found.kind != "value":
         return f"{'NaN or infinity' if found.kind == 'nan' else 'Another shape or dtype'} {when[0].lower()}{when[1:]}, in {where}: {found.detail}."

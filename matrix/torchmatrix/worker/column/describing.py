@@ -70,7 +70,11 @@ def read_setting(path: str) -> Any:
         value = functools.reduce(getattr, path.split("."), torch)
         return value() if callable(value) else value
     except Exception:
-        return None
+        # From 2.9 on, reading this raises once a program has used its successor.
+        precision = path.endswith("allow_tf32") and read_setting(
+            path.replace("cudnn", "cudnn.conv").replace("allow_tf32", "fp32_precision")
+        )
+        return precision == "tf32" if precision else None
 
 
 def _libraries(packages: dict[str, str]) -> dict[str, str]:

@@ -49,9 +49,15 @@ def set_flag(path: str, value: Any) -> None:
 
 def overridden_flags(task: Task) -> list[str]:
     """Return the column's flags that the case has set otherwise, which leaves an experiment without its setting."""
-    torch: Any = sys.modules.get("torch")
-    now = {path: functools.reduce(getattr, path.split("."), torch) for path in task.get("flags", {}) if torch}
-    return [path for path, value in now.items() if not callable(value) and value != task["flags"][path]]
+    return [path for path, value in task.get("flags", {}).items() if "torch" in sys.modules and _differs(path, value)]
+
+
+def _differs(path: str, value: Any) -> bool:
+    try:
+        now = functools.reduce(getattr, path.split("."), sys.modules["torch"])
+    except RuntimeError:  # `allow_tf32` from 2.9 on, once the case has set `fp32_precision`
+        return True
+    return not callable(now) and now != value
 
 
 def synchronizer(device: Any) -> Callable[[], None]:

@@ -12,6 +12,7 @@ from typing import Any, Callable
 from torchmatrix.portable.names import COMPILED, GRAPH, MODULE, NAMED, OPTIMIZER
 from torchmatrix.worker.process import dynamo
 
+_MOST_GROUPS = 64
 _MOST_ALIKE = 16  # living objects of one class that are told apart
 
 
@@ -24,6 +25,8 @@ class Boundaries:
 
     def __init__(self, note: Callable[[str], None], wanted: str = "") -> None:
         self._note, self._wanted = note, wanted
+        self._first_stepped: dict[str, tuple[int, int]] = {}
+        self._stepped: dict[str, Any] = {}
         self._alike: dict[str, list[weakref.ref[Any]]] = {}
         self._depths = {kind: _Depth() for kind in (NAMED, OPTIMIZER, MODULE)}
         self.has_optimizer = False
@@ -77,7 +80,8 @@ class Boundaries:
                 result = real(*arguments, **options)
             finally:
                 depth.inside = False
-            dynamo.untraced(self._note, boundary)
+            if boundary:
+                dynamo.untraced(self._note, boundary)
             return result
 
         return hooked
@@ -94,12 +98,26 @@ class Boundaries:
             alike[place : place + 1] = [weakref.ref(instance)]
         return f"{kind}:{class_name}" + (f" {place + 1}" if place else "")
 
+    def _of_optimizer(self, optimizer: Any) -> str:
+        """Name an optimizer, unless it steps other parameters than at first: DeepSpeed steps one group at a time."""
+        first = next((id(each) for group in getattr(optimizer, "param_groups", ()) for each in group["params"]), 0)
+        name = self._name_of(OPTIMIZER, optimizer)
+        known, passed_over = self._first_stepped.get(name, (first, 0))
+        is_step = (
+            first == known or passed_over >= _MOST_GROUPS or self._stepped.get(name, lambda: None)() is not optimizer
+        )
+        self._first_stepped[name], self._stepped[name] = (
+            (first, 0) if is_step else (known, passed_over + 1),
+            weakref.ref(optimizer),
+        )
+        return name if is_step else ""
+
     def _hook_optimizers(self, torch: Any) -> None:
         base, hooked_classes = torch.optim.Optimizer, set()
         real_init = base.__init__
 
         def hook(step: Any) -> Any:
-            hooked = self._hooked(step, OPTIMIZER, lambda arguments, _: self._name_of(OPTIMIZER, arguments[0]))
+            hooked = self._hooked(step, OPTIMIZER, lambda arguments, _: self._of_optimizer(arguments[0]))
             if hasattr(step, "__wrapped__"):  # Dynamo swaps a step for the function that it wraps
                 hooked.__wrapped__ = hook(step.__wrapped__)
             return hooked

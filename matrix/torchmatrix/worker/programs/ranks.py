@@ -9,15 +9,24 @@ import threading
 import time
 
 from torchmatrix.portable.messages import Task
-from torchmatrix.portable.names import ALL_GPUS
+from torchmatrix.portable.names import ALL_GPUS, SCRATCH
 from torchmatrix.worker.process.link import Link
 
 _FAILING_S = 2
+_AS_TORCHRUN = {
+    "GROUP_RANK": "0",
+    "GROUP_WORLD_SIZE": "1",
+    "ROLE_NAME": "default",
+    "TORCHELASTIC_RUN_ID": "none",
+    "TORCHELASTIC_RESTART_COUNT": "0",
+    "TORCHELASTIC_MAX_RESTARTS": "0",
+    "TORCHELASTIC_USE_AGENT_STORE": "False",  # there is no agent, so rank 0 holds the store
+}
 
 
 class Ranks:
     def __init__(self, link: Link, task: Task) -> None:
-        self._link, self._count, self._threads = link, task.get("nproc") or 0, task["threads"]
+        self._link, self._count = link, task.get("nproc") or 0
         self._watchers: list[threading.Thread] = []
 
     def start(self) -> int:
@@ -53,13 +62,11 @@ class Ranks:
             probe.bind(("127.0.0.1", 0))
             os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(probe.getsockname()[1]))
         os.environ.update(dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"), str(self._count)))
-        os.environ.update(GROUP_RANK="0", GROUP_WORLD_SIZE="1", TORCHELASTIC_RUN_ID="none")
+        os.environ.update(_AS_TORCHRUN, TORCHELASTIC_ERROR_FILE=os.path.join(os.environ[SCRATCH], "error.json"))
+        is_old = getattr(sys.modules.get("torch"), "__version__", "").startswith(("1.", "2.0.", "2.1."))
+        os.environ.setdefault(f"{'' if is_old else 'TORCH_'}NCCL_ASYNC_ERROR_HANDLING", "1")
         if self._count > 1 and ALL_GPUS in os.environ:
             os.environ["CUDA_VISIBLE_DEVICES"] = os.environ[ALL_GPUS]
-        if self._count > 1 and not self._threads and "OMP_NUM_THREADS" not in os.environ:
-            os.environ["OMP_NUM_THREADS"] = "1"
-            if "torch" in sys.modules:
-                sys.modules["torch"].set_num_threads(1)
 
     def _watch(self, rank: int, pid: int) -> None:
         """End the task when a rank fails, since rank 0 might wait for it for ever."""

@@ -8,6 +8,7 @@ import threading
 from typing import Any, Callable
 
 from torchmatrix.worker.column import device
+from torchmatrix.worker.programs.pacing import Pacing
 from torchmatrix.worker.programs.turns import Turns
 
 _MOST_PENDING = 1024  # steps whose times are still on the device
@@ -20,7 +21,10 @@ class Steps:
     `action_at` gives what to do after a step, off the clock.
     """
 
-    def __init__(self, turns: Turns, boundary: str, action_at: Callable[[int], Callable[[], None] | None]) -> None:
+    def __init__(
+        self, turns: Turns, boundary: str, action_at: Callable[[int], Callable[[], None] | None], pacing: Pacing
+    ) -> None:
+        self._pacing = pacing
         self._turns, self._boundary, self._action_at = turns, boundary, action_at
         self._steps_s: list[float] = []  # the first runs from the program's start
         self._stamps_s: list[float] = []
@@ -32,8 +36,10 @@ class Steps:
         self._stamps_s = [self._turns.now_s()]
 
     def note(self, boundary: str, calls_model: bool = True) -> None:
-        if boundary != self._boundary or not self._turns.is_own_process or device.is_capturing():
-            return
+        if boundary != self._boundary or device.is_capturing():
+            return None
+        if not self._turns.is_own_process:
+            return self._pacing.follow() if self._pacing.rank else None
         with self._noting:
             self.count += 1
             self._stamps_s.append(self._turns.now_s())
@@ -47,8 +53,11 @@ class Steps:
                 if action:
                     action()
                 if is_over:
+                    self._pacing.before_pause(self.count)
                     self._turns.wait()
                 self.begin()
+            self._pacing.passed(self.count)
+        return None
 
     def seen_s(self) -> list[float]:
         with contextlib.suppress(RuntimeError):  # a failed program may have left the device unusable

@@ -43,7 +43,8 @@ def perform(link: Link, task: Task) -> ScriptRan:
     builtins.input = _refuse_input
     atexit._clear()
     watch.wait_for_turn()
-    if ranks.start() == 0:
+    watch.pacing.rank = ranks.start()
+    if not watch.pacing.rank:
         endings.take_over_exits(end_at_once)
         watch.begin()
     try:

@@ -18,6 +18,7 @@ from torchmatrix.worker.programs.boundaries import Boundaries
 from torchmatrix.worker.programs.endings import Helpers
 from torchmatrix.worker.programs.imports import ImportWatch
 from torchmatrix.worker.programs.loops import Loops
+from torchmatrix.worker.programs.pacing import Pacing
 from torchmatrix.worker.programs.printing import Printed
 from torchmatrix.worker.programs.recorder import Recorder
 from torchmatrix.worker.programs.rewriting import Rewriter
@@ -44,7 +45,8 @@ class Watch:
         self._imports = ImportWatch(turns)
         self._watchers = Watchers(task, Surroundings(turns.since_start_s, lambda: self._imports.size_bytes, task=task))
         self._printed = Printed(self.rewriter.clock_lines, turns.since_start_s) if task.get("keep_printed") else None
-        self._steps = Steps(turns, boundary, self._action_at)
+        self.pacing = Pacing(task.get("nproc") or 0)
+        self._steps = Steps(turns, boundary, self._action_at, self.pacing)
         self._survey = Survey(turns, task, self._stop, self._watchers.passed) if "survey_s" in task else None
         self._note = self._survey.note if self._survey else self._steps.note
         self._loops = Loops(self.rewriter.main_loops, self._note_pass, turns.now_s)
