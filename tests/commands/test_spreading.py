@@ -1,11 +1,15 @@
 """Shards on several devices and on a real Slurm."""
 
+import os
 import signal
 
 import pytest
 
 from fakes.cluster import cluster, slurm, why_not
 from fakes.command import wait_for
+from torchmatrix.config.settings import Slurm
+from torchmatrix.errors import InputError
+from torchmatrix.jobs.shards.executors import SlurmExecutor
 from torchmatrix.jobs.shards.spread import time_left_s
 
 CASES = """
@@ -67,7 +71,7 @@ def test_a_cancelled_shard_goes_on_from_where_it_stopped(on_slurm, daemons):
 @pytest.mark.slurm
 def test_ctrl_c_cancels_the_jobs(on_slurm, daemons):
     (on_slurm.folder / "hold").touch()
-    with on_slurm.start(*on_slurm.arguments(on_slurm.write("some.py", CASES), *ON_SLURM)) as process:
+    with on_slurm.start(*on_slurm.arguments(on_slurm.write("some.py", CASES), *ON_SLURM, "--in-place")) as process:
         wait_for((on_slurm.folder / "started").exists)
         process.send_signal(signal.SIGINT)
         process.communicate()
@@ -80,6 +84,43 @@ def test_ctrl_c_cancels_the_jobs(on_slurm, daemons):
 def test_an_unknown_partition_is_bad_input(on_slurm):
     arguments = on_slurm.arguments(on_slurm.write("some.py", CASES), *ON_SLURM, "--slurm-partition", "nope")
     assert "Slurm refused the jobs" in on_slurm(*arguments, status=2)
+
+
+@pytest.mark.slurm
+def test_a_job_is_seen_and_cancelled_whatever_hides_it(daemons, monkeypatch, tmp_path):
+    filters = {"SQUEUE_PARTITION": "main", "SCANCEL_PARTITION": "main", "TORCHMATRIX_CACHE": str(tmp_path)}
+    for name, value in (daemons | filters).items():
+        monkeypatch.setenv(name, value)
+    executor = SlurmExecutor(Slurm(partition="hidden"))
+    for _ in range(2):
+        executor.start({tmp_path: ["sleep", "100"]})
+    assert executor.active() == {tmp_path}
+    executor.close()
+    wait_for(lambda: not slurm(daemons, "squeue", "--noheader", "--all", "--partition=hidden"), limit_s=30)
+
+
+def test_jobs_are_looked_for_on_their_cluster_and_all_are_cancelled(command, monkeypatch):
+    programs = {
+        "sbatch": 'cp "$1" submitted; echo >> count; echo "Submitted batch job $(wc -l < count) on cluster far"',
+        "squeue": 'case "$*" in *--clusters=far*--all*) echo "CLUSTER: far"; echo 1;; esac',
+        "scancel": 'echo "$*" > cancelled',
+        "srun": "",
+    }
+    monkeypatch.chdir(command.folder)
+    monkeypatch.setenv("TORCHMATRIX_CACHE", str(command.folder))
+    monkeypatch.setenv("PATH", str(command.folder / "bin"))
+    for name, text in programs.items():
+        with pytest.raises(InputError, match=f"needs Slurm's {name}"):
+            SlurmExecutor(Slurm())
+        (command.folder / command.write(f"bin/{name}", f"#!/bin/sh\nPATH={os.defpath}\n{text}")).chmod(0o755)
+    executor = SlurmExecutor(Slurm(options=("clusters=far",)))
+    for _ in range(2):
+        executor.start({command.folder: ["true"]})
+    assert executor.active() == {command.folder}
+    executor.close()
+    cancelled = (command.folder / "cancelled").read_text().split()
+    assert (cancelled[0], cancelled[-2:]) == ("--clusters=far", ["1", "2"])
+    assert "wckey" not in (command.folder / "submitted").read_text()
 
 
 def test_any_option_reaches_sbatch_and_the_cores_reach_srun(command):

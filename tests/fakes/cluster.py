@@ -58,6 +58,7 @@ ReturnToService=2
 KillWait=2
 NodeName=node NodeAddr=127.0.0.1 NodeHostname=localhost CPUs=2
 PartitionName=main Nodes=node Default=YES State=UP
+PartitionName=hidden Nodes=node Hidden=YES State=UP
 """)
         variables = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": PATH}
         log = stack.enter_context(open(folder / "daemons.log", "w"))
