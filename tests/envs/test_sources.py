@@ -178,3 +178,13 @@ def test_a_python_that_pyenv_has_not_made_active_is_found(tmp_path, monkeypatch)
     version = pythons.RUNNING
     monkeypatch.setattr(pythons, "RUNNING", "3.19")
     assert pythons.find(version) == str(python)
+
+
+@pytest.mark.parametrize(("strategy", "latest"), [("first-index", "2.1.2"), ("unsafe-best-match", "2.4.0")])
+def test_the_releases_are_those_that_uv_would_install(environments, installed, index, monkeypatch, strategy, latest):
+    index.add_torch("2.4.0")
+    index.add_torch("2.1.2", under="own")
+    monkeypatch.setenv("UV_INDEX", f"{index.address}/empty {index.address}/own")
+    monkeypatch.setenv("UV_INDEX_STRATEGY", strategy)
+    owner = environments()
+    assert installed(owner, owner.plan(["latest"])[0])["torch"] == latest

@@ -87,7 +87,7 @@ class ProjectFiles:
 
     def _text(self, name: str) -> str:
         path = self.folder / name
-        return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+        return read_text(path) if path.is_file() else ""
 
     def _setup_options(self) -> dict[str, Any]:
         """Return what setup.cfg says, and the literal arguments in setup.py."""
@@ -105,6 +105,19 @@ class ProjectFiles:
                 with contextlib.suppress(ValueError):
                     found[str(word.arg)] = ast.literal_eval(word.value)
         return found
+
+
+def read_text(path: Path) -> str:
+    """Return a file in whatever encoding it was saved: PowerShell writes `pip freeze > requirements.txt` in UTF-16."""
+    from charset_normalizer import from_path
+
+    try:
+        found = from_path(path).best()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if found is None:
+        raise InputError(f"Cannot read {path}: it is not text. Save it as UTF-8.")
+    return str(found)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

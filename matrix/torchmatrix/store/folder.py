@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import msgspec
 
+from torchmatrix.atomic import UNFINISHED, write_atomically
 from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.model import FORMAT
 from torchmatrix.model.records import Notice, Record
@@ -35,7 +36,6 @@ REPRODUCER = "reproducer.py"
 KEPT = "files"
 DATA = (MANIFEST, SAMPLES, RESULTS, BISECTION, EXPLANATION, AUDIT, SWEEP)
 _LOCK = ".lock"
-_UNFINISHED = ".partial"
 _MOST_NAMED = 5
 _RECORD = msgspec.json.Decoder(Record)
 
@@ -64,7 +64,7 @@ class RunFolder:
         return cls(Path(out).expanduser())
 
     def require_empty(self) -> None:
-        if any(entry.name not in (_LOCK, MANIFEST + _UNFINISHED) for entry in self.path.iterdir()):
+        if any(entry.name != _LOCK and not entry.match(f"{MANIFEST}*{UNFINISHED}") for entry in self.path.iterdir()):
             advice = "add --resume to continue it, or choose" if self.has(MANIFEST) else "choose"
             raise InputError(f"{self.path} is not empty and is never overwritten; {advice} another --out")
 
@@ -109,10 +109,8 @@ class RunFolder:
             data = msgspec.json.encode(content)
             # Indented, the largest runs' files would be several times the size.
             data = (msgspec.json.format(data, indent=1) if len(data) < 100_000 else data) + b"\n"
-        unfinished = self.path / (name + _UNFINISHED)
         with _writing(self.path / name):
-            unfinished.write_bytes(data)
-            unfinished.replace(self.path / name)
+            write_atomically(self.path / name, data)
 
     def append(self, *records: Record) -> None:
         with _writing(self.path / SAMPLES), open(self.path / SAMPLES, "ab") as samples:

@@ -2,8 +2,8 @@
 
 import ast
 import re
+import tokenize
 import warnings
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 
 from torchmatrix.errors import InputError
@@ -16,9 +16,18 @@ _PASTED = {
 }
 
 
-def parse(source: str | bytes, path: Path) -> ast.Module:
-    if isinstance(source, bytes) and (source.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or b"\0" in source[:2]):
-        raise InputError(f"{path} is saved as UTF-16, which Python cannot run; save it as UTF-8")
+def read_source(path: Path) -> str:
+    """Return a file's text, decoded as Python would."""
+    try:
+        with tokenize.open(path) as file:
+            return file.read()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (SyntaxError, UnicodeError):
+        raise InputError(f"{path} is not UTF-8, as when it is saved as UTF-16 or Latin-1; save it as UTF-8") from None
+
+
+def parse(source: str, path: Path) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source, str(path))

@@ -76,11 +76,11 @@ def program_options(settings: Settings) -> dict[str, Any]:
 
 def _require_function(name: str, code: str, script: Path) -> None:
     """Refuse a name that nothing defines, since a program without an end would be watched until its timeout."""
-    defines = re.compile(rf"\bdef\s+{name}\b")
+    defines = re.compile(rf"\bdef\s+{name}\b".encode())
     files = list(islice(script.resolve().parent.rglob("*.py"), _MOST_FILES))
-    if "." in name or defines.search(code) or len(files) == _MOST_FILES:
+    if "." in name or defines.search(code.encode()) or len(files) == _MOST_FILES:
         return
-    if not any(file.is_file() and defines.search(file.read_text(errors="replace")) for file in files):
+    if not any(file.is_file() and defines.search(file.read_bytes()) for file in files):
         raise InputError(
             f"--step {name}: neither {script} nor a file beside it defines that function. "
             f"Name a library's with its class or module, as in Trainer.{name}"

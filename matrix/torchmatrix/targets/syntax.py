@@ -2,7 +2,6 @@
 
 import ast
 import hashlib
-import importlib.util
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from torchmatrix.case import Declaration, declare, expand
 from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
-from torchmatrix.targets.parsing import parse
+from torchmatrix.targets.parsing import parse, read_source
 
 _DEFINITIONS = (
     ast.Import,
@@ -31,12 +30,8 @@ LONGEST_SOURCE = 20_000
 class SourceFile:
     def __init__(self, path: Path, typed: str) -> None:
         self.path, self.typed = path.absolute(), typed
-        self.digest, data = read_bytes(path)
-        self.tree = parse(data, path)
-        try:
-            self.text = importlib.util.decode_source(data)
-        except UnicodeDecodeError:
-            raise InputError(f"{path} is not UTF-8; save it with that encoding") from None
+        self.digest, self.text = read_bytes(path)[0], read_source(path)
+        self.tree = parse(self.text, path)
         self._lines = self.text.split("\n")
         self.functions = {node.name: node for node in self.tree.body if isinstance(node, ast.FunctionDef)}
         self._uses = set(self._uses_of_case())

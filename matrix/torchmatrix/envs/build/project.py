@@ -10,10 +10,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from torchmatrix.atomic import write_atomically
 from torchmatrix.envs import git
 from torchmatrix.envs.build.builder import append_to_log
 from torchmatrix.envs.cache.downloads import uv_program
-from torchmatrix.envs.cache.layout import write_atomically
 from torchmatrix.envs.manifest import ProjectFiles, read_toml
 from torchmatrix.errors import BuildError
 from torchmatrix.model.columns import Environment, Project
@@ -43,7 +43,8 @@ def _metadata(files: ProjectFiles) -> str:
     text = f"Metadata-Version: 2.1\nName: {files.name}\nVersion: {files.version}\n"
     folder = cache_folder() / "projects" / hashlib.sha256(text.encode()).hexdigest()[:20]
     name = "".join(letter if letter.isalnum() else "_" for letter in files.name)
-    write_atomically(folder / f"{name}-0.dist-info" / "METADATA", text.encode())
+    (info := folder / f"{name}-0.dist-info").mkdir(parents=True, exist_ok=True)
+    write_atomically(info / "METADATA", text.encode())
     return str(folder)
 
 

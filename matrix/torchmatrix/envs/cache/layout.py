@@ -15,6 +15,7 @@ import msgspec
 import platformdirs
 from msgspec.structs import replace
 
+from torchmatrix.atomic import write_atomically
 from torchmatrix.envs.cache import locks
 from torchmatrix.model.columns import Environment, Recipe
 from torchmatrix.resources import cache_folder
@@ -123,13 +124,3 @@ class Cache:
         """Return the lock to hold while installing, evicting or cleaning, so that each sees the true free space."""
         waiting = "Waiting for another torchmatrix process that is changing the environments..."
         return locks.exclusive(self.envs / ".locks" / "change", lambda: tell(waiting))
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        partial.write_bytes(data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

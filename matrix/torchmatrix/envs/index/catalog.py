@@ -10,7 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from torchmatrix.envs.cache.layout import Cache, write_atomically
+from torchmatrix.atomic import write_atomically
+from torchmatrix.envs.cache.layout import Cache
 from torchmatrix.envs.index import conda
 from torchmatrix.envs.index.dead import LiveIndexes
 from torchmatrix.envs.index.releases import Release, releases_of
@@ -108,6 +109,7 @@ class Catalog:
             raise TorchmatrixError(f"Offline, so {channel} was not asked for its releases.")
         releases = conda.search(self._cache.conda, channel.variant) if channel.variant else self._read_pages(channel)
         with contextlib.suppress(OSError):  # a full disk gets its own message when something is to be installed
+            self._cache.listings.mkdir(parents=True, exist_ok=True)
             write_atomically(self._file(channel), msgspec.json.encode(releases))
         return releases
 
@@ -117,7 +119,8 @@ class Catalog:
         if address := self.address(channel):
             return releases_of(pages.wheels_on_index(address, self._indexes, is_pytorchs=True))
         indexes = self._live.for_packages(())
-        wheels = [wheel for index in indexes.addresses() for wheel in pages.wheels_on_index(index, indexes)]
+        offers = filter(None, (pages.wheels_on_index(index, indexes) for index in indexes.addresses()))
+        wheels = next(offers, []) if indexes.stops_at_first else [wheel for offer in offers for wheel in offer]
         return releases_of(
             [*wheels, *(wheel for link in indexes.links for wheel in pages.wheels_at_link(link, indexes))]
         )
@@ -131,5 +134,6 @@ class Catalog:
     def _file(self, channel: Channel) -> Path:
         indexes = self._indexes
         places = [indexes.default or "", *indexes.extra, *indexes.links, str(indexes.no_index)]
+        places += ["first"] if indexes.extra and indexes.stops_at_first else []
         identity = (channel, platform.machine(), [] if channel.origin else [*map(without_login, places)])
         return self._cache.listings / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.json"

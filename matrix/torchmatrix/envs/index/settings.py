@@ -33,6 +33,11 @@ class Indexes:
     retries: int = _DEFAULT_RETRIES
     offline: bool = False
 
+    @property
+    def stops_at_first(self) -> bool:
+        """Whether a package comes only from the first index that has its name, as is uv's default."""
+        return self.strategy in (None, "first-index")
+
     def addresses(self) -> list[str]:
         """Return the user's own indexes, in the order in which they are asked."""
         from pypi_simple import PYPI_SIMPLE_ENDPOINT

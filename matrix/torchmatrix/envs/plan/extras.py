@@ -2,15 +2,18 @@
 
 import os
 import re
+import tempfile
+import tokenize
 import tomllib
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
+from torchmatrix.envs.manifest import read_text
 from torchmatrix.errors import InputError
 from torchmatrix.privacy import scrub
 
@@ -29,7 +32,6 @@ _PART_OF_TORCH = re.compile(
 LOCAL_PROJECT = re.compile(
     r"(?:(?:-e|--editable)[\s=]*)?(?:file:)?((?:\.{1,2}|~|(?=/))(?:/[^\[]*)?)(?<!\.whl)(\[.*\])?"
 )
-_SCRIPT_BLOCK = re.compile(r"^# /// script\n((?:#(?: .*)?\n)*?)# ///$", re.MULTILINE)
 
 
 def name_of(requirement: str) -> str:
@@ -61,15 +63,7 @@ def read_requirements(path: Path) -> list[str]:
 
 def inline_requirements(script: Path) -> list[str]:
     """Return the dependencies in a script's PEP 723 block, apart from torch and its GPU libraries."""
-    blocks = _SCRIPT_BLOCK.findall(_text(script))
-    if not blocks:
-        return []
-    if len(blocks) > 1:
-        raise InputError(f"{script} has {len(blocks)} '# /// script' blocks. Keep one.")
-    try:
-        listed = tomllib.loads("\n".join(line[2:] for line in blocks[0].splitlines())).get("dependencies", [])
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"The '# /// script' block of {script} is not valid TOML: {error}.") from None
+    listed = _script_block(script).get("dependencies", [])
     if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
         raise InputError(f"In {script}, 'dependencies' must be a list of strings.")
     return without_torch(_standard(item, script.parent, f" in {script}") for item in listed)
@@ -83,7 +77,7 @@ def without_torch(requirements: Iterable[str]) -> list[str]:
 def read_file(path: Path, parents: tuple[Path, ...] = ()) -> list[str]:
     if path.resolve() in parents:
         raise InputError(f"{path} includes itself.")
-    return read_lines(_text(path).replace("\\\n", " ").splitlines(), path.absolute(), parents)
+    return read_lines(re.sub(r"\\\r?\n", " ", read_text(path)).splitlines(), path.absolute(), parents)
 
 
 def read_lines(lines: Iterable[str], path: Path, parents: tuple[Path, ...] = ()) -> list[str]:
@@ -105,14 +99,19 @@ def read_lines(lines: Iterable[str], path: Path, parents: tuple[Path, ...] = ())
     return requirements
 
 
-def _text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    # PowerShell writes `pip freeze > requirements.txt` in UTF-16.
-    encoding = "utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig"
-    return data.decode(encoding, errors="replace").replace("\r\n", "\n")
+def _script_block(script: Path) -> dict[str, Any]:
+    if b"# /// script" not in script.read_bytes():  # which spares most runs the import of nox
+        return {}
+    from nox.project import load_toml
+
+    with tokenize.open(script) as file, tempfile.TemporaryDirectory() as folder:
+        (copy := Path(folder, "script.py")).write_text(file.read(), encoding="utf-8")  # nox goes by the suffix
+        try:
+            return load_toml(copy, missing_ok=True)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"The '# /// script' block of {script} is not valid TOML: {error}.") from None
+        except ValueError:
+            raise InputError(f"{script} has several '# /// script' blocks. Keep one.") from None
 
 
 def _standard(text: str, folder: Path, where: str = "") -> str:
