@@ -1,12 +1,9 @@
 """The user's own project, and the benchmarks that it already has."""
 
-import subprocess
-import sysconfig
-from pathlib import Path
-
 import pytest
 
 from fakes.command import cells, parts
+from fakes.projects import git, totals, with_pytest
 
 PYPROJECT = '[project]\nname = "mine"\nversion = "1.5"\n'
 PACKAGE = """
@@ -94,23 +91,6 @@ def project(command):
     command.write("pyproject.toml", PYPROJECT)
     command.write("src/mine/__init__.py", PACKAGE.format(cost=0.001))
     return command
-
-
-def git(folder, *words):
-    who = ("-c", "user.name=test", "-c", "user.email=test@localhost")
-    return subprocess.run(["git", *who, *words], cwd=folder, check=True, capture_output=True, text=True).stdout
-
-
-def totals(results):
-    return {each["case"]: each["verdict"] for each in results["comparisons"] if each["part"] == "total"}
-
-
-def with_pytest(command):
-    """The stub's environment gets this one's pytest, behind its own torch."""
-    own = next(Path(command.spec).glob("lib/*/site-packages"))
-    command.write("tools/sitecustomize.py", f"import sys\nsys.path.append({sysconfig.get_path('purelib')!r})")
-    command.variables |= {"PYTHONPATH": f"{own}:{command.folder / 'tools'}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    command.variables["PYTEST_PLUGINS"] = "pytest_benchmark.plugin"
 
 
 def test_pytest_benchmarks(project):

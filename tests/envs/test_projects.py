@@ -1,15 +1,15 @@
 """A project's dependencies, its build, and whole locks, against the index on loopback."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from torchmatrix.config.settings import Sources
 from torchmatrix.envs import Environments
-from torchmatrix.envs.manifest import ProjectFiles
 from torchmatrix.envs.plan.extras import read_requirements
-from torchmatrix.envs.plan.locks import read_lock
 from torchmatrix.envs.plan.project import with_project
+from torchmatrix.envs.project.manifest import ProjectFiles
 from torchmatrix.errors import BuildError, InputError
 from torchmatrix.jobs.explain.experiments import package_trials
 
@@ -22,27 +22,14 @@ optional-dependencies = { test = ["checker"], all = ["mine[test]", "more"] }
 dev = ["tool", { include-group = "docs" }]
 docs = ["writer"]
 """
-UV_LOCK = """
-version = 1
-[[package]]
-name = "mine"
-source = { editable = "." }
-dependencies = [{ name = "torch" }, { name = "pywin32", marker = "sys_platform == 'win32'" }]
-[[package]]
-name = "torch"
-version = "2.4.0"
-source = { registry = "any" }
-[[package]]
-name = "pywin32"
-version = "3"
-source = { registry = "any" }
-"""
 # A backend of the project's own stands in for a compiler. It builds against the column's torch.
 BACKEND = """
-import zipfile, torch
+import os, zipfile, torch
 def build_wheel(folder, *_, **__):
     with zipfile.ZipFile(f"{folder}/mine-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("mine.py", f"BUILT = {torch.__version__!r} + {open('native.c').read()!r}")
+        wheel.write("backend.py")
+        wheel.writestr("tagged.txt", os.environ["SETUPTOOLS_SCM_PRETEND_VERSION"])
         wheel.writestr("mine-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: mine\\nVersion: 1\\n")
         wheel.writestr("mine-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
         wheel.writestr("mine-1.dist-info/RECORD", "")
@@ -85,12 +72,12 @@ def test_extras_and_groups(project):
     [
         ("setup.py", "from setuptools import setup\nsetup(name='mine', install_requires=['bar>=1'])"),
         ("setup.cfg", "[options]\ninstall_requires =\n  bar>=1"),
-        ("pyproject.toml", "\ufeff[tool.poetry.dependencies]\r\npython = '^3.9'\r\nbar = '^1'"),
+        ("pyproject.toml", "\ufeff[tool.poetry.dependencies]\r\npython = '^3.9'\r\nbar = '>=1'"),
     ],
 )
 def test_other_ways_to_state_dependencies(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    assert ProjectFiles(tmp_path).requirements([], []) == ["bar>=1"]
+    assert with_project([], tmp_path, (), ())[1].at(".", [], None)[1].requirements == ["bar>=1"]
 
 
 @pytest.mark.parametrize("line", ["-e ./project[test]", "./project[test]", "--editable=./project/[test]"])
@@ -109,6 +96,7 @@ def test_a_compiled_project_is_built_for_each_column_and_after_each_edit(project
     def built(spec, source):
         (project / "native.c").write_text(source)
         with environments.use(environments.plan([spec])[0], log) as environment:
+            assert not Path(environment.paths[0], "backend.py").exists()  # only copied, so imported where it lies
             command = [environment.python, "-B", "-c", "import mine; print(mine.BUILT, end='')"]
             return subprocess.check_output(command, cwd=environment.paths[0], text=True)
 
@@ -130,8 +118,3 @@ def test_each_lock_is_a_column_with_its_own_torch(project, environments, install
     (project / "old.txt").write_text("bar==1")
     with pytest.raises(InputError, match="pins no torch"):
         owner.plan([], ["lock=project/old.txt,project/new.txt"])
-
-
-def test_a_uv_lock(tmp_path):
-    (tmp_path / "uv.lock").write_text(UV_LOCK)
-    assert read_lock(tmp_path / "uv.lock") == ["torch==2.4.0", 'pywin32==3; sys_platform == "win32"']

@@ -13,7 +13,7 @@ from torchmatrix.config.settings import Sources
 from torchmatrix.envs import pythons
 from torchmatrix.envs.build.builder import Builder, append_to_log, cause_of
 from torchmatrix.envs.build.order import installer_variables
-from torchmatrix.envs.build.project import with_project
+from torchmatrix.envs.build.project import ProjectPaths
 from torchmatrix.envs.cache import downloads, locks, sizes
 from torchmatrix.envs.cache.layout import Cache, Entry, Ready
 from torchmatrix.envs.cache.sizes import size_text
@@ -25,14 +25,14 @@ from torchmatrix.envs.plan import extras
 from torchmatrix.envs.plan.axes import Setting, parse_axes
 from torchmatrix.envs.plan.fitting import Fitting
 from torchmatrix.envs.plan.gpus import GpuNeeds
-from torchmatrix.envs.plan.locks import locked_torch, read_lock
 from torchmatrix.envs.plan.needs import named_by_user
-from torchmatrix.envs.plan.planner import Planner, forced, numbered
+from torchmatrix.envs.plan.planner import Planner, forced, lock_of, numbered
 from torchmatrix.envs.plan.project import ProjectWanted
 from torchmatrix.envs.plan.replay import repeated
 from torchmatrix.envs.plan.resolver import Build, Resolver
 from torchmatrix.envs.plan.span import span
 from torchmatrix.envs.plan.specs import parse_specs
+from torchmatrix.envs.project.checkout import TargetFiles
 from torchmatrix.errors import BuildError, InputError, TorchmatrixError
 from torchmatrix.model.columns import Column, Environment, Recipe
 from torchmatrix.privacy import scrub
@@ -44,6 +44,7 @@ _UNSHARED_PART = 0.25
 class Environments:
     has_gpu: bool = True  # set it before planning: it chooses conda's and the nightly's kind of build
     gpu: GpuNeeds | None = None  # likewise: the one that the run is on, if that is known
+    target_files = TargetFiles()  # likewise: what a commit's column takes from the working tree
 
     def __init__(self, sources: Sources, tell: Callable[[str], None], project: ProjectWanted | None = None) -> None:
         self._sources, self._project = sources, project
@@ -71,7 +72,8 @@ class Environments:
         if specs or not varied:
             return columns(specs or fitting.default_specs(), axes)
         others = [axis for axis in axes if axis is not varied]
-        return numbered([column for lock in varied for column in columns([_torch_of(lock)], [[lock], *others])])
+        torches = {lock: lock_of(lock.value, self._project).torch() for lock in varied}
+        return numbered([column for lock in varied for column in columns([torches[lock]], [[lock], *others])])
 
     def candidates(
         self, good: str, bad: str, among: Sequence[str] = (), vary: Sequence[str] = (), threads: int | None = None
@@ -98,7 +100,7 @@ class Environments:
         kind, _, version = first.spec.rpartition(":")
         newest = (f"{kind}:" if kind else "") + "latest" + "".join(version.partition("+")[1:])
         quiet = Environments(replace(self._sources, python=first.recipe.python), lambda _: None, self._project)
-        quiet.has_gpu = self.has_gpu
+        quiet.has_gpu, quiet.target_files = self.has_gpu, self.target_files
         try:
             return quiet.candidates(first.spec, newest, (), vary, threads)
         except TorchmatrixError:  # it is the newest, or the index cannot be asked
@@ -162,7 +164,7 @@ class Environments:
                 environment = environment or self._leased(column, log, stack)
                 if column.project:
                     installer = installer_variables(self._cache, column.recipe, self._indexes, None)
-                    environment = with_project(environment, column.project, installer, log, self._tell)
+                    environment = self._project_paths.added_to(environment, column.project, installer, log)
             except (BuildError, InputError, OSError) as error:
                 cause = cause_of(error) if isinstance(error, OSError) else error
                 message = scrub(f"Cannot install {column.id}: {cause}")
@@ -197,11 +199,15 @@ class Environments:
     def _catalog(self) -> Catalog:
         return Catalog(self._cache, self._indexes, self._live, self._sources.torch_index, self._tell)
 
+    @cached_property
+    def _project_paths(self) -> ProjectPaths:
+        return ProjectPaths(self.target_files, self._tell)
+
     def _resolver(self) -> Resolver:
         return Resolver(self._catalog, self._sources, self._tell, self.has_gpu, self.gpu)
 
     def _planner(self) -> Planner:
-        return Planner(self._cache, self._sources, self._tell, self._project)
+        return Planner(self._cache, self._sources, self._tell, self._project, self.target_files.programs)
 
     def _existing(self, column: Column) -> Environment:
         python = os.path.expanduser(column.interpreter or "")
@@ -241,12 +247,6 @@ class Environments:
 
 def _is_for_cpu(build: Build) -> bool:
     return build.label.endswith("+cpu") or bool(build.channel and build.channel.variant == "cpu")
-
-
-def _torch_of(lock: Setting) -> str:
-    if version := locked_torch(read_lock(Path(lock.value).expanduser())):
-        return version
-    raise InputError(f"{lock.value} pins no torch. Name a release for all locks with --torch.")
 
 
 def _build_of(recipe: Recipe) -> tuple[Channel, str, str]:

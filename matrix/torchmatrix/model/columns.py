@@ -7,6 +7,14 @@ from msgspec import Struct
 Source = Literal["index", "pytorch", "nightly", "wheel", "conda"]
 
 
+class OwnIndex(Struct, frozen=True, kw_only=True, order=True):
+    """An index that a project or a lock names."""
+
+    name: str  # by which its login is looked up
+    url: str
+    package: str = ""  # comes from it and from no other; without one, it is asked first for every package
+
+
 class Recipe(Struct, frozen=True, kw_only=True):
     """Everything that decides an environment's contents. Equal recipes share one environment."""
 
@@ -19,6 +27,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     overrides: tuple[str, ...] = ()  # versions forced even against what torch asks for
     variant: str = ""  # "cpu" or "cuda" on conda-forge, where both builds have the same version
     locked: bool = False  # the requirements are every package, so nothing is resolved
+    indexes: tuple[OwnIndex, ...] = ()
 
     @property
     def is_for_cpu(self) -> bool:
@@ -31,6 +40,8 @@ class Project(Struct, frozen=True, kw_only=True):
 
     folder: str
     commit: str = ""  # empty for the working tree
+    compared: tuple[str, ...] = ()  # the other columns' commits
+    needs: tuple[str, ...] = ()  # the folders of its dependencies that are given by path
 
 
 class Column(Struct, frozen=True, kw_only=True):

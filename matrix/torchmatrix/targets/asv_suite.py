@@ -1,6 +1,7 @@
 """Target source: an asv suite, by its `asv.conf.json`."""
 
 from functools import partial
+from importlib.metadata import distribution
 
 from torchmatrix.errors import InputError
 from torchmatrix.targets.listed import framework_cases
@@ -22,6 +23,7 @@ def find(target: Target) -> Found:
     folder = (target.path.parent / name).resolve() if isinstance(name, str) else None
     if folder is None or not (folder / "__init__.py").is_file():
         raise InputError(f"{target.path} names no asv suite: its benchmark_dir, {name!r}, has no __init__.py")
-    needs = ("asv-runner",) if any(b"asv_runner" in read_bytes(file)[1] for file in folder.rglob("*.py")) else ()
-    cases = partial(framework_cases, target, "asv_suite", (str(folder),), lambda _: target.name)
-    return [Unlisted(target.path.absolute(), digest, cases, needs)]
+    # Every column gets our own asv_runner, which needs nothing but Python, so an existing interpreter has it too.
+    runners_folder = str(distribution("asv-runner").locate_file(""))
+    cases = partial(framework_cases, target, "asv_suite", (str(folder), runners_folder), lambda _: target.name)
+    return [Unlisted(target.path.absolute(), digest, cases, benchmarks=(folder,))]

@@ -15,8 +15,9 @@ def find(target: Target) -> Found:
     for parent, folders, names in os.walk(target.path):
         folders[:] = sorted(f for f in folders if f[0] not in "._" and not Path(parent, f, "pyvenv.cfg").exists())
         files += [Path(parent, name) for name in sorted(names) if name.endswith(".py") and name[0] not in "._"]
-    found = [entry for path in files for entry in case_file.find(Target(str(path), target.settings))]
-    if not found and not any(pytest_tests.holds_tests(Target(str(path), target.settings)) for path in files):
+    found: Found = [entry for path in files for entry in case_file.find(Target(str(path), target.settings))]
+    found = found or pytest_tests.in_folder(target, files)
+    if not found:
         hint = f"; to run a script, name it, as in {files[0]}" if files else ""
         raise InputError(f"{target.path} holds no case file and no test{hint}")
-    return found or [pytest_tests.unlisted(target)]
+    return found

@@ -2,47 +2,66 @@
 
 import ast
 import os
-import re
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from torchmatrix.config.values import nearest
 from torchmatrix.errors import InputError
 from torchmatrix.targets.listed import framework_cases
+from torchmatrix.targets.pytest_rules import OWN_FILES, Rules, rules_for
 from torchmatrix.targets.typed import Found, Target, Unlisted
 
-_TEST_FILE = re.compile(r"test_.*|.*_test")
+LOADER = "pytest_tests"
 # With its plugin, since a project's `addopts` may hold that plugin's options.
 _NEEDS = ("pytest", "pytest-benchmark")
+_DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 def find(target: Target) -> Found:
-    if not (target.is_file and holds_tests(target)):
+    if not (target.is_file and holds_tests(target, rules := rules_for(target.path))):
         return ()
-    names = {node.name for node in ast.walk(target.python.tree) if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    names = {node.name for node in ast.walk(target.python.tree) if isinstance(node, _DEFINITIONS)}
     path = list(filter(None, target.wanted.partition("[")[0].split("::")))
     inherits = any(isinstance(node, ast.ClassDef) and node.bases for node in target.python.tree.body)
     for name in path[:1] if inherits else path:
         if not target.python.binds(name):
             raise InputError(f"{target.name} has no test {name!r}; {nearest(name, names)}")
     first = next(iter(path), "")
-    is_other_function = first in target.python.functions and not first.startswith("test")
-    return () if is_other_function else [unlisted(target)]
+    is_other_function = first in target.python.functions and not rules.takes_function(first)
+    return () if is_other_function else [unlisted(target, [target.path])]
 
 
-def holds_tests(target: Target) -> bool:
+def holds_tests(target: Target, rules: Rules) -> bool:
     """Return whether a file is one of tests. One that runs them itself, or has cases, is what it always was."""
     source = target.python
-    tests = [n for n in ast.walk(source.tree) if isinstance(n, ast.FunctionDef) and n.name.startswith("test")]
-    if not tests or source.declares_cases or source.undecorated():
+    tests, is_named_so = rules.tests_in(source.tree), rules.takes_file(target.path)
+    if (
+        not (tests or (is_named_so and rules.inherits_tests(source.tree)))
+        or source.declares_cases
+        or source.undecorated()
+    ):
         return False
     if any(argument.arg == "benchmark" for test in tests for argument in test.args.args):
         return True
     names = {test.name for test in tests}
     calls_them = any(isinstance(node, ast.Name) and node.id in names for node in ast.walk(source.tree))
     has_main = any(isinstance(node, ast.If) and "__main__" in ast.dump(node.test) for node in source.tree.body)
-    return not calls_them and not has_main and (source.only_defines or bool(_TEST_FILE.fullmatch(target.path.stem)))
+    return not calls_them and not has_main and (source.only_defines or is_named_so)
 
 
-def unlisted(target: Target) -> Unlisted:
-    cases = partial(framework_cases, target, "pytest_tests", (), os.path.relpath)
-    return Unlisted(target.path.absolute(), target.python.digest if target.is_file else "", cases, _NEEDS)
+def in_folder(target: Target, files: Sequence[Path]) -> Found:
+    """Return the tests among a folder's files, if it has any."""
+    rules, sources = rules_for(target.path), [Target(str(path), target.settings) for path in files]
+    if not any(holds_tests(source, rules) for source in sources):
+        return ()
+    trees = {source.path: source.python.tree for source in sources if rules.takes_file(source.path)}
+    return [unlisted(target, [path for path, t in trees.items() if rules.tests_in(t) or rules.inherits_tests(t)])]
+
+
+def unlisted(target: Target, files: Sequence[Path]) -> Unlisted:
+    cases = partial(framework_cases, target, LOADER, (), os.path.relpath)
+    folders = {folder for file in files for folder in file.absolute().parents}
+    of_pytest = [folder / name for folder in folders for name in ("conftest.py", *OWN_FILES)]
+    benchmarks = (*map(Path.absolute, files), *filter(os.path.isfile, of_pytest))
+    return Unlisted(target.path.absolute(), target.python.digest if target.is_file else "", cases, _NEEDS, benchmarks)

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from torchmatrix.config.settings import Settings
+from torchmatrix.envs.plan.axes import parse_axes
+from torchmatrix.envs.project import git
 from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
 from torchmatrix.portable.reading import read_program
@@ -35,6 +37,10 @@ def find(target: Target) -> Found:
     return [program_case(target, "script")]
 
 
+def is_program(case: Case) -> bool:
+    return case.loader in ("script", "notebook", "module")
+
+
 def _computes(tree: ast.Module) -> bool:
     """Return whether an assignment at the top works on what another has made."""
     assignments = [node for node in tree.body if isinstance(node, ast.Assign)]
@@ -51,8 +57,8 @@ def program_case(target: Target, loader_name: str) -> Case:
     tree = parse(script.code, path)
     if settings.step and not settings.project:
         _require_function(settings.step, script.code, path)
-    imports = _IMPORTS_TORCH.search(script.code)
-    before_torch = script.code[: imports.start()] if imports else script.code
+    refs = [setting.value for axis in parse_axes(settings.vary) for setting in axis if setting.kind == "git"]
+    versions = [script.code, *(git.contents(path, ref) for ref in refs)]
     return Case(
         id=path.stem,
         file=str(path.absolute()),
@@ -62,7 +68,7 @@ def program_case(target: Target, loader_name: str) -> Case:
         doc=ast.get_docstring(tree) or "",
         source="\n".join(script.shown)[:LONGEST_SOURCE],
         digest=digest,
-        fresh=_SETS_VARIABLES.search(before_torch) is not None,
+        fresh=any(_SETS_VARIABLES.search(_IMPORTS_TORCH.split(code, 1)[0]) for code in versions),
         alone=bool(settings.really_written and _SHARES_RESOURCES.search(re.sub(r"(?m)(^|\s)#.*", "", script.code))),
         notes=(f"Skipped, and never executed: {'; '.join(script.skipped)}",) if script.skipped else (),
     )

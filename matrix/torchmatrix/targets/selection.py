@@ -1,15 +1,19 @@
 """Resolves all targets of a command, and selects among their cases."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from torchmatrix.config.settings import Settings, matches
 from torchmatrix.config.values import nearest
+from torchmatrix.envs.project.checkout import TargetFiles
 from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
 from torchmatrix.resources import shipped
-from torchmatrix.targets import built_in
+from torchmatrix.targets import built_in, pytest_tests
+from torchmatrix.targets.script import is_program
 from torchmatrix.targets.sources import OPTION_SOURCES, resolve
 from torchmatrix.targets.typed import Found, Lister, Target
 
@@ -37,6 +41,15 @@ class Targets:
         return {path: digest for path, digest in found.items() if digest}
 
     @property
+    def by_part(self) -> TargetFiles:
+        """The files of the benchmarks, and those of the programs."""
+        cases, unlisted = self.known_cases, [entry for entry in self._found if not isinstance(entry, Case)]
+        benchmarks = [Path(case.file) for case in cases if not is_program(case)]
+        benchmarks += [path for entry in unlisted for path in entry.benchmarks or [entry.path]]
+        programs = [Path(case.file) for case in cases if is_program(case)]
+        return TargetFiles(tuple(dict.fromkeys(benchmarks)), tuple(programs))
+
+    @property
     def are_built_in(self) -> bool:
         """Whether no code of the user's is among them."""
         ours = shipped("cases")
@@ -52,7 +65,7 @@ class Targets:
         found = [c for entry in self._found for c in ([entry] if isinstance(entry, Case) else entry.cases(lister))]
         real = {file: os.path.realpath(file) for file in {case.file for case in found}}
         unique = list({(real[c.file], c.function, c.position): c for c in found}.values())
-        chosen = select(unique, self._texts, self._tags, self._lists_them)
+        chosen = select(_told_apart(unique), self._texts, self._tags, self._lists_them)
         if len(chosen) > MAX_CASES:
             raise InputError(f"{len(chosen)} cases were selected; the limit is {MAX_CASES}. Narrow them with -k")
         for case_id, count in Counter(case.id for case in chosen).items():
@@ -60,6 +73,19 @@ class Targets:
                 files = " and ".join(dict.fromkeys(case.target for case in chosen if case.id == case_id))
                 raise InputError(f"{count} cases in {files} have the id {case_id}; rename a file or change a parameter")
         return chosen
+
+
+def _told_apart(cases: list[Case]) -> list[Case]:
+    """Put their folders before the ids of pytest's files that have the same name."""
+    files: dict[str, set[Path]] = defaultdict(set)
+    for case in (case for case in cases if case.loader == pytest_tests.LOADER):
+        files[Path(case.file).name].add(Path(case.file))
+    folders = {
+        str(file): file.parent.relative_to(os.path.commonpath(list(twins))).parts
+        for twins in files.values()
+        for file in (twins if len(twins) > 1 else ())
+    }
+    return [replace(case, id=".".join([*folders.get(case.file, ()), case.id])) for case in cases]
 
 
 def _named(settings: Settings) -> Found:

@@ -38,6 +38,7 @@ class Unlisted(NamedTuple):
     digest: str
     cases: Callable[[Lister], list[Case]]
     needs: tuple[str, ...] = ()  # packages, in every environment
+    benchmarks: tuple[Path, ...] = ()  # the files and folders that define its cases, if that is more than `path`
 
 
 Found = Sequence[Case | Unlisted]

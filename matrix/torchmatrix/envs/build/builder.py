@@ -162,7 +162,11 @@ def _verified(entry: Entry, recipe: Recipe) -> Ready:
         raise BuildError(f"the installer gave torch {got}. Check your index settings and extra packages.")
     python = Path(answer.python)
     return Ready(
-        recipe=replace(recipe, requirements=tuple(map(scrub, recipe.requirements))),
+        recipe=replace(
+            recipe,
+            requirements=tuple(map(scrub, recipe.requirements)),
+            indexes=tuple(replace(index, url=scrub(index.url)) for index in recipe.indexes),
+        ),
         # nox renames the folder when the path is long.
         python=str((python.parent.resolve() / python.name).relative_to(folder)),
         torch_file=str(Path(answer.torch_file).relative_to(folder)),

@@ -11,10 +11,10 @@ from torchmatrix.envs import pythons
 from torchmatrix.envs.cache.downloads import uv_program
 from torchmatrix.envs.cache.layout import Cache, Entry
 from torchmatrix.envs.index import conda
-from torchmatrix.envs.index.settings import Indexes
+from torchmatrix.envs.index.settings import Indexes, local_path, login_variables, without_login
 from torchmatrix.envs.plan.extras import name_of
 from torchmatrix.envs.plan.needs import COMPANIONS
-from torchmatrix.model.columns import Recipe
+from torchmatrix.model.columns import OwnIndex, Recipe
 
 ANSWER = "probe.json"
 _CONDA_CUDA = "12.9"
@@ -50,7 +50,7 @@ def write_order(entry: Entry, recipe: Recipe, indexes: Indexes) -> Order:
     by_uv = [each for each in recipe.requirements if each not in by_conda]
     if not is_conda:
         by_uv.insert(0, _torch_requirement(recipe))
-    wanted = _from_pytorchs_index(entry, recipe, by_uv) if recipe.source in ("pytorch", "nightly") else ["--", *by_uv]
+    wanted = _tied_to_indexes(entry, recipe, by_uv)
     uv_params = ["--no-project", f"--directory={entry.folder}"]
     return Order(
         folder=str(entry.folder),
@@ -78,22 +78,32 @@ def installer_variables(
     if recipe and recipe.variant == "cuda" and not os.path.exists("/dev/nvidiactl"):
         kept.setdefault("CONDA_OVERRIDE_CUDA", _CONDA_CUDA)  # a login node has no driver for conda to find
     ours = {"UV_CACHE_DIR": str(cache.uv), "UV_LINK_MODE": "hardlink", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
-    return (
-        kept | indexes.for_uv(torch_index) | ours | (conda.variables(cache.conda) if recipe and recipe.variant else {})
-    )
+    ours |= conda.variables(cache.conda) if recipe and recipe.variant else {}
+    own = recipe.indexes if recipe else ()
+    for index in own:
+        ours |= login_variables(index.name, index.url)
+    first = [f"{each.name}={without_login(each.url)}" for each in own if not each.package]
+    return kept | indexes.for_uv(torch_index, first) | ours
 
 
-def _from_pytorchs_index(entry: Entry, recipe: Recipe, requirements: list[str]) -> list[str]:
-    """Return the arguments that take torch and its companions from one channel, and from no other index.
+def _tied_to_indexes(entry: Entry, recipe: Recipe, requirements: list[str]) -> list[str]:
+    """Return the arguments that take some packages from one index each, and from no other: torch's from its channel.
 
     uv ties a package to an index only in a project file. Any other requirement may hold a login, and stays out of it.
     """
-    tied = [each for each in requirements if name_of(each) in ("torch", *COMPANIONS) and not Requirement(each).url]
-    (entry.folder / "pyproject.toml").write_text(
-        f'[project]\nname = "column"\nversion = "0"\ndependencies = {json.dumps(tied)}\n'
-        f'[[tool.uv.index]]\nname = "torch"\nurl = {json.dumps(recipe.origin)}\nexplicit = true\n[tool.uv.sources]\n'
-        + "".join(f'{name} = {{ index = "torch" }}\n' for name in dict.fromkeys(map(name_of, tied)))
-    )
+    origins = {index.package: index for index in recipe.indexes if index.package}
+    if recipe.source in ("pytorch", "nightly"):
+        origins |= dict.fromkeys(("torch", *COMPANIONS), OwnIndex(name="torchmatrix-torch", url=recipe.origin))
+    tied = [each for each in requirements if name_of(each) in origins and not Requirement(each).url]
+    if not tied:
+        return ["--", *requirements]
+    origins = {name: origins[name] for name in map(name_of, tied)}
+    lines = ["[project]", 'name = "column"', 'version = "0"', f"dependencies = {json.dumps(tied)}"]
+    for name, url in {index.name: without_login(index.url) for index in origins.values()}.items():
+        lines += ["[[tool.uv.index]]", f"name = {json.dumps(name)}", f"url = {json.dumps(url)}", "explicit = true"]
+        lines += ['format = "flat"'] if (folder := local_path(url)) and any(folder.glob("*.whl")) else []
+    lines += ["[tool.uv.sources]", *(f"{name} = {{ index = {json.dumps(i.name)} }}" for name, i in origins.items())]
+    (entry.folder / "pyproject.toml").write_text("\n".join(lines))
     return ["--requirements=pyproject.toml", "--", *(each for each in requirements if each not in tied)]
 
 
@@ -110,8 +120,10 @@ def _uv_options(entry: Entry, recipe: Recipe, indexes: Indexes) -> list[str]:
         options.append("--no-deps")
     if recipe.source == "wheel":
         options.append("--refresh-package=torch")  # uv knows a file by its path and time, and we by its contents
-    if recipe.overrides:
-        (entry.folder / "overrides.txt").write_text("\n".join(recipe.overrides))
+    # An override would untie its package from its index.
+    tied = {index.package for index in recipe.indexes}
+    if overrides := [each for each in recipe.overrides if name_of(each) not in tied or Requirement(each).marker]:
+        (entry.folder / "overrides.txt").write_text("\n".join(overrides))
         options.append("--overrides=overrides.txt")
     if recipe.source == "conda":
         (entry.folder / "excludes.txt").write_text("torch")

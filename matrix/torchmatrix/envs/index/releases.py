@@ -55,10 +55,15 @@ def _release(version: Version, files: list[tuple[Wheel, list[str]]]) -> Release:
 
 @functools.cache
 def _tags(python: str) -> frozenset[tags.Tag]:
+    return frozenset(tags_for(python))
+
+
+def tags_for(python: str) -> list[tags.Tag]:
+    """Return the kinds of wheel that a Python takes on this machine, the best first."""
     version = (3, int(python.removeprefix("3.")))
     abi = "cp" + python.replace(".", "")
     platforms = list(tags.platform_tags())
-    return frozenset([*tags.cpython_tags(version, [abi], platforms), *tags.compatible_tags(version, abi, platforms)])
+    return [*tags.cpython_tags(version, [abi], platforms), *tags.compatible_tags(version, abi, platforms)]
 
 
 def _allows(requires_python: str | None, python: str) -> bool:

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,17 +45,19 @@ class Indexes:
 
         return [] if self.no_index else [*self.extra, self.default or PYPI_SIMPLE_ENDPOINT]
 
-    def for_uv(self, last: str | None = None) -> dict[str, str]:
+    def for_uv(self, last: str | None = None, first: Sequence[str] = ()) -> dict[str, str]:
         """Return the settings as variables, which do not show in a list of processes.
 
         `last` is asked only for what no other index has, since PyTorch's holds frozen copies of common packages.
+        `first` are a project's own indexes, whose packages no newer one from elsewhere may replace.
         """
+        strategy = "unsafe-first-match" if first and self.strategy == BEST_OF_ALL else self.strategy
         variables = {
             "UV_DEFAULT_INDEX": last or self.default,
-            "UV_INDEX": " ".join(self.addresses() if last else self.extra),
+            "UV_INDEX": " ".join([*first, *(self.addresses() if last else self.extra)]),
             "UV_FIND_LINKS": ",".join(self.links),
             # A nightly's triton has a name that other indexes know, in a version that they lack.
-            "UV_INDEX_STRATEGY": self.strategy or ("unsafe-first-match" if last else None),
+            "UV_INDEX_STRATEGY": strategy or ("unsafe-first-match" if last else None),
             "UV_INSECURE_HOST": " ".join(self.trusted),
             "SSL_CERT_FILE": self.certificate,
             "HTTP_PROXY": self.proxy,
@@ -90,6 +93,16 @@ def read_indexes(offline: bool = False) -> Indexes:
 
 def without_login(address: str) -> str:
     return re.sub(r"(?<=://)[^/]*@|\?.*", "", address)
+
+
+def login_variables(name: str, address: str) -> dict[str, str]:
+    """Return a named index's login as uv looks for it, if the address holds one or Poetry's variables do."""
+    stem, place = re.sub(r"\W", "_", name).upper(), urlsplit(address)
+    found = {
+        f"UV_INDEX_{stem}_{part}": unquote(own or "") or os.environ.get(f"POETRY_HTTP_BASIC_{stem}_{part}")
+        for part, own in (("USERNAME", place.username), ("PASSWORD", place.password))
+    }
+    return {variable: value for variable, value in found.items() if value}
 
 
 def as_address(place: str) -> str:

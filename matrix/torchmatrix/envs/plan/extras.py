@@ -5,7 +5,7 @@ import re
 import tempfile
 import tokenize
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from torchmatrix.envs.manifest import read_text
+from torchmatrix.envs.index.settings import read_indexes, without_login
+from torchmatrix.envs.project import origins
+from torchmatrix.envs.project.manifest import read_text
 from torchmatrix.errors import InputError
+from torchmatrix.model.columns import OwnIndex
 from torchmatrix.privacy import scrub
 
 _INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*(.+)")
@@ -23,11 +26,8 @@ _SOURCE_OPTION = re.compile(
     r"-[if]|--(index-url|extra-index-url|find-links|trusted-host|pre|prefer-binary|no-index"
     r"|require-hashes|only-binary|no-binary|use-feature)\b"
 )
+_INDEX_OPTION = re.compile(r"(?:-i|--(?:extra-)?index-url)[\s=]*(\S+)")
 _OWN_OPTIONS = re.compile(r"(?<=\S)\s+(?:--[a-z]|-C).*")  # after a package, such as its hashes
-# `pip freeze` lists these too, in versions that fit only the torch that was frozen.
-_PART_OF_TORCH = re.compile(
-    r"torch|(pytorch-)?triton|cuda-toolkit|nvidia-(cu(blas|da|dnn|fft|file|rand|solver|sparse)|nccl|nv(jit|shmem|tx)).*"
-)
 # A folder in place of a package, with its extras: `.`, `-e .` or `../mine[test]`.
 LOCAL_PROJECT = re.compile(
     r"(?:(?:-e|--editable)[\s=]*)?(?:file:)?((?:\.{1,2}|~|(?=/))(?:/[^\[]*)?)(?<!\.whl)(\[.*\])?"
@@ -58,36 +58,63 @@ def pin(package: str, version: str, *, newest_patch: bool = False) -> str:
 
 def read_requirements(path: Path) -> list[str]:
     """Return what a pip requirements file asks for, apart from torch and its GPU libraries. A project is its path."""
-    return without_torch(read_file(path))
+    return without_torch(read_file(path, []))
 
 
 def inline_requirements(script: Path) -> list[str]:
     """Return the dependencies in a script's PEP 723 block, apart from torch and its GPU libraries."""
-    listed = _script_block(script).get("dependencies", [])
+    block = _script_block(script)
+    listed = block.get("dependencies", [])
     if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
         raise InputError(f"In {script}, 'dependencies' must be a list of strings.")
-    return without_torch(_standard(item, script.parent, f" in {script}") for item in listed)
+    stated = origins.of_uv(block.get("tool", {}).get("uv", {}), script.absolute().parent)
+    needs = stated.apply((_standard(item, script.parent, f" in {script}") for item in listed), None, Path)
+    for index in beyond_settings(needs.indexes):
+        raise InputError(
+            f"{script} takes packages from {without_login(index.url)}, and another index may have a stranger's of the "
+            "same name. Put that address in UV_INDEX."
+        )
+    folders = (f"{folder}[{','.join(own)}]" if own else str(folder) for folder, own in needs.folders.values())
+    return without_torch([*needs.requirements, *folders])
+
+
+def searched_first(addresses: Iterable[str]) -> list[OwnIndex]:
+    """Return the indexes that a requirements file names, apart from the public one and PyTorch's."""
+    return [origins.declared_index({"url": each}, Path.cwd()) for each in addresses if origins.is_private(each)]
+
+
+def beyond_settings(indexes: Sequence[OwnIndex]) -> list[OwnIndex]:
+    """Return those that the user's own settings lack, or do not prefer to the default one."""
+    if not indexes:
+        return []
+    settings = read_indexes()
+    known = {without_login(each).rstrip("/") for each in settings.addresses()} if settings.stops_at_first else set()
+    return [each for each in indexes if without_login(each.url).rstrip("/") not in known]
 
 
 def without_torch(requirements: Iterable[str]) -> list[str]:
     unique = dict.fromkeys(requirements)
-    return [each for each in unique if LOCAL_PROJECT.fullmatch(each) or not _PART_OF_TORCH.fullmatch(name_of(each))]
+    return [
+        each for each in unique if LOCAL_PROJECT.fullmatch(each) or not origins.PART_OF_TORCH.fullmatch(name_of(each))
+    ]
 
 
-def read_file(path: Path, parents: tuple[Path, ...] = ()) -> list[str]:
+def read_file(path: Path, indexes: list[str], parents: tuple[Path, ...] = ()) -> list[str]:
     if path.resolve() in parents:
         raise InputError(f"{path} includes itself.")
-    return read_lines(re.sub(r"\\\r?\n", " ", read_text(path)).splitlines(), path.absolute(), parents)
+    return read_lines(read_text(path).replace("\\\n", " ").splitlines(), path.absolute(), indexes, parents)
 
 
-def read_lines(lines: Iterable[str], path: Path, parents: tuple[Path, ...] = ()) -> list[str]:
-    """Return the requirements in some lines of a file."""
+def read_lines(lines: Iterable[str], path: Path, indexes: list[str], parents: tuple[Path, ...] = ()) -> list[str]:
+    """Return the requirements in some lines of a file, and add the addresses of its indexes to `indexes`."""
     requirements = []
     for raw in lines:
         line = re.sub(r"(^|\s)#.*", "", raw).strip()
         line = re.sub(r"\$\{(\w+)\}", lambda variable: os.environ.get(variable[1], variable[0]), line)
         if include := _INCLUDE.fullmatch(line):
-            requirements += read_file(path.parent / include[1], (*parents, path.resolve()))
+            requirements += read_file(path.parent / include[1], indexes, (*parents, path.resolve()))
+        elif index := _INDEX_OPTION.fullmatch(line):
+            indexes.append(index[1])
         elif local := LOCAL_PROJECT.fullmatch(line):
             requirements.append(
                 line

@@ -7,8 +7,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from torchmatrix.envs.plan.extras import name_of
+from torchmatrix.envs.project import origins
 
-COMPANIONS = ("torchvision", "torchaudio")
+COMPANIONS = origins.COMPANIONS
 FIRST_WITH_NUMPY_2 = (2, 3)
 
 # Python: (requirement, the version it gives). Every release runs on numpy 1, so the choice depends on Python alone,

@@ -17,10 +17,11 @@ from torchmatrix.envs import pythons
 from torchmatrix.envs.cache.layout import Cache
 from torchmatrix.envs.plan import extras, needs
 from torchmatrix.envs.plan.axes import Setting
-from torchmatrix.envs.plan.locks import read_lock
+from torchmatrix.envs.plan.locks import Lock
 from torchmatrix.envs.plan.project import WORKING_TREE, ProjectWanted
 from torchmatrix.envs.plan.resolver import Build
 from torchmatrix.envs.plan.specs import check_count
+from torchmatrix.envs.project.origins import Needs
 from torchmatrix.errors import InputError
 from torchmatrix.model.columns import Column, Recipe
 
@@ -36,19 +37,25 @@ class _Base:
 
 class Planner:
     def __init__(
-        self, cache: Cache, sources: Sources, tell: Callable[[str], None], project: ProjectWanted | None
+        self,
+        cache: Cache,
+        sources: Sources,
+        tell: Callable[[str], None],
+        project: ProjectWanted | None,
+        programs: Sequence[Path],
     ) -> None:
         self._cache = cache
         self._tell = functools.cache(tell)  # columns share most of what there is to say
-        self._project = project
+        self._project, self._programs = project, programs
         self._python = pythons.parse_python(sources.python) if sources.python else None
         self._packages = extras.checked(sources.packages)
 
     def columns(self, builds: Sequence[Build], axes: Sequence[Sequence[Setting]], threads: int | None) -> list[Column]:
         check_count(len(builds) * math.prod(map(len, axes)))
         bases = self._bases(builds, python_varies=any(axis[0].kind == "python" for axis in axes))
+        refs = [setting.value for axis in axes for setting in axis if setting.kind == "git"]
         columns = [
-            self._own_code(_column(build, base, settings, threads), settings)
+            self._own_code(_column(build, base, settings, threads), settings, refs)
             for build, base in zip(builds, bases, strict=True)
             for settings in itertools.product(*axes)
         ]
@@ -57,24 +64,32 @@ class Planner:
             self._tell(f"Nothing is installed into {', '.join(existing)}: the extra packages must be there already.")
         return numbered(columns)
 
-    def _own_code(self, column: Column, settings: Sequence[Setting]) -> Column:
+    def _own_code(self, column: Column, settings: Sequence[Setting], refs: Sequence[str]) -> Column:
         """Return the column with the user's project, at its commit, and with the packages of its lock."""
         values = {setting.kind: setting.value for setting in settings}
         project = self._project or (ProjectWanted(Path.cwd()) if "git" in values else None)
+        python = column.recipe.python if column.recipe else None
         if project:
-            copy, wanted = project.at(values.get("git", WORKING_TREE))
+            copy, wanted = project.at(values.get("git", WORKING_TREE), refs, python)
+            if copy.commit and self._programs:  # whose own lists of packages are the commit's too
+                scripts = filter(Path.is_file, map(project.locator(copy.commit), map(Path.resolve, self._programs)))
+                listed = [
+                    each for file in scripts if file.suffix != ".ipynb" for each in extras.inline_requirements(file)
+                ]
+                column = self._with(column, Needs(listed, [], {}), "the program", pins=True) if listed else column
             column = replace(self._with(column, wanted, "the project"), project=copy)
         if "lock" in values:
             if column.recipe is None:
                 raise InputError(f"--vary lock needs a release to install into, and {column.spec} is an interpreter.")
-            column = self._with(column, read_lock(Path(values["lock"]).expanduser()), values["lock"], pins=True)
+            column = self._with(column, lock_of(values["lock"], project).needs(python), values["lock"], pins=True)
         return column
 
-    def _with(self, column: Column, wanted: Sequence[str], whose: str, pins: bool = False) -> Column:
+    def _with(self, column: Column, stated: Needs, whose: str, pins: bool = False) -> Column:
         """Add requirements to a column. Its own torch wins over theirs, and `pins` win over what else it asks for."""
         if (recipe := column.recipe) is None:
             return column
-        wanted = [each for each in wanted if not extras.LOCAL_PROJECT.fullmatch(each)]
+        wanted = [each for each in stated.requirements if not extras.LOCAL_PROJECT.fullmatch(each)]
+        wanted = [each for each in wanted if extras.name_of(each) not in stated.folders]
         asked = [Requirement(each) for each in wanted if extras.name_of(each) == "torch"]
         differs = [each for each in asked if not each.specifier.contains(recipe.torch, prereleases=True)]
         for each in differs[:1] if len(differs) == len(asked) else ():
@@ -92,7 +107,7 @@ class Planner:
         requirements = needs.requirements_for(
             recipe.torch, recipe.python, [*(e for e in kept if e not in ours), *added]
         )
-        return replace(column, recipe=replace(recipe, requirements=requirements))
+        return replace(column, recipe=_with_origins(replace(recipe, requirements=requirements), stated))
 
     def can_build(self, build: Build, axes: Sequence[Sequence[Setting]]) -> bool:
         """Return whether it has a wheel for the Python that the user asked for, if any."""
@@ -142,6 +157,21 @@ class Planner:
         )
         theirs = [their_python] if their_python in pythons.KNOWN and their_python and pythons.find(their_python) else []
         return [*theirs, pythons.RUNNING, *(python for python, _ in built.most_common())]
+
+
+def lock_of(typed: str, project: ProjectWanted | None) -> Lock:
+    return Lock(Path(typed).expanduser(), *((project.extras, project.groups) if project else ()))
+
+
+def _with_origins(recipe: Recipe, stated: Needs) -> Recipe:
+    """Return the recipe with these indexes, and with the packages that lie in folders barred from every index."""
+    searched = extras.beyond_settings([each for each in stated.indexes if not each.package])
+    tied = {each.package: each for each in (*recipe.indexes, *stated.indexes) if each.package}
+    indexes = dict.fromkeys([*searched, *(each for each in recipe.indexes if not each.package), *sorted(tied.values())])
+    # Another package may ask for one of them. An override that never applies is uv's way to drop that.
+    barred = stated.folders.keys() - set(map(extras.name_of, (*recipe.overrides, *recipe.requirements)))
+    overrides = sorted([*recipe.overrides, *(f'{name}; sys_platform == "never"' for name in barred)])
+    return replace(recipe, indexes=tuple(indexes), overrides=tuple(overrides))
 
 
 def forced(column: Column, requirement: str) -> Column:

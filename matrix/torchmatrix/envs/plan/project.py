@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from torchmatrix.envs import git
-from torchmatrix.envs.manifest import ProjectFiles
+from packaging.utils import canonicalize_name
+
 from torchmatrix.envs.plan import extras
+from torchmatrix.envs.project import git
+from torchmatrix.envs.project.manifest import Locate, ProjectFiles
+from torchmatrix.envs.project.origins import Needs
 from torchmatrix.errors import InputError
 from torchmatrix.model.columns import Project
 
@@ -20,12 +23,44 @@ class ProjectWanted(NamedTuple):
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
 
-    def at(self, ref: str) -> tuple[Project, list[str]]:
-        """Return the project at a ref, and all its dependencies there, torch's own among them."""
-        commit = "" if ref == WORKING_TREE else git.resolve(self.folder, ref)
-        files = ProjectFiles(git.exported(self.folder, commit) if commit else self.folder)
-        needs = extras.read_lines(files.requirements(self.extras, self.groups), files.folder / "pyproject.toml")
-        return Project(folder=str(self.folder), commit=commit), needs
+    def at(self, ref: str, refs: Sequence[str], python: str | None) -> tuple[Project, Needs]:
+        """Return the project at one of the compared refs, and all its dependencies there, torch's own among them."""
+        commits = {each: "" if each == WORKING_TREE else git.resolve(self.folder, each) for each in (ref, *refs)}
+        commit, locate = commits[ref], self.locator(commits[ref])
+        needs = Needs([], [], {})
+        self._gather(needs, python, locate, set())
+        project = Project(
+            folder=str(self.folder),
+            commit=commit,
+            compared=tuple(sorted(set(commits.values()) - {commit})),
+            needs=tuple(str(folder) for folder, _ in needs.folders.values() if folder != self.folder),
+        )
+        return project, needs
+
+    def locator(self, commit: str) -> Locate:
+        if not commit:
+            return Path
+        tree = git.Tree(git.top_of(self.folder), commit)
+        if tree.locate(self.folder) == self.folder:
+            raise InputError(f"--vary git: commit {commit[:10]} has no folder {self.folder.relative_to(tree.top)}")
+        return tree.locate
+
+    def _gather(self, needs: Needs, python: str | None, locate: Locate, seen: set["ProjectWanted"]) -> None:
+        """Add its dependencies, and those of the ones that are given by path."""
+        seen.add(self)
+        files, addresses = ProjectFiles(locate(self.folder)), list[str]()
+        listed = files.requirements(self.extras, self.groups)
+        listed = extras.read_lines(listed, files.folder / "pyproject.toml", addresses)
+        listed = [each for each in listed if not extras.LOCAL_PROJECT.fullmatch(each)]
+        own = files.origins(self.extras, self.groups, self.folder, locate).apply(listed, python, locate)
+        needs.requirements.extend(own.requirements)
+        needs.indexes.extend([*own.indexes, *extras.searched_first(addresses)])
+        needs.folders.update(own.folders)
+        for name, (folder, asked) in own.folders.items():
+            if canonicalize_name(ProjectFiles(locate(folder)).name or name) != name:
+                raise InputError(f"{self.folder} takes {name} from {folder}, where another project lies")
+            if (other := ProjectWanted(folder, tuple(sorted(asked)))) not in seen:
+                other._gather(needs, python, locate, seen)
 
 
 def with_project(

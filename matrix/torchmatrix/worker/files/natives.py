@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 
 from torchmatrix.worker.files.hooks import Hook, outside
 from torchmatrix.worker.files.view import TooLarge, View
+from torchmatrix.worker.process import commit
 from torchmatrix.worker.process.importing import after_import
 
 # Takes the view, a path, and the call's arguments by place and by name. Returns the path to use.
@@ -80,6 +81,7 @@ def _hook_native(native: _Native, module: Any) -> None:
         key = native.place if native.place in given else native.name
         if isinstance(given.get(key), (str, os.PathLike)):
             given[key] = native.use(view, os.fspath(given[key]), given)
+            commit.note_path(given[key])
         return outside(real, *(given.pop(place) for place in range(len(arguments))), **given)
 
     *owners, name = native.function.split(".")
@@ -117,6 +119,7 @@ def _start_program(view: View, real: Any, process: Any, args: Any, *arguments: A
         options["cwd"] = view.to_enter(view.place(options["cwd"]))
     if isinstance(args, (list, tuple)) and not options.get("shell"):
         args = [_for_program(view, each) for each in args]
+    commit.note_command(args)
     return outside(real, process, args, *arguments, **options)
 
 

@@ -14,6 +14,7 @@ from torchmatrix.portable.names import SCRATCH
 from torchmatrix.worker.files import allowed, hooks, landlock, mounts, overlay, seccomp
 from torchmatrix.worker.files.paths import is_below, is_below_any
 from torchmatrix.worker.files.view import Layout, View
+from torchmatrix.worker.process import project
 from torchmatrix.worker.process.errors import Misuse
 
 KEPT_BYTES = 100_000_000
@@ -51,12 +52,20 @@ def make_private(protection: Protection, runs_program: bool) -> Layout | None:
     direct = {**dict.fromkeys(covered.bare, False), **dict.fromkeys([*covered.layers, *writable], True)}
     if not is_below_any(allowed.SHARED_MEMORY, set(writable) - set(allowed.DEVICES)):
         direct[allowed.SHARED_MEMORY] = False
+    if (checkout := project.checkout()) and is_below_any(checkout[0], writable):
+        direct[checkout[0]] = False  # later runs use it too
     view = View(Layout(scratch, direct, covered.layers, prepares=runs_program))
-    os.chdir(view.to_enter(view.place(here)))
+    os.chdir(view.to_enter(view.place(_folder_to_run_in(here))))
     if not (temporary := view.place(tempfile.gettempdir())).is_direct:
         _use_temporary_folder(view.mirror.own_folder(temporary.seen))
     hooks.view = view
     return view.layout
+
+
+def _folder_to_run_in(here: str) -> str:
+    if not os.path.isdir(own := project.in_checkout(here)):
+        raise Misuse(f"this column's commit has no folder {here}; give the command in one that it has")
+    return own
 
 
 def _use_temporary_folder(folder: str) -> None:
@@ -82,7 +91,8 @@ def keep(here: str, folder: str) -> None:
 
 def _changes(here: str) -> list[tuple[str, str]]:
     with _real_functions():
-        found = list(hooks.view.changes()) if hooks.view else []
+        found = [(project.in_working_tree(name), own) for name, own in hooks.view.changes()] if hooks.view else []
+    here = project.in_working_tree(here)
     return [(os.path.relpath(name, here) if is_below(name, here) else name, own) for name, own in found]
 
 

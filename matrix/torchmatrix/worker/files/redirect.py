@@ -13,6 +13,7 @@ from torchmatrix.worker.files.entries import Entries, Entry
 from torchmatrix.worker.files.hooks import Hook, Redirect, outside
 from torchmatrix.worker.files.mirror import Place, opened
 from torchmatrix.worker.files.view import TooLarge, View
+from torchmatrix.worker.process import commit
 
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0  # or a private map larger than the memory would be refused
 _KEEP_THE_REAL = ("posix", "_io")  # imports use these, and stay as quick as they are
@@ -41,6 +42,13 @@ def _open_file(view: View, real: Any, file: Any, *arguments: Any, **options: Any
 
 
 def _open(view: View, real: Any, path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
+    descriptor = _descriptor(view, real, path, flags, mode, dir_fd)
+    if not flags & (os.O_WRONLY | os.O_TRUNC):
+        commit.note_opened(descriptor, path)
+    return descriptor
+
+
+def _descriptor(view: View, real: Any, path: Any, flags: int, mode: int, dir_fd: int | None) -> int:
     writes = flags & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC)
     if not writes and not view.mirror.exists:
         return int(real(path, flags, mode, dir_fd=dir_fd))

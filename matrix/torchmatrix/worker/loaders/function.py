@@ -13,6 +13,7 @@ from typing import Any, Callable, TypeVar
 from torchmatrix.case import MARK, declare, expand
 from torchmatrix.portable.messages import ListedCase, Task
 from torchmatrix.worker.callables.bench import Bench
+from torchmatrix.worker.process import project
 from torchmatrix.worker.process.errors import Misuse
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ def list_cases(task: Task) -> list[ListedCase]:
 
 def import_file(path: str) -> ModuleType:
     """Import a file under its own name, unless that would hide another module, as `random.py` would."""
-    name = _stem(path)
+    name, path = _stem(path), project.in_checkout(path)
     if not name.isidentifier() or name in sys.modules or importlib.util.find_spec(name):
         name = "torchmatrix_case"
     sys.path.append(os.path.dirname(path))

@@ -11,15 +11,16 @@ from torchmatrix.portable import notebook
 from torchmatrix.portable.messages import Task
 from torchmatrix.portable.program_text import ScriptText
 from torchmatrix.portable.reading import read_program
+from torchmatrix.worker.process import project
 from torchmatrix.worker.programs.magics import Magics
 from torchmatrix.worker.programs.recorder import Recorder
 
 
 def prepare(task: Task, main: ModuleType, recorder: Recorder) -> ScriptText:
     """Give the module `__main__` what the cells find in it, and tracebacks their lines."""
-    path = task["file"]
+    path = project.program_file(task["file"])
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     text = read_program(path)
     linecache.cache[path] = (len(text.code), None, [line + "\n" for line in text.shown], path)
     vars(main).update({notebook.MAGICS: Magics(recorder), "display": print})
-    return text
+    return text._replace(file=path)

@@ -10,12 +10,13 @@ from types import ModuleType
 from torchmatrix.portable.messages import Task
 from torchmatrix.portable.program_text import ScriptText
 from torchmatrix.portable.reading import read_program
+from torchmatrix.worker.process import project
 from torchmatrix.worker.programs.recorder import Recorder
 
 
 def prepare(task: Task, main: ModuleType, recorder: Recorder) -> ScriptText:
     """Give the module `__main__` what the script finds in it."""
-    path = task["file"]
+    path = project.program_file(task["file"])
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     vars(main).update(__file__=path, __cached__=None, __loader__=importlib.machinery.SourceFileLoader("", path))
-    return read_program(path)
+    return read_program(path)._replace(file=path)

@@ -10,12 +10,13 @@ from typing import Any, Callable, NoReturn
 
 from torchmatrix.portable.channel import Channel
 from torchmatrix.portable.messages import Reply
-from torchmatrix.worker.process import placement
+from torchmatrix.worker.process import commit, placement
 
 
 class Link:
     def __init__(self, channel: Channel, core: int | None, conclude: Callable[[Reply], Reply]) -> None:
-        self._channel, self._core, self._conclude = channel, core, conclude
+        self._channel, self._core = channel, core
+        self._conclude: Callable[[Reply], Reply] = lambda reply: conclude(commit.concluded(reply))
         self._speaking = threading.Lock()
 
     def hand_over(self, reply: Reply) -> Any:

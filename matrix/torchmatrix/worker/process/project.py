@@ -1,53 +1,97 @@
-"""Makes a column import its own copy of the user's project, also where the working folder comes first on the path."""
+"""Gives a column its own files of the user's project: those of its commit, and what was built for its torch."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import importlib.machinery
+import json
 import os
-import re
+import site
 import sys
 from typing import Any
 
+from torchmatrix.portable.checkout import CONTENTS, ROOT, Contents
 from torchmatrix.portable.names import BUILT, COPY, WORKING
-from torchmatrix.worker.process.failures import is_library
-
-_BENCHMARKS = re.compile(r"(conf)?tests?|test_\w+|\w+_test|bench\w*")  # the same files in every column
+from torchmatrix.worker.process.errors import Misuse
 
 
 def folders() -> tuple[str, ...]:
     """Return the folders that hold the project's code, each with its final separator."""
-    return tuple(os.path.join(os.environ[name], "") for name in (COPY, BUILT, WORKING) if name in os.environ)
+    own = [os.environ[name] for name in (COPY, BUILT, WORKING) if name in os.environ]
+    repository = [found[0] + found[1]["top"]] if (found := checkout()) else []
+    return tuple(os.path.join(folder, "") for folder in (*repository, *own))
 
 
-def in_working_tree(path: str) -> str:
-    """Return the path that a file of this column's copy has in the user's own folder."""
-    copy = os.path.join(os.environ.get(COPY, ""), "")
-    return os.path.join(os.environ[WORKING], path[len(copy) :]) if copy and path.startswith(copy) else path
+@functools.lru_cache(maxsize=None)
+def checkout() -> tuple[str, Contents] | None:
+    """Return the root of a commit's checkout, and what it holds."""
+    if ROOT not in os.environ:
+        return None
+    with open(os.path.join(os.environ[ROOT], CONTENTS), encoding="utf-8") as file:
+        return os.environ[ROOT], json.load(file)
+
+
+def in_working_tree(text: str) -> str:
+    """Return a path, or any text, with the checkout's paths as they are in the user's own folder."""
+    found = checkout()
+    return text.replace(found[0], "") if found else text
+
+
+def in_checkout(path: str) -> str:
+    """Return this column's path for one of the working tree. Any other stays as it is."""
+    if not (found := checkout()):
+        return path
+    root, contents = found
+    folder, name = os.path.split(os.path.abspath(path))
+    real = os.path.realpath(path) if os.path.isdir(path) else os.path.join(os.path.realpath(folder), name)
+    is_own = (real + os.sep).startswith(os.path.join(contents["top"], ""))
+    return root + real if is_own and not (real + os.sep).startswith(_folders_of_tools(root, contents["top"])) else path
+
+
+@functools.lru_cache(maxsize=None)
+def _folders_of_tools(root: str, top: str) -> tuple[str, ...]:
+    """Return the interpreter's folders and our cache, as far as they lie in the working tree."""
+    cache = os.path.dirname(os.path.dirname(root))
+    tools = [cache, os.path.dirname(root), sys.prefix, sys.base_prefix, *site.getsitepackages()]
+    return tuple(each + os.sep for each in map(os.path.realpath, tools) if each.startswith(os.path.join(top, "")))
+
+
+def program_file(path: str) -> str:
+    """Return this column's path for a program. Raises Misuse if its commit has none."""
+    own, found = in_checkout(path), checkout()
+    if found and not os.path.exists(own):
+        raise Misuse(
+            f"commit {found[1]['commit'][:10]} has no {os.path.relpath(own, found[0] + found[1]['top'])}. "
+            "To run one program in all columns, name a copy that git does not track"
+        )
+    return own
 
 
 def adopt() -> None:
-    sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, _Redirect)]
-    if WORKING in os.environ and (os.environ[WORKING] != os.environ[COPY] or BUILT in os.environ):
-        sys.meta_path.insert(0, _Redirect())
+    """Make imports find this column's files, also where the working tree is on the path."""
+    if checkout() and _finder_in_checkout not in sys.path_hooks:
+        sys.path_hooks.insert(0, _finder_in_checkout)
+        for entry in [entry for entry in sys.path_importer_cache if in_checkout(entry) != entry]:
+            del sys.path_importer_cache[entry]
+    if BUILT in os.environ and _Built not in sys.meta_path:
+        sys.meta_path.insert(0, _Built)
 
 
-class _Redirect:
-    """Answers an import that would be found in the working tree from the same place in the copy."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if path is not None or name in sys.builtin_module_names or _BENCHMARKS.fullmatch(name):
-            return None
-        finder = importlib.machinery.PathFinder
-        built = finder.find_spec(name, [os.environ[BUILT]]) if BUILT in os.environ else None
-        if built is not None:
-            return built
-        search = [_in_copy(os.path.realpath(entry)) for entry in sys.path]
-        return finder.find_spec(name, search)  # a helper that no commit holds yet is then found as usual
+def _finder_in_checkout(entry: str) -> Any:
+    if (own := in_checkout(entry)) == entry:
+        raise ImportError("not in the working tree")
+    for hook in sys.path_hooks:
+        with contextlib.suppress(ImportError):
+            return hook(own)
+    if os.path.isfile(entry):  # runpy asks about a script too
+        raise ImportError("not a folder")
+    return importlib.machinery.FileFinder(own)  # the commit has no such folder, so nothing is found
 
 
-def _in_copy(folder: str) -> str:
-    relative = os.path.relpath(folder, os.environ[WORKING])
-    is_own = relative.split(os.sep)[0] != os.pardir and not is_library(os.path.join(folder, ""))
-    is_own = is_own and not any(map(_BENCHMARKS.fullmatch, relative.split(os.sep)))
-    is_copy = os.path.join(folder, "").startswith(os.path.join(os.environ[COPY], ""))
-    return os.path.normpath(os.path.join(os.environ[COPY], relative)) if is_own and not is_copy else folder
+class _Built:
+    """Prefers a built package to its sources, which the working folder may put first on the path."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
+        return importlib.machinery.PathFinder.find_spec(name, [os.environ[BUILT]]) if path is None else None

@@ -24,9 +24,20 @@ class SourceWatch:
         files = [getattr(module, "__dict__", {}).get("__file__") for module in modules]
         folders = tuple(os.path.join(folder, "") for folder in (self._folder, os.path.dirname(self._file)))
         folders += project.folders()[-1:]
-        own = [file for file in files if isinstance(file, str) and file.startswith(folders) and not is_library(file)]
+        own = {file for file in files if isinstance(file, str) and not is_library(file)}
         found = {}
-        for path in {self._file, *own}:
-            with contextlib.suppress(OSError), open(path, "rb") as file:
-                found[os.path.relpath(path, os.path.dirname(self._file))] = hashlib.sha256(file.read()).hexdigest()[:16]
+        for path in filter(_is_of_working_tree, {project.in_checkout(self._file), *own}):
+            if (known := project.in_working_tree(path)).startswith(folders):
+                with contextlib.suppress(OSError), open(path, "rb") as file:
+                    digest = hashlib.sha256(file.read()).hexdigest()[:16]
+                    found[os.path.relpath(known, os.path.dirname(self._file))] = digest
         return found
+
+
+def _is_of_working_tree(path: str) -> bool:
+    """Return whether a file is not a commit's own, which differs between columns and is never edited."""
+    if not (found := project.checkout()) or not found[1]["commit"]:
+        return True
+    root, contents = found
+    is_shared = os.path.relpath(path, root + contents["top"]) in contents["shared"]
+    return is_shared or not os.path.realpath(path).startswith(root)

@@ -9,6 +9,7 @@ from torchmatrix.portable.messages import Protection
 from torchmatrix.portable.names import SCRATCH
 from torchmatrix.worker.files import hooks, natives, private, redirect
 from torchmatrix.worker.files.view import Layout, View
+from torchmatrix.worker.process import commit, project
 from torchmatrix.worker.publishing import hub, record, trackers
 
 _INHERITED = "TORCHMATRIX_PROTECTION"
@@ -41,10 +42,12 @@ def inherit() -> None:
         prepare()
         hooks.view = hooks.view or View(Layout(*layout))
         _adopt(scratch, may_publish)
+        project.adopt()
 
 
 def _adopt(scratch: str, may_publish: bool) -> None:
     natives.install()
+    commit.watch()
     if not may_publish:
         record.begin(scratch)
         trackers.turn_off(scratch)
