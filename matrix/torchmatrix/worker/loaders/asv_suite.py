@@ -1,153 +1,111 @@
-"""Finds and sets up the benchmarks of an asv suite, by asv's rules. The task's one argument is the suite's folder."""
+"""Has asv's own runner find and set up the benchmarks of a suite.
+
+The task's arguments are the suite's folder, and the one from which `asv_runner` is imported.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import importlib
+import importlib.machinery
+import importlib.util
 import inspect
-import itertools
 import os
-import pkgutil
-import re
 import sys
 from functools import partial
-from types import ModuleType
-from typing import Any, Callable, Iterator, NamedTuple, TypeVar
+from typing import Any, Callable, TypeVar
 
 from torchmatrix.case import declare, expand
 from torchmatrix.portable.messages import ListedCase, Task
 from torchmatrix.worker.callables.bench import Bench
+from torchmatrix.worker.process import project
 from torchmatrix.worker.process.errors import Misuse, Skip
 
 T = TypeVar("T")
-_TAKEN = re.compile(r"(time_|peakmem_|(Time|PeakMem)[A-Z_]).+")
-_PASSED_OVER = re.compile(r"(mem_|track_|timeraw_|(Mem|Track|Timeraw)[A-Z_]).+")
-
-
-class _Benchmark(NamedTuple):
-    name: str
-    module: ModuleType
-    owner: Any  # its class, if it has one
-    attribute: str
-
-    def holders(self) -> list[Any]:
-        """Return where its settings are looked for: its function, a new object of its class, and its module."""
-        instance = [self.owner()] if self.owner else []
-        return [getattr(next(iter(instance), self.module), self.attribute), *instance, self.module]
+_TAKEN = ("TimeBenchmark", "PeakMemBenchmark")
 
 
 def list_cases(task: Task) -> list[ListedCase]:
-    found = [each for module in _modules(_import(task["args"][0], "")) for each in _benchmarks(module)]
-    passed_over = [each.name for each in found if not _TAKEN.match(each.name.rpartition(".")[2])]
+    suite = _prepare(task)
+    from asv_runner.discovery import disc_benchmarks
+
+    found = list(disc_benchmarks(suite))
+    timed = [each for each in found if type(each).__name__ in _TAKEN]
     cases = [
         ListedCase(
             id=case_id,
-            function=f"{each.module.__name__.partition('.')[2]}:{each.name}",
+            function=each.name,
             position=position,
-            file=str(each.module.__file__),
-            doc=inspect.getdoc(each.holders()[0]) or "",
-            source=inspect.getsource(each.holders()[0]),
+            file=str(each._attr_sources[-1].__file__),
+            doc=inspect.getdoc(each.func) or "",
+            source=each.code,
         )
-        for each in found
-        if each.name not in passed_over
-        for position, (case_id, _) in enumerate(_combinations(each.name, each.holders()))
+        for each in timed
+        for position, case_id in enumerate(_ids(each))
     ]
-    if passed_over and cases:
-        cases[0]["notes"] = [f"Passed over, as they time no call in this process: {', '.join(passed_over)}."]
+    passed_over = {
+        "they time no call in this process": [each.name for each in found if type(each).__name__ not in _TAKEN],
+        "an axis of their params is empty": [each.name for each in timed if not all(each.params)],
+    }
+    for case in cases[:1]:
+        case["notes"] = [f"Passed over, as {why}: {', '.join(names)}." for why, names in passed_over.items() if names]
     return cases
 
 
 def run(task: Task, bench: Bench, body: Callable[[Any], T]) -> T:
-    module, _, name = task["function"].partition(":")
-    benchmark = next((each for each in _benchmarks(_import(task["args"][0], module)) if each.name == name), None)
-    holders = benchmark.holders() if benchmark else []
-    values = dict(_combinations(name, holders)).get(task["case"])
-    if benchmark is None or values is None:
+    benchmark = _named(_prepare(task), task["function"])
+    from asv_runner.benchmarks.mark import SkipNotImplemented
+
+    if benchmark is None or task["case"] not in (ids := _ids(benchmark)):
         raise Misuse("the suite has no such benchmark or parameters in this column")
-    if getattr(holders[0], "skip_benchmark", False) or values in _first(holders, "skip_params", ()):
-        raise Skip("the suite skips it")
     os.chdir(bench.scratch)  # where `setup_cache` leaves its files
-    setups, teardowns = _all(holders, "setup")[::-1], _all(holders, "teardown")
-    with _skipping():
-        cache = _cache(holders, setups)
-        arguments = values if cache is None else (cache, *values)
-        _call(setups, arguments)
-    if _first(holders, "number", 0) == 1:  # the usual way to ask for a new set-up before every call
-        bench.before_each(partial(_call, [*teardowns, *setups], arguments))
+    benchmark.set_param_idx(ids.index(task["case"]))
+    benchmark.run = lambda *arguments: body(partial(benchmark.func, *arguments))
     try:
-        with _skipping(only="SkipNotImplemented"):
-            return body(partial(holders[0], *arguments))
-    finally:
-        _call(teardowns, arguments)
-
-
-@contextlib.contextmanager
-def _skipping(only: str = "") -> Iterator[None]:
-    try:
-        yield
+        benchmark.set_cache(benchmark.do_setup_cache())
     except NotImplementedError as error:
-        if only not in ("", type(error).__name__):
-            raise
-        raise Skip(str(error) or "its set-up raises NotImplementedError") from None
+        raise Skip(str(error) or "its setup_cache raises NotImplementedError") from None
+    if benchmark.do_setup():
+        raise Skip("the suite skips it, by skip_params or by NotImplementedError in its set-up")
+    if benchmark._setups:
+        bench.before_each(benchmark.redo_setup)
+    try:
+        result: T = benchmark.do_run()
+    except SkipNotImplemented as error:
+        raise Skip(str(error) or "it raises SkipNotImplemented") from None
+    finally:
+        benchmark.do_teardown()
+    return result
 
 
-def _cache(holders: list[Any], setups: list[Any]) -> Any:
-    make = _first(holders, "setup_cache", None)
-    if make is None:
-        return None
-    _call([each for each in setups if not inspect.ismethod(each) and _takes_nothing(each)], ())
-    return make()
+def _prepare(task: Task) -> str:
+    """Make the runner and the suite importable, and nothing that lies beside either. Return the suite's folder."""
+    suite, runners_folder = project.in_checkout(task["args"][0]), task["args"][1]
+    if "asv_runner" not in sys.modules:
+        spec = importlib.machinery.PathFinder.find_spec("asv_runner", [runners_folder])
+        if spec is None or spec.loader is None:
+            raise Misuse(f"asv_runner, which comes with torchmatrix, is not in {runners_folder} on this machine")
+        sys.modules["asv_runner"] = runner = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(runner)
+    from asv_runner.discovery import update_sys_path
+
+    update_sys_path(suite)
+    return suite
 
 
-def _takes_nothing(function: Any) -> bool:
-    parameters = inspect.signature(function).parameters.values()
-    return all(
-        each.default is not each.empty or each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters
-    )
+def _named(suite: str, name: str) -> Any:
+    from asv_runner.discovery import disc_benchmarks, get_benchmark_from_name
+
+    if "-" not in name:  # which it would take for the start of a number
+        try:
+            return get_benchmark_from_name(suite, name)
+        except ValueError:
+            pass
+    return next((each for each in disc_benchmarks(suite) if each.name == name), None)
 
 
-def _call(functions: list[Any], arguments: tuple[Any, ...]) -> None:
-    for function in functions:
-        function(*arguments)
-
-
-def _import(folder: str, module: str) -> ModuleType:
-    sys.path.insert(0, os.path.dirname(folder))
-    return importlib.import_module(".".join(filter(None, [os.path.basename(folder), module])))
-
-
-def _modules(module: ModuleType) -> Iterator[ModuleType]:
-    yield module
-    for found in pkgutil.iter_modules(getattr(module, "__path__", ()), f"{module.__name__}."):
-        yield from _modules(importlib.import_module(found.name))
-
-
-def _benchmarks(module: ModuleType) -> Iterator[_Benchmark]:
-    for name, value in list(vars(module).items()):
-        is_class = inspect.isclass(value) and not inspect.isabstract(value)
-        members = inspect.getmembers(value) if is_class and not name.startswith("_") else [(name, value)]
-        for attribute, function in members:
-            if not (inspect.isfunction(function) or (is_class and inspect.ismethod(function))):
-                continue
-            words = [*module.__name__.split(".")[1:], *([value.__name__] if is_class else []), attribute]
-            whole = getattr(function, "benchmark_name", ".".join(words))
-            if _TAKEN.match(last := whole.rpartition(".")[2]) or _PASSED_OVER.match(last):
-                yield _Benchmark(whole, module, value if is_class else None, attribute)
-
-
-def _combinations(name: str, holders: list[Any]) -> list[tuple[str, tuple[Any, ...]]]:
-    axes = list(_first(holders, "params", []))
-    axes = [axes] if axes and not isinstance(axes[0], (list, tuple)) else axes
-    names = itertools.chain(_first(holders, "param_names", []), (f"param{n}" for n in itertools.count(1)))
-    stem, _, function = name.rpartition(".")
-    cases = expand(stem, function, declare(params=dict(zip(names, axes))))
-    return [(case_id.lstrip("."), tuple(arguments.values())) for case_id, arguments in cases]
-
-
-def _first(holders: list[Any], name: str, default: Any) -> Any:
-    return next((value for each in holders if (value := getattr(each, name, None)) is not None), default)
-
-
-def _all(holders: list[Any], name: str) -> list[Any]:
-    """Return each holder's function of this name, in any letter case, as with unittest's `setUp`."""
-    return [getattr(each, found) for each in holders for found in dir(each) if found.lower() == name]
+def _ids(benchmark: Any) -> list[str]:
+    """Return an id for each combination of its parameters, in asv's order."""
+    if not all(benchmark.params):
+        return []
+    stem, _, function = benchmark.name.rpartition(".")
+    cases = expand(stem, function, declare(params=dict(zip(benchmark.param_names, benchmark._params))))
+    return [case_id.lstrip(".") for case_id, _ in cases]
