@@ -110,3 +110,8 @@ def all_reached(results):
 
 def decided(results, case, part):
     return parts(results, case).get(part, {}).get("verdict", "inconclusive") != "inconclusive"
+
+
+def answers(results):
+    """The last column's, by question."""
+    return {each["question"]: each for each in results["answers"]}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fakes.command import parts
-from torchmatrix.measure.devices import visible_gpus
+from torchmatrix.measure.gpus import visible_gpus
 
 SCRIPTS = Path(__file__).parents[1] / "data/scripts"
 pytestmark = [

@@ -11,7 +11,7 @@ from fakes.command import all_reached, parts
 from fakes.manual import PAGES, ROOT, blocks, commands, verdict_rows
 from torchmatrix.config.settings import Sources
 from torchmatrix.envs import Environments
-from torchmatrix.measure.devices import visible_gpus
+from torchmatrix.measure.gpus import visible_gpus
 from torchmatrix.store.folder import RunFolder
 
 pytestmark = [pytest.mark.real, pytest.mark.slow, pytest.mark.timeout(1800)]

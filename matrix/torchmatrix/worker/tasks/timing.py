@@ -15,6 +15,7 @@ from torchmatrix.worker.process.link import Link
 from torchmatrix.worker.tasks import loading
 
 MAX_STEPS = 100_000
+_LONGEST_RESETTING_S = 0.02  # a burst ends early, since a reset may take a thousand times as long as its call
 
 
 def perform(link: Link, task: Task) -> Finished | StepsTaken:
@@ -33,8 +34,11 @@ def _time(link: Link, task: Task, bench: Bench, made: Any) -> Finished | StepsTa
 def burst(bench: Bench, call: Callable[[], Any], loops: int) -> tuple[float, float]:
     """Time some calls, and return the seconds a call: until the device had finished, and until the call returned."""
     if bench.reset and loops > 1:
-        done_s, returned_s = zip(*(burst(bench, call, 1) for _ in range(loops)))
-        return sum(done_s) / loops, sum(returned_s) / loops
+        deadline_s, times = perf_counter() + _LONGEST_RESETTING_S, [burst(bench, call, 1)]
+        while len(times) < loops and perf_counter() < deadline_s:
+            times.append(burst(bench, call, 1))
+        done_s, returned_s = zip(*times)
+        return sum(done_s) / len(times), sum(returned_s) / len(times)
     if bench.reset:
         bench.reset()
     calls = repeat(None, loops)

@@ -4,6 +4,7 @@
 """
 
 import collections
+import contextlib
 import os
 import time
 from types import SimpleNamespace
@@ -12,7 +13,7 @@ __version__ = os.environ.get("STUB_VERSION", "2.0.0")
 QUEUE_DEPTH = 8
 _now, _sleep = time.perf_counter, time.sleep
 _queue = collections.deque()
-_state = SimpleNamespace(started=False, threads=1)
+_state = SimpleNamespace(started=False, capturing=False, threads=1)
 
 
 def spin(seconds):
@@ -32,7 +33,12 @@ def launch(seconds):
     _queue.append(_idle_at() + seconds)
 
 
+def queued():
+    return len(_queue)
+
+
 def _synchronize():
+    assert not _state.capturing, "synchronized during a capture"
     spin(_idle_at() - _now())
     _queue.clear()
 
@@ -99,6 +105,13 @@ class _Event:
         return (end.at - self.at) * 1000
 
 
+@contextlib.contextmanager
+def _capturing(graph):
+    _state.capturing = True
+    yield
+    _state.capturing = False
+
+
 class Generator:
     def __init__(self, kind):
         pass
@@ -148,7 +161,9 @@ cuda = SimpleNamespace(
     synchronize=_synchronize,
     empty_cache=_synchronize,
     is_initialized=lambda: _state.started,
-    is_current_stream_capturing=lambda: False,
+    is_current_stream_capturing=lambda: _state.capturing,
+    CUDAGraph=type("CUDAGraph", (), {"replay": lambda self, seconds: launch(seconds)}),
+    graph=_capturing,
     set_device=lambda index: None,
     get_device_name=lambda chosen: "Simulated GPU",
     get_device_capability=lambda chosen: (9, 0),
