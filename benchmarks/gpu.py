@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks.running import WORKLOADS, Row, count, outcome, plant, run_command
-from torchmatrix.measure.devices import visible_gpus
+from torchmatrix.measure.gpus import visible_gpus
 
 _CURRENT = ("--torch", "current", "--device", "cuda")
 

@@ -65,7 +65,7 @@ def overhead(scale: float) -> Iterator[Row]:
         bare = new_folder() / "bare.txt"
         found = run("special.py::tiny", plant(20, 20), BARE_LOOP=str(bare.absolute()))
         (rounds,) = RunFolder(found.path).run_log().rounds.values()
-        ours_s = [median(sample.seconds) for round_ in rounds for sample in round_.samples.values()]
+        ours_s = [median(sample.parts["total"].seconds) for round_ in rounds for sample in round_.samples.values()]
         ratios.append(median(ours_s) / median(map(float, bare.read_text().split())))
     yield f"a {median(ours_s) * 1e6:.1f} us call against a bare loop", f"{median(ratios) - 1:+.1%}"
 

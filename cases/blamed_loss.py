@@ -7,11 +7,11 @@ from torchmatrix import case
 
 @case(params={"model": ["light", "heavy"]}, tags=["symptom"])
 def model_then_loss(bench, model):
-    """The same (8, 8192) loss after one product of 8192-square matrices, or two. On a CPU they are 256-square.
+    """The same (8, 4096) loss after one product of 4096-square matrices, or two. On a CPU they are 256-square.
 
     The phases are synchronized; the total keeps the queuing, as training does.
     """
-    size = 256 if bench.device.type == "cpu" else 8192
+    size = 256 if bench.device.type == "cpu" else 4096
     weights = bench.randn(size, size) / size**0.5
     target = bench.randn(8, size, device="cpu")
 

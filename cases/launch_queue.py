@@ -8,8 +8,8 @@ from torchmatrix import case
 
 @case(tags=["symptom"])
 def deep_mlp(bench):
-    """A no-grad MLP: 784, ten hidden layers of 15000, 10; batch 500. On a CPU, layers of 256 and batch 32."""
-    width, batch, steps = (256, 32, 20) if bench.device.type == "cpu" else (15000, 500, 60)
+    """A no-grad MLP: 784, ten hidden layers of 4096, 10; batch 500. On a CPU, layers of 256 and batch 32."""
+    width, batch, steps = (256, 32, 20) if bench.device.type == "cpu" else (4096, 500, 60)
     sizes = [784, *[width] * 10, 10]
     layers = [
         layer

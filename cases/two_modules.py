@@ -10,9 +10,9 @@ BATCHES = [16, 128]
 
 
 def _inputs(bench, batch):
-    """Length 512 and width 768. On a CPU, length 16 and width 96, with the small batch alone."""
+    """Length 64 and width 768. On a CPU, length 16 and width 96, with the small batch alone."""
     if bench.device.type != "cpu":
-        return bench.randn(batch, 512, 768)
+        return bench.randn(batch, 64, 768)
     if batch > BATCHES[0]:
         bench.skip("on a CPU the small batch says as much")
     return bench.randn(batch, 16, 96)
@@ -21,7 +21,7 @@ def _inputs(bench, batch):
 def _encode(bench, inputs):
     width = inputs.shape[-1]
     layer = bench.init(nn.TransformerEncoderLayer(width, 12, 4 * width, dropout=0.0, batch_first=True))
-    encoder = nn.TransformerEncoder(layer, 2 if bench.device.type == "cpu" else 12).eval()
+    encoder = nn.TransformerEncoder(layer, 2 if bench.device.type == "cpu" else 4).eval()
 
     def encode():
         with torch.no_grad():

@@ -59,7 +59,7 @@ GRAPH = """
 )
 def test_a_step_is_one_pass_of_the_programs_own_loop(command, body):
     target = command.write("p.py", HEAD + body)
-    results = command.run(target, "--only", "time", "--timeout", "3", "--fail-on", "slower", status=1)
+    results = command.run(target, "--only", "time", "--timeout", "4", "--fail-on", "slower", status=1)
     (step,) = (each for each in cells(results, 0)["p"]["parts"] if each["name"] == "step")
     assert parts(results)["step"]["ratio"] > 2
     assert body is not ONE_GROUP_AT_A_TIME or step["seconds"] >= 0.003

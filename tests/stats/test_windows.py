@@ -28,3 +28,8 @@ def test_blocks_lose_no_step():
     assert blocks([1.0, 2.0]) == [1.0, 2.0]
     assert blocks([1.0] * 400 + [4.0]) == [1.0] * 199 + [2.0]
     assert blocks([]) == []
+
+
+def test_a_much_slower_column_shortens_the_window():
+    quick, slow = ([5.0] + [each] * 2000 for each in (1 / 256, 7 / 256))
+    assert window(quick, others=[slow]) == window(slow, others=[quick]) == 65

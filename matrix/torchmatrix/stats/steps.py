@@ -30,8 +30,8 @@ def warm_up(steps_s: Sequence[float]) -> int:
     return count + sum(1 for _ in itertools.takewhile(lambda step_s: step_s > level_s, steps_s[count:most]))
 
 
-def window(steps_s: Sequence[float], least_warm: int = 0) -> int:
-    """Return how many steps a round needs, given those of a longer look.
+def window(steps_s: Sequence[float], least_warm: int = 0, others: Sequence[Sequence[float]] = ()) -> int:
+    """Return how many steps a round needs, given those of a longer look, and of the `others` columns.
 
     It ends on a rare long step, such as an evaluation, so that those count as often as they come. It passes a cliff.
     """
@@ -39,7 +39,8 @@ def window(steps_s: Sequence[float], least_warm: int = 0) -> int:
     steady_s = steps_s[warm:] or steps_s
     level_s = median(steady_s)
     fewest = _FEWEST_STEADY // (2 if level_s > _LONG_STEP_S else 1)
-    count = warm + max(fewest, math.ceil(_WINDOW_S / max(fmean(steady_s), 1e-9)))
+    mean_s = fmean(fmean(each[warm:] or each) for each in (steps_s, *others))
+    count = warm + max(fewest, math.ceil(_WINDOW_S / max(mean_s, 1e-9)))
     if (cliff := find_cliff([steps_s[:MOST_KEPT]])) and cliff.ratio >= _CLEAR_CLIFF:
         count = max(count, cliff.step + max(fewest, cliff.step // 2))
     least_s = max(_RARE_AND_LONG * level_s, _WORTH_WAITING_S)

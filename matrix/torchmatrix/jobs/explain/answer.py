@@ -48,6 +48,8 @@ def answer(found: Explanation) -> str:
 def _reproduced(found: Explanation) -> str:
     untried = f"Not tried: {units.listed(found.untried)}." if found.untried else ""
     if found.reduced is None:
+        if any(each.count != each.base_count for each in found.calls[:1]):
+            return untried or "The columns make different calls, so no reproducer of one call can show it."
         return untried or "No single call shows the gap by itself, so there is no short reproducer."
     size = f"{max(found.reduced.ratio, 1 / found.reduced.ratio):.1f}x"
     return f"reproducer.py shows {size} with torch alone, which is {min(found.reduced.share, 1):.0%} of the gap. {untried}".strip()

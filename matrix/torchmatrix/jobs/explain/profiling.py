@@ -21,13 +21,12 @@ from torchmatrix.store.folder import file_name
 
 _PROFILED_S = 0.02  # of calls in each turn
 _MOST_CALLS = 10  # reading a profile back is slow
-_TURNS, _FEWEST_TURNS = 12, 6  # in one pair of processes
-_TURNS_S = 6  # that a column's turns take, where its calls are long
+_TURNS = 12  # in one pair of processes
 _ENOUGH_TURNS, _MOST_PASSES, _FEWEST_PAIRS = 24, 6, 3
 _ENOUGH_S = 10  # for one profiler
 WHAT = {
-    "operators": "the profile by operator",
     "places": "the profile by module and line",
+    "operators": "the profile by operator",
     "calls": "the recording of its calls",
     "python": "the profile by Python function",
 }
@@ -47,7 +46,6 @@ class Profiler:
         self._run, self._case, self._columns = run, case, columns
         self._sides, self._mode = [column.id for column in columns], mode_of(case, run.log.timings)
         self._calls = max(1, min(_MOST_CALLS, round(_PROFILED_S / call_s)))
-        self._turns = max(_FEWEST_TURNS, min(_TURNS, round(_TURNS_S / call_s)))
         self._failures: dict[str, str] = {}
 
     def profiled(self, profilers: Sequence[str]) -> Profiled:
@@ -88,7 +86,7 @@ class Profiler:
             self._run.log.timings[self._case.id],
             {"profiler": name},
             self._calls,
-            self._turns,
+            _TURNS,
         )
         turns: list[list[Tables]] = [[], []]
         recorded: list[dict[str, RecordedCall]] = [{}, {}]

@@ -1,7 +1,9 @@
 """States what a timing mode must do. Nothing outside a mode asks what kind a case is."""
 
 import abc
-from collections.abc import Mapping, Sequence
+import itertools
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from torchmatrix.measure.workers.generation import Sharing, Workers
@@ -10,6 +12,8 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Checked, Round, Sample, Timing
 from torchmatrix.model.results import Kind
 from torchmatrix.portable.messages import Profile, Task
+
+_FEWEST_TURNS, _TURNS_S = 4, 10
 
 
 class LookOrder(NamedTuple):
@@ -67,6 +71,13 @@ class ProfileOrder(NamedTuple):
     calls: int  # or steps, in a turn
     turns: int
     traces: Mapping[str, str] = {}  # by column: where to save the first turn
+
+    def numbered_turns(self) -> Iterator[int]:
+        """Yield the turns from 1, and fewer where they take long."""
+        deadline = time.monotonic() + _TURNS_S
+        return itertools.takewhile(
+            lambda at: at <= _FEWEST_TURNS or time.monotonic() < deadline, range(1, self.turns + 1)
+        )
 
 
 class TimingMode(abc.ABC):

@@ -39,7 +39,7 @@ class CallableMode(TimingMode):
         roles = {column: (column, profiling_options(order, column)) for column in order.columns}
         with order.workers.children(order.columns, task, order.case, roles=roles) as children:
             children.start(Ready)
-            for _ in range(order.turns if self.is_steady else 1):
+            for _ in order.numbered_turns() if self.is_steady else [1]:
                 children.each({}, Ready)
             found = children.each({"stop": True}, Check)
         children.require_all()

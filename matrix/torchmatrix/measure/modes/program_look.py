@@ -110,7 +110,10 @@ def _plan(case: Case, boundary: str, ran: Sequence[Seen]) -> StepPlan | None:
         return StepPlan(boundary=boundary, stop_at=int(case.steps), compiles_until=compiled)
     if any(each.checked.stopped for each in ran):
         curves = [[b - a for a, b in itertools.pairwise([0, *each.stamps_s])] for each in ran if each.stamps_s]
-        stop_at = max((stepping.window(each, compiled) for each in curves), default=_FIRST_STEPS)
+        stop_at = max(
+            (stepping.window(each, compiled, [c for c in curves if c is not each]) for each in curves),
+            default=_FIRST_STEPS,
+        )
         return StepPlan(boundary=boundary, stop_at=stop_at, compiles_until=compiled)
     # A timer in a loop is a part already, and a benchmark's loop runs as often as its speed allows.
     is_benchmark = kind_of(boundary) == TIMER or any(r["repeated"] for each in ran for r in each.reply["regions"])

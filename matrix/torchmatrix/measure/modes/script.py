@@ -1,5 +1,6 @@
 """Timing modes for a program: the columns take turns at its steps, or at its timers' readings."""
 
+import itertools
 import math
 from collections.abc import Mapping
 
@@ -125,10 +126,10 @@ class Steps(Script):
         assert order.timing.steps and order.timing.steps.stop_at
         first = max(1, min(order.timing.steps.stop_at // 2, _PROFILED_FROM))
         last: dict[str, ScriptRan] = {}
-        turns: list[ScriptTurn] = [{"until": first}]
-        turns += [{"until": first + at * order.calls, "orders": {"profile": True}} for at in range(1, order.turns + 1)]
-        turns.append({"stop": True})
-        for turn in turns:
+        profiled = (
+            ScriptTurn(until=first + at * order.calls, orders={"profile": True}) for at in order.numbered_turns()
+        )
+        for turn in itertools.chain([ScriptTurn(until=first)], profiled, [ScriptTurn(stop=True)]):
             running = [column for column in children.columns if column not in last]
             replies = children.each(turn, ScriptRan, running) if running else {}
             last |= {column: reply for column, reply in replies.items() if reply.get("done")}

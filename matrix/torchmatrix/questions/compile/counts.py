@@ -53,7 +53,10 @@ def _gist(guard: str) -> str:
 
 
 def _seconds(events: Sequence[Mapping[str, Any]], stamps_s: Sequence[float]) -> float:
-    """Return the time of compiling. Backward passes and kernels are compiled later in the step, so its rest counts."""
+    """Return the time of compiling. Backward passes and kernels are compiled later in the step, so its rest counts.
+
+    So do the libraries that the compiler imports, which the program's clock leaves out.
+    """
     by_step: dict[int, list[Mapping[str, Any]]] = {}
     for event in (each for each in events if not each["is_nested"]):
         by_step.setdefault(step_at(stamps_s, event["at_s"]), []).append(event)
@@ -64,5 +67,5 @@ def _seconds(events: Sequence[Mapping[str, Any]], stamps_s: Sequence[float]) -> 
         to_its_end_s = (
             stamps_s[step - 1] - inside[0]["at_s"] - median(steady_s) if steady_s and step <= len(stamps_s) else 0
         )
-        total_s += max(own_s, to_its_end_s)
+        total_s += max(own_s, to_its_end_s) + sum(each["import_s"] for each in inside)
     return total_s

@@ -95,6 +95,8 @@ def _call(found: Explanation) -> Iterator[str]:
             counts = (
                 ""
                 if first.count == first.base_count
+                else f", which {found.base} does not make"
+                if not first.base_count
                 else f", called {first.count:.3g} times, not {first.base_count:.3g}"
             )
             inputs = f"{first.inputs or 'no tensor'}{more}{counts}"

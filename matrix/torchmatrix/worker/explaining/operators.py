@@ -4,21 +4,33 @@ from __future__ import annotations
 
 import gzip
 import os
+import re
 import shutil
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterable
 
 from torchmatrix.portable.messages import Profile, ProfileRow, Tables, Task
 from torchmatrix.worker.explaining.rows import add_row
 
-_PROFILERS_OWN = ("Activity Buffer Request", "Runtime Triggered Module Loading", "Lazy Function Loading")
+_NO_OPERATOR = re.compile(r"cu(da)?[A-Z]\w+|Activity Buffer Request|.* (Module|Function) Loading|\[memory\]")
+_DAY_NS = 86_400 * 10**9
 _UNTIMED = "torchmatrix: untimed"
 _LARGE_TRACE_BYTES = 10_000_000  # one above this is compressed, which trace viewers read too
 
 
+class _Call:
+    def __init__(self, event: Any) -> None:
+        self.name, self.id, self.thread = event.name(), event.correlation_id(), event.start_thread_id()
+        self.start_s, self.end_s = _span(event)
+        self.own_s, self.is_timed = self.end_s - self.start_s, self.name != _UNTIMED
+        self.shapes = ", ".join(str(shape) for shape in event.shapes() if shape)
+        self.caller = self.inside = ""
+
+
 class Operators:
     def __init__(self, options: Any, task: Task) -> None:
-        from torch import profiler
+        from torch import autograd, profiler
 
+        self._cpu = autograd.DeviceType.CPU
         self._trace: str | None = options.get("trace")
         on_gpu = task["device"].startswith("cuda")
         activities = [profiler.ProfilerActivity.CPU, *([profiler.ProfilerActivity.CUDA] if on_gpu else [])]
@@ -37,27 +49,24 @@ class Operators:
             self._trace = None
         operators: dict[str, ProfileRow] = {}
         kernels: dict[str, ProfileRow] = {}
-        launched: set[int] = set()
-        for event in self._profile.events():
-            callers = list(_callers(event))
-            if (
-                "CPU" not in str(event.device_type)
-                or event.name in _PROFILERS_OWN
-                or _UNTIMED in (event.name, *callers)
-            ):
-                continue
-            # A call of the CUDA runtime only launches or waits, so its time is that of the operator around it.
-            is_runtime = event.name.startswith("cu") and "::" not in event.name
-            name, *above = callers if is_runtime and callers else (event.name, *callers)
-            outer = [each for each in above if each.startswith("aten::")] or [""]
-            shapes = ", ".join(str(shape) for shape in event.input_shapes or () if shape)
-            if callers or not is_runtime:
-                own_s, count = event.self_cpu_time_total / 1e6 / calls, 0 if is_runtime else 1 / calls
-                add_row(operators, name, own_s, count, shapes, outer[-1], outer[0])
-            # The runtime's own events can carry their operator's id, and so its kernels a second time.
-            for kernel in () if event.id in launched else event.kernels:
-                launched.add(event.id)
-                add_row(kernels, kernel.name, kernel.duration / 1e6 / calls, 1 / calls, shapes, outer[-1] or name, name)
+        # The raw events are read, since torch's own summary of them takes ten times as long.
+        events = self._profile.profiler.kineto_results.events()
+        on_host = [each for each in events if each.device_type() == self._cpu and not each.linked_correlation_id()]
+        by_id = {call.id: call for call in _nested(on_host)}
+        for each in by_id.values():
+            add_row(operators, each.name, each.own_s / calls, 1 / calls, each.shapes, each.inside, each.caller)
+        for kernel in (each for each in events if each.device_type() != self._cpu):
+            call, (start_s, end_s) = by_id.get(kernel.linked_correlation_id()), _span(kernel)
+            if call and kernel.name() not in operators:  # a marked stretch shows on the device too
+                add_row(
+                    kernels,
+                    kernel.name(),
+                    (end_s - start_s) / calls,
+                    1 / calls,
+                    call.shapes,
+                    call.inside or call.name,
+                    call.name,
+                )
         return {"operators": operators, "kernels": kernels}
 
     def finish(self, turns: list[Tables]) -> Profile:
@@ -71,7 +80,32 @@ class Operators:
             os.remove(path)
 
 
-def _callers(event: Any) -> Iterator[str]:
-    while event.cpu_parent is not None:
-        event = event.cpu_parent
-        yield event.name
+def _span(event: Any) -> tuple[float, float]:
+    """Return an event's start and end in seconds, within the day, so that no digit is lost."""
+    start, length = (
+        (event.start_ns(), event.duration_ns())
+        if hasattr(event, "start_ns")
+        else (1000 * event.start_us(), 1000 * event.duration_us())
+    )
+    start %= _DAY_NS
+    return start / 1e9, (start + length) / 1e9
+
+
+def _nested(events: Iterable[Any]) -> list[_Call]:
+    """Return the calls with their own time. A call of the CUDA runtime only launches or waits, and is left in its caller's."""
+    named = (_Call(each) for each in events if not each.is_async() and not _NO_OPERATOR.fullmatch(each.name()))
+    found: list[_Call] = []
+    stack: list[_Call] = []
+    for call in sorted(named, key=lambda each: (each.thread, each.start_s, -each.end_s)):
+        while stack and (
+            stack[-1].thread != call.thread or stack[-1].end_s < call.end_s or stack[-1].end_s <= call.start_s
+        ):
+            stack.pop()
+        if stack:
+            outer = stack[-1]
+            outer.own_s -= call.own_s
+            call.caller = outer.name if outer.name.startswith("aten::") else outer.caller
+            call.inside, call.is_timed = outer.inside or call.caller, outer.is_timed
+        stack.append(call)
+        found += [call] if call.is_timed else []
+    return found

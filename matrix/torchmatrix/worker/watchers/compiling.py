@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import sys
+from time import perf_counter
 from typing import Any
 
 from torchmatrix.portable.names import SCRATCH
@@ -124,7 +125,7 @@ def _noting_compiles(dynamo: Any, real: Any) -> Any:
     def compile_frame(code: Any, *arguments: Any, **options: Any) -> Any:
         watcher, reasons = _watching[-1], getattr(dynamo.utils, "graph_break_reasons", [])
         event = {"at_s": watcher.around.now_s(), "is_eager": False, "is_nested": bool(watcher.depth)}
-        known, watcher.depth = len(reasons), watcher.depth + 1
+        known, watcher.depth, began = len(reasons), watcher.depth + 1, perf_counter()
         try:
             return real(code, *arguments, **options)
         except Exception as error:
@@ -140,7 +141,10 @@ def _noting_compiles(dynamo: Any, real: Any) -> Any:
             new, failures_seen[code] = failed[failures_seen.get(code, 0) :], len(failed)
             guard = {"guard": _guard(watcher, code, str(new[0]))} if new else {}
             if len(watcher.events) < _MOST:
-                watcher.events.append({**event, **guard, "seconds": watcher.around.now_s() - event["at_s"]})
+                seconds = watcher.around.now_s() - event["at_s"]
+                watcher.events.append(
+                    {**event, **guard, "seconds": seconds, "import_s": perf_counter() - began - seconds}
+                )
 
     return compile_frame
 
