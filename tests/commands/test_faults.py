@@ -93,7 +93,7 @@ def test_a_parent_that_dies_costs_one_cell(command):
         yield lambda: None
     """
     waiting = command.folder / "waiting"
-    with command.start(*command.arguments(command.write("some.py", STEADY + source))) as process:
+    with command.start(*command.arguments(command.write("some.py", STEADY + source), "--in-place")) as process:
         wait_for(waiting.is_symlink)
         # A child of the command that this test started. psutil checks that its number has not changed hands.
         parents = psutil.Process(process.pid).children()

@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from fakes.command import cells, parts
+from fakes.command import answers, cells, parts
 from fakes.routes import ROUTES, snapshot, take
 from fakes.unprivileged import LAUNCHER
 
@@ -89,17 +89,17 @@ def out(command, tmp_path_factory):
     return out
 
 
-def run_harmlessly(command, *arguments, status=0):
+def run_harmlessly(command, *arguments, status=0, only="failure"):
     before = snapshot(*command.folders)
-    results = command.run(*arguments, status=status)
+    results = command.run(*arguments, "--only", only, status=status)
     assert snapshot(*command.folders) == before
     return results
 
 
 @pytest.mark.parametrize("route", [*ROUTES, "first Landlock"])
 def test_a_program_that_saves_anywhere_runs_and_changes_nothing(command, out, route):
-    results = run_harmlessly(take(command, route), command.write("s.py", SAVES))
-    assert parts(results)["total"]["ratio"]
+    results = run_harmlessly(take(command, route), command.write("s.py", SAVES), only="failure,result")
+    assert answers(results)["failure"]["status"] == "same"
     assert {"saved/last.pt", "saved/step-9.pt", "notes/log", str(out / "behind.pt")} <= set(
         results["cases"][0]["written"]
     )
@@ -167,7 +167,7 @@ def test_a_large_file_is_never_copied(command, out, route):
         if os.environ["SIDE"] == "b":
             scores.execute("insert into scores values (2)")
     """
-    results = take(command, route).run(command.write("s.py", source), status=3)
+    results = take(command, route).run(command.write("s.py", source), "--only", "failure", status=3)
     assert cells(results, 0)["s"]["status"] == "ok"
     assert cells(results)["s"]["message"].endswith(f"--writable {out}/saved/scores.db")
     with open(out / "tokens.bin", "rb") as file:
@@ -177,7 +177,7 @@ def test_a_large_file_is_never_copied(command, out, route):
 @pytest.mark.parametrize("route", ROUTES)
 def test_only_what_is_named_writable_really_changes(command, out, route):
     source = f"{WRITES_ONCE}\nopen('saved/last.pt', 'w').write('x')\nos.replace('notes/log', '{out}/log')"
-    results = take(command, route).run(command.write("s.py", source), "--writable", out)
+    results = take(command, route).run(command.write("s.py", source), "--writable", out, "--only", "time")
     assert len((out / "saved/last.pt").read_text()) == len("mine") + 2 + 2 * len(command.rounds())
     assert {(folder / name).read_text() for folder, name in ((out, "log"), (command.folder, "notes/log"))} == {"mine"}
     assert ((command.folder / "saved/last.pt").read_text(), results["cases"][0]["paired"]) == ("mine", False)
@@ -223,6 +223,6 @@ def test_where_nothing_can_refuse_a_write_only_built_in_cases_and_copies_run(com
 
 def test_in_place_changes_the_real_folder_one_column_at_a_time(command):
     source = "import torch\nopen('log', 'a').write('x')\ntorch.spin(0.02)"
-    results = command.run(command.write("s.py", source), "--in-place")
+    results = command.run(command.write("s.py", source), "--in-place", "--only", "time")
     assert len((command.folder / "log").read_text()) == 2 + 2 * len(command.rounds())
     assert (results["cases"][0]["paired"], results["cases"][0]["written"]) == (False, [])

@@ -146,7 +146,7 @@ def test_scripts_that_cannot_run_get_one_plain_sentence(command):
             "import torch\n\nraise AssertionError('Torch not compiled with CUDA enabled')",
             "line 3 needs a CUDA GPU",
         ),
-        "exits": ("import sys\nsys.exit(2)", "sys.exit(2)"),
+        "exits": ("import sys\nsys.exit(2)", "exited with status 2"),
     }
     found = cells(
         command.run(*(command.write(f"{name}.py", source) for name, (source, _) in sources.items()), status=3)

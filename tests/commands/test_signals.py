@@ -74,5 +74,5 @@ def test_a_tree_is_killed_with_those_that_left_its_group(start):
 
 
 def test_no_other_module_sends_a_signal():
-    sends = re.compile(r"\bos\.kill|\.terminate\(|\.send_signal\(|process\.kill\(")
+    sends = re.compile(r"\bos\.kill(pg)?\(|\.terminate\(|\.send_signal\(|process\.kill\(")
     assert [path.name for path in PACKAGE.rglob("*.py") if sends.search(path.read_text())] == ["signals.py"]

@@ -1,7 +1,9 @@
 """Runs the real command in a process of its own."""
 
 import json
+import re
 import signal
+from pathlib import Path
 import subprocess
 import sys
 import textwrap
@@ -30,6 +32,8 @@ class Command:
         with self.start(*arguments) as process:
             output = process.communicate()[0]
         assert 'Traceback (most recent call last):\n  File "<frozen runpy>' not in output, output
+        for log in re.findall(r"Error: unexpected .* Log: (\S+)", output):
+            raise AssertionError(Path(log).read_text())
         return process.returncode, output
 
     def __call__(self, *arguments, status=0):

@@ -141,7 +141,7 @@ def test_every_block_of_code_has_a_button_that_copies_it(visit, clipboard):
 def test_a_phone_shows_a_bisections_next_step_at_once_and_all_of_each_table(visit):
     page = on_a_phone(visit, [invented.bisected()])
     assert page.get_by_text("pip install torch==2.1.1").bounding_box()["y"] < 800
-    boxes = [each.bounding_box() for each in page.locator(".data td.slower").all()]
+    boxes = [each.bounding_box() for each in page.locator("#bisection .data td").all() if each.is_visible()]
     assert boxes and all(box["x"] + box["width"] <= 375 for box in boxes)
     assert page.locator(".scroll").evaluate_all("all => all.filter(e => e.scrollWidth > e.clientWidth + 1).length") == 0
 

@@ -43,8 +43,8 @@ def compare(lab: Lab, pair: Pair) -> Compared:
     if found.error and not any(map(pair.failure, pair.sides)):
         return Compared(unchecked=f"It failed while it was compared: {found.error[:300]}.")
     printed, rounding = compare_printed(*found.printed), _rounding(found.steps)
-    is_exact = printed.is_exact and not any(any(each["errors"].values()) or each["odd"] for each in found.steps)
-    again = None if is_exact else _disturbed(lab, pair, plan, found, rounding)
+    are_tensors_exact = not any(any(each["errors"].values()) or each["odd"] for each in found.steps)
+    again = None if are_tensors_exact and printed.is_exact else _disturbed(lab, pair, plan, found, rounding)
     if again and again.error and not any(map(pair.failure, pair.sides)):
         return Compared(unchecked=f"The yardstick could not be measured: {again.error[:300]}.")
     yardstick = Yardstick(again.steps if again else (), rounding)
@@ -55,7 +55,7 @@ def compare(lab: Lab, pair: Pair) -> Compared:
         steps=steps if pair.steps else 0,
         tensors=sum(len(each["errors"]) + len(each["odd"]) for each in found.steps),
         lines=printed.compared,
-        is_exact=is_exact,
+        is_exact=printed.is_exact and are_tensors_exact,
         largest=_largest(found.steps, yardstick),
         divergences=sorted(
             [*judged.divergences, *_of_outputs(found, printed, judged, steps), *_random(pair, found)], key=order_of
