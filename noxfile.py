@@ -75,8 +75,8 @@ def tests(session: nox.Session) -> None:
     if session.posargs:
         session.run("pytest", *session.posargs)
         return
-    session.run("pytest", "--numprocesses=2", "-m", "not real")
-    session.run("pytest", "-m", "real")  # alone, since they time real work
+    session.run("pytest", "--numprocesses=2", "--dist=worksteal", "-m", "not real or counted")
+    session.run("pytest", "-m", "real and not counted")  # alone, since they time real work
 
 
 @nox.session

@@ -53,7 +53,9 @@ def tables(markdown):
 def test_an_export_holds_each_stored_verdict(words, command):
     shutil.copytree(ROOT / "reports/example", command.folder / "reports/example")
     command(*words)
-    (_, _, *columns), *rows = next(each for each in tables((command.folder / words[-1]).read_text()) if each[0][0] == "case")
+    (_, _, *columns), *rows = next(
+        each for each in tables((command.folder / words[-1]).read_text()) if each[0][0] == "case"
+    )
     shown = {(row[0], column): cell[0] for row in rows for column, cell in zip(columns, row[2:], strict=True)}
     totals = [c for c in EXAMPLE["comparisons"] if c["part"] == "total" and c["against"] != "previous"]
     assert totals

@@ -162,8 +162,7 @@ def test_a_large_file_is_never_copied(command, out, route):
         tokens[7] = 1
         scores = sqlite3.connect(os.environ["OUT"] + "/saved/scores.db")
         assert scores.execute("select * from scores").fetchall() == [(1,)] and tokens[7] == 1
-        for folder, _, names in os.walk(os.environ["TORCHMATRIX_SCRATCH"]):
-            assert "tokens.bin" not in names or "upper" not in folder
+        assert not os.popen("find $TORCHMATRIX_SCRATCH -xdev -type f -size +1G").read()
         if os.environ["SIDE"] == "b":
             scores.execute("insert into scores values (2)")
     """

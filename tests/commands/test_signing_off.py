@@ -157,3 +157,17 @@ def test_columns_beyond_the_memory_cap_are_measured_in_groups(command):
     command("run", "-c", "torch.spin(1e-4)", *columns, "--memory-cap", "1.3GB", "--only", "time", "--out", "run")
     assert {len(each["samples"]) for each in command.rounds()} == {2}
     assert len({column for each in command.rounds() for column in each["samples"]}) == 3
+
+
+def test_two_processes_of_one_column_leave_their_parent_alive(command):
+    command.run(program(command, "print('loss', 1 + b * 1e-6)"), "--only", "result")
+    assert not [log for log in command.folder.glob("run/logs/*/worker.log") if "Traceback" in log.read_text()]
+
+
+def test_a_baseline_that_cannot_be_imported_leaves_every_answer_unchecked(command, tmp_path_factory):
+    (broken := tmp_path_factory.mktemp("broken")).joinpath("sitecustomize.py").write_text(
+        "import sys; sys.modules['torch'] = None"
+    )
+    columns = ("--torch", command.spec, "--vary", f"env.PYTHONPATH={broken},.")
+    command("run", program(command), *columns, "--fail-on", "different", "--out", "run", status=3)
+    assert {each["summary"].split()[-1] for each in command.read("run/results.json")["answers"]} == {"failed."}

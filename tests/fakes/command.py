@@ -3,11 +3,11 @@
 import json
 import re
 import signal
-from pathlib import Path
 import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import psutil
 

@@ -53,10 +53,14 @@ DELICATE = """
 """
 
 
-def test_a_slow_backward_is_traced_to_its_layer_line_and_call(real_command):
+def test_a_slow_backward_is_bisected_on_its_call_and_traced_to_its_layer_and_line(real_command):
     real_command.write("last.pt", "mine")
     target = real_command.write("p.py", COUNTS)
-    real_command("explain", target, "--steps", "20", "--only", "time", "--no-experiments", *ON_THE_CPU)
+    among = ("--good", "1.13.0", "--bad", "2.4.0", "--among", "1.13.0,2.1.2,2.4.0")
+    real_command("bisect", target, *among, "--steps", "12", "--threshold", "20", "--no-experiments", *ON_THE_CPU)
+    (searched,) = real_command.read("run/bisect.json")["cases"]
+    assert [step["bad"] for step in searched["steps"]] == ["2.4.0"]
+    assert "searched on its call of torch.unique" in searched["answer"]
     found = real_command.read("run/explain.json")
     assert (found["modules"][0]["name"], found["lines"][0]["text"]) == ("7", "torch.unique(context.ids)")
     assert (found["calls"][0]["operator"], found["calls"][0]["module"]) == ("torch.unique", "7")
@@ -65,7 +69,7 @@ def test_a_slow_backward_is_traced_to_its_layer_line_and_call(real_command):
     )
     assert found["reduced"]["ratio"] > 2
     script = real_command.folder / "run/reproducer.py"
-    old_us, new_us = (float(plain(spec, script).split()[2]) for spec in ("1.13.0", "2.4.0"))
+    old_us, new_us = (float(plain(spec, script).split()[2]) for spec in ("2.1.2", "2.4.0"))
     assert new_us > 1.5 * old_us and len(script.read_text().splitlines()) <= 30
     assert (real_command.folder / "last.pt").read_text() == "mine"
 
@@ -91,14 +95,6 @@ def test_a_model_is_swept_by_its_own_calls(real_command):
     source = "import torch\nmodel, ids = torch.nn.Linear(8, 8), torch.arange(100_000) % 1000\nwhile True:\n    model(torch.ones(8))\n    torch.unique(ids)"
     real_command("sweep", "--like", real_command.write("p.py", source), "--steps", "10", *ON_THE_CPU)
     assert [each["operator"] for each in real_command.read("run/sweep.json")["findings"][:1]] == ["torch.unique"]
-
-
-def test_a_programs_releases_are_searched_on_its_worst_call(real_command):
-    among = ("--good", "1.13.0", "--bad", "2.4.0", "--among", "1.13.0,2.1.2,2.4.0")
-    real_command("bisect", real_command.write("p.py", COUNTS), *among, "--steps", "20", "--no-explain", *ON_THE_CPU)
-    (found,) = real_command.read("run/bisect.json")["cases"]
-    assert [step["bad"] for step in found["steps"]] == ["2.4.0"]
-    assert "searched on its call of torch.unique" in found["answer"]
 
 
 def test_other_input_shapes_claim_no_hours(real_command):

@@ -8,7 +8,7 @@ import pytest
 from fakes.command import answers, cells
 from fakes.releases import plain
 
-pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.real, pytest.mark.counted, pytest.mark.timeout(1800)]
 DATA = Path(__file__).parents[1] / "data"
 UPGRADES = DATA / "upgrades"
 ON_THE_CPU = ("--threads", "1", "--device", "cpu", "--out", "run")

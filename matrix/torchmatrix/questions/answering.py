@@ -24,6 +24,7 @@ def pairs_of(log: RunLog, settings: Settings, case: Case, columns: Sequence[str]
     """Pair each column with the baseline, or with the first that has the case where the baseline lacks it."""
     lacking = [c for c in columns if (ended := log.ended.get((MAIN, case.id, c))) and ended.status == "skipped"]
     base = next((c for c in columns if c not in lacking and not log.column_failed(c)), columns[0])
+    base = columns[0] if base == columns[-1] and log.column_failed(columns[0]) else base
     return [Pair(log, settings, case, base, column) for column in columns[1:] if column != base]
 
 

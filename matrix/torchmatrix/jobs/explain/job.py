@@ -87,12 +87,17 @@ class Explainer:
         run, pair = self._run, self._pair(subject)
         self._plan.progress.tell(f"Looking for the cause in {pair.case.id}: {question.title}.")
 
+        found = find(question, pair)
+
         def work(workers: Workers) -> dict[str, Any]:
             lab = WorkersLab(workers, run.log, run.budget, self._plan.progress)
             return question.explain(lab, pair, run.log.observed[question.name, pair.case.id, *pair.sides])
 
         fields = run.pool.with_workers([subject.base, subject.column], work)
-        fields = fields if fields is not None else {"answer": "Its cause was not looked for, as the budget ended."}
-        found = find(question, pair)
+        fields = (
+            fields
+            if fields is not None
+            else {"answer": "Its cause was not looked for: the budget ended, or a column failed."}
+        )
         said = [f"{pair.case.id} {question.did(found)} in {pair.column}.", fields.get("answer", "")]
         return fields | {"answer": " ".join(filter(None, said))}

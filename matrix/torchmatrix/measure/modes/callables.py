@@ -66,5 +66,12 @@ def with_queue_view(order: LookOrder, looked: Looked) -> Looked:
 
 
 def _seen(case: str, column: str, reply: Mapping[str, Any]) -> Seen:
-    fields = {**reply, "type": "checked", "case": case, "column": column, "watched": {}, "steps": len(reply.get("stamps_s", ()))}
+    fields = {
+        **reply,
+        "type": "checked",
+        "case": case,
+        "column": column,
+        "watched": {},
+        "steps": len(reply.get("stamps_s", ())),
+    }
     return Seen(msgspec.convert(fields, Checked), reply, reply.get("stamps_s", ()))

@@ -15,6 +15,7 @@ from torchmatrix.questions.memory.readings import Growth, Usage, growth, usage
 WATCH: Task = {"watch": {"memory": {}}}
 _SLACK_BYTES = 4 << 20  # allocators round up, so a smaller difference says nothing about the case
 _PLAIN_BYTES = 64 << 20  # processes of one column do not differ by so much, where that also doubles their peak
+_BESIDE_A_GPU_BYTES = 32 << 20  # on the host, where a driver's buffers come and go in pieces of 8 MiB
 _PROCESSES = 2
 _STEPS_FOR_A_LEAK = 200
 _LEAK_S = 0.5  # for which a steady call is repeated, once it seems to leak
@@ -112,8 +113,10 @@ def _held_more(found: Usage) -> int:
 
 
 def _verdict(pair: Pair, kind: str, before: Sequence[int], after: Sequence[int]) -> str:
+    slack = _BESIDE_A_GPU_BYTES if kind == "host" and pair.log.columns[pair.base].device != "cpu" else _SLACK_BYTES
+
     def exceeds(more: int, less: int) -> bool:
-        return more > less * (1 + pair.settings.memory_threshold_percent / 100) + _SLACK_BYTES
+        return more > less * (1 + pair.settings.memory_threshold_percent / 100) + slack
 
     if not exceeds(min(after), min(before)) and not exceeds(min(before), min(after)):
         return "same"

@@ -45,12 +45,12 @@ def serve(descriptor: int) -> None:
             elif request["do"] == "preload":
                 channel.send({"import_s": 0.0, "error": preloading.preload()})
             else:
-                channel.send({"status": _reap(*children.pop(request["pid"]))})
+                channel.send({"status": _reap(*children.pop(request["pid"]), is_last=not children)})
     except (EOFError, ConnectionError):
         pass  # the controller is done or dead
     finally:
         while children:
-            _reap(*children.popitem()[1])
+            _reap(*children.popitem()[1], is_last=not children)
     os._exit(0)
 
 
@@ -95,11 +95,11 @@ def _fork(channel: Channel, request: Fork, scratch: str) -> int:
         os._exit(1)
 
 
-def _reap(forked: signals.Process, scratch: str) -> int:
-    """End a child and all that it started. A negative status is the signal that ended it."""
+def _reap(forked: signals.Process, scratch: str, is_last: bool) -> int:
+    """End a child and its group, and with the last child all that any started. A negative status is a signal."""
     forked.send_to_group(signal.SIGKILL)
     _, status = os.waitpid(forked.pid, 0)
-    while orphans := _orphans():
+    while is_last and (orphans := _orphans()):
         for orphan in orphans:
             orphan.send(signal.SIGKILL)
         time.sleep(0.001)

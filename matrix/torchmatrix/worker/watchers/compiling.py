@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import dis
+import linecache
 import logging
 import os
 import re
@@ -162,8 +164,21 @@ def _guard(watcher: Watcher, code: Any, reason: str) -> list[Any]:
     said = users_place(
         (os.path.abspath(file), int(line)) for file, line in _IN_A_GUARD.findall(reason)[:1] if os.path.isfile(file)
     )
-    place = watcher.guards.get(named) or said or users_place([(code.co_filename, code.co_firstlineno)]) or ("", 0)
+    place = watcher.guards.get(named) or said or users_place([(code.co_filename, _line_using(code, text))]) or ("", 0)
     return [*place[:2], text]
+
+
+def _line_using(code: Any, guard: str) -> int:
+    """Return the first line of a frame that has a name from a guard, or else the frame's own."""
+    names = sorted(re.findall(r"[A-Za-z_][\w.]*", guard), key=len, reverse=True)
+    lines = sorted({line for _, line in dis.findlinestarts(code) if line})
+    found = (
+        line
+        for name in names
+        for line in lines
+        if re.search(rf"\b{re.escape(name)}\b", linecache.getline(code.co_filename, line))
+    )
+    return int(next(found, code.co_firstlineno))
 
 
 def _plain(source: str) -> str:
