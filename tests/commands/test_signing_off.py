@@ -107,7 +107,12 @@ def test_a_result_that_was_not_checked_is_no_green_gate(command):
 
 
 def test_a_program_that_does_less_is_not_called_faster(command):
-    source = "import os, time\ndone = 0 if os.environ['SIDE'] == 'b' else 24\ntime.sleep(0.005 + done / 500)\nprint('did', done)"
+    source = """
+        import os, time
+        done = 0 if os.environ["SIDE"] == "b" else 24
+        time.sleep(0.005 + done / 500)
+        print("did", done)
+    """
     results = command.run(command.write("s.py", source))
     assert "faster" not in {each["verdict"] for each in results["comparisons"] if each["part"] == "total"}
     assert "s gives a different result" in command.output and "no speed-up is claimed" in command.output

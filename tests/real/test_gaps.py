@@ -92,7 +92,13 @@ def test_an_experiment_finds_a_workaround(real_command):
 
 
 def test_a_model_is_swept_by_its_own_calls(real_command):
-    source = "import torch\nmodel, ids = torch.nn.Linear(8, 8), torch.arange(100_000) % 1000\nwhile True:\n    model(torch.ones(8))\n    torch.unique(ids)"
+    source = """
+        import torch
+        model, ids = torch.nn.Linear(8, 8), torch.arange(100_000) % 1000
+        while True:
+            model(torch.ones(8))
+            torch.unique(ids)
+    """
     real_command("sweep", "--like", real_command.write("p.py", source), "--steps", "10", *ON_THE_CPU)
     assert [each["operator"] for each in real_command.read("run/sweep.json")["findings"][:1]] == ["torch.unique"]
 

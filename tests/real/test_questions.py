@@ -116,7 +116,8 @@ def test_other_random_numbers_are_no_changed_result(real_command):
 
 
 def test_a_few_wrong_elements_of_a_large_result_are_found(real_command):
-    setup = "import os; x = bench.randn(1000, 1000); x[317, 555:557] = x[317, 555:557].flip(0) if os.environ['SIDE'] == 'b' else x[317, 555:557]"
+    setup = "import os; x = bench.randn(1000, 1000); pair = x[317, 555:557]\n"
+    setup += "if os.environ['SIDE'] == 'b': pair.copy_(pair.flip(0))"
     real_command(
         "run", "-c", "x", "--setup", setup, *SIDES, "--only", "result", "--fail-on", "different", *ON_THE_CPU, status=1
     )

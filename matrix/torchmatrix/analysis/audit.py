@@ -79,7 +79,8 @@ def queue_findings(timers: Sequence[Timed]) -> Iterator[Finding]:
     for timed in timers:
         if timed.name in filling:
             message = (
-                f"The timer at {timed.name} seems to slow down from step {filling[timed.name] + 1}, where the launch queue "
+                f"The timer at {timed.name} seems to slow down from step {filling[timed.name] + 1}, "
+                "where the launch queue "
                 f"fills. That is an artefact: synchronized, a step takes {_ms(median(_levels_s(timed.synchronized)))}."
             )
             yield Finding(kind="queue-fills", line=timed.line, file=timed.file, message=message, fix=SYNCHRONIZE)

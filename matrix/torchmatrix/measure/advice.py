@@ -74,7 +74,8 @@ def word_failure(
     elif reply.get("type") == "EOFError" and "reading a line" in message:
         message = f"{where} calls input(), and nobody can answer"
     elif unfit := _unfit_package(reply, log):
-        message = f"{unfit[0]} does not fit this release{unfit[1]}. Pin one that does, as in --with '{unfit[0]}<N'. It raised {message}"
+        step = f"Pin one that does, as in --with '{unfit[0]}<N'"
+        message = f"{unfit[0]} does not fit this release{unfit[1]}. {step}. It raised {message}"
     return message, reply.get("traceback", "")
 
 

@@ -122,7 +122,7 @@ def _need(stage: Stage, log: RunLog, case: str, pair: Pair, parts_too: bool) -> 
     else:
         # A confirmation must not share parents with the rounds that it confirms, so a batch ends at the look.
         batch = min(look - done, _rounds_a_generation(seen))
-        # Before the first look an interval is wide whatever the noise, and its forecast would put the case off for good.
+        # Before the first look every interval is wide, and its forecast would put the case off for good.
         more = judge(seen, threshold).more_rounds if done >= LOOKS[0] else 1
         expected = (next_look(done + more - 1) or LOOKS[-1]) - done
         if rounds and expected * rounds[-1].wall_s > stage.rule.allowed_s:

@@ -42,7 +42,7 @@ def script(code: Snippet, base: Column, column: Column, device: str, call_s: flo
 
 
 def program(code: Snippet, base: Column, column: Column, device: str, ending: Sequence[str]) -> str:
-    """Return a script that defines `call`. As it stands it is the column, and its first lines say how to get the base."""
+    """Return a script that defines `call`. It is the column's side, and its first line says how to get the base's."""
     imports = [line for line in code.set_up if line.startswith("import ")]
     lines = [
         *(variable_lines(base, column) or ["import os"] * any("os.environ" in line for line in code.set_up)),

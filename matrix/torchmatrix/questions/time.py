@@ -60,7 +60,8 @@ def _sentence(pair: Pair, each: Comparison) -> str:
         return each.note if not each.more_s else "No round was timed."
     takes = f"{what} takes {units.ratio_with_interval(each)}"
     if each.verdict == "inconclusive":
-        return f"{takes} after {units.count(each.rounds, 'round')}, which is unconfirmed. {each.note if each.unlike else ''}".strip()
+        note = f" {each.note}" if each.unlike else ""
+        return f"{takes} after {units.count(each.rounds, 'round')}, which is unconfirmed.{note}"
     said = {"slower": f"{takes}.", "faster": f"{takes}: {units.gain(each.ratio)} faster.", "same": f"{takes}."}[
         each.verdict
     ]

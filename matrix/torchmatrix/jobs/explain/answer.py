@@ -52,7 +52,8 @@ def _reproduced(found: Explanation) -> str:
             return untried or "The columns make different calls, so no reproducer of one call can show it."
         return untried or "No single call shows the gap by itself, so there is no short reproducer."
     size = f"{max(found.reduced.ratio, 1 / found.reduced.ratio):.1f}x"
-    return f"reproducer.py shows {size} with torch alone, which is {min(found.reduced.share, 1):.0%} of the gap. {untried}".strip()
+    share = f"{min(found.reduced.share, 1):.0%} of the gap"
+    return f"reproducer.py shows {size} with torch alone, which is {share}. {untried}".strip()
 
 
 def _where(found: Explanation) -> str:

@@ -1,4 +1,4 @@
-"""Looks into a gap in compiled code: is it there with compilation off, and which of the compiler's defaults makes it?"""
+"""Finds whether a gap is there with compilation off, and which of the compiler's defaults makes it."""
 
 from collections.abc import Iterator, Sequence
 

@@ -56,7 +56,8 @@ class Compile(Question):
         endless = [f"It never stops recompiling in {each.column}." for each in both if never_ends(each)]
         if worse:
             return Found("changed", " ".join([*worse, *endless]), True, adds=adds, size=slower)
-        said = f"{_counts(after)}, compiled in {units.seconds(after.cold_s)} ({units.seconds(before.cold_s)} in {pair.base})."
+        times = f"{units.seconds(after.cold_s)} ({units.seconds(before.cold_s)} in {pair.base})"
+        said = f"{_counts(after)}, compiled in {times}."
         if better:
             return Found("changed", " ".join([said, f"{pair.base} had {_counts(before)}.", *endless]), adds=adds)
         lasting = [_recompiling(after)] if endless or after.gave_up else []
@@ -111,13 +112,15 @@ def _worse(before: Compiles, after: Compiles, slower: float | None = None) -> It
     known = {(each.file, each.line) for each in before.breaks}
     new = [each for each in after.breaks if (each.file, each.line) not in known]
     if new and len(after.breaks) > len(before.breaks):
-        yield f"{units.count(len(new), 'new graph break')}. {place(new[0].file, new[0].line)}: {new[0].reason.rstrip('.')}."
+        first = f"{place(new[0].file, new[0].line)}: {new[0].reason.rstrip('.')}"
+        yield f"{units.count(len(new), 'new graph break')}. {first}."
     if sum(each.count for each in after.recompiles) > sum(each.count for each in before.recompiles) and is_comparable:
         yield _recompiling(after)
     if after.skipped_cuda_graphs > before.skipped_cuda_graphs:
         yield f"CUDA graphs are skipped {after.skipped_cuda_graphs} times, not {before.skipped_cuda_graphs}."
     if slower and slower > 1:
-        yield f"Compiling is {units.factor(slower)} slower: {units.seconds(after.cold_s)}, not {units.seconds(before.cold_s)}."
+        times = f"{units.seconds(after.cold_s)}, not {units.seconds(before.cold_s)}"
+        yield f"Compiling is {units.factor(slower)} slower: {times}."
 
 
 def _recompiling(found: Compiles) -> str:

@@ -50,7 +50,7 @@ def explain(
     lab.tell(f"Trying the {units.count(len(suspects), 'default')} of Dynamo and Inductor that differ.")
     culprits = narrowed(suspects, helps)
     if not (culprits and helps(culprits)):  # a second process must show it too
-        said = f"Putting back the {units.count(len(suspects), 'default')} of Dynamo and Inductor that differ does not undo it."
+        said = f"Putting back the compiler's {units.count(len(suspects), 'changed default')} does not undo it."
         return found | {"answer": said, "experiments": [experiment(suspects, False, said)]}
     now = seen[tuple(culprits)]
     said = f"{pair.column} then compiles {units.count(now.graphs, 'graph')} in {units.seconds(now.cold_s)}."

@@ -45,7 +45,8 @@ class Failure(Question):
         said = f"Yes{_how_far(pair, pair.column)}"
         if warnings:
             first = warnings[0]
-            said += f", with {units.count(len(warnings), 'new warning')}. {place(first.file, first.line)}: {first_sentence(first.message)}"
+            text = f"{place(first.file, first.line)}: {first_sentence(first.message)}"
+            said += f", with {units.count(len(warnings), 'new warning')}. {text}"
         later = " Its later code has not been run." if pair.check(pair.column).stopped else ""
         return Found("same", f"{said.rstrip('.')}.{later}", trips=trips, adds=adds)
 

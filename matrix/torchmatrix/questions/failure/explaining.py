@@ -58,7 +58,8 @@ def _changes(path: str, runs: Mapping[str, Any], fails: Mapping[str, Any] | None
     ]:
         yield f"{name}() needs the argument {units.listed(needed)} in {ended.column}."
     for each in (each for each in changed_defaults(path, runs, fails) if each.argument in named):
-        yield f"The default of `{each.argument}` in {name}() is {fails['defaults'][each.argument]!r}, not {each.value!r}."
+        now = fails["defaults"][each.argument]
+        yield f"The default of `{each.argument}` in {name}() is {now!r}, not {each.value!r}."
 
 
 def _tried(lab: Lab, pair: Pair, ended: Ended, both: Mapping[str, tuple[Any, Any]]) -> Iterator[Experiment]:

@@ -38,7 +38,8 @@ class MemoryQuestion(Question):
         failures = [each for each in map(pair.failure, pair.sides) if each]
         if len(failures) == 1 and OUT_OF_MEMORY.search(failures[0].message):
             ended = failures[0]
-            said = f"It runs out of memory in {ended.column}, at {place(ended.file, ended.line)}, with no other column alive."
+            where = f"in {ended.column}, at {place(ended.file, ended.line)}"
+            said = f"It runs out of memory {where}, with no other column alive."
             return Found("changed", said, is_worse=ended.column == pair.column)
         if failures and not pair.steps:
             return Found("unchecked", f"It fails in {failures[0].column} first.")
@@ -110,9 +111,11 @@ def _sentences(pair: Pair, sides: Sides, found: Sequence[MemoryChange]) -> Itera
         for each in found
         if each.kind == "growth" and each.verdict != "same" and not (before.is_leak or after.is_leak)
     ):
-        yield f"It holds {units.size(each.column_bytes)} more after its last step than its first, not {units.size(each.base_bytes)}."
+        before_size, after_size = units.size(each.base_bytes), units.size(each.column_bytes)
+        yield f"It holds {after_size} more after its last step than its first, not {before_size}."
     if own.card and (reserved := own.peaks(sides.steps).get("reserved")):
-        yield f"With {units.size(own.outside)} taken outside torch's allocator, by it or by others, {units.percent(max(0, 1 - (reserved + own.outside) / own.card))} of the card is left."
+        left = units.percent(max(0, 1 - (reserved + own.outside) / own.card))
+        yield f"{left} of the card is left; it and others take {units.size(own.outside)} outside torch's allocator."
     if pair.is_program and not after.is_leak:
         steps = over_steps(pair, min(after.steps, pair.steps))
         grows = f"It grows by {units.size(after.bytes_a_step)} a step {steps}, but not steadily as a leak would."
@@ -133,7 +136,8 @@ def _leak(pair: Pair, found: Growth, own: Usage, also: str) -> str:
         if room > 0
         else ""
     )
-    return f"It leaks {units.size(found.bytes_a_step)} a {unit} {_WHERE[found.kind]}{also}, seen {over_steps(pair, found.steps)}.{fills}"
+    rate = f"{units.size(found.bytes_a_step)} a {unit} {_WHERE[found.kind]}"
+    return f"It leaks {rate}{also}, seen {over_steps(pair, found.steps)}.{fills}"
 
 
 def _includes(peak: MemoryChange, own: Usage) -> str:

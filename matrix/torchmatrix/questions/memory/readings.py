@@ -77,7 +77,7 @@ def growth(found: Usage, steps: int) -> Growth:
 def _growth(kind: str, steps: Sequence[int], held: Sequence[int]) -> Growth:
     """Follow the least that is held in each fifth of the steps. The first fifth is warm-up.
 
-    What the allocators have handed out is followed, so their pools do not count. A cache slows down, and a leak does not.
+    Only what the allocators have handed out counts, and not their pools. A cache slows down, and a leak does not.
     """
     count = len(held)
     if count < 10 or steps[count - 1] < _FEWEST_STEPS:

@@ -74,13 +74,15 @@ def _located(lab: Lab, pair: Pair, plan: Plan, first: Divergence) -> tuple[dict[
         "" if partner else f", which only {pair.base if any(each is call for each in leaders) else pair.column} makes"
     )
     said = [
-        f"The call is {'the backward pass of ' * (call['phase'] == 'backward')}{call['operator']} at {place(located.file, located.line)}{only}."
+        f"The call is {'the backward pass of ' * (call['phase'] == 'backward')}{call['operator']} "
+        f"at {place(located.file, located.line)}{only}."
     ]
     errors = (partner.get("from_float64"), call.get("from_float64")) if partner else (None, None)
     if errors[0] is not None and errors[1] is not None:
         nearer = pair.sides[errors[1] < errors[0]]
         said.append(
-            f"{nearer} is nearer to a float64 reference: {figure(min(errors[0], errors[1]))} against {figure(max(errors[0], errors[1]))}."
+            f"{nearer} is nearer to a float64 reference: "
+            f"{figure(min(errors[0], errors[1]))} against {figure(max(errors[0], errors[1]))}."
         )
     made = (
         reproduced(lab, pair, call["call"], partner["call"], call["phase"])

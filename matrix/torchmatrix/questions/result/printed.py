@@ -12,7 +12,10 @@ from torchmatrix.portable.names import LEFT_OUT
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _VALUE = re.compile(rf"(?<![\w.])(?:{_NUMBER}|[-+]?(?:nan|inf))(?![\w.]*\w)", re.I)
 _NOT_FINITE = re.compile(r"(?<![\w.])[-+]?(nan|inf)\b", re.I)
-_OF_SPEED = r"(?<![a-z])(?:\w*time\w*|timing|elapsed|took|\w*seconds?|throughput|speed\w*|latency|fps|eta|pid|mem\w*|mfu|\w+_per_sec\w*|\w+_m?s)"
+_OF_SPEED = (
+    r"(?<![a-z])(?:\w*time\w*|timing|elapsed|took|\w*seconds?|throughput|speed\w*|latency|fps|eta|pid"
+    r"|mem\w*|mfu|\w+_per_sec\w*|\w+_m?s)"
+)
 # Numbers that are about speed or the machine, and not about what was computed.
 _NO_RESULT = re.compile(
     rf"{_NUMBER}(?=\s*(?:[nµμum]?s|secs?|seconds|min|[KMGT]i?B|[KMGT]?FLOPs?|[a-z]*/s(?:ec)?|s/\w+)\b)"

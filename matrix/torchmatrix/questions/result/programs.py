@@ -174,10 +174,9 @@ def _within_its_limits(pair: Pair, compared: Compared, found: Lockstep, judged: 
         kept = [each for each in compared.divergences if each.kind not in ("value", "text")]
         if draws and first.phase not in ("start", "update"):
             where = f"{draws[0]['operator']}" + (f" in `{draws[0]['module']}`" if draws[0]["module"] else "")
-            why = f"The draws of {where} cannot be shared, and the columns differ after them. The start and the updates agree."
-            return replace(
-                compared, divergences=kept, unchecked=why if _updates_agree(found) else why.rpartition(" The")[0]
-            )
+            why = f"The draws of {where} cannot be shared, and the columns differ after them."
+            why += " The start and the updates agree." * _updates_agree(found)
+            return replace(compared, divergences=kept, unchecked=why)
         if (pair.case.nproc or 1) > 1 and compared.shares_draws and first.phase == "backward":
             why = "The gradients differ, and the other ranks' draws cannot be shared. Rank 0's forward pass agrees."
             return replace(compared, divergences=kept, unchecked=why)

@@ -27,12 +27,13 @@ def reproduced(lab: Lab, pair: Pair, call: RecordedCall, base_call: RecordedCall
     names = [line.partition(" ")[0] for line in call["set_up"]]
     ending = [
         "first = lambda y: (y if torch.is_tensor(y) else y[0]).detach().double().clone()",
-        "wide = lambda x: x.detach().double().requires_grad_(x.requires_grad) if torch.is_tensor(x) and x.is_floating_point() else x",
+        "is_float = lambda x: torch.is_tensor(x) and x.is_floating_point()",
+        "wide = lambda x: x.detach().double().requires_grad_(x.requires_grad) if is_float(x) else x",
         f"inputs = [wide(x) for x in [{', '.join(names)}]]",
         "y = first(call())",
         f"[{', '.join(names)}] = inputs",
         "exact = first(call())",
-        "error, seen = (y - exact).norm() / exact.norm(), sum(x.double().abs().sum() for x in inputs if torch.is_tensor(x))",
+        "error, seen = (y - exact).norm() / exact.norm(), sum(x.abs().sum() for x in inputs if is_float(x))",
         'print(f"torch {torch.__version__}: inputs {seen:.6e}, result {y.norm():.6e}, {error:.1e} from float64")',
     ]
     text = snippets.program(code, *columns, lab.device, ending)

@@ -24,7 +24,8 @@ def summary(pair: Pair, compared: Compared, changes: Sequence[Divergence]) -> st
     if compared.unchecked:
         return " ".join([compared.unchecked, *drawn])
     what = over_steps(pair, compared.steps) if compared.tensors else f"in {units.count(compared.lines, 'printed line')}"
-    said = f"{'Identical' if compared.is_exact else 'Equal up to rounding'}{' with shared draws' * compared.shares_draws}, {what}"
+    said = "Identical" if compared.is_exact else "Equal up to rounding"
+    said += f"{' with shared draws' * compared.shares_draws}, {what}"
     if compared.largest:
         said += f": an error of {figure(compared.largest[0])}, where one rounding gives {figure(compared.largest[1])}"
     only = [] if compared.tensors else ["It calls no model that could be followed."]
@@ -38,7 +39,8 @@ def sentence(found: Divergence) -> str:
     where = "what the model is given" if found.phase == "input" and not found.module else where
     when = _WHEN[found.phase].format(found.step)
     if found.kind != "value":
-        return f"{'NaN or infinity' if found.kind == 'nan' else 'Another shape or dtype'} {when[0].lower()}{when[1:]}, in {where}: {found.detail}."
+        what = "NaN or infinity" if found.kind == "nan" else "Another shape or dtype"
+        return f"{what} {when[0].lower()}{when[1:]}, in {where}: {found.detail}."
     figures = f"{figure(found.error or 0)}, where one rounding gives {figure(found.noise or 0)}"
     return f"{when}, {where} differs by {figures}." + (
         f" {found.detail}." if found.detail and found.module is not None else ""

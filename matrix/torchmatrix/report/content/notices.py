@@ -174,7 +174,8 @@ def _case_notes(index: Index, case: str) -> Iterator[tuple[str, str]]:
         if cell.queue and cell.queue.fills_at is not None:
             yield (
                 cell.column,
-                f"timed without synchronizing, it seems to slow down at step {cell.queue.fills_at + 1}, where the launch "
+                f"timed without synchronizing, it seems to slow down at step {cell.queue.fills_at + 1}, "
+                "where the launch "
                 "queue fills. That is an artefact of unsynchronized timing, not a slowdown.",
             )
     said = set()

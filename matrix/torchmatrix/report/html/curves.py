@@ -128,5 +128,6 @@ def answer_charts(drawn: Iterable[Curves]) -> Iterator[Chart]:
         chart.along = each.along
         if each.labels:
             worst = next(iter(each.series.values()))
-            chart.caption = f"In the order of the forward pass. The largest is in {each.labels[worst.index(max(worst))] or 'the model itself'}."
+            layer = each.labels[worst.index(max(worst))] or "the model itself"
+            chart.caption = f"In the order of the forward pass. The largest is in {layer}."
         yield chart

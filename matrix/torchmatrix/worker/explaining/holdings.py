@@ -189,7 +189,7 @@ class Holdings(Calls):
 
 
 class Growing(Places):
-    """Charges each place what the process's peak rises by in it. That needs no mode, and sees memory that no tensor holds."""
+    """Charges each place the rise of the process's peak. That needs no mode, and sees what no tensor holds."""
 
     _highest = 0
 

@@ -92,7 +92,7 @@ def _span(event: Any) -> tuple[float, float]:
 
 
 def _nested(events: Iterable[Any]) -> list[_Call]:
-    """Return the calls with their own time. A call of the CUDA runtime only launches or waits, and is left in its caller's."""
+    """Return the calls with their own time. The CUDA runtime only launches or waits, so its time is its caller's."""
     named = (_Call(each) for each in events if not each.is_async() and not _NO_OPERATOR.fullmatch(each.name()))
     found: list[_Call] = []
     stack: list[_Call] = []
