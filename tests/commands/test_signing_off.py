@@ -176,3 +176,14 @@ def test_a_baseline_that_cannot_be_imported_leaves_every_answer_unchecked(comman
     columns = ("--torch", command.spec, "--vary", f"env.PYTHONPATH={broken},.")
     command("run", program(command), *columns, "--fail-on", "different", "--out", "run", status=3)
     assert {each["summary"].split()[-1] for each in command.read("run/results.json")["answers"]} == {"failed."}
+
+
+def test_an_explanation_says_what_was_not_tried_and_resumes_from_its_finished_profiles(command):
+    """The stub has no profiler of operators."""
+    statement = ("-c", "torch.spin(1e-3 * cost)", "--setup", "import os; cost = 1 + 2 * (os.environ['SIDE'] == 'b')")
+    arguments = ("explain", *command.arguments(*statement, "--only", "time", "--no-experiments")[1:])
+    for flags in ((), ("--resume",)):
+        command(*arguments, *flags)
+        for text in (command.read("run/explain.json")["answer"], (command.folder / "run/issue.md").read_text()):
+            assert "Not tried: the profile by operator" in text and "No single call" not in text
+        assert (command.folder / "run/samples.jsonl").read_text().count('"profile python"') == 1

@@ -121,3 +121,18 @@ def test_dropout_is_named(real_command):
     arguments = ("--torch", "2.4.0,2.8.0", "--only", "time", "--no-experiments")
     real_command("explain", DATA / "upgrades/train_dropout.py", *arguments, *ON_THE_CPU)
     assert "dropout" in real_command.read("run/explain.json")["answer"]
+
+
+@pytest.mark.slow
+def test_a_gap_in_compiled_code_is_put_down_to_a_default(real_command):
+    setup = """if True:
+        import time, torch._dynamo
+        def backend(graph, inputs):
+            nap_s = 0.004 * torch._dynamo.config.verbose
+            return lambda *given: (time.sleep(0.001 + nap_s), graph(*given))[1]
+        double, x = torch.compile(lambda x: 2 * x, backend=backend), torch.ones(300, 300)
+    """
+    columns = ("--torch", "2.4.0", "--vary", "env.TORCHDYNAMO_VERBOSE=0,1", "--only", "compile,time")
+    real_command("explain", "-c", "double(x)", "--setup", setup, *columns, *ON_THE_CPU)
+    answer = real_command.read("run/explain.json")["answer"]
+    assert "The gap is not there with compilation off" in answer and "torch._dynamo.config.verbose = False" in answer

@@ -7,10 +7,12 @@ from msgspec.structs import replace
 from report import invented
 from report.invented import compared, run_of
 from torchmatrix.analysis.index import Index
+from torchmatrix.model.answers import Curves
 from torchmatrix.model.results import CaseInfo, Cell
 from torchmatrix.report.formats import render
 from torchmatrix.report.html.case_view import case_view
 from torchmatrix.report.html.charts import probes_chart
+from torchmatrix.report.html.curves import answer_charts
 
 
 def view(findings, case):
@@ -93,3 +95,10 @@ def test_probes_lie_in_the_order_of_versions():
 def test_the_size_is_on_course_for_200_cases_in_5_mb():
     small, large = (len(render("html", [invented.run(31, cases)]).encode()) for cases in (10, 30))
     assert small + (large - small) / 20 * 190 < 5e6
+
+
+def test_the_curves_behind_an_answer_are_drawn_in_their_unit():
+    series = {"1.13.0": (2.0**30, 2.0**31, 2.0**32), "2.4.0": (2.0**30, 2.0**32, 2.0**33)}
+    (chart,) = answer_charts([Curves(case="a", question="memory", title="Peak", unit="bytes", series=series, last=300)])
+    assert [tick.text for tick in chart.y_ticks] == ["1 GiB", "2 GiB", "5 GiB"]
+    assert ([text for _, text in chart.legend], chart.x_ticks[-1].text) == (["1.13.0", "2.4.0"], "300")

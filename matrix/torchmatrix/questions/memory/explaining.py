@@ -126,10 +126,10 @@ def _fields(
     within = Curves(
         case=pair.case.id,
         question="memory",
-        title="Within one step",
+        title="Within one step, along its operators",
         unit="bytes",
         series=series,
-        along="part of the step",
+        along="%",
     )
     return {
         "memory_modules": [

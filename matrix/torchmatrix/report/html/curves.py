@@ -123,8 +123,11 @@ def _points(curve: Curve, steps: int, scale: Scale, curves: int) -> list[Point]:
 def answer_charts(drawn: Iterable[Curves]) -> Iterator[Chart]:
     """Draw what lies behind the answers. The axis is logarithmic, so a curve with a value below zero is left out."""
     for each in (each for each in drawn if min(min(values, default=0) for values in each.series.values()) >= 0):
-        worded = (lambda value: units.size(round(value))) if each.unit == "bytes" else "{:.3g}".format
-        chart = _chart(each.title, [Curve(name, values) for name, values in each.series.items()], worded, each.last)
+        largest = max(max(values, default=0) for values in each.series.values())
+        unit = 1 if each.unit != "bytes" else 1 << 30 if largest >= 1 << 30 else 1 << 20
+        form = {1: "{:.3g}", 1 << 20: "{:.4g} MiB", 1 << 30: "{:.3g} GiB"}[unit]
+        scaled = [Curve(name, [value / unit for value in values]) for name, values in each.series.items()]
+        chart = _chart(each.title, scaled, form.format, each.last)
         chart.along = each.along
         if each.labels:
             worst = next(iter(each.series.values()))

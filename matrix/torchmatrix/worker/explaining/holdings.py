@@ -18,7 +18,7 @@ from torchmatrix.worker.process import dynamo
 PARAMETERS, GRADIENTS, STATE = "parameters", "gradients", "optimizer state"
 SAVED, TEMPORARY, NO_TENSOR = "saved for backward", "temporaries", "held by no tensor"
 _NOTABLE_BYTES = 16 << 10  # less than this, in one operator, is our own bookkeeping
-_MOST_POINTS = 100
+_POINTS = 100
 _QUICK_S = 2e-4  # an operator that was this quick touches little memory, and reading the host's would take longer
 
 
@@ -80,11 +80,12 @@ class Holdings(Calls):
         """What `stays` is the growth for each turn, after the first third and without a last that may be no step."""
         first, last = len(turns) // 3, max(0, len(turns) - 2)
         gone = [Block(-each.size, each.place, each.kind) for each in self._alive[first]]
-        curve, stride = self._last_curve, len(self._last_curve) // _MOST_POINTS + 1
+        curve = self._last_curve
+        starts = [len(curve) * at // _POINTS for at in range(_POINTS + 1)] if curve else []
         return {
             "peak": self._summed(self._peak, 1),
             "stays": self._summed([*self._alive[last], *gone], max(1, last - first)),
-            "curve": [max(curve[at : at + stride]) for at in range(0, len(curve), stride)],
+            "curve": [max(curve[start : max(end, start + 1)]) for start, end in zip(starts, starts[1:])],
             "recorded": super().finish(turns)["recorded"],
         }
 
