@@ -7,6 +7,8 @@ import platformdirs
 
 PACKAGE = Path(__file__).resolve().parent
 
+COMPILED = "compiled"  # in the cache: what the compilers of running runs keep
+
 
 def shipped(name: str) -> Path:
     """Return the folder `cases` or `templates`: inside the package in a wheel, at the top of a checkout."""

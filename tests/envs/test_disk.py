@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from torchmatrix.cli.envs import envs
 from torchmatrix.envs.cache.layout import Cache
 from torchmatrix.envs.cache.sizes import bytes_under
+from torchmatrix.envs.cache.space import Space
 from torchmatrix.errors import BuildError
 
 MB = 10**6
@@ -90,3 +91,10 @@ def test_listing_and_pruning(environments, installed, tmp_path):
 def test_the_users_own_uv_cache_is_never_ours(tmp_path, monkeypatch):
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache" / "uv"))
     assert Cache().uv != tmp_path / "cache" / "uv"
+
+
+def test_what_compilers_keep_counts_against_the_cap(tmp_path):
+    cache = Cache(tmp_path)
+    (cache.compiled / "run").mkdir(parents=True)
+    (cache.compiled / "run/kernel").write_bytes(b"x" * MB)
+    assert Space(cache, MB // 2, print).used_bytes() >= MB

@@ -136,3 +136,19 @@ def test_a_gap_in_compiled_code_is_put_down_to_a_default(real_command):
     real_command("explain", "-c", "double(x)", "--setup", setup, *columns, *ON_THE_CPU)
     answer = real_command.read("run/explain.json")["answer"]
     assert "The gap is not there with compilation off" in answer and "torch._dynamo.config.verbose = False" in answer
+
+
+@pytest.mark.slow
+def test_a_slower_generated_kernel_has_its_module_and_line(real_command):
+    source = """
+        import os, torch
+        class Waves(torch.nn.Module):
+            def forward(self, x):
+                return x.sin().exp().tan().cos() if os.environ["X"] == "b" else x.sin()
+        model, x = torch.compile(torch.nn.Sequential(torch.nn.Identity(), Waves())), torch.ones(500, 500)
+        while True:
+            model(x)
+    """
+    columns = ("--torch", "2.8.0", *SIDES[2:], "--steps", "40", "--no-experiments")
+    real_command("explain", real_command.write("p.py", source), *columns, *ON_THE_CPU)
+    assert "cpp_fused_cos_exp_sin_tan (1, p.py:4)" in real_command.read("run/explain.json")["answer"]

@@ -75,8 +75,8 @@ def _paired(before: Sequence[Turn], after: Sequence[Turn]) -> Paired:
         remarks = {"shapes": known["shapes"], "inside": known["inside"], "caller": known["caller"]}
         rows += [_row(name, seconds[0], seconds[1], **counts, **remarks)] if any(counts.values()) else []
     totals = ([sum(row["seconds"] for row in turn.values()) for turn in side] for side in (before, after))
-    rows.sort(key=lambda row: (not row.is_supported, -abs(row.delta_s)))
-    return Paired(tuple(rows[:_MOST_ROWS]), _row("", *totals))
+    largest = sorted(rows, key=lambda row: -abs(row.delta_s))[:_MOST_ROWS]
+    return Paired(tuple(sorted(largest, key=lambda row: not row.is_supported)), _row("", *totals))
 
 
 def _row(name: str, before_s: Sequence[float], after_s: Sequence[float], **more: object) -> Row:

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from torchmatrix.atomic import write_atomically
 from torchmatrix.envs.cache import locks
 from torchmatrix.model.columns import Environment, Recipe
-from torchmatrix.resources import cache_folder
+from torchmatrix.resources import COMPILED, cache_folder
 
 # Written first and deleted last. Without it a folder is not ours, and is never removed.
 _CLAIM = "torchmatrix-environment"
@@ -98,6 +98,7 @@ class Cache:
         self.root = cache_folder()
         self.envs = self.root / "envs"
         self.conda = self.root / "micromamba"
+        self.compiled = self.root / COMPILED
         self.listings = self.root / "releases"
         self.bytecode = self.root / "bytecode"
         # We clean this cache, so it must not be the user's own, as it would be with our root at ~/.cache.

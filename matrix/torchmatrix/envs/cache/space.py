@@ -35,7 +35,7 @@ class Space:
 
     def used_bytes(self) -> int:
         cache = self._cache
-        return sizes.bytes_under(*(entry.folder for entry in cache.entries()), cache.uv, cache.conda)
+        return sizes.bytes_under(*(entry.folder for entry in cache.entries()), cache.uv, cache.conda, cache.compiled)
 
     def spare_bytes(self) -> int:
         """Free space beyond the reserve."""

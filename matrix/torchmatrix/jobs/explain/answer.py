@@ -10,7 +10,8 @@ from torchmatrix.model.findings import Explanation, Operator
 from torchmatrix.report.content.causes import causes
 
 _STEER_SPEED = ("CUDA", "cuBLAS", "cuDNN", "MKL", "oneDNN", "numpy", "compiler", "CPU capability", "threads", "Python")
-_LONGEST_NAME = 50
+_WORTH_NAMING = 0.05  # of the gap, which a busy machine widens more than it does one operator's change
+_LONGEST_NAME = 80
 ON_THE_REPRODUCER = " This was tried on the reproducer."
 
 
@@ -71,6 +72,8 @@ def _where(found: Explanation) -> str:
         )
     if top and in_operators >= NOTABLE_SHARE:
         return f"About {in_operators:.0%} of the gap is in operators, led by {_named(top)}."
+    if top and top.delta_s / gap_s >= _WORTH_NAMING:
+        return f"The largest change of an operator is in {_named(top)}, with {top.delta_s / gap_s:.0%} of the gap."
     if any(causes(found)) or not found.operators:
         return ""
     return (

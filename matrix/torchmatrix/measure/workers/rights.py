@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from torchmatrix.config.settings import Settings
 from torchmatrix.errors import TorchmatrixError
 from torchmatrix.portable.messages import Protection, Task
-from torchmatrix.resources import cache_folder
+from torchmatrix.resources import COMPILED, cache_folder
 from torchmatrix.store.folder import file_name
 
 # Each names a cache that would otherwise be the user's own, or be filled anew by every process.
@@ -58,7 +58,7 @@ def rights_of(settings: Settings, is_built_in: bool) -> Iterator[Rights]:
 @contextlib.contextmanager
 def _folder_for_compilers() -> Iterator[Path]:
     """Give a new folder in the cache, and remove those that killed runs have left."""
-    parent = cache_folder() / "compiled"
+    parent = cache_folder() / COMPILED
     try:
         parent.mkdir(parents=True, exist_ok=True)
         with FileLock(parent / ".lock"):

@@ -9,6 +9,7 @@ import shutil
 from typing import Any, Callable, Iterable
 
 from torchmatrix.portable.messages import Profile, ProfileRow, Tables, Task
+from torchmatrix.worker.explaining.kernels import mark_kernels, readable
 from torchmatrix.worker.explaining.rows import add_row
 
 _NO_OPERATOR = re.compile(r"cu(da)?[A-Z]\w+|Activity Buffer Request|.* (Module|Function) Loading|\[memory\]")
@@ -19,7 +20,7 @@ _LARGE_TRACE_BYTES = 10_000_000  # one above this is compressed, which trace vie
 
 class _Call:
     def __init__(self, event: Any) -> None:
-        self.name, self.id, self.thread = event.name(), event.correlation_id(), event.start_thread_id()
+        self.name, self.id, self.thread = readable(event.name()), event.correlation_id(), event.start_thread_id()
         self.start_s, self.end_s = _span(event)
         self.own_s, self.is_timed = self.end_s - self.start_s, self.name != _UNTIMED
         self.shapes = ", ".join(str(shape) for shape in event.shapes() if shape)
@@ -30,6 +31,7 @@ class Operators:
     def __init__(self, options: Any, task: Task) -> None:
         from torch import autograd, profiler
 
+        mark_kernels()
         self._cpu = autograd.DeviceType.CPU
         self._trace: str | None = options.get("trace")
         on_gpu = task["device"].startswith("cuda")
@@ -55,12 +57,13 @@ class Operators:
         by_id = {call.id: call for call in _nested(on_host)}
         for each in by_id.values():
             add_row(operators, each.name, each.own_s / calls, 1 / calls, each.shapes, each.inside, each.caller)
+        stretches = {each.name() for each in on_host if not each.name().startswith("triton_")}
         for kernel in (each for each in events if each.device_type() != self._cpu):
             call, (start_s, end_s) = by_id.get(kernel.linked_correlation_id()), _span(kernel)
-            if call and kernel.name() not in operators:  # a marked stretch shows on the device too
+            if call and kernel.name() not in stretches:  # a marked stretch shows on the device too
                 add_row(
                     kernels,
-                    kernel.name(),
+                    readable(kernel.name()),
                     (end_s - start_s) / calls,
                     1 / calls,
                     call.shapes,
