@@ -93,8 +93,9 @@ def test_the_users_own_uv_cache_is_never_ours(tmp_path, monkeypatch):
     assert Cache().uv != tmp_path / "cache" / "uv"
 
 
-def test_what_compilers_keep_counts_against_the_cap(tmp_path):
-    cache = Cache(tmp_path)
+def test_what_compilers_keep_counts_against_the_cap(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHMATRIX_CACHE", str(tmp_path / "cache"))
+    cache = Cache()
     (cache.compiled / "run").mkdir(parents=True)
     (cache.compiled / "run/kernel").write_bytes(b"x" * MB)
     assert Space(cache, MB // 2, print).used_bytes() >= MB

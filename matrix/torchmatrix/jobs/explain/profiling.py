@@ -1,7 +1,7 @@
 """Profiles a case in two columns that take turns. Profiles run in processes of their own, after all timing."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import msgspec
@@ -23,7 +23,7 @@ _PROFILED_S = 0.02  # of calls in each turn
 _MOST_CALLS = 10  # reading a profile back is slow
 _TURNS = 12  # in one pair of processes
 _ENOUGH_TURNS, _MOST_PASSES, _FEWEST_PAIRS = 24, 6, 3
-_ENOUGH_S = 10  # for one profiler
+_ENOUGH_S, _LONGEST_S = 10, 30  # for one profiler, where it shows a change and where it shows none yet
 WHAT = {
     "places": "the profile by module and line",
     "operators": "the profile by operator",
@@ -96,10 +96,10 @@ class Profiler:
             for at, side in enumerate(self._sides):
                 turns[at] += found[side]["turns"][:count]
                 recorded[at] = found[side].get("recorded", {}) | recorded[at]
-            is_long = time.monotonic() - began > _ENOUGH_S or name == "calls"
-            if len(turns[0]) >= (_FEWEST_PAIRS if is_long else _ENOUGH_TURNS):
+            tables, taken_s = paired_tables(*turns), time.monotonic() - began
+            is_enough = name == "calls" or taken_s > (_ENOUGH_S if _is_clear(tables) else _LONGEST_S)
+            if len(turns[0]) >= (_FEWEST_PAIRS if is_enough else _ENOUGH_TURNS * (2 - _is_clear(tables))):
                 break
-        tables = paired_tables(*turns)
         kept = [row.name for row in tables["calls"].rows] if "calls" in tables else []
         return Profiled(
             tables=tables,
@@ -111,3 +111,9 @@ class Profiler:
                 if each.exists()
             ],
         )
+
+
+def _is_clear(tables: Mapping[str, Paired]) -> bool:
+    """Return whether the largest change in the profiles is beyond their spread."""
+    rows = [row for table in tables.values() for row in table.rows]
+    return not rows or max(rows, key=lambda row: abs(row.delta_s)).is_supported
