@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from fakes.command import parts
+from fakes.command import answers
 from fakes.routes import ROUTES, snapshot, take
 from torchmatrix.config.settings import Sources
 from torchmatrix.envs import Environments
@@ -49,8 +49,19 @@ def test_checkpoints_anywhere_stay_as_they_are(real_command, tmp_path_factory, r
     (command.folder / "link.pt").symlink_to(out / "behind.pt")
     command.variables["OUT"] = str(out)
     script, before = command.write("s.py", SAVES), snapshot(command.folder, out)
-    command("run", script, "--torch", "1.13.0,2.4.0", "--device", "cpu", "--threshold", "900", "--out", "run")
-    assert parts(command.read("run/results.json"))["total"]["ratio"]
+    command(
+        "run",
+        script,
+        "--torch",
+        "1.13.0,2.4.0",
+        "--device",
+        "cpu",
+        "--only",
+        "failure,result",
+        "--out",
+        "run",
+    )
+    assert answers(command.read("run/results.json"))["failure"]["status"] == "same"
     assert snapshot(command.folder, out) == before
 
 
