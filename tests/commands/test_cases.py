@@ -74,7 +74,7 @@ def queued(bench):
         with bench.phase("model"):
             torch.launch(2e-3 * (1 + B))
         with bench.phase("loss"):
-            torch.spin(1e-3)
+            torch.spin(2e-3)
     return step
 
 @case

@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from fakes.command import answers, cells, parts
+from fakes.command import answers, cells
 from fakes.routes import ROUTES, snapshot, take
 from fakes.unprivileged import LAUNCHER
 
@@ -146,7 +146,7 @@ def test_every_kind_of_target_is_covered(command, out, route, target):
     }
     if target == "test":
         command.variables["PYTHONPATH"] = os.path.dirname(os.path.dirname(pytest.__file__))
-    assert parts(run_harmlessly(take(command, route), *arguments[target]))["total"]["ratio"]
+    assert answers(run_harmlessly(take(command, route), *arguments[target]))["failure"]["status"] == "same"
 
 
 @pytest.mark.parametrize("route", ROUTES)

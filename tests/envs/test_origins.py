@@ -177,7 +177,7 @@ def test_a_lock_installs_what_uv_itself_does(write, installed, tmp_path, monkeyp
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
     uv("sync", "--extra=old", "--no-install-local")
     uv("export", "--extra=old", "--output-file=pylock.toml")
-    theirs = dict(line.split("==") for line in uv("pip", "list", "--format=freeze").split())
+    theirs = dict(line.split("==") for line in uv("pip", "list", "--format=freeze", "--python=.venv").split())
     assert theirs.keys() == {"torch", "cloned", "secret", "plugin", "bar"}
     (folder / "uv.lock").rename(tmp_path / "old.lock")
     owner = Environments(Sources(), print, ProjectWanted(tmp_path / "near"))

@@ -41,20 +41,19 @@ COMPILED = """
     FAULT = os.environ["SIDE"] == "b"
 
     class Model(torch.nn.Linear):
-        mode = "0"
-        def forward(self, x):
+        # A break at line 9, and a guard at line 10.
+        def forward(self, x, mode):
             y = super().forward(x).relu()
             if FAULT:
                 print(end="")
-            if self.mode == "never":
+            if mode == "never":
                 y = y + 1
             return y.sum()
 
     model = Model(4, 4)
     compiled = torch.compile(model, backend="eager")
     for step in range(12):
-        model.mode = str(min(step, 3) * FAULT)
-        compiled(torch.ones(2, 4))
+        compiled(torch.ones(2, 4), str(min(step, 3) * FAULT))
     print(torch._dynamo.utils.counters["stats"]["unique_graphs"])
 """
 
@@ -167,9 +166,7 @@ def test_a_graph_break_and_a_recompile_get_their_lines(real_command, release, mo
     before, after = real_command.read("run/results.json")["compiles"]
     assert (before["graphs"], before["breaks"], before["recompiles"]) == (1, [], [])
     assert [each["line"] for each in after["breaks"]] == [9]
-    assert [(each["line"], each["count"], "self.mode" in each["guard"]) for each in after["recompiles"]] == [
-        (10, 3, True)
-    ]
+    assert [(each["line"], each["count"], "mode" in each["guard"]) for each in after["recompiles"]] == [(10, 3, True)]
     monkeypatch.setenv("SIDE", "b")
     assert after["graphs"] == int(plain(release, real_command.folder / target))
 

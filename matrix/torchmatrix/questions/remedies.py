@@ -27,13 +27,13 @@ class Remedy(NamedTuple):
     def title(self) -> str:
         if "fastpath" in self.path:
             return f"the attention fast path {'on' if self.value else 'off'} ({self.name})"
-        return str(self.value) if self.path.startswith("torch.") else f"{self.name} = {self.value!r}"
+        return str(self.value) if self.path.endswith(")") else f"{self.name} = {self.value!r}"
 
     @property
     def how(self) -> str:
         if self.argument:
             return f"{self.argument}={self.value!r} in {function_name(self.path)}()"
-        if self.path.startswith("torch."):
+        if self.path.endswith(")"):
             return self.path
         if self.path.startswith("$"):
             return f"{self.name}={self.value}"

@@ -21,7 +21,7 @@ class Watcher(BaseWatcher):
         for path, value, argument, _ in options:
             if path.startswith("$"):
                 os.environ[path[1:]] = value
-            elif path.startswith("torch."):
+            elif path.endswith(")"):
                 after_import("torch", functools.partial(_run, path))
             elif argument:
                 after_import(path.partition(":")[0], functools.partial(_set_default, path, argument, value))
