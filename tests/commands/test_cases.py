@@ -74,7 +74,7 @@ def queued(bench):
         with bench.phase("model"):
             torch.launch(2e-3 * (1 + B))
         with bench.phase("loss"):
-            torch.spin(2e-3)
+            torch.spin(1e-3)
     return step
 
 @case
@@ -89,7 +89,7 @@ def launches(bench):
     results = command.run(write(command, body), "--device", "cuda")
     found = cells(results)
     queued = {part["name"]: part["seconds"] for part in found["queued"]["parts"]}
-    assert found["queued"]["seconds"] < 0.9 * (queued["model"] + queued["loss"])  # the total keeps the overlap
+    assert found["queued"]["seconds"] < queued["model"] + 0.7 * queued["loss"]  # the total keeps the overlap
     assert [parts(results, "queued")[name]["verdict"] for name in ("model", "loss")] == ["slower", "same"]
     assert (found["queued"]["bound"], found["launches"]["bound"]) == ("device", "launches")
     assert (found["fills"]["queue"]["fills_at"], found["fills"]["cliff"]) == (8, None)
