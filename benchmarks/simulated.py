@@ -8,10 +8,18 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.running import Row, share
-from torchmatrix.analysis.assessment import SUSPICIOUS
 from torchmatrix.model.thresholds import as_threshold
 from torchmatrix.stats.search import Evidence, Purpose, Span, search
-from torchmatrix.stats.verdict import LOOKS, Judgement, Observation, correction, judge, looks_large, next_look
+from torchmatrix.stats.verdict import (
+    LOOKS,
+    SUSPICIOUS,
+    Judgement,
+    Observation,
+    correction,
+    judge,
+    looks_large,
+    next_look,
+)
 
 NOISE = Path(__file__).with_name("noise.json")
 THRESHOLD = as_threshold(3)

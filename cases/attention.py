@@ -1,6 +1,5 @@
 """Attention, fused and as a module."""
 
-import torch
 from torch import nn
 from torch.nn import functional
 
@@ -17,7 +16,6 @@ def scaled_dot_product(bench):
 @case(tags=["attention"])
 def multihead(bench):
     """The module, for inference."""
-    module = bench.init(nn.MultiheadAttention(128, 8, batch_first=True)).eval()
+    module = bench.init(nn.MultiheadAttention(128, 8, batch_first=True)).eval().requires_grad_(False)
     tokens = bench.randn(2, 64, 128)
-    torch.set_grad_enabled(False)
     return lambda: module(tokens, tokens, tokens, need_weights=False)[0]

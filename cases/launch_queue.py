@@ -19,5 +19,6 @@ def deep_mlp(bench):
     model = bench.init(nn.Sequential(*layers[:-1]))
     inputs = bench.randn(batch, 784)
     torch.set_grad_enabled(False)
+    model(inputs)  # loads the libraries, which would take longer than all steps together
     for _ in range(steps):
         yield lambda: model(inputs)

@@ -8,8 +8,8 @@ from torchmatrix import case
 
 @case(params={"by": ["row", "batch"]}, tags=["symptom"])
 def copy(bench, by):
-    """A (4500, 10) batch copied to the device row by row, or at once."""
-    batch = bench.randn(4500, 10, device="cpu")
+    """A (450, 10) batch copied to the device row by row, or at once."""
+    batch = bench.randn(450, 10, device="cpu")
     if by == "batch":
         return lambda: batch.to(bench.device, copy=True)
     return lambda: [row.to(bench.device, copy=True) for row in batch][-1]
@@ -17,8 +17,8 @@ def copy(bench, by):
 
 @case(params={"memory": ["pageable", "pinned"]}, devices=["cuda"], tags=["symptom"])
 def upload(bench, memory):
-    """200 MB from the host to the device."""
-    data = bench.rand(50_000_000, device="cpu")
+    """40 MB from the host to the device."""
+    data = bench.rand(10_000_000, device="cpu")
     if memory == "pinned":
         data = data.pin_memory()
     return lambda: data.to(bench.device, non_blocking=True)[-1]

@@ -68,3 +68,21 @@ def test_a_flagged_part_is_given_up_once_its_decided_case_has_had_its_time():
     assessment, pair = Assessment(RunLog(rounds), "main", lambda _: 0.03), Pair("a", "b")
     assert assessment.judgements("c", pair)["loss"].awaits_confirmation
     assert [assessment.is_open("c", pair, allowed_s) for allowed_s in (10, 100)] == [False, True]
+
+
+def test_on_a_gpu_a_round_alone_waits_until_the_totals_are_decided(tmp_path):
+    cases = {"one": lambda _: 1e-4, "two": lambda _: 1e-4, "slow": lambda column: 2e-4 if column == "b" else 1e-4}
+    found = verdicts(World(tmp_path, ["a", "b"], **cases).run(devices=("cuda",)))
+    assert (found["one", "b"], found["slow", "b"]) == ("same", "slower")
+    assert [round_.shared for round_ in rounds_of(tmp_path, "one")] == [True] * 6 + [False]
+    assert [round_.shared for round_ in rounds_of(tmp_path, "slow")] == [True] + [False] * 4
+
+
+def test_a_change_that_shared_processes_hide_is_still_found(tmp_path):
+    def hidden(column):
+        rounds = RunFolder(tmp_path / "run").run_log().rounds["main", "fake.hidden"]
+        return 2e-4 if column == "b" and len(rounds) >= 6 else 1e-4  # its rounds alone
+
+    world = World(tmp_path, ["a", "b"], one=lambda _: 1e-4, hidden=hidden)
+    assert verdicts(world.run(devices=("cuda",)))["hidden", "b"] == "slower"
+    assert [round_.shared for round_ in rounds_of(tmp_path, "hidden")][:7] == [True] * 6 + [False]

@@ -48,6 +48,22 @@ DDP = """
 """
 
 
+@pytest.mark.counted
+def test_a_long_epoch_ends_the_first_run_early(real_command):
+    source = """
+        import time, torch
+        model = torch.nn.Linear(2, 2)
+        for number, x in enumerate(torch.utils.data.DataLoader(torch.ones(10**5, 2))):
+            model(x)
+            time.sleep(0.01)
+            assert number < 1000  # which takes 10 s, and 20 s are allowed for a program that may end
+    """
+    real_command(
+        "run", real_command.write("p.py", source), "--torch", "2.4.0,2.4.0", "--only", "failure", "--out", "run"
+    )
+    assert [cell["status"] for cell in real_command.read("run/results.json")["cells"]] == ["ok", "ok"]
+
+
 @pytest.mark.slow
 def test_watching_adds_no_graph_and_counts_the_steps_that_a_scaler_skips(real_command):
     script = real_command.write("p.py", COMPILED)

@@ -11,12 +11,10 @@ from torchmatrix.model.results import STARTUP_PARTS, TOTAL
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.thresholds import as_threshold
 from torchmatrix.stats.effort import is_worth_more, rules_out_a_slowdown
-from torchmatrix.stats.verdict import LOOKS, Judgement, Observation, Series, correction, judge, looks_large
+from torchmatrix.stats.verdict import LOOKS, SUSPICIOUS, Judgement, Observation, Series, correction, judge, looks_large
 
 # A start-up cost that changed by less than this is not worth rounds of its own.
 _NOTABLE_STARTUP_S = 0.01
-# Rounds that all differ by this much suggest a change before there are enough of them to judge.
-SUSPICIOUS = as_threshold(8)
 _SUSPICIOUS_STARTUP = as_threshold(30)  # a single reading a round is far noisier
 _PARTS_SHARE = 0.5  # of the time that a doubt may cost
 _FOR_ALL_PARTS = (
@@ -48,10 +46,12 @@ class Assessment:
         threshold_for: Callable[[str], float],
         shards: int = 1,
         must_rule_out: bool = False,
+        shares_first: bool = False,
     ) -> None:
         self._log, self._stage, self._threshold_for = log, stage, threshold_for
         self._shards = shards  # a shard assumes that the others flag as many as it does
         self._must_rule_out = must_rule_out  # a gate waits for the answer
+        self._shares_first = shares_first  # processes are costly, so a round alone waits until the totals are decided
         self._pairs = 1
         self._flagged: Counter[bool] = Counter()  # start-up parts are a family of their own
         self._observed: dict[tuple[str, Pair], tuple[object, dict[str, tuple[Observation, ...]]]] = {}
@@ -106,24 +106,29 @@ class Assessment:
                 return True
             return is_worth_more(each, self._threshold_for(case), round_s, for_parts_s if is_extra else allowed_s)
 
-        return (parts_too and self._suspects_costs(case, pair)) or any(
+        return (parts_too and self._needs_own_processes(case, pair)) or any(
             goes_on(part, each) and (len(rounds) < LOOKS[0] or each.awaits_confirmation or pair.against != "previous")
             for part, each in judgements.items()
             if part not in STARTUP_PARTS and part not in aside and (parts_too or part == main)
         )
 
     def may_share(self, case: str, pair: Pair, parts_too: bool = True) -> bool:
-        """Return whether the case has run alone, and shows nothing that only processes of its own can confirm."""
+        """Return whether the case shows nothing that only processes of its own can confirm, and is due no such round."""
         seen, least = self._observations(case, pair), max(self._threshold_for(case), SUSPICIOUS)
         return (
-            any(not observation.shared for observation in seen[TOTAL])
-            and not (parts_too and self._suspects_costs(case, pair))
+            bool(seen[TOTAL] or self._shares_first)
+            and not (parts_too and self._needs_own_processes(case, pair))
             and not any(
-                judgement.awaits_confirmation or looks_large([one for one in seen[part] if not one.shared], least)
+                judgement.awaits_confirmation
+                or looks_large([one for one in seen[part] if not one.shared] or seen[part], least)
                 for part, judgement in self.judgements(case, pair).items()
                 if part not in STARTUP_PARTS and judgement.is_open
             )
         )
+
+    def _needs_own_processes(self, case: str, pair: Pair) -> bool:
+        rounds = self._log.rounds_of(self._stage, case, *pair[:2])
+        return all(each.shared for each in rounds) or self._suspects_costs(case, pair)
 
     def _suspects_costs(self, case: str, pair: Pair) -> bool:
         """Return whether a start-up cost looks changed, and more rounds could confirm that.

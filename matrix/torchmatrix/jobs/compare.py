@@ -1,7 +1,6 @@
 """`torchmatrix run`: every question, of every case in every column."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from torchmatrix.analysis.assessment import Assessment
 from torchmatrix.jobs.asking import Asker
@@ -23,10 +22,10 @@ def matrix(plan: Plan, run: OpenRun, cases: Sequence[Case], totals_suffice: bool
     """Return the stage that asks for every answer. With `totals_suffice`, a changed total ends a case's rounds."""
     settings, ids = plan.settings, [column.id for column in plan.columns]
     has_gate = bool({"slower", "changed", TIME} & set(settings.fail_on))
-    assessment = Assessment(run.log, MAIN, settings.threshold_for, settings.shards, must_rule_out=has_gate)
+    assessment = Assessment(run.log, MAIN, settings.threshold_for, settings.shards, has_gate, run.device.kind != "cpu")
     allowed_s = allowance_s(len(cases), has_budget=settings.budget_s is not None)
     rule = AllVerdicts(run.log, assessment, cases, plan.columns, totals_suffice, allowed_s)
     counted = list(filter(settings.asks, COUNTED)) if len(ids) > 1 else []
     asker = Asker(run, settings, plan.progress, counted, ids, is_alone=len(cases) == 1) if counted else None
-    on_round = partial(RatioSoFar(run.log, assessment, ids, plan.progress.tell).after_round, is_alone=len(cases) == 1)
-    return Stage(MAIN, cases, plan.columns, rule, settings.threshold_for, asker, settings.asks(TIME), on_round)
+    ratios = RatioSoFar(run.log, assessment, ids, plan.progress.tell, is_alone=len(cases) == 1)
+    return Stage(MAIN, cases, plan.columns, rule, settings.threshold_for, asker, settings.asks(TIME), ratios.tell)

@@ -34,6 +34,8 @@ class Inspector:
             if columns := self._unseen(case):
                 report(case.id)
                 self._look(workers, case, columns, may_share=len(cases) > 1)
+                if self._stage.is_timed:
+                    self._stage.on_measured(case)
         workers.end_children()
         for case in filter(self._is_unasked, cases):
             assert self._stage.examiner

@@ -15,6 +15,7 @@ from torchmatrix.measure.scheduler import Generation, Scheduler
 from torchmatrix.measure.stages import Stage
 from torchmatrix.measure.workers.children import shuffled
 from torchmatrix.model.records import MAIN
+from torchmatrix.stats.verdict import EARLY_ROUNDS
 
 # Once a generation's rounds have taken this many times its start, new parents cost little and help most.
 _CHEAP_START = 4
@@ -48,7 +49,7 @@ class _StageWork:
     def wants(self) -> list[Want]:
         alive = [column for column in self._group if not self._log.column_failed(column)]
         if alive and self._inspector.waiting():
-            return [Want(None, alive, None)]
+            return [Want(None, alive, None, EARLY_ROUNDS if self._stage.is_timed else 1)]
         cases = open_cases(self._stage, self._group, self._log)
         return [Want(each, each.columns, each.seconds, each.generations) for each in cases]
 
@@ -84,5 +85,5 @@ class _StageWork:
             self._player.play(generation.workers, each, each.case.id in in_company, share_s)
             if mode_of(each.case, self._log.timings).runs_program:
                 generation.workers.preload_if_wanted()
-            self._stage.on_round(each.case)
+            self._stage.on_measured(each.case)
         generation.workers.end_children()

@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from torchmatrix.analysis import series
-from torchmatrix.analysis.assessment import SUSPICIOUS, Pair
+from torchmatrix.analysis.assessment import Pair
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.stages import Stage
 from torchmatrix.model.cases import Case
@@ -14,7 +14,7 @@ from torchmatrix.model.records import MAIN
 from torchmatrix.model.results import IMPORT
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.interval import FEWEST_ROUNDS, parents_share
-from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, Observation, judge, looks_large, next_look
+from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, SUSPICIOUS, Observation, judge, looks_large, next_look
 
 # Children share their parents' bias, so the first look rests on three generations.
 _FEWEST_A_GENERATION = LOOKS[0] // 3
@@ -117,7 +117,9 @@ def _need(stage: Stage, log: RunLog, case: str, pair: Pair, parts_too: bool) -> 
         return None
     seen = series.observe_part(rounds, log.main_part(case), *pair[:2])
     is_large = done < LOOKS[1] and looks_large(seen, max(threshold, SUSPICIOUS))
-    if is_large:
+    if parts_too and all(each.shared for each in rounds):
+        batch = expected = 1  # its round alone
+    elif is_large:
         batch, expected = 1, max(1, EARLY_ROUNDS + 1 - done)
     else:
         # A confirmation must not share parents with the rounds that it confirms, so a batch ends at the look.

@@ -124,7 +124,9 @@ class ColumnPool:
                 self._spares[-1].start(ready, time_imports)
             for workers in self._spares:
                 workers.wait_until_ready()
-        return self._spares.pop(0)
+        workers = self._spares.pop(0)
+        workers.spares = tuple(self._spares)
+        return workers
 
     def _close_spares(self) -> None:
         while self._spares:

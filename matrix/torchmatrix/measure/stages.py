@@ -57,7 +57,7 @@ class Stage(NamedTuple):
     threshold_for: Callable[[str], float]
     examiner: Examiner | None = None
     is_timed: bool = True
-    on_round: Callable[[Case], None] = lambda case: None
+    on_measured: Callable[[Case], None] = lambda case: None  # after its first runs, and after each round
 
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.id == name)

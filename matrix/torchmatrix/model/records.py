@@ -96,6 +96,8 @@ class Checked(Struct, frozen=True, kw_only=True, tag="checked"):
     steps: int = 0  # that a program took, or the calls of a callable
     stopped: bool = False  # the program would have gone on
     seconds: float | None = None  # that all of those took, while they were watched
+    step_s: float | None = None  # the mean of the steady ones among them
+    has_compiled: bool = False
     shapes: tuple[tuple[int, ...], ...] = ()  # of the largest input in a program's first calls of its model
     written: tuple[str, ...] = ()
     memory: Memory | None = None  # where an earlier release read it in the rounds

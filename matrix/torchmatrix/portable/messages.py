@@ -273,6 +273,7 @@ class ScriptRan(TypedDict, total=False):
     import_s: float
     steps_s: list[float]  # the first runs from the program's start
     passes: dict[str, Passes]
+    has_compiled: bool
     compiled_s: float  # the last pass before which Dynamo had compiled something
     shapes: list[list[int]]
     watched: dict[str, Any]
@@ -302,6 +303,7 @@ class Summary(TypedDict, total=False):
 
 class Check(TypedDict, total=False):
     is_sequence: bool
+    has_compiled: bool
     leaves: list[Summary]
     inputs: str
     drew_inputs: bool

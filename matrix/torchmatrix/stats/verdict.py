@@ -27,6 +27,8 @@ MOST_CONFIRM_ALPHA = 0.005
 SUSPICION_ALPHA = 0.1
 # An undecided comparison is not given up before this many rounds: early spreads are too uncertain.
 PATIENCE = 18
+# Rounds that all differ by this much suggest a change before there are enough of them to judge.
+SUSPICIOUS = math.log(1.08)
 # A round this many typical deviations from the others is not part of the same bell.
 _FAR = 6
 # Less than this between all calls and the typical one may be a passing disturbance.
@@ -40,6 +42,7 @@ _UNEVEN = {
     "processes": "Some processes are affected more than others, as with two modes; the ratio counts all rounds.",
 }
 _ONLY_SHARED = "It looked changed only in processes that other cases had used."
+_ONLY_ALONE = "It looks changed in processes of its own, though not in those that other cases had used."
 _UNCONFIRMED = "It looks changed, but new rounds have not confirmed that."
 
 
@@ -92,9 +95,11 @@ def judge(
 ) -> Judgement:
     """Return the verdict on a comparison's rounds. Only rounds in processes of their own can confirm a change."""
     judgement = _at_last_look(observations, threshold, flagged_in_run)
+    alone = tuple(observation for observation in observations if not observation.shared)
+    if judgement.verdict == "same" and looks_large(alone, max(threshold, SUSPICIOUS)):
+        judgement = judgement._replace(verdict="inconclusive", is_open=True, more_rounds=1, note=_ONLY_ALONE)
     if judgement.verdict != "inconclusive":
         return judgement
-    alone = tuple(observation for observation in observations if not observation.shared)
     if (
         judgement.flagged
         and alone != observations

@@ -17,7 +17,7 @@ _TRITON = Trial(name="with the base's Triton", package="(pytorch-)?triton")
 
 
 def is_compiled(log: RunLog, case: Case, *columns: Column) -> bool:
-    return any(check.watched.get("compile") for each in columns if (check := log.checks.get((case.id, each.id))))
+    return any(check.has_compiled for each in columns if (check := log.checks.get((case.id, each.id))))
 
 
 def compiled_experiments(

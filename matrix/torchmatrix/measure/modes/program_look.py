@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from torchmatrix.measure.modes.base import LookOrder, Seen
@@ -90,16 +91,24 @@ def _boundary(replies: Sequence[Mapping[str, Any]]) -> str:
 
 def _seen(case: Case, column: str, reply: Mapping[str, Any], boundary: str) -> Seen:
     passes = reply["passes"].get(boundary, {"stamps_s": [], "count": 0})
+    steps_s = _steps_s(passes["stamps_s"])
+    steady_s = steps_s[stepping.warm_up(steps_s) :] if steps_s else []
     checked = Checked(
         case=case.id,
         column=column,
         steps=min(passes["count"], int(case.steps)) if case.steps.isdigit() else passes["count"],
         stopped=reply.get("stopped", False),
         seconds=reply.get("seconds"),
+        step_s=fmean(steady_s) if steady_s else None,
+        has_compiled=reply.get("has_compiled", False),
         shapes=tuple(map(tuple, reply["shapes"])),
         written=tuple(map(scrub, reply.get("written", ()))),
     )
     return Seen(checked, reply, passes["stamps_s"])
+
+
+def _steps_s(stamps_s: Sequence[float]) -> list[float]:
+    return [after - before for before, after in itertools.pairwise([0, *stamps_s])]
 
 
 def _plan(case: Case, boundary: str, ran: Sequence[Seen]) -> StepPlan | None:
@@ -109,7 +118,7 @@ def _plan(case: Case, boundary: str, ran: Sequence[Seen]) -> StepPlan | None:
     if case.steps.isdigit():
         return StepPlan(boundary=boundary, stop_at=int(case.steps), compiles_until=compiled)
     if any(each.checked.stopped for each in ran):
-        curves = [[b - a for a, b in itertools.pairwise([0, *each.stamps_s])] for each in ran if each.stamps_s]
+        curves = [_steps_s(each.stamps_s) for each in ran if each.stamps_s]
         stop_at = max(
             (stepping.window(each, compiled, [c for c in curves if c is not each]) for each in curves),
             default=_FIRST_STEPS,

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from torchmatrix.analysis import series
 from torchmatrix.measure.modes.base import Looked, LookOrder, Played, ProfileOrder, RoundOrder, TimingMode
 from torchmatrix.measure.modes.callables import profiling_options
 from torchmatrix.measure.modes.program_look import survey
@@ -107,9 +108,9 @@ class Steps(Script):
         return replace(super().timing(case), main=STEP, beside=())
 
     def _run(self, children: Children, order: RoundOrder) -> tuple[dict[str, ScriptRan], int]:
-        """Start the columns side by side once `startup` has its rounds, unless they would take each other's cores."""
-        has_startup = sum(STARTUP in sample.parts for each in order.earlier for sample in each.samples.values())
-        if has_startup < 2 * len(order.columns) or order.timing.beside or not order.workers.has_room(order.columns):
+        """Start the columns side by side once each has a `startup`, unless they would take each other's cores."""
+        has_startup = all(series.readings(order.earlier, STARTUP, column) for column in order.columns)
+        if not has_startup or order.timing.beside or not order.workers.has_room(order.columns):
             return super()._run(children, order)
         first = children.at_once({column: {"until": 1} for column in children.columns}, ScriptRan)
         last, turns = _run_to_the_end(children, _TURN_OF_STEPS_S, {c: e for c, e in first.items() if e.get("done")})

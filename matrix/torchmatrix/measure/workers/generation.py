@@ -4,7 +4,7 @@ import contextlib
 import enum
 import os
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from torchmatrix.config.settings import DEFAULT_TIMEOUT_S
@@ -78,6 +78,7 @@ class Workers:
         self.id = uuid.uuid4().hex[:8]
         self.import_s: dict[str, float] = {}
         self._is_preloaded = False
+        self.spares: Sequence[Workers] = ()  # later generations, which import side by side with this one
         self.on_silence: Callable[[str], None] = lambda doing: None
         self.changers: set[str] = set()  # the cases that left a shared process changed
 
@@ -135,16 +136,18 @@ class Workers:
     def preload_if_wanted(self) -> None:
         """Have the parents import Dynamo once children have been seen to, unless the imports are timed."""
         preloading = self._conditions.preloading
-        if preloading.is_wanted and not preloading.is_unsafe and not self._is_preloaded and not self.import_s:
-            self._is_preloaded = True
-            for name, parent in self._parents.items():
+        if not preloading.is_wanted or preloading.is_unsafe or self._is_preloaded or self.import_s:
+            return
+        for each in (self, *self.spares):
+            each._is_preloaded, each._starting = True, list(each._parents)
+            for parent in each._parents.values():
                 parent.begin_preloading()
-                self._starting.append(name)
-            try:
-                self.wait_until_ready()
-            except ColumnLost:
-                preloading.is_unsafe = True
-                raise
+        try:
+            for each in (self, *self.spares):
+                each.wait_until_ready()
+        except ColumnLost:
+            preloading.is_unsafe = True
+            raise
 
     @contextlib.contextmanager
     def children(

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from torchmatrix.analysis.assessment import Assessment, matrix_pairs
+from torchmatrix.analysis.assessment import Assessment, Pair, matrix_pairs
 from torchmatrix.model import units
 from torchmatrix.model.answers import QUESTIONS, TIME, Answer
 from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.records import MAIN
-from torchmatrix.model.results import Results
+from torchmatrix.model.results import STEP, Results
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.questions.answering import ALL
 
@@ -121,26 +121,35 @@ def so_far(findings: Findings) -> Iterator[str]:
 
 
 class RatioSoFar:
-    """Tells a single case's ratio from its first round on, and of many cases those that look changed."""
+    """Tells a single case's ratio from its first runs on, and of many cases those that look changed."""
 
     def __init__(
-        self, log: RunLog, assessment: Assessment, columns: Sequence[str], tell: Callable[[str], None]
+        self, log: RunLog, assessment: Assessment, columns: Sequence[str], tell: Callable[[str], None], is_alone: bool
     ) -> None:
         self._log, self._assessment, self._columns, self._tell = log, assessment, columns, tell
+        self._is_alone = is_alone
         self._told: dict[str, float] = {}
 
-    def after_round(self, case: Case, is_alone: bool) -> None:
+    def tell(self, case: Case) -> None:
         for pair in matrix_pairs(self._log.alive(MAIN, case.id, self._columns)):
-            if pair.against == "previous" or not self._log.rounds_of(MAIN, case.id, *pair[:2]):
-                continue
-            part = self._log.main_part(case.id)
-            found, key = self._assessment.judgements(case.id, pair)[part], f"{case.id} {pair.column}"
-            is_due = time.monotonic() - self._told.get(key, -_BETWEEN_RATIOS_S) >= _BETWEEN_RATIOS_S
-            is_news = (
-                is_due if is_alone else key not in self._told and found.interval and abs(found.interval.centre) > _LARGE
-            )
-            if found.interval and found.verdict == "inconclusive" and is_news:
-                self._told[key] = time.monotonic()
-                where = [*[case.id] * (not is_alone), *[pair.column] * (len(self._columns) > 2)]
-                so = f"{found.interval.ratios()[0]:.2f}x after {units.count(len(found.values), 'round')}"
-                self._tell("  ".join(["", *where, f"{TIME:{_TITLE_WIDTH}} so far, unconfirmed: {part} {so}"]))
+            has_rounds = self._log.rounds_of(MAIN, case.id, *pair[:2])
+            if pair.against != "previous" and (so := (self._of_rounds if has_rounds else self._of_first)(case, pair)):
+                where = [*[case.id] * (not self._is_alone), *[pair.column] * (len(self._columns) > 2)]
+                self._tell("  ".join(["", *where, f"{TIME:{_TITLE_WIDTH}} so far, unconfirmed: {so}"]))
+
+    def _of_first(self, case: Case, pair: Pair) -> str:
+        base_s, column_s = (check and check.step_s for check in (self._log.checks.get((case.id, c)) for c in pair[:2]))
+        if not (self._is_alone and base_s and column_s):
+            return ""
+        return f"{STEP} roughly {column_s / base_s:.1f}x in the first runs, which are not paired"
+
+    def _of_rounds(self, case: Case, pair: Pair) -> str:
+        part = self._log.main_part(case.id)
+        found, key = self._assessment.judgements(case.id, pair)[part], f"{case.id} {pair.column}"
+        if not found.interval or found.verdict != "inconclusive":
+            return ""
+        is_due = time.monotonic() - self._told.get(key, -_BETWEEN_RATIOS_S) >= _BETWEEN_RATIOS_S
+        if not (is_due if self._is_alone else key not in self._told and abs(found.interval.centre) > _LARGE):
+            return ""
+        self._told[key] = time.monotonic()
+        return f"{part} {found.interval.ratios()[0]:.2f}x after {units.count(len(found.values), 'round')}"

@@ -60,4 +60,5 @@ def is_used() -> bool:
 
 
 def frames_compiled() -> int:
-    return int(_adopted[0].utils.counters["frames"]["total"])
+    utils = sys.modules.get("torch._dynamo.utils")
+    return int(utils.counters["frames"]["total"]) if utils else 0

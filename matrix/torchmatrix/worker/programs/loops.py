@@ -59,6 +59,20 @@ def _called(node: ast.AST) -> str:
     return str(getattr(function, "id", None) or getattr(function, "attr", ""))
 
 
+def _length(iterable: Any) -> int:
+    """Return how many passes a plain sequence or a data loader gives, and 0 where that is not known."""
+    if type(iterable) is enumerate:
+        iterable = iterable.__reduce__()[1][0]
+    try:
+        if type(iterable).__module__ == "torch.utils.data.dataloader":
+            return len(iterable._index_sampler)  # the loader's own `len` would change how it warns
+        return operator.length_hint(iterable) if type(iterable).__module__ == "builtins" else 0
+    except OverflowError:
+        return sys.maxsize
+    except Exception:  # a sampler of the user's, or one without an end
+        return 0
+
+
 class Loops:
     """Calls `note` with a loop's boundary after a pass, and with whether a model was called in that pass."""
 
@@ -70,11 +84,7 @@ class Loops:
         self.model_calls = 0
 
     def entered(self, boundary: str, iterable: Any) -> None:
-        try:
-            length = operator.length_hint(iterable) if type(iterable) in (range, list, tuple) else 0
-        except OverflowError:
-            length = sys.maxsize
-        self._entered[boundary], self._passes[boundary] = (length, self._now_s()), 0
+        self._entered[boundary], self._passes[boundary] = (_length(iterable), self._now_s()), 0
         self._calls_before[boundary] = self.model_calls
 
     def passed(self, boundary: str) -> None:

@@ -15,6 +15,7 @@ from torchmatrix.worker.callables import elements, laziness
 from torchmatrix.worker.callables.bench import Bench, Step
 from torchmatrix.worker.callables.fingerprint import Fingerprint, digest
 from torchmatrix.worker.callables.reaching import MOST_REACHED, reachable
+from torchmatrix.worker.process import dynamo
 from torchmatrix.worker.process.link import Link
 from torchmatrix.worker.tasks import loading
 from torchmatrix.worker.watchers import Surroundings, Watchers
@@ -53,7 +54,7 @@ class _Check:
                 self._checked(bench, step, f"step {index}" if sequence else "")
             elif sequence or "watch" in self._task:
                 self._watched(bench, step)
-        found = {**self._found, **self.seen(), "is_sequence": sequence}
+        found = {**self._found, **self.seen(), "is_sequence": sequence, "has_compiled": bool(dynamo.frames_compiled())}
         found.update({} if "unreadable" in found else {"leaves": self._output.stored()})
         found.update({"worst": self._elements.worst} if self._elements else {})
         return found  # type: ignore[return-value]

@@ -96,6 +96,7 @@ class Watch:
             "ticks": self._turns.ticks,
             "steps_s": self._steps.seen_s(),
             "passes": self._survey.passes() if self._survey else {},
+            "has_compiled": bool(dynamo.frames_compiled()),
             "compiled_s": self._survey.compiled_s if self._survey else 0.0,
             "shapes": self._shapes.seen,
             "printed": self._printed.lines() if self._printed else [],
