@@ -1,8 +1,9 @@
 """Runs the named benchmarks, or all of them, and prints their figures. Keep the machine otherwise idle."""
 
 import argparse
+from pathlib import Path
 
-from benchmarks import gpu, peers, simulated, speed, sweeps, verdicts
+from benchmarks import gpu, peers, public, simulated, speed, sweeps, verdicts
 
 BENCHMARKS = {
     "peers": peers.peers,
@@ -32,12 +33,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="nox -s benchmark --", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of cells and simulations")
+    parser.add_argument(
+        "--public",
+        type=Path,
+        metavar="FOLDER",
+        help=f"sign off the public programs there instead: {', '.join(public.PROGRAMS)}",
+    )
     options = parser.parse_args()
-    for name in set(options.names) - set(BENCHMARKS):
-        parser.error(f"unknown benchmark {name!r}; choose from {', '.join(BENCHMARKS)}")
-    for name in options.names or BENCHMARKS:
-        for measure, figure in BENCHMARKS[name](options.scale):
-            print(f"{measure:64} {figure}", flush=True)
+    known = public.PROGRAMS if options.public else BENCHMARKS
+    for name in set(options.names) - set(known):
+        parser.error(f"unknown name {name!r}; choose from {', '.join(known)}")
+    rows = (row for name in options.names or BENCHMARKS for row in BENCHMARKS[name](options.scale))
+    for measure, figure in public.public(options.public, options.names) if options.public else rows:
+        print(f"{measure:64} {figure}", flush=True)
 
 
 if __name__ == "__main__":

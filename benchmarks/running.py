@@ -15,6 +15,7 @@ from torchmatrix.model.results import STEP, TOTAL, Comparison
 WORKLOADS = Path(__file__).parent / "workloads"
 RELEASE = "2.4.0"
 COMMAND = (sys.executable, "-m", "torchmatrix")
+_A_CELL_FAILED = 3
 Row = tuple[str, str]
 
 
@@ -37,11 +38,14 @@ def run(target: str, vary: str, *flags: str, threads: int = 1, **variables: str)
     return run_command(*arguments(target, vary, threads), *flags, **variables)
 
 
-def run_command(*words: str, **variables: str) -> Run:
-    out = new_folder()
+def run_command(*words: str, folder: Path | None = None, **variables: str) -> Run:
+    out = new_folder().absolute()
     began = time.perf_counter()
     command = [*COMMAND, *words, "--out", str(out)]
-    subprocess.run(command, env=os.environ | variables, check=True, capture_output=True)
+    done = subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True)
+    (out / "terminal.txt").write_text(done.stderr + done.stdout)
+    if done.returncode not in (0, _A_CELL_FAILED):
+        raise RuntimeError(f"{command} failed: {done.stdout}{done.stderr}")
     wall_s = time.perf_counter() - began
     comparisons = [c for c in load_findings(out).results.comparisons if c.counts and c.against != "previous"]
     return Run([c for c in comparisons if c.part in (TOTAL, STEP)], wall_s, out)

@@ -32,7 +32,8 @@ def test_a_program_gets_five_answers_in_every_format(command):
     lines = command.output.splitlines()
     assert lines.index(
         "  results  same: Identical, in 30 printed lines. It calls no model that could be followed."
-    ) < next(at for at, line in enumerate(lines) if "so far, unconfirmed" in line)
+    ) < next(at for at, line in enumerate(lines) if "so far, unconfirmed: total" in line)
+    assert "so far, unconfirmed: step roughly" in command.output
     assert any(line.startswith("  time     SLOWER: ") for line in lines)
     row = next(csv.DictReader(io.StringIO(command("report", "run", "--format", "csv"))))
     assert {name: row[name] for name in statuses} == statuses
@@ -187,3 +188,36 @@ def test_an_explanation_says_what_was_not_tried_and_resumes_from_its_finished_pr
         for text in (command.read("run/explain.json")["answer"], (command.folder / "run/issue.md").read_text()):
             assert "Not tried: the profile by operator" in text and "No single call" not in text
         assert (command.folder / "run/samples.jsonl").read_text().count('"profile python"') == 1
+
+
+def test_a_time_that_reaches_the_output_by_any_way_is_no_result(command):
+    source = """
+        import os, time, torch
+        class Meter:
+            def update(self, value):
+                self.value = value
+        meter, began = Meter(), time.time()
+        time.sleep(0.22 if os.environ["SIDE"] == "b" else 0.12)
+        meter.update(time.time() - began)
+        print(f"Data {meter.value:.1f} Loss 6.9".replace("0.", ""))
+    """
+    assert answers(command.run(command.write("p.py", source), "--only", "result"))["result"]["status"] == "same"
+
+
+@pytest.mark.parametrize(("runs_with_nan", "status"), [(1, "same"), (99, "changed")])
+def test_a_late_nan_counts_only_if_it_comes_again(command, runs_with_nan, status):
+    source = f"""
+        import os, torch
+        mine = os.path.join(os.environ["TEST_FOLDER"], "runs", os.environ["SIDE"])
+        print(file=open(mine, "a"), flush=True)
+        diverges, optimizer = mine.endswith("b") and os.path.getsize(mine) <= {runs_with_nan}, torch.optim.SGD()
+        for step in range(10**9):
+            optimizer.step()
+            torch.spin(0.002)
+            if step % 50 == 0:
+                print("loss", float("nan") if diverges and step > 100 else 0.5)
+    """
+    (command.folder / "runs").mkdir()
+    target, flags = command.write("p.py", source), ("--only", "result", "--writable", "runs", "--timeout", "2")
+    found = answers(command.run(target, *flags))["result"]
+    assert (found["status"], "does not follow the column" in found["summary"]) == (status, status == "same")

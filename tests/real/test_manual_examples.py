@@ -100,4 +100,4 @@ def test_every_command_runs_as_it_is_written(words, project, real_command, small
     assert report.stat().st_size
     if words[0] != "report":
         log = RunFolder(report.parent).run_log()
-        assert any(log.rounds.values()) or log.swept
+        assert any(log.rounds.values()) or log.swept or ("--only" in words and log.observed)

@@ -104,6 +104,7 @@ class Task(TypedDict, total=False):
     enough: int  # steps, once the boundary is beyond doubt
     by_steps: bool  # take turns only at steps
     stop_at: int  # after this many steps
+    clock_rate: float  # how fast the clocks run that the user's own code reads
     keep_printed: bool
     keep_files: str  # the folder for copies of what it wrote
 

@@ -13,11 +13,12 @@ from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Found, Lab, Pair, Question
 from torchmatrix.questions.result import callables, programs, wording
 from torchmatrix.questions.result.explaining import explain
+from torchmatrix.questions.result.later_nan import is_chance, later_nan
 from torchmatrix.questions.result.lockstep import printed_lines
-from torchmatrix.questions.result.printed import Line, newly_not_finite
 
 _TRIPS = ("different", "changed")
 _IDENTICAL = "Identical"
+_NAN_BY_CHANCE = "Later on it prints NaN or infinity in some runs, which does not follow the column."
 _OTHER_WORK = "Its result changed, so it may have done other work, and no speed-up is claimed."
 
 
@@ -33,7 +34,12 @@ class Result(Question):
         return printed_lines(case, reply, stamps_s)
 
     def gather(self, lab: Lab, pair: Pair) -> Any:
-        return programs.compare(lab, pair) if pair.is_program else callables.look_closer(lab, pair)
+        if not pair.is_program:
+            return callables.look_closer(lab, pair)
+        compared = programs.compare(lab, pair)
+        if _later_nan(pair, compared) and is_chance(lab, pair):
+            return replace(compared, is_nan_by_chance=True, remarks=[*compared.remarks, _NAN_BY_CHANCE])
+        return compared
 
     def answer(self, pair: Pair, gathered: Any, results: Results | None) -> Found:
         if not pair.is_program:
@@ -42,7 +48,7 @@ class Result(Question):
                 return Found("changed", note, True, _TRIPS, adds={"divergences": [callables.divergence(pair, note)]})
             return Found("unchecked" if output == "unchecked" else "same", note or f"{_IDENTICAL}.")
         compared = msgspec.convert(gathered, programs.Compared)
-        divergences = [replace(each, **pair.names()) for each in _with_later_nan(pair, compared.divergences)]
+        divergences = [replace(each, **pair.names()) for each in (*compared.divergences, *_later_nan(pair, compared))]
         changes = [each for each in divergences if each.kind != "random"]
         adds: dict[str, Any] = {"divergences": divergences, "curves": compared.curves}
         said = wording.summary(pair, compared, changes)
@@ -91,14 +97,9 @@ class Result(Question):
         return explain(lab, pair, gathered, divergences)
 
 
-def _with_later_nan(pair: Pair, divergences: Sequence[Divergence]) -> list[Divergence]:
-    """Add a NaN that only the first runs printed, since they went further."""
-    lines = [[Line(*each) for each in pair.check(side).watched.get("result", ())] for side in pair.sides]
-    found = newly_not_finite(*([each for each in side if pair.is_whole or each.step < pair.steps] for side in lines))
-    if found is None or found.new is None or any(each.kind == "nan" for each in divergences):
-        return list(divergences)
-    where: dict[str, Any] = {"step": found.new.step, "file": found.new.file or None, "line": found.new.line or None}
-    return [*divergences, Divergence(kind="nan", phase="output", detail=found.sentence, **where)]
+def _later_nan(pair: Pair, compared: programs.Compared) -> list[Divergence]:
+    is_news = not compared.is_nan_by_chance and not any(each.kind == "nan" for each in compared.divergences)
+    return [found] if is_news and (found := later_nan(pair)) else []
 
 
 QUESTION = Result()

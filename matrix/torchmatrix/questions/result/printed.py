@@ -38,6 +38,10 @@ class Line(NamedTuple):
     file: str = ""
     line: int = 0
 
+    @property
+    def is_not_finite(self) -> bool:
+        return bool(_NOT_FINITE.search(self.text))
+
 
 class Printed(NamedTuple):
     compared: int = 0  # lines that hold a result
@@ -52,7 +56,7 @@ class Printed(NamedTuple):
 
     @property
     def is_not_finite(self) -> bool:
-        old, new = (bool(each and _NOT_FINITE.search(each.text)) for each in (self.old, self.new))
+        old, new = (bool(each and each.is_not_finite) for each in (self.old, self.new))
         return old != new
 
     @property
@@ -91,9 +95,9 @@ def compare_printed(
 def newly_not_finite(base: Sequence[Line], column: Sequence[Line]) -> Printed | None:
     """Return the first line with a NaN or an infinity, of a form that never has one in the other column."""
     for own, other in ((column, base), (base, column)):
-        known = {_form(each.text) for each in other if _NOT_FINITE.search(each.text)}
+        known = {_form(each.text) for each in other if each.is_not_finite}
         for at, odd in enumerate(own):
-            if _NOT_FINITE.search(odd.text) and _form(odd.text) not in known:
+            if odd.is_not_finite and _form(odd.text) not in known:
                 alike = [each for each in other if _form(each.text) == _form(odd.text)]
                 if alike:
                     partner = alike[min(len(alike) - 1, sum(_form(each.text) == _form(odd.text) for each in own[:at]))]

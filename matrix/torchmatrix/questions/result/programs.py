@@ -11,12 +11,15 @@ from msgspec.structs import replace
 from torchmatrix.model import units
 from torchmatrix.model.answers import Curves, Divergence
 from torchmatrix.portable.compared import OUTPUT, Draw, Key, StepCompared
+from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab, Pair
 from torchmatrix.questions.result.curves import curves, outputs
 from torchmatrix.questions.result.judging import Judged, Yardstick, judge, order_of
-from torchmatrix.questions.result.lockstep import Lockstep, Plan, lockstep
+from torchmatrix.questions.result.lockstep import FOLLOWER, Lockstep, Plan, lockstep
 from torchmatrix.questions.result.printed import Printed, compare_printed
 
+# Two processes' times may agree by chance. With a faster clock in one, every printed number that holds a time varies.
+_CLOCK_RATE = 3
 _MAY_BE_DRAWS = 1e-4  # an error that other random numbers could have caused is at least this
 
 
@@ -33,6 +36,7 @@ class Compared(Struct, kw_only=True, omit_defaults=True):
     unchecked: str = ""
     shares_draws: bool = False
     rounding: float = 0.0
+    is_nan_by_chance: bool = False  # one that a first run printed later on
     curves: list[Curves] = []
 
 
@@ -122,7 +126,8 @@ def _rounding(steps: Sequence[StepCompared]) -> float:
 def _disturbed(lab: Lab, pair: Pair, plan: Plan, found: Lockstep, rounding: float) -> Lockstep:
     """Follow the baseline against itself, or the other column where the baseline alone has TF32 on."""
     column = pair.column if found.coarse[1] < found.coarse[0] and not plan.shares_draws else pair.base
-    again = lockstep(lab, pair, Plan(column, column, rounding=rounding, steps=len(found.steps), runs_on=found.ran_on))
+    extra: dict[str, Task] = {FOLLOWER: {"clock_rate": _CLOCK_RATE}}
+    again = lockstep(lab, pair, Plan(column, column, False, rounding, len(found.steps), found.ran_on, extra))
     return again if column == pair.base else again._replace(printed=(found.printed[0], found.printed[0]))
 
 

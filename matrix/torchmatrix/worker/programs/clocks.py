@@ -22,8 +22,8 @@ _OUR_REFERENCES = 2  # the table's, and that of the call that counts them
 class _Readings:
     """Knows a reading by its identity. Each is kept alive while the program holds it, so no id is used twice."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder, self._room = recorder, _FEWEST_KEPT
+    def __init__(self, recorder: Recorder, rate: float) -> None:
+        self._recorder, self._rate, self._room = recorder, rate, _FEWEST_KEPT
         self._marks: dict[int, tuple[Any, Mark]] = {}
 
     def take(self, real: Callable[[], Any], frame: FrameType) -> Any:
@@ -32,10 +32,12 @@ class _Readings:
         if place is None:
             return real()
         mark = self._recorder.mark(place, own_clock=True)
-        now, paused_s = real(), self._recorder.turns.paused_s
+        turns = self._recorder.turns
+        behind_s = turns.paused_s - (self._rate - 1) * turns.since_start_s()
+        now = real()
         if isinstance(now, datetime.datetime):
-            return self._keep(now - datetime.timedelta(seconds=paused_s), mark)
-        return self._keep(now - (int(paused_s * 1e9) if isinstance(now, int) else paused_s), mark)
+            return self._keep(now - datetime.timedelta(seconds=behind_s), mark)
+        return self._keep(now - (int(behind_s * 1e9) if isinstance(now, int) else behind_s), mark)
 
     def pass_on(self, source: Any, value: Any) -> None:
         """Take a reading in other units, as in `time.time() * 1000`, for that reading."""
@@ -156,10 +158,10 @@ def _running_on(moment: datetime.datetime) -> Callable[[], datetime.datetime]:
     return lambda: moment + (datetime.datetime.now(datetime.timezone.utc) - taken)
 
 
-def install(recorder: Recorder, step: Callable[[Any], Any], loops: Loops) -> None:
+def install(recorder: Recorder, step: Callable[[Any], Any], loops: Loops, rate: float) -> None:
     """Replace the clocks, and give rewritten code its hooks. `step` decorates the function that `--step` names."""
     global hooks
-    readings = _Readings(recorder)
+    readings = _Readings(recorder, rate)
     for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS)):
         setattr(time, name, _Clock(getattr(time, name), readings))
     timeit.default_timer = time.perf_counter

@@ -137,7 +137,7 @@ class Watch:
             for module in list(sys.modules.values()):
                 self._boundaries.hook_library(module)
         timers.install_timeit(self.recorder)
-        clocks.install(self.recorder, self._boundaries.named, self._loops)
+        clocks.install(self.recorder, self._boundaries.named, self._loops, self._task.get("clock_rate", 1))
         self.rewriter.take_over_imports(self.recorder.is_users, self._turns)
 
     def _adopt(self, torch: Any) -> None:

@@ -1,0 +1,10 @@
+"""timm's pretrained resnet18 on random images."""
+
+import timm
+import torch
+
+torch.manual_seed(0)
+model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+with torch.inference_mode():
+    for _ in range(100_000):
+        print(model(torch.rand(2, 3, 128, 128)).argmax(1).tolist())
