@@ -16,6 +16,7 @@ from torchmatrix.cli.options import settings_from
 from torchmatrix.config import load_settings
 from torchmatrix.envs.plan.specs import parse_specs
 from torchmatrix.model.thresholds import as_percent
+from torchmatrix.questions.answering import ALL
 from torchmatrix.report.content.grid import SIGNS
 from torchmatrix.targets.selection import Targets
 
@@ -114,6 +115,13 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_each_question_names_the_page_that_the_manual_gives_it():
+    table = (ROOT / "docs/questions.md").read_text()
+    for name, question in ALL.items():
+        linked = re.search(rf"^\| {question.title} \| `{name}` \|.*?\]\(([^)#]*)", table, re.M)[1]
+        assert question.page == f"docs/{linked or 'questions.md'}"
 
 
 def test_the_shell_completes_commands_flags_and_files(command):

@@ -34,7 +34,7 @@ def test_a_program_gets_five_answers_in_every_format(command):
         "  results  same: Identical, in 30 printed lines. It calls no model that could be followed."
     ) < next(at for at, line in enumerate(lines) if "so far, unconfirmed: total" in line)
     assert "so far, unconfirmed: step roughly" in command.output
-    assert any(line.startswith("  time     SLOWER: ") for line in lines)
+    assert any(line.startswith("  time     SLOWER: ") and line.endswith(" [docs/method.md]") for line in lines)
     row = next(csv.DictReader(io.StringIO(command("report", "run", "--format", "csv"))))
     assert {name: row[name] for name in statuses} == statuses
     tests = ElementTree.fromstring(command("report", "run", "--format", "junit")).iter("testcase")

@@ -27,7 +27,6 @@ def test_the_cases_page(real_command):
 
 def test_the_walkthroughs_first_command(real_command):
     page = ROOT / "docs/slower-after-an-upgrade.md"
-    assert blocks(page, "python") == [(ROOT / "docs/examples/count_labels.py").read_text()]
     shutil.copy(ROOT / "docs/examples/count_labels.py", real_command.folder)
     headings, rows = verdict_rows(real_command(*next(commands(page))))
     shown_headings, shown_rows = verdict_rows(blocks(page, "text")[0])

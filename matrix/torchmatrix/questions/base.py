@@ -118,6 +118,7 @@ class Lab(Protocol):
 class Question(abc.ABC):
     name: str
     title: str  # beside its answer
+    page: str  # of the manual
     got_worse: tuple[str, str]  # what one case does, and what several do
     got_better = "has changed"
     words: tuple[str, ...] = ()  # the values of --fail-on that it serves, besides its name

@@ -17,6 +17,7 @@ _TRIPS = {"slower": ("slower", "changed"), "faster": ("changed",), "inconclusive
 
 class Time(Question):
     name = title = TIME
+    page = "docs/method.md"
     words = ("slower", "changed", "undecided")
 
     def __init__(self) -> None:

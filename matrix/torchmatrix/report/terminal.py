@@ -77,7 +77,8 @@ def _lines(findings: Findings, width: int, verbose: bool) -> Iterator[Text]:
 
 def _answer(line: Line) -> Text:
     title, _, _ = str(line).partition(line.mark)
-    return Text.assemble(_GAP + title, (line.mark, _ANSWER_STYLES[line.style]), f": {one_line(line.text)}")
+    page = (f" [{line.page}]" if line.page else "", "dim")
+    return Text.assemble(_GAP + title, (line.mark, _ANSWER_STYLES[line.style]), f": {one_line(line.text)}", page)
 
 
 def _notice(notice: Notice) -> Iterator[Text]:

@@ -22,6 +22,7 @@ _NOTHING = Compiles(graphs=0)
 
 class Compile(Question):
     name = title = "compile"
+    page = "docs/compilation.md"
     got_worse = "compiles worse", "compile worse"
 
     def options(self, case: Case) -> Task:

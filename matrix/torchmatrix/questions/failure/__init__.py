@@ -19,6 +19,7 @@ _ANNOUNCES_A_BREAK = re.compile(r"(?i)deprecat|future|will be removed|will chang
 
 class Failure(Question):
     name, title, words = "failure", "runs", ("warning",)
+    page = "docs/questions.md"
     got_worse = "no longer runs", "no longer run"
     got_better = "runs"
 

@@ -22,6 +22,7 @@ _WORTH_NAMING = 0.1  # of the host's peak
 
 class MemoryQuestion(Question):
     name = title = "memory"
+    page = "docs/memory.md"
     got_worse = "needs more memory", "need more memory"
     got_better = "needs less memory"
 

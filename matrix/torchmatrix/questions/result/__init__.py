@@ -24,6 +24,7 @@ _OTHER_WORK = "Its result changed, so it may have done other work, and no speed-
 
 class Result(Question):
     name, title, words = "result", "results", _TRIPS
+    page = "docs/results.md"
     got_worse = "gives a different result", "give a different result"
     got_better = "draws other random numbers"
 

@@ -28,6 +28,7 @@ class Line(NamedTuple):
     mark: str
     style: str  # worse, better, same or unchecked
     text: str
+    page: str = ""  # of the manual, where the answer calls for a closer look
 
     def __str__(self) -> str:
         return f"{self.title:{_TITLE_WIDTH}} {self.mark}: {self.text}"
@@ -46,7 +47,9 @@ def line_of(answer: Answer) -> Line:
             {"unchecked": "UNDECIDED"} if "unconfirmed" in answer.summary else {}
         )
     accepted = f" Accepted: {answer.accepted}" if answer.accepted else ""
-    return Line(answer.question, ALL[answer.question].title, marks[style], style, answer.summary + accepted)
+    question = ALL[answer.question]
+    page = question.page if answer.is_asked and style != "same" else ""
+    return Line(question.name, question.title, marks[style], style, answer.summary + accepted, page)
 
 
 def on_arrival(answer: Answer, names_case: bool, names_column: bool) -> str:
