@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks import gpu, peers, public, simulated, speed, sweeps, verdicts
+from torchmatrix.measure.gpus import visible_gpus
 
 BENCHMARKS = {
     "peers": peers.peers,
@@ -16,17 +17,19 @@ BENCHMARKS = {
     "programs": verdicts.programs,
     "start-up": speed.start_up,
     "overhead": speed.overhead,
+    "hooks": speed.hooks,
     "columns": speed.columns,
     "answers": speed.answers,
     "suite": speed.suite,
     "sweep": sweeps.two_releases,
     "sweep-itself": sweeps.itself,
     "sweep-plain": sweeps.plain,
-    "gpu": gpu.gpu,
     "evidence": simulated.evidence,
     "gate": simulated.gate,
     "bisection": simulated.bisection,
 }
+ON_A_GPU = {"gpu": gpu.gpu, "trainer": gpu.trainer}
+BENCHMARKS |= ON_A_GPU if visible_gpus() else {}
 
 
 def main() -> None:

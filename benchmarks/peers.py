@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.running import RELEASE, WORKLOADS, Row, plant, run
+from benchmarks.running import RELEASE, TIME_ALONE, WORKLOADS, Row, plant, run
 from torchmatrix.config.settings import Settings, Sources
 from torchmatrix.envs import Environments
 
@@ -90,7 +90,7 @@ def pyperf(scale: float) -> Iterator[Row]:
 def _ours() -> Row:
     counts, times_s = [], []
     for label, operators in _PLANTS.items():
-        found = run("ten.py", plant(20, operators))
+        found = run("ten.py", plant(20, operators), *TIME_ALONE)
         wanted = ("slower", "faster") if operators == 20 else ("slower",)
         counts.append(f"{label} {sum(c.verdict in wanted for c in found.totals)}/{len(found.totals)}")
         times_s.append(found.wall_s)

@@ -16,6 +16,7 @@ WORKLOADS = Path(__file__).parent / "workloads"
 RELEASE = "2.4.0"
 COMMAND = (sys.executable, "-m", "torchmatrix")
 _A_CELL_FAILED = 3
+TIME_ALONE = ("--only", "time")
 Row = tuple[str, str]
 
 
@@ -23,6 +24,7 @@ class Run(NamedTuple):
     totals: list[Comparison]
     wall_s: float
     path: Path
+    first_ratio_s: float
 
 
 def arguments(target: str, vary: str, threads: int = 1) -> list[str]:
@@ -42,18 +44,22 @@ def run_command(*words: str, folder: Path | None = None, **variables: str) -> Ru
     out = new_folder().absolute()
     began = time.perf_counter()
     command = [*COMMAND, *words, "--out", str(out)]
-    done = subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True)
-    (out / "terminal.txt").write_text(done.stderr + done.stdout)
-    if done.returncode not in (0, _A_CELL_FAILED):
-        raise RuntimeError(f"{command} failed: {done.stdout}{done.stderr}")
-    wall_s = time.perf_counter() - began
+    said: list[tuple[float, str]] = []
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, cwd=folder, env=os.environ | variables, text=True, **streams) as process:
+        said += ((time.perf_counter() - began, line) for line in process.stdout)
+    wall_s, text = time.perf_counter() - began, "".join(f"{at_s:4.0f} {line}" for at_s, line in said)
+    (out / "terminal.txt").write_text(text)
+    if process.returncode not in (0, _A_CELL_FAILED):
+        raise RuntimeError(f"{command} failed: {text}")
     comparisons = [c for c in load_findings(out).results.comparisons if c.counts and c.against != "previous"]
-    return Run([c for c in comparisons if c.part in (TOTAL, STEP)], wall_s, out)
+    first_ratio_s = next((at_s for at_s, line in said if "so far, unconfirmed" in line), wall_s)
+    return Run([c for c in comparisons if c.part in (TOTAL, STEP)], wall_s, out, first_ratio_s)
 
 
 def outcome(found: Run) -> str:
     """Word a run of one case."""
-    (total,) = found.totals
+    total = found.totals[-1]
     return f"{total.verdict}, {total.ratio:.3f} ({total.low:.3f} to {total.high:.3f}), in {found.wall_s:.0f} s"
 
 

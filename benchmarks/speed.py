@@ -1,6 +1,7 @@
 """What torchmatrix itself costs."""
 
 import os
+import re
 import subprocess
 import time
 from collections.abc import Iterator
@@ -8,8 +9,22 @@ from statistics import median
 
 import psutil
 
-from benchmarks.running import COMMAND, WORKLOADS, Row, arguments, count, new_folder, outcome, plant, run, run_command
+from benchmarks.running import (
+    COMMAND,
+    TIME_ALONE,
+    WORKLOADS,
+    Row,
+    arguments,
+    count,
+    new_folder,
+    outcome,
+    plant,
+    run,
+    run_command,
+)
 from torchmatrix.analysis.index import Index
+from torchmatrix.config.settings import Sources
+from torchmatrix.envs import Environments
 from torchmatrix.loading import load_findings
 from torchmatrix.store.folder import RunFolder
 
@@ -68,6 +83,20 @@ def overhead(scale: float) -> Iterator[Row]:
         ours_s = [median(sample.parts["total"].seconds) for round_ in rounds for sample in round_.samples.values()]
         ratios.append(median(ours_s) / median(map(float, bare.read_text().split())))
     yield f"a {median(ours_s) * 1e6:.1f} us call against a bare loop", f"{median(ratios) - 1:+.1%}"
+
+
+def hooks(scale: float) -> Iterator[Row]:
+    """What watching adds to a script's own timer, in a release that loads Dynamo and in one that does not."""
+    script, environments = WORKLOADS / "timed_call.py", Environments(Sources(), print)
+    found = run_command("run", str(script), "--threads", "1", *TIME_ALONE, "--budget", "30s")
+    for column in environments.plan(["1.13.0,2.4.0"]):
+        with environments.use(column, found.path / "build.log") as built:
+            plain = b"".join(subprocess.check_output([built.python, script]) for _ in range(5)).decode()
+        watched = RunFolder(found.path).log(column.id, script.stem).read_text()
+        plain_us, watched_us = (
+            1e6 * median(map(float, re.findall(r"^seconds (.*)", each, re.M))) for each in (plain, watched)
+        )
+        yield f"a script's timer around a {plain_us:.1f} us call in {column.id}", f"{watched_us - plain_us:+.1f} us"
 
 
 def columns(scale: float) -> Iterator[Row]:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from benchmarks.running import Row, count, covers, outcome, plant, run, share
+from benchmarks.running import TIME_ALONE, Row, count, covers, outcome, plant, run, share
 
 _BURSTY = """
 import random, time
@@ -19,15 +19,15 @@ while True:
 
 
 def accuracy(scale: float) -> Iterator[Row]:
-    copies = str(max(1, round(6 * scale)))
-    same = [c for _ in range(5) for c in run("planted.py", plant(20, 20), COPIES=copies).totals]
+    copies = str(max(1, round(10 * scale)))
+    same = run("planted.py", plant(20, 20), *TIME_ALONE, COPIES=copies).totals
     yield "same against same: false changes", count(same, "slower", "faster")
     yield "same against same: `same`", count(same, "same")
     covered = []
-    for base, column, flags, cells in ((20, 21, (), 4), (20, 22, (), 3), (50, 51, ("--threshold", "1"), 2)):
-        totals = run("planted.py", plant(base, column), *flags, COPIES=str(max(1, round(cells * scale)))).totals
-        yield f"+{column / base - 1:.0%} caught {' '.join(flags)}", count(totals, "slower")
-        covered += [covers(comparison, column / base) for comparison in totals]
+    for column, cells in ((21, 10), (22, 2)):
+        totals = run("planted.py", plant(20, column), *TIME_ALONE, COPIES=str(max(1, round(cells * scale)))).totals
+        yield f"+{column / 20 - 1:.0%} caught", count(totals, "slower")
+        covered += [covers(comparison, column / 20) for comparison in totals]
     yield "intervals that contain the planted ratio", share(covered)
     yield "intervals that contain 1, same against same", share(covers(comparison, 1) for comparison in same)
 
@@ -61,10 +61,11 @@ def slow_calls(scale: float) -> Iterator[Row]:
 def programs(scale: float) -> Iterator[Row]:
     for name, vary in (
         ("unchanged", "env.MODEL=10,010"),
+        ("1.8 times the model", "env.MODEL=10,18"),
         ("+10% in the model", "env.MODEL=10,11"),
         ("+10% in a loader that is the bottleneck", "env.LOADER=100,110"),
     ):
-        yield f"an endless training program, {name}", outcome(run("training.py", vary))
+        yield f"an endless training program, {name}", outcome(run("training.py", vary, *TIME_ALONE))
 
 
 @contextlib.contextmanager

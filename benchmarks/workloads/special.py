@@ -50,12 +50,6 @@ def few_distinct(bench):
     return lambda: torch.unique(ids)
 
 
-@case(params={"n": [64, 512, 4096]}, devices="cuda")
-def product(bench, n):
-    a = bench.randn(n, n)
-    return repeated(lambda: a @ a)
-
-
 @case
 def tiny(bench):
     """A 2 us call. Its set-up times it in a bare loop, in the same process, and leaves that in BARE_LOOP."""

@@ -225,3 +225,12 @@ def test_in_place_changes_the_real_folder_one_column_at_a_time(command):
     results = command.run(command.write("s.py", source), "--in-place", "--only", "time")
     assert len((command.folder / "log").read_text()) == 2 + 2 * len(command.rounds())
     assert (results["cases"][0]["paired"], results["cases"][0]["written"]) == (False, [])
+
+
+def test_temporary_files_are_not_listed_as_written(command):
+    source = """
+        import tempfile, torch
+        open(tempfile.mkdtemp() + "/generated.py", "w").close()
+        open("last.pt", "w").close()
+    """
+    assert command.run(command.write("p.py", source), "--only", "failure")["cases"][0]["written"] == ["last.pt"]

@@ -71,7 +71,7 @@ def _tried(lab: Lab, pair: Pair, ended: Ended, both: Mapping[str, tuple[Any, Any
             name for name, value in fails["defaults"].items() if name in named and isinstance(value, bool | None)
         ]
         suspects += [
-            Remedy(path, value, name)
+            Remedy("default", path, value, name)
             for name in open_ones
             for value in (False, True)
             if value is not fails["defaults"][name]

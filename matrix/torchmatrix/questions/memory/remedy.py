@@ -21,8 +21,8 @@ _STEERS = {
     "ALLOC_CONF": "",
 }
 _ALLOCATORS = {
-    "cpu": [Remedy("$ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")],
-    "cuda": [Remedy("$PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")],
+    "cpu": [Remedy("variable", "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")],
+    "cuda": [Remedy("variable", "PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")],
 }
 _CLOSED = 0.3  # of the change may be left
 _MIB = 1 << 20

@@ -86,6 +86,3 @@ class Reader:
         """Return an entry's tensor, if it has one of a type that this release knows. It lies in the file itself."""
         where = self._index[key][1] if key in self._index else None
         return _view(self._folder, where) if where and hasattr(sys.modules["torch"], where[3]) else None
-
-    def close(self) -> None:
-        pass

@@ -12,9 +12,8 @@ from torchmatrix.worker.comparing import draws
 from torchmatrix.worker.comparing.modules import tensors
 from torchmatrix.worker.comparing.side import Side, rounding_of
 from torchmatrix.worker.comparing.sketch import Sketch, is_plain, sketch
-from torchmatrix.worker.explaining.calls import keep_fast_paths, recorded, settings
+from torchmatrix.worker.explaining.calls import function_mode, keep_fast_paths, recorded, settings
 from torchmatrix.worker.explaining.spelling import Spelling, public_names, without_defaults
-from torchmatrix.worker.process import dynamo
 from torchmatrix.worker.process.failures import place_of
 
 _SHARED_BYTES = 256 << 20
@@ -29,17 +28,7 @@ class Calls:
         self._hooked: set[int] = set()
         self._handles: list[Any] = []
         self.found: list[CallCompared] = []
-        call = self._call
-
-        @dynamo.never_compiled
-        def on_call(_: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            return (
-                function(*args, **(kwargs or {}))
-                if dynamo.is_tracing()
-                else dynamo.untraced(call, function, args, kwargs or {})
-            )
-
-        self.mode = type("Comparing", (self._torch.overrides.TorchFunctionMode,), {"__torch_function__": on_call})()
+        self.mode = function_mode(self._call)
         keep_fast_paths()
 
     def close(self) -> list[CallCompared]:
@@ -85,8 +74,8 @@ class Calls:
         found["error"], found["rounding"] = _error(side, key, own), rounding_of(tensor)
         found["is_finite"] = not own.nans
         if not side.leads or reference:
-            _error(side, f"{key} in float64", reference or own)
-            found["from_float64"] = _distance(reference, own) if reference else _error(side, f"{key} in float64", own)
+            from_leaders = _error(side, f"{key} in float64", reference or own)
+            found["from_float64"] = _distance(reference, own) if reference else from_leaders
         if tensor.numel() * tensor.element_size() <= _SHARED_BYTES:
             side.share(key, tensor)
         self.found.append(found)

@@ -84,7 +84,8 @@ class Side:
         return self.reader.data(name), self.reader.tensor(name)
 
     def close(self) -> StepCompared:
-        (self.writer or self.reader).close()  # type: ignore[union-attr]
+        if self.writer:
+            self.writer.close()
         return self.found
 
 

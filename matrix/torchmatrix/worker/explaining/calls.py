@@ -9,7 +9,7 @@ import re
 import sys
 from collections import Counter
 from statistics import fmean
-from typing import Any
+from typing import Any, Callable
 
 from torchmatrix.portable.messages import Profile, RecordedCall, Tables, Task
 from torchmatrix.worker.column.describing import read_setting
@@ -37,15 +37,7 @@ class Calls(Places):
         self._modules: dict[str, Named | str] = {}
         self._has_backward = False
         self._defaults = settings()
-        call = self._call
-
-        @dynamo.never_compiled
-        def on_call(_: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            if dynamo.is_tracing():
-                return function(*args, **(kwargs or {}))
-            return dynamo.untraced(call, function, args, kwargs or {})
-
-        self._mode = type("Recording", (self._torch.overrides.TorchFunctionMode,), {"__torch_function__": on_call})()
+        self._mode = function_mode(self._call)
 
     def start(self) -> None:
         if not self._is_tracing:
@@ -128,6 +120,18 @@ class Calls(Places):
         """Run a backward pass with the recording on, which it is not inside a recorded call."""
         with self._mode:
             self._torch.autograd.backward(tensor, gradient, retain_graph, create_graph, inputs=inputs)
+
+
+def function_mode(call: Callable[[Any, Any, Any], Any]) -> Any:
+    """Return a mode that hands each of torch's functions to `call` with its arguments, unless Dynamo is tracing."""
+
+    @dynamo.never_compiled
+    def on_call(_: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if dynamo.is_tracing():
+            return function(*args, **(kwargs or {}))
+        return dynamo.untraced(call, function, args, kwargs or {})
+
+    return type("Watching", (sys.modules["torch"].overrides.TorchFunctionMode,), {"__torch_function__": on_call})()
 
 
 def keep_fast_paths() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -73,8 +74,9 @@ def _use_temporary_folder(folder: str) -> None:
 
 
 def written(here: str) -> list[str]:
-    """Return the files that were written, changed or removed, by their paths from a folder."""
-    return sorted({name for name, _ in _changes(here)})[:MOST_LISTED]
+    """Return the files that were written, changed or removed, by their paths from a folder, without temporary ones."""
+    temporary = re.compile(re.escape(os.path.join(tempfile.gettempdir(), tempfile.gettempprefix())) + r"\w{8}(/|$)")
+    return sorted({name for name, _ in _changes(here) if not temporary.match(name)})[:MOST_LISTED]
 
 
 def keep(here: str, folder: str) -> None:

@@ -18,12 +18,12 @@ class Watcher(BaseWatcher):
 
     def __init__(self, options: Any, around: Surroundings) -> None:
         super().__init__(options, around)
-        for path, value, argument, _ in options:
-            if path.startswith("$"):
-                os.environ[path[1:]] = value
-            elif path.endswith(")"):
+        for kind, path, value, argument in options:
+            if kind == "variable":
+                os.environ[path] = value
+            elif kind == "statement":
                 after_import("torch", functools.partial(_run, path))
-            elif argument:
+            elif kind == "default":
                 after_import(path.partition(":")[0], functools.partial(_set_default, path, argument, value))
             else:
                 after_import("torch", functools.partial(_set, path, value))
