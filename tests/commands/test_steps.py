@@ -3,6 +3,7 @@
 import pytest
 
 from fakes.command import answers, cells, parts
+from torchmatrix.measure.workers.cores import usable_cores
 
 HEAD = """
     import itertools, os, time, torch
@@ -125,3 +126,27 @@ def test_ranks_have_torchruns_variables_and_none_has_work_queued_during_a_pause(
     command.variables.pop("OMP_NUM_THREADS", None)
     command.run(command.write("p.py", source), "--nproc", "2", "--steps", "40", "--only", "time", "--in-place")
     assert (command.folder / "queued").read_text().count("1") >= len(command.rounds()) > 0
+
+
+def test_a_long_evaluation_before_the_first_update_is_not_the_step(command):
+    body = """
+    optimizer = torch.optim.SGD()
+    for _ in range(650):
+        model()
+        time.sleep(0.004)
+    while True:
+        time.sleep(0.06)
+        optimizer.step()
+    """
+    results = command.run(command.write("p.py", HEAD + body), "--only", "failure", "--steps", "10")
+    assert "optimizer" in results["cases"][0]["steps"]["boundary"]
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="needs a core for each column")
+def test_columns_start_side_by_side_once_their_startup_is_timed(command):
+    target = command.write("p.py", HEAD + MORE_CALLS)
+    command.run(target, "--only", "time", "--steps", "20", "--threads", "1")
+    timed = [
+        all(each["parts"]["startup"]["seconds"] for each in round_["samples"].values()) for round_ in command.rounds()
+    ]
+    assert timed[:3] == [True, False, False]

@@ -58,6 +58,16 @@ def test_only_experiments_that_apply_are_run(device, threads, names, expected):
     assert [trial.name for trial in applicable(Evidence(old, new, names, True), device)] == expected
 
 
+def test_a_python_function_is_kept_though_an_operator_has_its_name():
+    names = (
+        "<built-in method builtins.sum>",
+        "<built-in method torch.sum>",
+        "<method 'sum' of 'torch._C.TensorBase' objects>",
+    )
+    tables = paired_tables(*(turns("python", *[dict.fromkeys(names, seconds)] * 8) for seconds in (1, 2)))
+    assert [row.name for row in profiles.operators(tables["python"], Gap(3, 3), ["aten::sum"])] == [names[0]]
+
+
 def test_an_experiment_needs_releases_that_know_its_setting():
     def names(*versions):
         infos = (ColumnInfo(id=version, torch=version) for version in versions)
@@ -117,7 +127,7 @@ def test_a_whole_script_sets_the_variable_of_its_slow_side(tmp_path, first):
 
 
 def test_halving_finds_the_one_default_that_helps_among_some_that_cannot_run():
-    suspects = [Remedy(str(number), True) for number in range(16)]
+    suspects = [Remedy("setting", str(number), True) for number in range(16)]
     tried = []
 
     def helps(some):

@@ -2,12 +2,13 @@
 
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from fakes.command import all_reached, parts
+from fakes.command import all_reached, parts, wait_for
 from fakes.manual import PAGES, ROOT, blocks, commands, verdict_rows
 from torchmatrix.config.settings import Sources
 from torchmatrix.envs import Environments
@@ -80,7 +81,8 @@ def test_every_command_runs_as_it_is_written(words, project, real_command, small
         real_command.variables["TORCHMATRIX_CACHE"] = str(small_cache)
     if "current,current" in words or words[0] == "audit":
         real_command.variables["TORCHMATRIX_CURRENT"] = interpreter("2.4.0", project / "build.log")
-    short = {"budget": '"30s"', "threads": 1, "device": '"cpu"'} | ({"steps": 20} if is_program(words) else {})
+    short = {"threads": 1, "device": '"cpu"'} | ({} if words[0] == "audit" else {"budget": '"30s"'})
+    short |= {"steps": 20} if is_program(words) else {}
     short |= (
         {"k": '"copy"'}
         if "symptom" in words
@@ -90,7 +92,10 @@ def test_every_command_runs_as_it_is_written(words, project, real_command, small
     )
     real_command.write("torchmatrix.toml", "".join(f"{key} = {value}\n" for key, value in short.items()))
     if "--resume" in words:
-        real_command("run", "matmul.square", "--budget", "1s", *words[2:], status=3)
+        with real_command.start("run", "matmul.square", *words[2:]) as stopped:
+            wait_for(lambda: (project / words[-1] / "samples.jsonl").exists())
+            stopped.send_signal(signal.SIGINT)
+            stopped.communicate()
     output = real_command(*words)
     if words[0] == "envs":
         assert output.strip()

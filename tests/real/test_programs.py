@@ -64,6 +64,27 @@ def test_a_long_epoch_ends_the_first_run_early(real_command):
     assert [cell["status"] for cell in real_command.read("run/results.json")["cells"]] == ["ok", "ok"]
 
 
+@pytest.mark.counted
+def test_a_long_compilation_does_not_end_the_first_run_before_its_steps(real_command):
+    source = """
+        import time, torch
+        def backend(graph, inputs):
+            time.sleep(10 * torch.is_grad_enabled())
+            return graph
+        model = torch.compile(torch.nn.Linear(2, 2), backend=backend)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        with torch.no_grad():
+            for _ in range(10):
+                model(torch.ones(2))
+        while True:
+            model(torch.ones(2)).sum().backward()
+            optimizer.step()
+    """
+    columns = ("--torch", "2.4.0,2.4.0", "--only", "failure", "--steps", "10")
+    real_command("run", real_command.write("p.py", source), *columns, "--out", "run")
+    assert "optimizer" in real_command.read("run/results.json")["cases"][0]["steps"]["boundary"]
+
+
 @pytest.mark.slow
 def test_watching_adds_no_graph_and_counts_the_steps_that_a_scaler_skips(real_command):
     script = real_command.write("p.py", COMPILED)

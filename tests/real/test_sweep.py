@@ -67,7 +67,7 @@ def test_commands_copied_from_the_atlas_measure_their_findings(real_command):
         sample = [copied(each) for each in offered[:: len(offered) // 6]]
     assert len(set(sample)) >= 6
     for number, command in enumerate(sample):
-        script = f'torchmatrix() {{ "$0" -m torchmatrix "$@" --out {number}; }}\n{command}'
+        script = f'torchmatrix() {{ "$0" -m torchmatrix "$@" --out {number} --threshold 50; }}\n{command}'
         done = subprocess.run(
             ["sh", "-c", script, sys.executable], cwd=real_command.folder, capture_output=True, text=True
         )

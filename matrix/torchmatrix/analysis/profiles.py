@@ -1,5 +1,6 @@
 """Sets paired profiles beside the measured gap, so that their figures agree with it."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from torchmatrix.analysis.paired import Paired, Row, bare, is_operator
 from torchmatrix.model.findings import Operator
 
 MOST_ROWS = 30
+_BUILT_INTO_TORCH = re.compile(r"<built-in method (torch\.|\w+>)|<method '\w+' of 'torch\.")
 _TOO_WIDE = 0.6  # of the gap: an interval so wide gives no share
 
 
@@ -62,7 +64,7 @@ def operators(table: Paired | None, gap: Gap, without: Iterable[str] = ()) -> tu
             is_supported=row.is_supported,
         )
         for row in table.rows
-        if not (row.name.startswith("<") and bare(row.name) in called)
+        if not (_BUILT_INTO_TORCH.match(row.name) and bare(row.name) in called)
     )[:MOST_ROWS]
 
 

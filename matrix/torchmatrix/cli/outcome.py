@@ -47,6 +47,8 @@ def _failure(findings: Findings) -> str | None:
         return "No case ran in two neighbouring columns."
     if findings.audit or not results.cases or any(comparison.rounds for comparison in results.comparisons):
         return None
+    if results.job == "audit":
+        return "The audit did not finish."
     if any(each.status != "unchecked" for each in results.answers):
         return None
     if len(results.columns) == 1:

@@ -66,7 +66,7 @@ def _where(found: Explanation) -> str:
     if top and top.delta_s / gap_s >= NOTABLE_SHARE:
         return f"The operator is {_named(top)}, with {min(1, top.delta_s / gap_s):.0%} of the gap."
     if in_python > max(in_operators, NOTABLE_SHARE):
-        names = [row.name for row in found.python if row.is_supported and row.delta_s / gap_s > 0][:3]
+        names = [row.name for row in found.python if row.is_supported and row.delta_s / gap_s >= _WORTH_NAMING][:3]
         return (
             f"About {in_python:.0%} of the gap is outside operators{f', led by {units.listed(names)}' * bool(names)}."
         )

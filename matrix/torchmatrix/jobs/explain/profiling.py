@@ -47,6 +47,7 @@ class Profiler:
         self._sides, self._mode = [column.id for column in columns], mode_of(case, run.log.timings)
         self._calls = max(1, min(_MOST_CALLS, round(_PROFILED_S / call_s)))
         self._failures: dict[str, str] = {}
+        self._is_placed = False  # a module or line stands out, so that the other profiles only add detail
 
     def profiled(self, profilers: Sequence[str]) -> Profiled:
         """Return what these profilers show. Each is stored when it is finished, and then never run again."""
@@ -97,9 +98,11 @@ class Profiler:
                 turns[at] += found[side]["turns"][:count]
                 recorded[at] = found[side].get("recorded", {}) | recorded[at]
             tables, taken_s = paired_tables(*turns), time.monotonic() - began
-            is_enough = name == "calls" or taken_s > (_ENOUGH_S if _is_clear(tables) else _LONGEST_S)
-            if len(turns[0]) >= (_FEWEST_PAIRS if is_enough else _ENOUGH_TURNS * (2 - _is_clear(tables))):
+            is_clear = _is_clear(tables) or (self._is_placed and taken_s > _ENOUGH_S)
+            is_enough = name == "calls" or taken_s > (_ENOUGH_S if is_clear else _LONGEST_S)
+            if len(turns[0]) >= (_FEWEST_PAIRS if is_enough else _ENOUGH_TURNS * (2 - is_clear)):
                 break
+        self._is_placed |= name == "places" and is_clear
         kept = [row.name for row in tables["calls"].rows] if "calls" in tables else []
         return Profiled(
             tables=tables,

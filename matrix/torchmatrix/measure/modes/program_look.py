@@ -92,7 +92,8 @@ def _boundary(replies: Sequence[Mapping[str, Any]]) -> str:
 def _seen(case: Case, column: str, reply: Mapping[str, Any], boundary: str) -> Seen:
     passes = reply["passes"].get(boundary, {"stamps_s": [], "count": 0})
     steps_s = _steps_s(passes["stamps_s"])
-    steady_s = steps_s[stepping.warm_up(steps_s) :] if steps_s else []
+    compiling = _last_compiling(passes["stamps_s"], reply["compiled_s"])
+    steady_s = steps_s[max(compiling, stepping.warm_up(steps_s)) :] if steps_s else []
     checked = Checked(
         case=case.id,
         column=column,
@@ -114,7 +115,7 @@ def _steps_s(stamps_s: Sequence[float]) -> list[float]:
 def _plan(case: Case, boundary: str, ran: Sequence[Seen]) -> StepPlan | None:
     if not boundary or not ran:
         return None
-    compiled = max(map(_last_compiling, ran))
+    compiled = max(_last_compiling(each.stamps_s, each.reply["compiled_s"]) for each in ran)
     if case.steps.isdigit():
         return StepPlan(boundary=boundary, stop_at=int(case.steps), compiles_until=compiled)
     if any(each.checked.stopped for each in ran):
@@ -130,10 +131,10 @@ def _plan(case: Case, boundary: str, ran: Sequence[Seen]) -> StepPlan | None:
     return StepPlan(boundary=boundary, compiles_until=compiled) if case.step or has_steps else None
 
 
-def _last_compiling(seen: Seen) -> int:
+def _last_compiling(stamps_s: Sequence[float], compiled_s: float) -> int:
     """Return the last step in which Dynamo compiled, unless it goes on doing so, which is then the steady state."""
-    step = bisect.bisect_left(seen.stamps_s, seen.reply["compiled_s"]) + 1 if seen.reply["compiled_s"] else 0
-    return step if 2 * step <= len(seen.stamps_s) else 0
+    step = bisect.bisect_left(stamps_s, compiled_s) + 1 if compiled_s else 0
+    return step if 2 * step <= len(stamps_s) else 0
 
 
 def _has_earlier_phase(seen: Seen) -> bool:

@@ -78,6 +78,7 @@ class Workers:
         self.id = uuid.uuid4().hex[:8]
         self.import_s: dict[str, float] = {}
         self._is_preloaded = False
+        self._cores = usable_cores()  # now, since this process keeps to one core during a task
         self.spares: Sequence[Workers] = ()  # later generations, which import side by side with this one
         self.on_silence: Callable[[str], None] = lambda doing: None
         self.changers: set[str] = set()  # the cases that left a shared process changed
@@ -128,10 +129,8 @@ class Workers:
 
     def has_room(self, columns: Collection[str]) -> bool:
         """Return whether so many columns can work side by side without taking each other's cores."""
-        threads = (
-            self.columns[name].threads or (1 if self.device.kind != "cpu" else usable_cores()) for name in columns
-        )
-        return sum(threads) <= usable_cores()
+        usual = self._cores if self.device.kind == "cpu" else 1
+        return sum(self.columns[name].threads or usual for name in columns) <= self._cores
 
     def preload_if_wanted(self) -> None:
         """Have the parents import Dynamo once children have been seen to, unless the imports are timed."""
