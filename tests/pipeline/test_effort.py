@@ -8,6 +8,7 @@ from torchmatrix.model.records import Readings, Round, Sample
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.effort import allowance_s, is_worth_more
 from torchmatrix.stats.interval import Interval
+from torchmatrix.stats.pace import PastRound, pace_for
 from torchmatrix.stats.verdict import Judgement
 from torchmatrix.store.folder import RunFolder
 
@@ -86,3 +87,11 @@ def test_a_change_that_shared_processes_hide_is_still_found(tmp_path):
     world = World(tmp_path, ["a", "b"], one=lambda _: 1e-4, hidden=hidden)
     assert verdicts(world.run(devices=("cuda",)))["hidden", "b"] == "slower"
     assert [round_.shared for round_ in rounds_of(tmp_path, "hidden")][:7] == [True] * 6 + [False]
+
+
+def test_a_large_change_gets_shorter_rounds():
+    def bursts(ratio):
+        past = [PastRound([1e-3] * 26, [1e-3 * ratio * (0.9 + n % 5 / 20) for n in range(26)], 0.3)] * 2
+        return pace_for([1e-3, 1e-3], past, 0.03).bursts
+
+    assert bursts(2) < bursts(1) / 3

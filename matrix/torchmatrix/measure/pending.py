@@ -16,10 +16,9 @@ from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.interval import FEWEST_ROUNDS, parents_share
 from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, SUSPICIOUS, Observation, judge, looks_large, next_look
 
-# Children share their parents' bias, so the first look rests on three generations.
-_FEWEST_A_GENERATION = LOOKS[0] // 3
-# Later, a generation serves more rounds unless parents cause this share of the noise, which more rounds cannot lower.
-_PARENTS_DOMINATE = 0.4
+# Children share their parents' bias. So the first look rests on three generations, and each later one on two more,
+# or on three where parents cause this share of the noise, which more rounds cannot lower.
+_PARENTS_DOMINATE = 0.6
 _LATEST = 3  # rounds that tell what the next will cost
 
 
@@ -123,7 +122,7 @@ def _need(stage: Stage, log: RunLog, case: str, pair: Pair, parts_too: bool) -> 
         batch, expected = 1, max(1, EARLY_ROUNDS + 1 - done)
     else:
         # A confirmation must not share parents with the rounds that it confirms, so a batch ends at the look.
-        batch = min(look - done, _rounds_a_generation(seen))
+        batch = min(look - done, _rounds_a_generation(seen, look))
         # Before the first look every interval is wide, and its forecast would put the case off for good.
         more = judge(seen, threshold).more_rounds if done >= LOOKS[0] else 1
         expected = (next_look(done + more - 1) or LOOKS[-1]) - done
@@ -133,8 +132,8 @@ def _need(stage: Stage, log: RunLog, case: str, pair: Pair, parts_too: bool) -> 
     return Need(pair[:2], done, batch, max(1, expected), size, stage.rule.may_share(case, pair, parts_too), is_large)
 
 
-def _rounds_a_generation(seen: Sequence[Observation]) -> int:
+def _rounds_a_generation(seen: Sequence[Observation], look: int) -> int:
+    """Return the share of the way to a look that one generation may go. Starting one costs as much as many rounds."""
+    way = look - max((each for each in LOOKS if each < look), default=0)
     share = parents_share([each.typical for each in seen], [each.parents for each in seen])
-    if len(seen) < LOOKS[0] or share > _PARENTS_DOMINATE:
-        return _FEWEST_A_GENERATION
-    return 3 if len(seen) < LOOKS[2] else 4 if len(seen) < LOOKS[4] else 8
+    return math.ceil(way / (3 if look == LOOKS[0] or share > _PARENTS_DOMINATE else 2))

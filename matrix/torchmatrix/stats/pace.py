@@ -23,6 +23,7 @@ _LONG_CALL_S = 0.25  # one such call is long enough to average out the machine's
 _FULL_ROUNDS = 2  # after these, a round's length follows the noise
 _MOST_GROWTH = 4  # of a full round
 _PRECISE_ENOUGH = 0.3  # of the threshold: with this much noise a round, the first look decides
+_OF_A_CHANGE = 0.25  # takes the threshold's place there, once every round has shown a large one
 _STALL = math.log(1.08)  # by this much, all calls together must differ from the typical one
 _SPREAD_OF_MAD = 1.48  # a bell's standard deviation over its median deviation
 
@@ -69,7 +70,8 @@ def _best_bursts(past: Sequence[PastRound], burst_s: float, threshold: float) ->
     from_bursts = of_bursts * fmean(1 / len(values) for values in ratios)
     of_processes = max(of_rounds - from_bursts, from_bursts, 1e-12)  # a few rounds cannot prove it smaller
     best = math.sqrt(median(each.untimed_s for each in past) / burst_s * of_bursts / of_processes)
-    return round(min(best, of_bursts / (_PRECISE_ENOUGH * threshold) ** 2))
+    to_resolve = max(threshold, _OF_A_CHANGE * min(abs(median(values)) for values in ratios))
+    return round(min(best, of_bursts / (_PRECISE_ENOUGH * to_resolve) ** 2))
 
 
 def _has_stalls(past: Sequence[PastRound]) -> bool:

@@ -21,7 +21,7 @@ from torchmatrix.portable.messages import Profile, ScriptRan, ScriptTurn, Task
 from torchmatrix.stats import steps as stepping
 from torchmatrix.stats.pace import BURST_S
 
-_TURN_OF_STEPS_S = 0.05
+_TURN_OF_STEPS_S = 0.01  # a shared machine changes its speed within 50 ms
 _PROFILED_FROM = 12  # past the usual warm-up
 _STEP_TITLES = {STEP: "A step", STARTUP: "Up to the first step's end"}
 
