@@ -8,17 +8,14 @@ from torchmatrix.measure.gpus import visible_gpus
 
 BENCHMARKS = {
     "peers": peers.peers,
-    "pyperf": peers.pyperf,
     "accuracy": verdicts.accuracy,
     "busy": verdicts.busy,
     "threads": verdicts.threads,
     "uneven": verdicts.uneven,
-    "slow-calls": verdicts.slow_calls,
     "programs": verdicts.programs,
     "start-up": speed.start_up,
     "overhead": speed.overhead,
     "hooks": speed.hooks,
-    "columns": speed.columns,
     "answers": speed.answers,
     "suite": speed.suite,
     "sweep": sweeps.two_releases,

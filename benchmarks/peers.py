@@ -1,4 +1,4 @@
-"""The same ten kernels under asv, pyperf and torch.utils.benchmark, at their usual thresholds and at ours."""
+"""The same ten kernels under asv and torch.utils.benchmark, at their usual thresholds and at ours."""
 
 import contextlib
 import json
@@ -16,7 +16,6 @@ from torchmatrix.config.settings import Settings, Sources
 from torchmatrix.envs import Environments
 
 _PLANTS = {"false changes": 20, "+5% caught": 21, "+10% caught": 22}
-_PYPERF_SUBSET = ("bmm", "layer_norm")
 
 _ASV_SUITE = """
 from kernels import KERNELS, planted
@@ -29,14 +28,6 @@ class Kernels:
 
     def time_kernel(self, name):
         self.call()
-"""
-_PYPERF_SUITE = f"""
-import pyperf
-from kernels import planted
-
-runner = pyperf.Runner()
-for name in {_PYPERF_SUBSET}:
-    runner.bench_func(name, planted(name))
 """
 _TORCH_SUITE = """
 import json
@@ -66,7 +57,7 @@ class Bench:
 
 @contextlib.contextmanager
 def _bench() -> Iterator[Bench]:
-    environments = Environments(Sources(packages=("asv", "pyperf")), print)
+    environments = Environments(Sources(packages=("asv",)), print)
     (column,) = environments.plan([RELEASE])
     with tempfile.TemporaryDirectory() as scratch, environments.use(column, Path(scratch, "build.log")) as built:
         bench = Bench(built.python, Path(scratch))
@@ -79,12 +70,6 @@ def peers(scale: float) -> Iterator[Row]:
         yield _ours()
         yield from _tally("asv", *_asv(bench), usual_percent=10)
         yield from _tally("torch.utils.benchmark", *_torch(bench), usual_percent=5)
-
-
-def pyperf(scale: float) -> Iterator[Row]:
-    """Apart, since it takes minutes for each case."""
-    with _bench() as bench:
-        yield from _tally(f"pyperf, {len(_PYPERF_SUBSET)} cases", *_pyperf(bench), usual_percent=0)
 
 
 def _ours() -> Row:
@@ -140,22 +125,6 @@ def _asv(bench: Bench) -> Peer:
         text = bench.call(*asv, "compare", f"--factor={1 + percent / 100}", commits[0], commits[side])
         rows = re.findall(r"^\|\s*([-+]?)\s*\|.*time_kernel", text, re.M)
         return rows.count("+"), rows.count("-"), len(rows)
-
-    return measure, compare
-
-
-def _pyperf(bench: Bench) -> Peer:
-    (bench.folder / "two.py").write_text(_PYPERF_SUITE)
-
-    def measure(side: int, operators: int) -> None:
-        bench.call(bench.python, "two.py", "--copy-env", "-o", f"{side}.json", operators=operators)
-
-    def compare(side: int, percent: float) -> tuple[int, int, int]:
-        text = bench.call(
-            bench.python, "-m", "pyperf", "compare_to", f"--min-speed={percent}", "0.json", f"{side}.json"
-        )
-        changes = re.findall(r"Mean \+- std dev.*x (slower|faster)", text)
-        return changes.count("slower"), changes.count("faster"), len(_PYPERF_SUBSET)
 
     return measure, compare
 

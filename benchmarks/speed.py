@@ -7,8 +7,6 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-import psutil
-
 from benchmarks.running import (
     COMMAND,
     TIME_ALONE,
@@ -61,8 +59,7 @@ def _has_round(samples: os.PathLike[str]) -> bool:
 def answers(scale: float) -> Iterator[Row]:
     """From the command's start to its verdict on a large change."""
     run_command("run", f"{WORKLOADS}/special.py::few_distinct")  # builds the environments
-    for _ in range(3):
-        yield "unique, 1.13.0 against 2.4.0", outcome(run_command("run", f"{WORKLOADS}/special.py::few_distinct"))
+    yield "unique, 1.13.0 against 2.4.0", outcome(run_command("run", f"{WORKLOADS}/special.py::few_distinct"))
     slow = run("special.py::slow", plant(20, 40))
     yield f"a call of {load_findings(slow.path).results.cells[0].seconds:.2f} s, 2x", outcome(slow)
 
@@ -97,16 +94,3 @@ def hooks(scale: float) -> Iterator[Row]:
             1e6 * median(map(float, re.findall(r"^seconds (.*)", each, re.M))) for each in (plain, watched)
         )
         yield f"a script's timer around a {plain_us:.1f} us call in {column.id}", f"{watched_us - plain_us:+.1f} us"
-
-
-def columns(scale: float) -> Iterator[Row]:
-    two_s = median(run("ten.py", "env.N=1,2").wall_s for _ in range(3))
-    began, peak = time.perf_counter(), 0
-    command = [*COMMAND, *arguments("ten.py", "env.N=" + ",".join(map(str, range(12)))), "--out", str(new_folder())]
-    idle = psutil.virtual_memory().available
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            peak = max(peak, idle - psutil.virtual_memory().available)
-            time.sleep(0.5)
-    twelve_s = time.perf_counter() - began
-    yield "12 columns against 2", f"{twelve_s / two_s:.1f}x ({twelve_s:.0f} s, {two_s:.0f} s), {peak / 1e9:.1f} GB"

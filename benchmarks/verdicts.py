@@ -34,28 +34,26 @@ def accuracy(scale: float) -> Iterator[Row]:
 
 def busy(scale: float) -> Iterator[Row]:
     with _bursty_load():
-        totals = run("planted.py", plant(20, 20), COPIES=str(max(1, round(3 * scale)))).totals
+        totals = run("planted.py", plant(20, 20), *TIME_ALONE, COPIES=str(max(1, round(3 * scale)))).totals
     yield "beside a bursty load on every core: false changes", count(totals, "slower", "faster")
     yield "beside a bursty load on every core: `same`", count(totals, "same")
 
 
 def threads(scale: float) -> Iterator[Row]:
     copies = str(max(1, round(2 * scale)))
-    same = run("planted.py", plant(20, 20), threads=2, COPIES=copies).totals
+    same = run("planted.py", plant(20, 20), *TIME_ALONE, threads=2, COPIES=copies).totals
     yield "2 threads: false changes", count(same, "slower", "faster")
     yield "2 threads: `same`", count(same, "same")
-    yield "2 threads: +5% caught", count(run("planted.py", plant(20, 21), threads=2, COPIES=copies).totals, "slower")
+    yield (
+        "2 threads: +5% caught",
+        count(run("planted.py", plant(20, 21), *TIME_ALONE, threads=2, COPIES=copies).totals, "slower"),
+    )
 
 
 def uneven(scale: float) -> Iterator[Row]:
     for name in ("stall", "two_modes"):
-        for comparison in run(f"special.py::{name}", "env.UNEVEN=0,1").totals:
+        for comparison in run(f"special.py::{name}", "env.UNEVEN=0,1", *TIME_ALONE).totals:
             yield comparison.case, f"{comparison.verdict} {comparison.ratio:.2f}x. {comparison.note}"
-
-
-def slow_calls(scale: float) -> Iterator[Row]:
-    for column in (20, 22):
-        yield f"a call of a second, +{column / 20 - 1:.0%}", outcome(run("special.py::slow", plant(20, column)))
 
 
 def programs(scale: float) -> Iterator[Row]:
