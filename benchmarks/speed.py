@@ -1,7 +1,6 @@
 """What torchmatrix itself costs."""
 
 import os
-import re
 import subprocess
 import time
 from collections.abc import Iterator
@@ -75,7 +74,7 @@ def overhead(scale: float) -> Iterator[Row]:
     ratios = []
     for _ in range(3):
         bare = new_folder() / "bare.txt"
-        found = run("special.py::tiny", plant(20, 20), BARE_LOOP=str(bare.absolute()))
+        found = run("special.py::tiny", plant(20, 20), "--writable", str(bare.parent), BARE_LOOP=str(bare.absolute()))
         (rounds,) = RunFolder(found.path).run_log().rounds.values()
         ours_s = [median(sample.parts["total"].seconds) for round_ in rounds for sample in round_.samples.values()]
         ratios.append(median(ours_s) / median(map(float, bare.read_text().split())))
@@ -85,12 +84,11 @@ def overhead(scale: float) -> Iterator[Row]:
 def hooks(scale: float) -> Iterator[Row]:
     """What watching adds to a script's own timer, in a release that loads Dynamo and in one that does not."""
     script, environments = WORKLOADS / "timed_call.py", Environments(Sources(), print)
-    found = run_command("run", str(script), "--threads", "1", *TIME_ALONE, "--budget", "30s")
+    found = run_command("run", str(script), "--threads", "1", *TIME_ALONE, "--budget", "15s")
     for column in environments.plan(["1.13.0,2.4.0"]):
         with environments.use(column, found.path / "build.log") as built:
             plain = b"".join(subprocess.check_output([built.python, script]) for _ in range(5)).decode()
-        watched = RunFolder(found.path).log(column.id, script.stem).read_text()
-        plain_us, watched_us = (
-            1e6 * median(map(float, re.findall(r"^seconds (.*)", each, re.M))) for each in (plain, watched)
-        )
+        (cell,) = (each for each in load_findings(found.path).results.cells if each.column == column.id)
+        plain_us = 1e6 * median(map(float, plain.split()))
+        watched_us = 1e6 * next(part.seconds for part in cell.parts if part.name.startswith("lines"))
         yield f"a script's timer around a {plain_us:.1f} us call in {column.id}", f"{watched_us - plain_us:+.1f} us"

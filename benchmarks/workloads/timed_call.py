@@ -11,4 +11,4 @@ for _ in range(20_000):
     began = time.perf_counter()
     (x * x).add_(x).neg_()
     times_s.append(time.perf_counter() - began)
-print("seconds", statistics.median(times_s))
+print(statistics.fmean(times_s))

@@ -28,16 +28,19 @@ class _Readings:
 
     def take(self, real: Callable[[], Any], frame: FrameType) -> Any:
         """Return a clock's reading, without the time spent waiting for other columns."""
-        place = self._recorder.place(frame)
+        recorder, turns = self._recorder, self._recorder.turns
+        began_s, place = turns.now_s(), recorder.place(frame)
         if place is None:
             return real()
-        mark = self._recorder.mark(place, own_clock=True)
-        turns = self._recorder.turns
-        behind_s = turns.paused_s - (self._rate - 1) * turns.since_start_s()
-        now = real()
+        recorder.leave_out(began_s)
+        mark, began_s = recorder.mark(place, own_clock=True), turns.now_s()
+        now, behind_s = real(), turns.paused_s - (self._rate - 1) * turns.since_start_s()
         if isinstance(now, datetime.datetime):
-            return self._keep(now - datetime.timedelta(seconds=behind_s), mark)
-        return self._keep(now - (int(behind_s * 1e9) if isinstance(now, int) else behind_s), mark)
+            now = self._keep(now - datetime.timedelta(seconds=behind_s), mark)
+        else:
+            now = self._keep(now - (int(behind_s * 1e9) if isinstance(now, int) else behind_s), mark)
+        recorder.leave_out(began_s)
+        return now
 
     def pass_on(self, source: Any, value: Any) -> None:
         """Take a reading in other units, as in `time.time() * 1000`, for that reading."""

@@ -92,8 +92,12 @@ class Recorder:
             self.note_boundary(f"{TIMER}:line {place.line} of {os.path.basename(place.file)}")
         if self.takes_turns and threading.get_ident() == self._thread and self.turns.tick():
             self.turns.wait()
-        self._noting_s += self.turns.now_s() - now_s
+        self.leave_out(now_s)
         return mark
+
+    def leave_out(self, since_s: float) -> None:
+        """Keep our own work since a moment out of the script's timers."""
+        self._noting_s += self.turns.now_s() - since_s
 
     def span(self, start: Mark, end: Mark, seconds: float | None = None, frame: FrameType | None = None) -> None:
         """Count the time between two readings that the script subtracted, in this frame."""
