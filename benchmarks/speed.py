@@ -84,7 +84,7 @@ def overhead(scale: float) -> Iterator[Row]:
 def hooks(scale: float) -> Iterator[Row]:
     """What watching adds to a script's own timer, in a release that loads Dynamo and in one that does not."""
     script, environments = WORKLOADS / "timed_call.py", Environments(Sources(), print)
-    found = run_command("run", str(script), "--threads", "1", *TIME_ALONE, "--budget", "15s")
+    found = run_command("run", str(script), "--threads", "1", *TIME_ALONE, "--budget", "25s")
     for column in environments.plan(["1.13.0,2.4.0"]):
         with environments.use(column, found.path / "build.log") as built:
             plain = b"".join(subprocess.check_output([built.python, script]) for _ in range(5)).decode()

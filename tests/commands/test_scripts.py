@@ -212,3 +212,17 @@ def test_audit_passes_correct_scripts(command):
 
 def test_audit_on_a_cpu_has_no_queue(command):
     assert "no queue to mislead" in audit(command, "import time\nt = time.time()\nprint(time.time() - t)", "cpu")[1]
+
+
+def test_asking_for_a_device_is_no_part_of_a_timer(command):
+    source = """
+        import os, time, torch
+        if os.environ["SIDE"] == "b":
+            torch.cuda.is_initialized = lambda: time.sleep(0.005)
+        for _ in range(3):
+            began = time.perf_counter()
+            time.sleep(0.002)
+            print(time.perf_counter() - began)
+    """
+    results = command.run(command.write("p.py", source), "--only", "time")
+    assert next(each for name, each in parts(results).items() if name.startswith("lines"))["verdict"] == "same"

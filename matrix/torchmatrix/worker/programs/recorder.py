@@ -81,9 +81,11 @@ class Recorder:
         An event is stamped by the device when it gets there, so it needs no synchronizing.
         A reading that the script takes itself, with its `own_clock`, may be the boundary of its steps.
         """
-        if self._synchronized and not on_device:
-            device.synchronize_if_used()
         last, now_s = self._last, self.turns.now_s()
+        if self._synchronized and not on_device and device.is_used():  # asking costs more in some releases
+            self.leave_out(now_s)
+            device.synchronize_if_used()
+            now_s = self.turns.now_s()
         number, previous_line = (last.number + 1, last.place.line) if last else (1, 0)
         mark = self._last = Mark(place, number, now_s - self._noting_s, previous_line, device.cuda_started())
         if number <= MAX_STEPS:
