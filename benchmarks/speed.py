@@ -4,7 +4,7 @@ import os
 import subprocess
 import time
 from collections.abc import Iterator
-from statistics import median
+from statistics import median, quantiles
 
 from benchmarks.running import (
     COMMAND,
@@ -70,15 +70,15 @@ def suite(scale: float) -> Iterator[Row]:
 
 
 def overhead(scale: float) -> Iterator[Row]:
-    """Each process times the call in a bare loop too, just before torchmatrix does."""
+    """Each process times the call in a bare loop too, just before torchmatrix does. Lower quartiles skip slow spells."""
     ratios = []
     for _ in range(3):
         bare = new_folder() / "bare.txt"
         found = run("special.py::tiny", plant(20, 20), "--writable", str(bare.parent), BARE_LOOP=str(bare.absolute()))
         (rounds,) = RunFolder(found.path).run_log().rounds.values()
         ours_s = [median(sample.parts["total"].seconds) for round_ in rounds for sample in round_.samples.values()]
-        ratios.append(median(ours_s) / median(map(float, bare.read_text().split())))
-    yield f"a {median(ours_s) * 1e6:.1f} us call against a bare loop", f"{median(ratios) - 1:+.1%}"
+        ratios.append(quantiles(ours_s)[0] / quantiles(map(float, bare.read_text().split()))[0])
+    yield f"a {quantiles(ours_s)[0] * 1e6:.1f} us call against a bare loop", f"{median(ratios) - 1:+.1%}"
 
 
 def hooks(scale: float) -> Iterator[Row]:

@@ -241,3 +241,13 @@ def test_a_compilation_that_gives_up(real_command):
     before, after = real_command.read("run/results.json")["compiles"]
     assert (before["graphs"], after["graphs"], after["gave_up"]) == (2, 8, True)
     assert (after["recompiles"][0]["line"], "filled" in after["recompiles"][0]["guard"]) == (25, True)
+
+
+@pytest.mark.slow
+def test_precompiled_headers_are_the_columns_own(real_command):
+    source = """
+        import os, torch._inductor.codecache as cache
+        assert cache._HEADER_DIR.startswith(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+    """
+    real_command("run", real_command.write("p.py", source), "--torch", "2.8.0,2.8.0", "--only", "failure", *ON_THE_CPU)
+    assert [cell["status"] for cell in real_command.read("run/results.json")["cells"]] == ["ok", "ok"]

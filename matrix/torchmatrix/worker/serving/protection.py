@@ -9,7 +9,7 @@ from torchmatrix.portable.messages import Protection
 from torchmatrix.portable.names import SCRATCH
 from torchmatrix.worker.files import hooks, natives, private, redirect
 from torchmatrix.worker.files.view import Layout, View
-from torchmatrix.worker.process import commit, project
+from torchmatrix.worker.process import commit, compiler_caches, project
 from torchmatrix.worker.publishing import hub, record, trackers
 
 _INHERITED = "TORCHMATRIX_PROTECTION"
@@ -48,6 +48,7 @@ def inherit() -> None:
 def _adopt(scratch: str, may_publish: bool) -> None:
     natives.install()
     commit.watch()
+    compiler_caches.gather()
     if not may_publish:
         record.begin(scratch)
         trackers.turn_off(scratch)

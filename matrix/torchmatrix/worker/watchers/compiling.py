@@ -13,11 +13,11 @@ from time import perf_counter
 from typing import Any
 
 from torchmatrix.portable.names import SCRATCH
+from torchmatrix.worker.process import compiler_caches
 from torchmatrix.worker.process.failures import users_place
 from torchmatrix.worker.process.importing import after_import
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
 
-_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 _MOST = 2000  # events
 _LONGEST = 300
 _IN_A_GUARD = re.compile(r"#\s*(\S+\.py):(\d+) in ")
@@ -41,13 +41,7 @@ class Watcher(BaseWatcher):
         self.gave_up, self.depth = False, 0
         self._before = _counts()
         if options.get("cold"):
-            os.environ.update({name: os.path.join(os.environ[SCRATCH], name) for name in _CACHES})
-            for module in (
-                "torch._inductor.runtime.runtime_utils",
-                "torch._inductor.utils",
-                "torch._inductor.codecache",
-            ):
-                getattr(getattr(sys.modules.get(module), "cache_dir", None), "cache_clear", int)()
+            compiler_caches.start_empty(os.environ[SCRATCH])
         if "trace" in options:
             os.environ["TORCH_TRACE"] = options["trace"]
             if logs := sys.modules.get("torch._logging._internal"):
