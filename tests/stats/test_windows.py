@@ -33,3 +33,10 @@ def test_blocks_lose_no_step():
 def test_a_much_slower_column_shortens_the_window():
     quick, slow = ([5.0] + [each] * 2000 for each in (1 / 256, 7 / 256))
     assert window(quick, others=[slow]) == window(slow, others=[quick]) == 65
+
+
+def test_a_round_runs_on_to_a_late_long_step_only_if_that_weighs():
+    def with_one(step_s):
+        return window([0.01] * 1999 + [step_s] + [0.01] * 20)
+
+    assert (with_one(0.08) < 120, with_one(2)) == (True, 2000)

@@ -19,7 +19,7 @@ _STILL_WARMING = 1.5  # times the steady level
 _EARLY_STEPS = 10  # a slow step among these is warm-up even after a quick one, as when a compiler tries again
 _RARE_AND_LONG = 4  # times the steady level
 _CLEAR_CLIFF = 2  # in a single look, a busy machine can make a lower one
-_WORTH_WAITING_S = 0.04 * _WINDOW_S  # a rare step must take this long for the window to reach out to it
+_WORTH_WAITING = 0.03  # of the time up to its end: a rare step must take so long for a round to run on to it
 
 
 def warm_up(steps_s: Sequence[float]) -> int:
@@ -43,8 +43,12 @@ def window(steps_s: Sequence[float], least_warm: int = 0, others: Sequence[Seque
     count = warm + max(fewest, math.ceil(_WINDOW_S / max(mean_s, 1e-9)))
     if (cliff := find_cliff([steps_s[:MOST_KEPT]])) and cliff.ratio >= _CLEAR_CLIFF:
         count = max(count, cliff.step + max(fewest, cliff.step // 2))
-    least_s = max(_RARE_AND_LONG * level_s, _WORTH_WAITING_S)
-    ends = [number for number, step_s in enumerate(steps_s, 1) if number > warm and step_s > least_s]
+    later = enumerate(zip(steps_s[warm:], itertools.accumulate(steps_s[warm:]), strict=True), warm + 1)
+    ends = [
+        number
+        for number, (step_s, until_s) in later
+        if step_s > max(_RARE_AND_LONG * level_s, _WORTH_WAITING * max(_WINDOW_S, until_s))
+    ]
     return min(MOST_KEPT, next((end for end in ends if end >= count), count))
 
 
