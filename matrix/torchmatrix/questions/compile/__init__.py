@@ -60,7 +60,10 @@ class Compile(Question):
         times = f"{units.seconds(after.cold_s)} ({units.seconds(before.cold_s)} in {pair.base})"
         said = f"{_counts(after)}, compiled in {times}."
         if better:
-            return Found("changed", " ".join([said, f"{pair.base} had {_counts(before)}.", *endless]), adds=adds)
+            is_other = _counts(before) != _counts(after)
+            how = [f"{pair.base} had {_counts(before)}."] * is_other
+            how += [f"That is {units.factor(1 / slower)} faster."] if slower and slower < 1 else []
+            return Found("changed", " ".join([said, *how, *endless]), adds=adds)
         lasting = [_recompiling(after)] if endless or after.gave_up else []
         return Found(
             "same", " ".join([said, *endless, *["Both columns give up."] * after.gave_up, *lasting]), adds=adds
