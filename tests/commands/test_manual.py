@@ -17,7 +17,6 @@ from torchmatrix.config import load_settings
 from torchmatrix.envs.plan.specs import parse_specs
 from torchmatrix.model.thresholds import as_percent
 from torchmatrix.questions.answering import ALL
-from torchmatrix.report.content.grid import SIGNS
 from torchmatrix.targets.selection import Targets
 
 COMMANDS = [words for page in PAGES for words in commands(page)]
@@ -54,13 +53,9 @@ def tables(markdown):
 def test_an_export_holds_each_stored_verdict(words, command):
     shutil.copytree(ROOT / "reports/example", command.folder / "reports/example")
     command(*words)
-    (_, _, *columns), *rows = next(
-        each for each in tables((command.folder / words[-1]).read_text()) if each[0][0] == "case"
-    )
-    shown = {(row[0], column): cell[0] for row in rows for column, cell in zip(columns, row[2:], strict=True)}
-    totals = [c for c in EXAMPLE["comparisons"] if c["part"] == "total" and c["against"] != "previous"]
-    assert totals
-    assert all(shown[c["case"], c["column"]] == SIGNS[c["verdict"]] for c in totals)
+    _, *rows = next(each for each in tables((command.folder / words[-1]).read_text()) if each[0][0] == "case")
+    stored = {f"{c['case']} ({c['part']})".removesuffix(" (total)"): c["verdict"] for c in EXAMPLE["comparisons"]}
+    assert stored and {row[0]: row[-1] for row in rows} == stored
 
 
 def test_the_symptoms_page_has_figures_only_for_cases_that_list_gives(command):
@@ -75,7 +70,8 @@ def test_the_python_api_example_gives_the_stored_slowdowns(monkeypatch):
     monkeypatch.chdir(ROOT)
     (code,), names = blocks(ROOT / "docs/run-format.md", "python"), {}
     exec(code, names)
-    stored = [c for c in EXAMPLE["comparisons"] if (c["verdict"], c["part"]) == ("slower", "total")]
+    stored = [c for c in EXAMPLE["comparisons"] if (c["verdict"], c["part"]) == ("slower", "step")]
+    assert stored
     assert list(zip(names["slower"].case, names["slower"].ratio, strict=True)) == [
         (c["case"], c["ratio"]) for c in stored
     ]
