@@ -70,7 +70,7 @@ def suite(scale: float) -> Iterator[Row]:
 
 
 def overhead(scale: float) -> Iterator[Row]:
-    """Each process times the call in a bare loop too, just before torchmatrix does. Lower quartiles skip slow spells."""
+    """Each process first times the call in a bare loop. Lower quartiles leave out the machine's slow spells."""
     ratios = []
     for _ in range(3):
         bare = new_folder() / "bare.txt"

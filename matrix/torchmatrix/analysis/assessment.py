@@ -113,7 +113,7 @@ class Assessment:
         )
 
     def may_share(self, case: str, pair: Pair, parts_too: bool = True) -> bool:
-        """Return whether the case shows nothing that only processes of its own can confirm, and is due no such round."""
+        """Return whether the case is due no round alone, and shows nothing that only such rounds can confirm."""
         seen, least = self._observations(case, pair), max(self._threshold_for(case), SUSPICIOUS)
         return (
             bool(seen[TOTAL] or self._shares_first)
