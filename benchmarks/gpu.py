@@ -9,9 +9,8 @@ _CURRENT = ("--torch", "current", "--device", "cuda")
 
 def gpu(scale: float) -> Iterator[Row]:
     found = run_command("run", *_CURRENT, "--vary", "env.N=1,2", "--budget", "300s")
-    totals = [each for each in found.totals if each.part == "total"]
-    yield "the default suite against itself in 5 minutes: `same`", count(totals, "same")
-    yield "the default suite against itself: false changes", count(totals, "slower", "faster")
+    yield "the default suite against itself in 5 minutes: `same`", count(found.totals, "same")
+    yield "the default suite against itself: false changes", count(found.totals, "slower", "faster")
 
 
 def trainer(scale: float) -> Iterator[Row]:

@@ -11,9 +11,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.running import RELEASE, TIME_ALONE, WORKLOADS, Row, plant, run
-from torchmatrix.config.settings import Settings, Sources
-from torchmatrix.envs import Environments
+from benchmarks.running import RELEASE, TIME_ALONE, WORKLOADS, Row, environment, plant, run
+from torchmatrix.config.settings import Settings
 
 _PLANTS = {"false changes": 20, "+5% caught": 21, "+10% caught": 22}
 
@@ -57,9 +56,7 @@ class Bench:
 
 @contextlib.contextmanager
 def _bench() -> Iterator[Bench]:
-    environments = Environments(Sources(packages=("asv",)), print)
-    (column,) = environments.plan([RELEASE])
-    with tempfile.TemporaryDirectory() as scratch, environments.use(column, Path(scratch, "build.log")) as built:
+    with tempfile.TemporaryDirectory() as scratch, environment(RELEASE, ["asv"]) as built:
         bench = Bench(built.python, Path(scratch))
         bench.call(bench.python, "-c", "import kernels, torch.utils.benchmark")  # bytecode, as torchmatrix has it
         yield bench

@@ -13,12 +13,11 @@ from typing import NamedTuple
 
 import numpy
 
-from benchmarks.running import RELEASE, WORKLOADS, Row, new_folder, run_command
-from torchmatrix.config.settings import Sources
-from torchmatrix.envs import Environments
+from benchmarks.running import RELEASE, WORKLOADS, Row, environment, new_folder, run_command
 from torchmatrix.loading import load_findings
 
 NEWER = "2.8.0"
+_A_CELL_FAILED = 3  # which is an answer here
 _FOR_CLONES = ("torchvision", "tiktoken")
 _FOR_LIBRARIES = ("transformers<5", "accelerate", "lightning", "timm")
 _SMALL_GPT = (
@@ -53,9 +52,8 @@ def public(folder: Path, names: Sequence[str]) -> Iterator[Row]:
     for name in names or PROGRAMS:
         file, args, packages = PROGRAMS[name]
         flags = [*(f"--with={each}" for each in packages), *[f"--args={args}"] * bool(args)]
-        found = run_command(
-            "run", Path(file).name, "--torch", f"{RELEASE},{RELEASE},{NEWER}", *flags, folder=(copy / file).parent
-        )
+        words = ("run", Path(file).name, "--torch", f"{RELEASE},{RELEASE},{NEWER}", *flags)
+        found = run_command(*words, folder=(copy / file).parent, statuses=(0, _A_CELL_FAILED))
         yield name, f"{found.wall_s:.0f} s, {found.path}"
         for each in load_findings(found.path).results.answers:
             yield f"  {each.column}: {each.question}", f"{each.status}: {each.summary}"
@@ -68,8 +66,7 @@ def _prepared(folder: Path) -> Path:
         shutil.copytree(source, copy / source.name, ignore=shutil.ignore_patterns(".git", "data"))
     _write_tokens(copy / "nanoGPT/data/made")
     _write_words(copy / "examples/word_language_model/made")
-    environments = Environments(Sources(packages=_FOR_CLONES), print)
-    with environments.use(environments.plan([RELEASE])[0], copy / "build.log") as built:
+    with environment(RELEASE, _FOR_CLONES) as built:
         briefly = ["--compile=False", "--max_iters=20", "--eval_interval=20"]
         command = [built.python, "train.py", *_SMALL_GPT.split(), *briefly]
         subprocess.run(command, cwd=copy / "nanoGPT", check=True, capture_output=True)

@@ -1,21 +1,24 @@
 """Runs the real command, and counts its verdicts."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from torchmatrix.config.settings import Sources
+from torchmatrix.envs import Environments
 from torchmatrix.loading import load_findings
+from torchmatrix.model.columns import Environment
 from torchmatrix.model.results import STEP, TOTAL, Comparison
 
 WORKLOADS = Path(__file__).parent / "workloads"
 RELEASE = "2.4.0"
 COMMAND = (sys.executable, "-m", "torchmatrix")
-_A_CELL_FAILED = 3
 TIME_ALONE = ("--only", "time")
 Row = tuple[str, str]
 
@@ -36,11 +39,19 @@ def new_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix=time.strftime("%H%M%S-"), dir="reports/benchmark"))
 
 
+@contextlib.contextmanager
+def environment(release: str, packages: Sequence[str] = ()) -> Iterator[Environment]:
+    """Give the environment that a run would use."""
+    environments = Environments(Sources(packages=tuple(packages)), print)
+    with environments.use(environments.plan([release])[0], new_folder() / "build.log") as built:
+        yield built
+
+
 def run(target: str, vary: str, *flags: str, threads: int = 1, **variables: str) -> Run:
     return run_command(*arguments(target, vary, threads), *flags, **variables)
 
 
-def run_command(*words: str, folder: Path | None = None, **variables: str) -> Run:
+def run_command(*words: str, folder: Path | None = None, statuses: Sequence[int] = (0,), **variables: str) -> Run:
     out = new_folder().absolute()
     began = time.perf_counter()
     command = [*COMMAND, *words, "--out", str(out)]
@@ -50,7 +61,7 @@ def run_command(*words: str, folder: Path | None = None, **variables: str) -> Ru
         said += ((time.perf_counter() - began, line) for line in process.stdout)
     wall_s, text = time.perf_counter() - began, "".join(f"{at_s:4.0f} {line}" for at_s, line in said)
     (out / "terminal.txt").write_text(text)
-    if process.returncode not in (0, _A_CELL_FAILED):
+    if process.returncode not in statuses:
         raise RuntimeError(f"{command} failed: {text}")
     comparisons = [c for c in load_findings(out).results.comparisons if c.counts and c.against != "previous"]
     first_ratio_s = next((at_s for at_s, line in said if "so far, unconfirmed" in line), wall_s)

@@ -8,11 +8,13 @@ from statistics import median, quantiles
 
 from benchmarks.running import (
     COMMAND,
+    RELEASE,
     TIME_ALONE,
     WORKLOADS,
     Row,
     arguments,
     count,
+    environment,
     new_folder,
     outcome,
     plant,
@@ -20,8 +22,6 @@ from benchmarks.running import (
     run_command,
 )
 from torchmatrix.analysis.index import Index
-from torchmatrix.config.settings import Sources
-from torchmatrix.envs import Environments
 from torchmatrix.loading import load_findings
 from torchmatrix.store.folder import RunFolder
 
@@ -83,12 +83,12 @@ def overhead(scale: float) -> Iterator[Row]:
 
 def hooks(scale: float) -> Iterator[Row]:
     """What watching adds to a script's own timer, in a release that loads Dynamo and in one that does not."""
-    script, environments = WORKLOADS / "timed_call.py", Environments(Sources(), print)
+    script = WORKLOADS / "timed_call.py"
     found = run_command("run", str(script), "--threads", "1", *TIME_ALONE, "--budget", "25s")
-    for column in environments.plan(["1.13.0,2.4.0"]):
-        with environments.use(column, found.path / "build.log") as built:
+    for release in ("1.13.0", RELEASE):
+        with environment(release) as built:
             plain = b"".join(subprocess.check_output([built.python, script]) for _ in range(5)).decode()
-        (cell,) = (each for each in load_findings(found.path).results.cells if each.column == column.id)
+        (cell,) = (each for each in load_findings(found.path).results.cells if each.column == release)
         plain_us = 1e6 * median(map(float, plain.split()))
         watched_us = 1e6 * next(part.seconds for part in cell.parts if part.name.startswith("lines"))
-        yield f"a script's timer around a {plain_us:.1f} us call in {column.id}", f"{watched_us - plain_us:+.1f} us"
+        yield f"a script's timer around a {plain_us:.1f} us call in {release}", f"{watched_us - plain_us:+.1f} us"

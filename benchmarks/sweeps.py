@@ -11,10 +11,8 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.running import COMMAND, RELEASE, Row, new_folder, share
+from benchmarks.running import COMMAND, RELEASE, Row, environment, new_folder, share
 from torchmatrix.analysis.sweep.groups import groups_of
-from torchmatrix.config.settings import Sources
-from torchmatrix.envs import Environments
 from torchmatrix.loading import load_findings
 from torchmatrix.model.sweep import Sweep, SweepFinding
 
@@ -84,8 +82,7 @@ def plain(scale: float) -> Iterator[Row]:
 
 def _plain_s(finding: SweepFinding, release: str) -> float:
     set_up = finding.set_up.replace("bench.init(", "(").replace("bench.", "torch.")
-    environments = Environments(Sources(), print)
-    with environments.use(environments.plan([release])[0], new_folder() / "build.log") as environment:
-        command = [environment.python, "-c", _PLAIN.format(set_up=set_up, statement=finding.statement)]
-        variables = os.environ | {"PYTHONPYCACHEPREFIX": environment.bytecode}
+    with environment(release) as built:
+        command = [built.python, "-c", _PLAIN.format(set_up=set_up, statement=finding.statement)]
+        variables = os.environ | {"PYTHONPYCACHEPREFIX": built.bytecode}
         return float(subprocess.run(command, env=variables, capture_output=True, check=True).stdout)

@@ -204,13 +204,21 @@ def test_a_time_that_reaches_the_output_by_any_way_is_no_result(command):
     assert answers(command.run(command.write("p.py", source), "--only", "result"))["result"]["status"] == "same"
 
 
-@pytest.mark.parametrize(("runs_with_nan", "status"), [(1, "same"), (99, "changed")])
-def test_a_late_nan_counts_only_if_it_comes_again(command, runs_with_nan, status):
+@pytest.mark.parametrize(
+    ("when", "status", "said"),
+    [
+        ("is_new", "changed", "loss nan"),
+        ("is_new and is_first", "unchecked", "in 1 of 4 runs"),
+        ("is_new == is_first", "same", "in some runs of both columns"),
+    ],
+)
+def test_a_late_nan_is_passed_only_if_both_columns_print_it(command, when, status, said):
     source = f"""
         import os, torch
         mine = os.path.join(os.environ["TEST_FOLDER"], "runs", os.environ["SIDE"])
         print(file=open(mine, "a"), flush=True)
-        diverges, optimizer = mine.endswith("b") and os.path.getsize(mine) <= {runs_with_nan}, torch.optim.SGD()
+        is_new, is_first = mine.endswith("b"), os.path.getsize(mine) == 1
+        diverges, optimizer = {when}, torch.optim.SGD()
         for step in range(10**9):
             optimizer.step()
             torch.spin(0.002)
@@ -220,4 +228,4 @@ def test_a_late_nan_counts_only_if_it_comes_again(command, runs_with_nan, status
     (command.folder / "runs").mkdir()
     target, flags = command.write("p.py", source), ("--only", "result", "--writable", "runs", "--timeout", "2")
     found = answers(command.run(target, *flags))["result"]
-    assert (found["status"], "does not follow the column" in found["summary"]) == (status, status == "same")
+    assert found["status"] == status and said in found["summary"]

@@ -25,7 +25,7 @@ from torchmatrix.worker.watchers.memory import FIELDS
 class World:
     """Each case is a function of the column's id that gives seconds a call, a list of steps, or raises CellEnded."""
 
-    def __init__(self, folder, columns, noise=0.002, **cases):
+    def __init__(self, folder, columns, noise=0.005, **cases):
         self.folder, self.ids, self.noise, self.cases = folder, columns, noise, cases
         self.line = list(columns)  # every release that there is
         self.draw = random.Random(0)

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from torchmatrix.analysis.paired import Paired, Row, bare, is_operator
+from torchmatrix.analysis.paired import Paired, Row, bare
 from torchmatrix.model.findings import Operator
 
 MOST_ROWS = 30
 _BUILT_INTO_TORCH = re.compile(r"<built-in method (torch\.|\w+>)|<method '\w+' of 'torch\.")
 _TOO_WIDE = 0.6  # of the gap: an interval so wide gives no share
+_NEGLIGIBLE = 0.1  # of the gap
 
 
 class Gap(NamedTuple):
@@ -68,10 +69,6 @@ def operators(table: Paired | None, gap: Gap, without: Iterable[str] = ()) -> tu
     )[:MOST_ROWS]
 
 
-def operator_names(tables: Mapping[str, Paired]) -> list[str]:
-    return [row.name for row in tables["operators"].rows if is_operator(row.name)] if "operators" in tables else []
-
-
 def shares(tables: Mapping[str, Paired], gap_s: float) -> Shares:
     """Split the gap, as far as the spread of the turns allows. No share exceeds what the one before has left."""
 
@@ -86,8 +83,13 @@ def shares(tables: Mapping[str, Paired], gap_s: float) -> Shares:
     if on_host is None:
         return Shares()
     in_operators = min(1.0, max(0.0, on_host, known("kernels") or 0))
-    if in_python is None:
+    # The two were taken at different times, so only a difference beyond the spread of both is Python's.
+    if in_python is None or (in_python - on_host > _NEGLIGIBLE and _overlap(tables["operators"], tables["python"])):
         return Shares(in_operators)
     # Python's profiler sees an operator's time inside the built-in function that called it.
     outside = min(1 - in_operators, max(0.0, in_python - on_host))
     return Shares(in_operators, outside, 1 - in_operators - outside)
+
+
+def _overlap(one: Paired, other: Paired) -> bool:
+    return one.total.low_s <= other.total.high_s and other.total.low_s <= one.total.high_s

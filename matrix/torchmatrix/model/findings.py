@@ -171,6 +171,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     high: float | None = None
     base_s: float | None = None
     column_s: float | None = None
+    threads: int | None = None  # of all times here, where other programs left cores for no more
     kernels: tuple[Operator, ...] = ()
     python: tuple[Operator, ...] = ()
     operator_share: float | None = None  # of the gap; the three shares add up to 1

@@ -16,8 +16,8 @@ from torchmatrix.jobs.bisect.counted_answer import counted_bisection
 from torchmatrix.jobs.bisect.later import FixFinder
 from torchmatrix.jobs.bisect.probing import ENDS, Prober, Wanted, fewest_rounds
 from torchmatrix.jobs.bisect.shortcut import Shortcut
-from torchmatrix.jobs.explain.gap import Subject
 from torchmatrix.jobs.explain.job import Explainer
+from torchmatrix.jobs.explain.subject import Subject
 from torchmatrix.jobs.launch import Done, OpenRun, carry_out
 from torchmatrix.jobs.planning import Plan, make_plan, require_target
 from torchmatrix.measure.progress import Progress

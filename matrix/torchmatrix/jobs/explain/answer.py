@@ -8,6 +8,7 @@ from torchmatrix.jobs.explain.compiled import OFF
 from torchmatrix.model import units
 from torchmatrix.model.findings import Explanation, Operator
 from torchmatrix.report.content.causes import causes
+from torchmatrix.stats.verdict import Judgement
 
 _STEER_SPEED = ("CUDA", "cuBLAS", "cuDNN", "MKL", "oneDNN", "numpy", "compiler", "CPU capability", "threads", "Python")
 _WORTH_NAMING = 0.05  # of the gap, which a busy machine widens more than it does one operator's change
@@ -44,6 +45,15 @@ def answer(found: Explanation) -> str:
         where = " in the reproducer" if best.summary.endswith(ON_THE_REPRODUCER) else ""
         sentences.append(f"Measured workaround: {best.how} ({1 / (best.gain or 1):.2f}x faster{where}).")
     return " ".join(filter(None, sentences))
+
+
+def crowded(threads: int, usual: Judgement | None) -> str:
+    """Say why fewer threads were tried. `usual` is the verdict on all, where the gap is explained on the fewer."""
+    why = f"Other programs left cores for only {units.count(threads, 'thread')}"
+    if usual is None or usual.interval is None:
+        return f"{why}, and no such gap was shown on so few. It may come from threads that wait for a core."
+    ratio, low, high = usual.interval.ratios()
+    return f"{why}. The usual number, which waited for cores, gave {ratio:.2f}x ({low:.2f} to {high:.2f})."
 
 
 def _reproduced(found: Explanation) -> str:

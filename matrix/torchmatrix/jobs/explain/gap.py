@@ -1,9 +1,9 @@
 """Explains a gap in time: profiles it, replays its calls, and tries settings that may close it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
@@ -16,21 +16,12 @@ from torchmatrix.jobs.explain.experiments import Evidence, Experimenter, applica
 from torchmatrix.jobs.explain.profiling import WHAT, Profiled, Profiler
 from torchmatrix.jobs.explain.reducing import Reducer, Replay, worst
 from torchmatrix.jobs.explain.reproducer import reproducer
+from torchmatrix.jobs.explain.subject import Subject, free_threads, on_threads
 from torchmatrix.jobs.launch import OpenRun
 from torchmatrix.jobs.planning import Plan
 from torchmatrix.measure.modes.registry import mode_of
-from torchmatrix.model.cases import Case
-from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import Experiment, Explanation
-from torchmatrix.model.records import Round
-from torchmatrix.stats.verdict import Judgement, judge
-
-
-class Subject(NamedTuple):
-    case: Case
-    base: Column
-    column: Column
-    rounds: Sequence[Round]  # in which the two were paired
+from torchmatrix.stats.verdict import Judgement
 
 
 class GapExplainer:
@@ -50,6 +41,20 @@ class GapExplainer:
 
     def explained(self, subject: Subject) -> dict[str, Any]:
         """Return fields of explain.json."""
+        first, remark = self._judged(subject), ""
+        threads = None if first.verdict == "same" else free_threads(self._run, subject)
+        if threads:
+            self._plan.progress.tell(f"Other programs keep cores busy. Timing {subject.case.id} on fewer threads.")
+            calmer = on_threads(self._run, subject, threads, self._plan.settings.threshold_for(subject.case.id))
+            is_there = self.has_gap(calmer) and first.verdict in ("inconclusive", self._judged(calmer).verdict)
+            remark = words.crowded(threads, first if is_there else None)
+            subject, threads = (calmer, threads) if is_there else (subject, None)
+        found = replace(self._explanation(subject), threads=threads)
+        found = replace(found, answer=f"{words.answer(found)} {remark}".strip(), leads=tuple(words.leads(found)))
+        apart = ("case", "base", "column", "differences", "links", "answers", "reproducers")
+        return {name: value for name, value in asdict(found).items() if name not in apart}
+
+    def _explanation(self, subject: Subject) -> Explanation:
         case, base, column, rounds = subject
         judgement = self._judged(subject)
         assert judgement.interval is not None
@@ -71,7 +76,7 @@ class GapExplainer:
             column_s=base_s * ratio,
             operators=profiles.operators(seen.tables.get("operators"), gap),
             kernels=profiles.operators(seen.tables.get("kernels"), gap),
-            python=profiles.operators(seen.tables.get("python"), gap, profiles.operator_names(seen.tables)),
+            python=profiles.operators(seen.tables.get("python"), gap, seen.operators),
             differences=tuple(differences(self._log.columns[base.id], self._log.columns[column.id])),
             traces=tuple(seen.traces),
             untried=tuple(seen.untried),
@@ -86,15 +91,10 @@ class GapExplainer:
             found = replace(found, experiments=tuple(self._experiments(found, subject, seen, cheap)))
             if self._run.budget.left_s <= 0 and self._plan.settings.experiments:
                 found = replace(found, untried=(*found.untried, "the remaining experiments (the budget ended)"))
-        found = replace(found, answer=words.answer(found), leads=tuple(words.leads(found)))
-        apart = ("case", "base", "column", "differences", "links", "answers", "reproducers")
-        return {name: value for name, value in asdict(found).items() if name not in apart}
+        return found
 
     def _judged(self, subject: Subject) -> Judgement:
-        seen = series.observe_part(
-            subject.rounds, self._log.main_part(subject.case.id), subject.base.id, subject.column.id
-        )
-        return judge(seen, self._plan.settings.threshold_for(subject.case.id))
+        return subject.judged(self._log, self._plan.settings.threshold_for(subject.case.id))
 
     def _reduced(
         self, found: Explanation, subject: Subject, seen: Profiled, gap_s: float

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from torchmatrix.errors import InputError
 from torchmatrix.jobs.compare import matrix
 from torchmatrix.jobs.explain.context import differences, links
-from torchmatrix.jobs.explain.gap import GapExplainer, Subject
+from torchmatrix.jobs.explain.gap import GapExplainer
+from torchmatrix.jobs.explain.subject import Subject
 from torchmatrix.jobs.launch import Done, OpenRun, carry_out
 from torchmatrix.jobs.planning import Plan, require_target
 from torchmatrix.measure.lab import WorkersLab

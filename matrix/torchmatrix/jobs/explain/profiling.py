@@ -6,7 +6,7 @@ from functools import partial
 
 import msgspec
 
-from torchmatrix.analysis.paired import Paired, paired_tables
+from torchmatrix.analysis.paired import Paired, is_operator, paired_tables
 from torchmatrix.jobs.launch import OpenRun
 from torchmatrix.measure.modes.base import ProfileOrder
 from torchmatrix.measure.modes.registry import mode_of
@@ -37,6 +37,7 @@ class Profiled(msgspec.Struct, kw_only=True):
 
     tables: dict[str, Paired] = {}
     recorded: list[dict[str, RecordedCall]] = []  # for each column
+    operators: list[str] = []  # all that were called, also those too small for the table
     traces: list[str] = []
     untried: list[str] = []
 
@@ -63,6 +64,7 @@ class Profiler:
             found = stored(name) or Profiled(untried=[f"{WHAT[name]} ({self._failures.get(name, 'the budget ended')})"])
             whole.tables |= found.tables
             whole.recorded, whole.traces = whole.recorded or found.recorded, whole.traces + found.traces
+            whole.operators += found.operators
             whole.untried += found.untried
         return whole
 
@@ -107,6 +109,9 @@ class Profiler:
         return Profiled(
             tables=tables,
             recorded=[{key: side[key] for key in kept if key in side} for side in recorded] if kept else [],
+            operators=sorted(
+                {key for side in turns for turn in side for key in turn.get("operators", ()) if is_operator(key)}
+            ),
             traces=[
                 folder.relative(each)
                 for path in paths.values()

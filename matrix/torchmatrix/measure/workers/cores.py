@@ -14,6 +14,13 @@ def usable_cores() -> int:
     return min(allowed, math.ceil(quota_cores() or allowed))
 
 
+def idle_cores() -> float:
+    """Return how many of this process's cores other programs leave idle, over one second."""
+    percents = psutil.cpu_percent(interval=1, percpu=True)
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(percents))
+    return len(allowed) - sum(percent for core, percent in enumerate(percents) if core in allowed) / 100
+
+
 def quota_cores(root: Path = Path("/")) -> float | None:
     """Return how many cores' time this process's cgroup, or one above it, may use."""
     quotas = []

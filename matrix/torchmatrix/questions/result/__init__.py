@@ -13,12 +13,12 @@ from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Found, Lab, Pair, Question
 from torchmatrix.questions.result import callables, programs, wording
 from torchmatrix.questions.result.explaining import explain
-from torchmatrix.questions.result.later_nan import is_chance, later_nan
+from torchmatrix.questions.result.later_nan import later_nan, repeated
 from torchmatrix.questions.result.lockstep import printed_lines
 
 _TRIPS = ("different", "changed")
 _IDENTICAL = "Identical"
-_NAN_BY_CHANCE = "Later on it prints NaN or infinity in some runs, which does not follow the column."
+_NAN_BY_CHANCE = "Later on it prints NaN or infinity in some runs of both columns."
 _OTHER_WORK = "Its result changed, so it may have done other work, and no speed-up is claimed."
 
 
@@ -38,9 +38,15 @@ class Result(Question):
         if not pair.is_program:
             return callables.look_closer(lab, pair)
         compared = programs.compare(lab, pair)
-        if _later_nan(pair, compared) and is_chance(lab, pair):
-            return replace(compared, is_nan_by_chance=True, remarks=[*compared.remarks, _NAN_BY_CHANCE])
-        return compared
+        if not _later_nan(pair, compared):
+            return compared
+        is_in_both, doubt = repeated(lab, pair)
+        return replace(
+            compared,
+            is_nan_by_chance=is_in_both or bool(doubt),
+            remarks=[*compared.remarks, *[_NAN_BY_CHANCE] * is_in_both],
+            unchecked=f"{compared.unchecked} {doubt}".strip(),
+        )
 
     def answer(self, pair: Pair, gathered: Any, results: Results | None) -> Found:
         if not pair.is_program:

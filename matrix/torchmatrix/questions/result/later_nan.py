@@ -1,6 +1,7 @@
 """Finds a NaN that only the first runs printed, since they go further than the comparison of tensors."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from torchmatrix.model.answers import Divergence
 from torchmatrix.questions.base import Lab, Pair
@@ -11,36 +12,49 @@ from torchmatrix.questions.result.printed import Line, Printed, newly_not_finite
 _REPEATS = 3
 
 
+class Repeated(NamedTuple):
+    """What further runs showed. With neither, the NaN follows the column."""
+
+    is_in_both: bool = False
+    doubt: str = ""
+
+
 def later_nan(pair: Pair) -> Divergence | None:
     found = _in_first_runs(pair)
-    if found is None or (line := found.new) is None:
-        return None
-    return Divergence(
-        kind="nan",
-        phase="output",
-        detail=found.sentence,
-        step=line.step,
-        file=line.file or None,
-        line=line.line or None,
+    return found and found.divergence()
+
+
+def repeated(lab: Lab, pair: Pair) -> Repeated:
+    """Run both columns again. Only a NaN in the other column too shows that it is the program's own."""
+    first = _in_first_runs(pair)
+    assert first and first.new
+    odd, clean = pair.sides[::-1] if first.new.is_not_finite else pair.sides
+
+    def prints_it(side: str) -> bool:
+        watched = lab.watch(pair.case, side, {"keep_printed": True}, None if pair.is_whole else pair.steps)
+        lines = printed_lines(pair.case, watched.reply, watched.stamps_s)
+        found = _newly(pair, _first_lines(pair, clean), lines)
+        return bool(found and found.new and found.new.is_not_finite)
+
+    count = 1
+    for _ in range(_REPEATS):
+        if prints_it(clean):
+            return Repeated(is_in_both=True)
+        count += prints_it(odd)
+    if count > _REPEATS:
+        return Repeated()
+    return Repeated(
+        doubt=f"Later on it printed NaN or infinity in {count} of {1 + _REPEATS} runs in {odd}, and in none in {clean}."
+        " That may be chance: seed the program to tell."
     )
 
 
-def is_chance(lab: Lab, pair: Pair) -> bool:
-    """Return whether further runs fail to show it again, in the same column alone."""
-
-    def printed(side: str) -> list[Line]:
-        watched = lab.watch(pair.case, side, {"keep_printed": True}, None if pair.is_whole else pair.steps)
-        return printed_lines(pair.case, watched.reply, watched.stamps_s)
-
-    def column_has_it(found: Printed | None) -> bool | None:
-        return found.new.is_not_finite if found and found.new else None
-
-    first = column_has_it(_in_first_runs(pair))
-    return any(column_has_it(_newly(pair, *map(printed, pair.sides))) != first for _ in range(_REPEATS))
+def _first_lines(pair: Pair, side: str) -> list[Line]:
+    return [Line(*each) for each in pair.check(side).watched.get("result", ())]
 
 
 def _in_first_runs(pair: Pair) -> Printed | None:
-    return _newly(pair, *([Line(*each) for each in pair.check(side).watched.get("result", ())] for side in pair.sides))
+    return _newly(pair, *(_first_lines(pair, side) for side in pair.sides))
 
 
 def _newly(pair: Pair, *sides: Iterable[Line]) -> Printed | None:

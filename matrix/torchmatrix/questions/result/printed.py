@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from torchmatrix.model.answers import Divergence
 from torchmatrix.portable.names import LEFT_OUT
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
@@ -58,6 +59,18 @@ class Printed(NamedTuple):
     def is_not_finite(self) -> bool:
         old, new = (bool(each and each.is_not_finite) for each in (self.old, self.new))
         return old != new
+
+    def divergence(self) -> Divergence | None:
+        if (line := self.new or self.old) is None:
+            return None
+        return Divergence(
+            kind="nan" if self.is_not_finite else "text",
+            phase="output",
+            detail=self.sentence,
+            step=line.step,
+            file=line.file or None,
+            line=line.line or None,
+        )
 
     @property
     def sentence(self) -> str:

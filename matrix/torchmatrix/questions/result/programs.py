@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from statistics import median
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -36,7 +35,7 @@ class Compared(Struct, kw_only=True, omit_defaults=True):
     unchecked: str = ""
     shares_draws: bool = False
     rounding: float = 0.0
-    is_nan_by_chance: bool = False  # one that a first run printed later on
+    is_nan_by_chance: bool = False  # one that a first run printed later on does not follow the column
     curves: list[Curves] = []
 
 
@@ -135,12 +134,8 @@ def _of_outputs(found: Lockstep, printed: Printed, judged: Judged, steps: int) -
     kinds = {each.kind for each in judged.divergences}
     if found.ended_first and not found.error and "shape" not in kinds:
         yield Divergence(kind="shape", step=steps, phase="output", detail=f"It ends sooner in {found.ended_first}")
-    line = printed.new or printed.old
-    if line and not (printed.is_not_finite and "nan" in kinds):
-        where: dict[str, Any] = {"step": line.step, "file": line.file or None, "line": line.line or None}
-        yield Divergence(
-            kind="nan" if printed.is_not_finite else "text", phase="output", detail=printed.sentence, **where
-        )
+    if not (printed.is_not_finite and "nan" in kinds) and (first := printed.divergence()):
+        yield first
 
 
 def _random(pair: Pair, found: Lockstep) -> Iterator[Divergence]:

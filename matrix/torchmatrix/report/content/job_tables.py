@@ -94,7 +94,7 @@ def explanation_title(explanation: Explanation) -> str:
 def overview(explanation: Explanation, *, with_answer: bool = True) -> list[str]:
     sentences = [explanation.answer] if with_answer and explanation.answer else []
     if explanation.ratio is not None:
-        times = f"{units.seconds(explanation.base_s)} to {units.seconds(explanation.column_s)}"
+        times = times_of(explanation)
         judged = f"{units.ratio_with_interval(explanation)}, {explanation.verdict}."
         sentences.append(f"Ratio: {judged}" if explanation.base_s is None else f"From {times}: {judged}")
     shares = {
@@ -105,6 +105,11 @@ def overview(explanation: Explanation, *, with_answer: bool = True) -> list[str]
     if known := [f"{units.percent(share)} {name}" for name, share in shares.items() if share is not None]:
         sentences.append(f"Of the gap: {', '.join(known)}.")
     return sentences
+
+
+def times_of(explanation: Explanation) -> str:
+    threads = f" on {units.count(explanation.threads, 'thread')}" if explanation.threads else ""
+    return f"{units.seconds(explanation.base_s)} to {units.seconds(explanation.column_s)}{threads}"
 
 
 def explanation_blocks(explanation: Explanation) -> list[Block]:

@@ -71,7 +71,7 @@ def _title(explanation: Explanation) -> str:
 
 
 def _measurement(each: Explanation) -> Table:
-    times = f"{units.seconds(each.base_s)} to {units.seconds(each.column_s)}"
+    times = job_tables.times_of(each)
     rows = [("the workload" if each.reduced else each.case, units.ratio(each), units.interval(each), times)]
     if each.reduced:
         share = f"{units.percent(min(1.0, each.reduced.share))} of the workload's gap"
