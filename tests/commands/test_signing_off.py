@@ -2,7 +2,10 @@
 
 import csv
 import io
+import os
 import signal
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -190,6 +193,25 @@ def test_an_explanation_says_what_was_not_tried_and_resumes_from_its_finished_pr
         assert (command.folder / "run/samples.jsonl").read_text().count('"profile python"') == 1
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+@pytest.mark.parametrize(
+    ("slow_on", "threads", "said"),
+    [((1, 2), 1, "SIDE=b on 1 thread than"), ((2,), None, "no such gap was shown on so few")],
+)
+def test_beside_a_busy_core_a_gap_is_explained_on_the_threads_that_have_one(command, slow_on, threads, said):
+    command.launcher = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))]
+    setup = f"import os; cost = 1 + 2 * (os.environ['SIDE'] == 'b' and torch.get_num_threads() in {slow_on})"
+    flags = ("--threads", "2", "--only", "time", "--no-experiments")
+    with subprocess.Popen([*command.launcher, sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            command("explain", *command.arguments("-c", "torch.spin(1e-3 * cost)", "--setup", setup, *flags)[1:])
+        finally:
+            busy.kill()
+    found = command.read("run/explain.json")
+    assert (found["threads"], found["verdict"]) == (threads, "slower") and said in found["answer"]
+    assert ("on 1 thread" in (command.folder / "run/issue.md").read_text()) == bool(threads)
+
+
 def test_a_time_that_reaches_the_output_by_any_way_is_no_result(command):
     source = """
         import os, time, torch
@@ -227,5 +249,5 @@ def test_a_late_nan_is_passed_only_if_both_columns_print_it(command, when, statu
     """
     (command.folder / "runs").mkdir()
     target, flags = command.write("p.py", source), ("--only", "result", "--writable", "runs", "--timeout", "2")
-    found = answers(command.run(target, *flags))["result"]
+    found = answers(command.run(target, *flags, status=3 * (status == "unchecked")))["result"]
     assert found["status"] == status and said in found["summary"]

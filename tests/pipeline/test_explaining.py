@@ -111,6 +111,15 @@ def test_noise_gets_no_share():
         assert profiles.shares(tables, 2) == (None, None, None)
 
 
+@pytest.mark.parametrize(("spread", "in_python"), [(0.01, pytest.approx(0.3)), (2, None)])
+def test_python_gets_a_share_only_beyond_the_spread_of_both_profiles(spread, in_python):
+    def table(name, change):
+        column = ({"aten::mm": 10 + change + spread * sign} for sign in (-1, 1) * 12)
+        return paired_tables(turns(name, *[{"aten::mm": 10}] * 24), turns(name, *column))
+
+    assert profiles.shares(table("operators", 3) | table("python", 6), 10).python_share == in_python
+
+
 def test_a_renamed_function_is_one_row():
     tables = paired_tables(turns("python", {"a.py:_run": 1}), turns("python", {"b/c.py:Engine.run": 3}))
     (row,) = profiles.operators(tables["python"], Gap(1, 2))

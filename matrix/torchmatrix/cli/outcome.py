@@ -53,4 +53,4 @@ def _failure(findings: Findings) -> str | None:
         return None
     if len(results.columns) == 1:
         return "Nothing was compared: give --torch two columns, or add --vary."
-    return "Nothing was compared." if results.answers else "Nothing was compared: no case ran in two columns."
+    return "No question could be answered." if results.answers else "Nothing was compared: no case ran in two columns."

@@ -45,13 +45,14 @@ class Operators:
         self._profile.__enter__()
 
     def cut(self, calls: int) -> Tables:
+        # The raw events are read. torch's own summary takes three times as long, and older releases make it unasked.
+        self._profile.profiler._parse_kineto_results = lambda *_: []
         self._profile.__exit__(None, None, None)
         if self._trace:
             self._save(self._trace)
             self._trace = None
         operators: dict[str, ProfileRow] = {}
         kernels: dict[str, ProfileRow] = {}
-        # The raw events are read, since torch's own summary of them takes ten times as long.
         events = self._profile.profiler.kineto_results.events()
         on_host = [each for each in events if each.device_type() == self._cpu and not each.linked_correlation_id()]
         by_id = {call.id: call for call in _nested(on_host)}
