@@ -251,3 +251,20 @@ def test_precompiled_headers_are_the_columns_own(real_command):
     """
     real_command("run", real_command.write("p.py", source), "--torch", "2.8.0,2.8.0", "--only", "failure", *ON_THE_CPU)
     assert [cell["status"] for cell in real_command.read("run/results.json")["cells"]] == ["ok", "ok"]
+
+
+def test_a_peak_that_only_a_cold_compiler_has_is_confirmed(real_command):
+    source = """
+        import os, pathlib, torch
+        def backend(graph, inputs):
+            cached = pathlib.Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "cached")
+            if not cached.exists():
+                cached.parent.mkdir(parents=True, exist_ok=True)
+                cached.write_text(str(torch.ones(10_000_000 if os.environ["SIDE"] == "b" else 1).sum()))
+            return graph
+        torch.compile(lambda x: 2 * x, backend=backend)(torch.ones(2))
+    """
+    columns = ("--torch", "2.4.0", *SIDES[2:], "--only", "memory")
+    real_command("run", real_command.write("p.py", source), *columns, *ON_THE_CPU)
+    host = real_command.read("run/results.json")["memory"][0]
+    assert host["verdict"] == "more" and host["column_bytes"] - host["base_bytes"] > 20e6

@@ -57,6 +57,9 @@ def confirm(lab: Lab, pair: Pair) -> list[list[Usage]] | None:
         return None
     steps = None if math.isinf(sides.steps) or not pair.is_program else steps_to_repeat(sides, bool(leaks))
     options = WATCH | ({"watch_s": _LEAK_S} if leaks and pair.case.kind == "steady" else {})
+    if any(pair.check(side).has_compiled for side in pair.sides):
+        # As in the first runs, since a compiler needs far less once its caches are filled.
+        options["watch"] = options["watch"] | {"compiling": {"cold": True}}
     found: list[list[Usage]] = [[], []]
     for _ in range(_PROCESSES):
         for side, usages in zip(pair.sides, found, strict=True):
