@@ -268,3 +268,21 @@ def test_a_peak_that_only_a_cold_compiler_has_is_confirmed(real_command):
     real_command("run", real_command.write("p.py", source), *columns, *ON_THE_CPU)
     host = real_command.read("run/results.json")["memory"][0]
     assert host["verdict"] == "more" and host["column_bytes"] - host["base_bytes"] > 20e6
+
+
+def test_inductors_workers_are_no_part_of_the_peak(real_command):
+    source = """
+        import os, subprocess, sys, time
+        holds = "held = b'x' * (100 << 20); print(flush=True); input()"
+        name = "torch/_inductor/compile_worker/__main__.py" if os.environ["SIDE"] == "a" else "mine.py"
+        helper = subprocess.Popen([sys.executable, "-c", holds, name], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        helper.stdout.readline()
+        import torch
+        for _ in range(3):
+            time.sleep(0.3)
+            torch.nn.Identity()(torch.ones(1))
+        helper.communicate(b"\\n")
+    """
+    real_command("run", real_command.write("p.py", source), *SIDES, "--only", "memory", *ON_THE_CPU)
+    host = real_command.read("run/results.json")["memory"][0]
+    assert host["base_bytes"] < 50 << 20 < 100 << 20 < host["column_bytes"]

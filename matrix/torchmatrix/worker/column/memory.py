@@ -96,11 +96,15 @@ def of_the_card() -> dict[str, int]:
 
 
 def of_helpers() -> int:
-    """Return what the processes below this one, such as a loader's workers, hold for themselves."""
+    """Return what the processes below this one, such as a loader's workers, hold for themselves.
+
+    Inductor's are left out. They hold little but a second import of torch, which shows only until they have forked.
+    """
     if not any(_text(f"/proc/self/task/{thread}/children") for thread in _threads()):
         return 0
-    found = signals.descendants(signals.identify(os.getpid()))
-    return sum(_counters(f"/proc/{each.pid}/smaps_rollup").get("Private_Dirty", 0) for each in found)
+    folders = (f"/proc/{each.pid}" for each in signals.descendants(signals.identify(os.getpid())))
+    own = (each for each in folders if "_inductor/compile_worker" not in _text(f"{each}/cmdline"))
+    return sum(_counters(f"{each}/smaps_rollup").get("Private_Dirty", 0) for each in own)
 
 
 def mapped_data() -> int:
