@@ -195,12 +195,12 @@ def test_an_explanation_says_what_was_not_tried_and_resumes_from_its_finished_pr
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 @pytest.mark.parametrize(
-    ("slow_on", "threads", "said"),
-    [((1, 2), 1, "SIDE=b on 1 thread than"), ((2,), None, "no such gap was shown on so few")],
+    ("on_one", "threads", "said"),
+    [("3", 1, "SIDE=b on 1 thread than"), ("1", None, "no such gap was shown"), ("1 / 0", None, "was not decided")],
 )
-def test_beside_a_busy_core_a_gap_is_explained_on_the_threads_that_have_one(command, slow_on, threads, said):
+def test_beside_a_busy_core_a_gap_is_explained_on_the_threads_that_have_one(command, on_one, threads, said):
     command.launcher = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))]
-    setup = f"import os; cost = 1 + 2 * (os.environ['SIDE'] == 'b' and torch.get_num_threads() in {slow_on})"
+    setup = f"import os; cost = 1 if os.environ['SIDE'] == 'a' else {on_one} if torch.get_num_threads() == 1 else 3"
     flags = ("--threads", "2", "--only", "time", "--no-experiments")
     with subprocess.Popen([*command.launcher, sys.executable, "-c", "while True: pass"]) as busy:
         try:

@@ -47,13 +47,15 @@ def answer(found: Explanation) -> str:
     return " ".join(filter(None, sentences))
 
 
-def crowded(threads: int, usual: Judgement | None) -> str:
-    """Say why fewer threads were tried. `usual` is the verdict on all, where the gap is explained on the fewer."""
+def crowded(threads: int, usual: Judgement, fewer: Judgement, is_there: bool) -> str:
+    """Say why fewer threads were tried, and give the verdict on the number that the answer is not about."""
     why = f"Other programs left cores for only {units.count(threads, 'thread')}"
-    if usual is None or usual.interval is None:
-        return f"{why}, and no such gap was shown on so few. It may come from threads that wait for a core."
-    ratio, low, high = usual.interval.ratios()
-    return f"{why}. The usual number, which waited for cores, gave {ratio:.2f}x ({low:.2f} to {high:.2f})."
+    if is_there and usual.interval:
+        ratio, low, high = usual.interval.ratios()
+        return f"{why}. The usual number, which waited for cores, gave {ratio:.2f}x ({low:.2f} to {high:.2f})."
+    if fewer.verdict == "inconclusive":
+        return f"{why}, and the time on so few was not decided."
+    return f"{why}, and no such gap was shown on so few. It may come from threads that wait for a core."
 
 
 def _reproduced(found: Explanation) -> str:

@@ -47,7 +47,7 @@ class GapExplainer:
             self._plan.progress.tell(f"Other programs keep cores busy. Timing {subject.case.id} on fewer threads.")
             calmer = on_threads(self._run, subject, threads, self._plan.settings.threshold_for(subject.case.id))
             is_there = self.has_gap(calmer) and first.verdict in ("inconclusive", self._judged(calmer).verdict)
-            remark = words.crowded(threads, first if is_there else None)
+            remark = words.crowded(threads, first, self._judged(calmer), is_there)
             subject, threads = (calmer, threads) if is_there else (subject, None)
         found = replace(self._explanation(subject), threads=threads)
         found = replace(found, answer=f"{words.answer(found)} {remark}".strip(), leads=tuple(words.leads(found)))

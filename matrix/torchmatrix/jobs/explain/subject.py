@@ -18,6 +18,7 @@ from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.verdict import LOOKS, Judgement, judge
 
 _MOST_ROUNDS = LOOKS[2]
+_SHARE_OF_BUDGET = 0.5  # the rest is kept for the profiles
 
 
 class Subject(NamedTuple):
@@ -56,5 +57,6 @@ def on_threads(run: OpenRun, subject: Subject, threads: int, threshold: float) -
         return len(so_far().rounds) < _MOST_ROUNDS and so_far().judged(run.log, threshold).is_open
 
     rule = GivenPairs([Pair(base.id, column.id)], is_open)
-    run.measurer.measure(Stage(stage, [case], [base, column], rule, lambda _: threshold))
+    with run.budget.portion(_SHARE_OF_BUDGET):
+        run.measurer.measure(Stage(stage, [case], [base, column], rule, lambda _: threshold))
     return so_far()
