@@ -16,6 +16,17 @@ Kind = Literal["value", "nan", "shape", "text", "random"]
 Phase = Literal["start", "input", "forward", "backward", "update", "output"]
 
 
+class Evidence(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What an answer rests on. Counts that do not apply to its question are left out."""
+
+    steps: int | None = None
+    modules: int | None = None  # that were compared
+    of_modules: int | None = None  # that were called
+    printed_lines: int | None = None
+    files: int | None = None
+    processes: int | None = None
+
+
 class Answer(Struct, frozen=True, kw_only=True):
     case: str
     base: str
@@ -28,6 +39,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     blocks: tuple[str, ...] = ()  # those that cannot pass on it, though it does not trip them
     is_asked: bool = True
     accepted: str = ""  # the configured reason why it does neither
+    evidence: Evidence = Evidence()
 
 
 class NewWarning(Struct, frozen=True, kw_only=True):

@@ -51,6 +51,7 @@ def as_answer(question: Question, pair: Pair, found: Found) -> Answer:
         "summary": found.summary,
         "is_worse": found.is_worse,
         "accepted": found.accepted or accepted,
+        "evidence": found.evidence,
     }
     said["is_asked"] = found not in (_NOT_ASKED, _TOO_OLD)
     return Answer(question=question.name, trips=tuple(dict.fromkeys(trips)), blocks=blocks, **pair.names(), **said)  # type: ignore[arg-type]

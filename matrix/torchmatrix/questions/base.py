@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from torchmatrix.config.settings import Settings
 from torchmatrix.model import units
-from torchmatrix.model.answers import Status
+from torchmatrix.model.answers import Evidence, Status
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import MAIN, Checked, Ended
@@ -67,6 +67,7 @@ class Found(NamedTuple):
     adds: Mapping[str, Sequence[Struct]] = {}
     accepted: str = ""
     size: float | None = None  # of the change, as a ratio, where it has one
+    evidence: Evidence = Evidence()
 
 
 class Watched(NamedTuple):
