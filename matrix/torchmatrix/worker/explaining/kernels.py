@@ -11,8 +11,8 @@ import re
 from collections import Counter
 from typing import Any
 
+from torchmatrix.worker.patches import after_import
 from torchmatrix.worker.process.failures import users_place
-from torchmatrix.worker.process.importing import after_import
 
 _MARKED = re.compile(r"(?:graph_\d+_)?(\w+?)_from([0-9a-f]*)x_\d\w*")
 _LONGEST = 60  # of the operators and of the place, since names become those of files

@@ -12,8 +12,8 @@ from urllib.parse import quote, unquote
 
 from torchmatrix.worker.files.hooks import Hook, outside
 from torchmatrix.worker.files.view import TooLarge, View
+from torchmatrix.worker.patches import after_import
 from torchmatrix.worker.process import commit
-from torchmatrix.worker.process.importing import after_import
 
 # Takes the view, a path, and the call's arguments by place and by name. Returns the path to use.
 Use = Callable[[View, str, dict], str]  # type: ignore[type-arg]

@@ -13,9 +13,9 @@ from time import perf_counter
 from typing import Any
 
 from torchmatrix.portable.names import SCRATCH
+from torchmatrix.worker.patches import after_import
 from torchmatrix.worker.process import compiler_caches
 from torchmatrix.worker.process.failures import users_place
-from torchmatrix.worker.process.importing import after_import
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
 
 _MOST = 2000  # events

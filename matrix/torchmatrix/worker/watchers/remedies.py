@@ -8,8 +8,8 @@ import os
 from typing import Any
 
 from torchmatrix.worker.column import device
+from torchmatrix.worker.patches import after_import
 from torchmatrix.worker.process.functions import look_up
-from torchmatrix.worker.process.importing import after_import
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
 
 
