@@ -1,0 +1,73 @@
+"""Folders from the first version with five questions open whole, and their samples give the same answers again.
+
+`upgrade`, `eager`, `elements` and `bisect` ran on real releases, and the others on the stub.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from torchmatrix.loading import load_findings
+from torchmatrix.report.formats import FORMATS, render
+
+FOLDERS = sorted((Path(__file__).parents[1] / "data/five-questions").iterdir())
+WORDING = {"summary", "note", "output_note", "detail"}
+each_folder = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+
+
+def restricted(found, stored, without=()):
+    """What was found, cut down to the fields that the stored file has."""
+    if isinstance(stored, dict) and isinstance(found, dict):
+        return {name: restricted(found[name], stored[name], without) for name in stored if name not in without}
+    if isinstance(stored, list) and isinstance(found, list) and len(stored) == len(found):
+        return [restricted(*both, without) for both in zip(found, stored, strict=True)]
+    return found
+
+
+def assert_holds(struct, file, without=()):
+    stored = json.loads(file.read_text())
+    assert restricted(json.loads(msgspec.json.encode(struct)), stored, without) == restricted(stored, stored, without)
+
+
+def rebuilt(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "run", ignore=shutil.ignore_patterns("results.json"))
+    return load_findings(copy).results
+
+
+@each_folder
+def test_it_opens_whole(folder):
+    findings = load_findings(folder)
+    for name, struct in (
+        ("results", findings.results),
+        ("explain", findings.explanation),
+        ("bisect", findings.bisection),
+    ):
+        if (file := folder / f"{name}.json").exists():
+            assert_holds(struct, file)
+    assert all(render(name, [findings]) for name in FORMATS)
+
+
+@each_folder
+def test_its_samples_give_the_same_results(folder, tmp_path):
+    assert_holds(rebuilt(folder, tmp_path), folder / "results.json", WORDING)
+
+
+@pytest.mark.parametrize(
+    ("name", "question", "words"),
+    [
+        ("nan-always", "result", "`loss nan`"),
+        ("nan-once", "result", "in 1 of 4 runs"),
+        ("nan-in-both", "result", "in some runs of both columns"),
+        ("elements", "result", "2 of 1000000 elements differ; element 317555"),
+        ("less", "result", "`did 24`, and then `did 0`"),
+        ("less", "time", "no speed-up is claimed"),
+        ("eager", "time", "SIDE=b does not run compiled code"),
+        ("upgrade", "failure", "gone.py:2"),
+    ],
+)
+def test_what_was_stored_as_a_sentence_is_said_once(name, question, words, tmp_path):
+    results = rebuilt(FOLDERS[0].parent / name, tmp_path)
+    assert " ".join(each.summary for each in results.answers if each.question == question).count(words) == 1
