@@ -5,8 +5,11 @@ Nothing here imports Dynamo. Until the program does, the functions below do next
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import Any, Callable, TypeVar
+
+from torchmatrix.worker import patches
 
 F = TypeVar("F", bound=Callable[..., Any])
 _skipped: set[Any] = set()
@@ -34,8 +37,13 @@ def never_compiled(function: F) -> F:
     return function
 
 
-def adopt(dynamo: Any) -> None:
-    """Get ready for Dynamo. Optimizers load it in some releases only, so nothing costs more until it is used."""
+@functools.lru_cache(maxsize=None)
+def watch() -> None:
+    """Prepare for Dynamo's import. Optimizers load it in some releases only, so nothing costs more until it is used."""
+    patches.after_import("torch._dynamo", _adopt)
+
+
+def _adopt(dynamo: Any) -> None:
     global is_tracing
     if not hasattr(dynamo, "is_compiling") or dynamo in _adopted:  # the first is the preview in 1.13
         return

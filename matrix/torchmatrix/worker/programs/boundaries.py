@@ -1,19 +1,19 @@
-"""Hooks the places that may end a program's step: optimizers, outermost modules, graphs and functions."""
+"""Turns events into the places that may end a program's step: optimizers, outermost modules, graphs and functions."""
 
 from __future__ import annotations
 
-import functools
 import inspect
-import sys
 import threading
 import weakref
 from typing import Any, Callable
 
 from torchmatrix.portable.names import COMPILED, GRAPH, MODULE, NAMED, OPTIMIZER
-from torchmatrix.worker.process import dynamo
+from torchmatrix.worker import events, patches
+from torchmatrix.worker.events import Call, Listening
 
 _MOST_GROUPS = 64
 _MOST_ALIKE = 16  # living objects of one class that are told apart
+_NEEDED_BY = ("time",)
 
 
 class _Depth(threading.local):
@@ -28,28 +28,31 @@ class Boundaries:
         self._first_stepped: dict[str, tuple[int, int]] = {}
         self._stepped: dict[str, Any] = {}
         self._alike: dict[str, list[weakref.ref[Any]]] = {}
-        self._depths = {kind: _Depth() for kind in (NAMED, OPTIMIZER, MODULE)}
+        self._in_model = _Depth()
+        self.named = events.Source()  # the function that `--step` names
         self.has_optimizer = False
-        self.on_model_call: Callable[[Any, Any], None] | None = None  # gets the arguments of each outermost call
+        self.on_model_call: Callable[[Call], None] | None = None  # gets each outermost call
 
-    def install(self, torch: Any) -> None:
-        kind = self._wanted.partition(":")[0]
-        if kind in ("", OPTIMIZER) and hasattr(torch, "optim"):
-            self._hook_optimizers(torch)
-        if kind in ("", MODULE) and "__call__" in vars(torch.nn.Module):
-            self._hook_modules(torch.nn.Module)
-        if kind in ("", COMPILED) and hasattr(torch, "compile"):
-            torch.compile = self._compiling(torch.compile)
-        if kind in ("", GRAPH) and (graph := getattr(torch.cuda, "CUDAGraph", None)):
-            graph.replay = self._hooked(graph.replay, MODULE, lambda arguments, _: self._name_of(GRAPH, arguments[0]))
+    def subscribe(self) -> None:
+        in_model, in_optimizer = self._in_model, _Depth()
+        sources = (
+            (NAMED, self.named, _Depth(), lambda call: self._wanted),
+            (OPTIMIZER, events.OPTIMIZER_STEP, in_optimizer, lambda call: self._of_optimizer(call.arguments[0])),
+            # A scaler skips the optimizer where gradients overflow, and that need not happen alike in all columns.
+            (OPTIMIZER, events.SCALER_STEP, in_optimizer, self._of_scaled),
+            (MODULE, events.MODULE_CALL, in_model, self._of_module),
+            (COMPILED, events.COMPILED_CALL, in_model, _of_compiled),
+            (GRAPH, events.GRAPH_REPLAY, in_model, lambda call: self._name_of(GRAPH, call.arguments[0])),
+        )
+        for kind, source, depth, name in sources:
+            if self._wanted.partition(":")[0] in ("", kind):
+                source.subscribe(self._outermost(depth, name), needed_by=_NEEDED_BY)
+        if not self._wanted:
+            events.OPTIMIZER_MADE.subscribe(self._on_optimizer, needed_by=_NEEDED_BY)
 
     @property
     def is_in_model(self) -> bool:
-        return self._depths[MODULE].inside
-
-    def named(self, function: Any) -> Any:
-        """Return the function that `--step` names, as a boundary."""
-        return self._hooked(function, NAMED, lambda *_: self._wanted)
+        return self._in_model.inside
 
     def hook_library(self, module: Any) -> None:
         """Hook what `--step` names with dots, if it is in this module: `package.function`, or `Class.method`."""
@@ -61,30 +64,30 @@ class Boundaries:
         if name.startswith(prefix) or (owners and inspect.isclass(owner)):
             found = inspect.getattr_static(owner, last, None)
             if inspect.isfunction(found) or inspect.isbuiltin(found):
-                setattr(owner, last, self.named(found))
+                patches.replace_on(owner, last, self.named.wrap, needed_by=_NEEDED_BY)
 
-    def _hooked(self, real: Any, kind: str, name: Callable[..., str]) -> Any:
-        """Return a function that notes a boundary after each call that is not inside another of its kind."""
-        depth = self._depths[kind]
+    def _outermost(self, depth: _Depth, name: Callable[[Call], str]) -> events.Subscriber:
+        """Return a subscriber that notes a boundary after each call that is not inside another of its depth."""
 
-        @functools.wraps(real)
-        @dynamo.never_compiled
-        def hooked(*arguments: Any, **options: Any) -> Any:
-            if dynamo.is_tracing() or depth.inside:
-                return real(*arguments, **options)
-            boundary = dynamo.untraced(name, arguments, options)
-            if kind == MODULE and self.on_model_call:
-                dynamo.untraced(self.on_model_call, arguments, options)
+        def subscriber(call: Call) -> Listening:
+            if depth.inside:
+                return
+            boundary = name(call)
+            if self.on_model_call and depth is self._in_model:
+                self.on_model_call(call)
             depth.inside = True
             try:
-                result = real(*arguments, **options)
+                yield
             finally:
                 depth.inside = False
             if boundary:
-                dynamo.untraced(self._note, boundary)
-            return result
+                self._note(boundary)
 
-        return hooked
+        return subscriber
+
+    def _on_optimizer(self, call: Call) -> Listening:
+        yield
+        self.has_optimizer = True
 
     def _name_of(self, kind: str, instance: Any) -> str:
         """Name an object by its class and its place among the living ones, which is the same in every column."""
@@ -112,53 +115,15 @@ class Boundaries:
         )
         return name if is_step else ""
 
-    def _hook_optimizers(self, torch: Any) -> None:
-        base, hooked_classes = torch.optim.Optimizer, set()
-        real_init = base.__init__
+    def _of_scaled(self, call: Call) -> str:
+        return self._name_of(OPTIMIZER, call.arguments[1] if len(call.arguments) > 1 else call.options["optimizer"])
 
-        def hook(step: Any) -> Any:
-            hooked = self._hooked(step, OPTIMIZER, lambda arguments, _: self._of_optimizer(arguments[0]))
-            if hasattr(step, "__wrapped__"):  # Dynamo swaps a step for the function that it wraps
-                hooked.__wrapped__ = hook(step.__wrapped__)
-            return hooked
+    def _of_module(self, call: Call) -> str:
+        name = self._name_of(MODULE, call.arguments[0])
+        if name == self._wanted:
+            events.MODULE_CALL.narrow_to(type(call.arguments[0]))
+        return name
 
-        @functools.wraps(real_init)
-        def init(optimizer: Any, *arguments: Any, **options: Any) -> None:
-            real_init(optimizer, *arguments, **options)
-            self.has_optimizer = True
-            if type(optimizer) not in hooked_classes:
-                hooked_classes.add(type(optimizer))
-                type(optimizer).step = hook(type(optimizer).step)
 
-        def scaled(arguments: Any, options: Any) -> str:
-            return self._name_of(OPTIMIZER, arguments[1] if len(arguments) > 1 else options["optimizer"])
-
-        base.__init__ = init
-        # A scaler skips the optimizer where gradients overflow, and that need not happen alike in all columns.
-        for module in ("torch.amp.grad_scaler", "torch.cuda.amp.grad_scaler"):
-            scaler: Any = getattr(sys.modules.get(module), "GradScaler", None)
-            if scaler and "step" in vars(scaler):
-                scaler.step = self._hooked(scaler.step, OPTIMIZER, scaled)
-
-    def _hook_modules(self, base: Any) -> None:
-        real = base.__call__
-
-        def name(arguments: Any, _: Any) -> str:
-            found = self._name_of(MODULE, arguments[0])
-            if found == self._wanted and base.__call__ is for_all:  # from now on, other classes pay nothing
-                base.__call__ = real
-                leader = type(arguments[0])
-                leader.__call__ = self._hooked(leader.__call__, MODULE, name)
-            return found
-
-        base.__call__ = for_all = self._hooked(real, MODULE, name)
-
-    def _compiling(self, real: Any) -> Any:
-        @functools.wraps(real)
-        def compile(model: Any = None, **options: Any) -> Any:
-            if model is None:
-                return lambda function: compile(function, **options)
-            compiled, name = real(model, **options), f"{COMPILED}:{getattr(model, '__name__', 'function')}"
-            return self._hooked(compiled, MODULE, lambda *_: name) if inspect.isfunction(compiled) else compiled
-
-        return compile
+def _of_compiled(call: Call) -> str:
+    return f"{COMPILED}:{getattr(call.function, '__name__', 'function')}"

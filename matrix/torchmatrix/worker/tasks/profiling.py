@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -26,8 +25,7 @@ def _profile(link: Link, task: Task, watcher: Watcher, bench: Bench, made: Any) 
     sequence = loading.is_sequence(made)
     if not sequence:
         burst(bench, made, max(2, task["calls"]))
-    if "torch._dynamo" in sys.modules:
-        dynamo.adopt(sys.modules["torch._dynamo"])
+    dynamo.watch()
     while "stop" not in link.hand_over({"is_sequence": sequence}):
         calls = (step.call for step in loading.steps(made)) if sequence else (made for _ in range(task["calls"]))
         watcher.resumed(True)

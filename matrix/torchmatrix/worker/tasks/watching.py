@@ -7,8 +7,9 @@ import sys
 from typing import Any, Callable
 
 from torchmatrix.portable.messages import ScriptRan, ScriptTurn, Task
-from torchmatrix.portable.names import LOOP, NAMED, TIMER
+from torchmatrix.portable.names import NAMED, TIMER
 from torchmatrix.worker.column import device
+from torchmatrix.worker.events import Call
 from torchmatrix.worker.files import private
 from torchmatrix.worker.process import dynamo, failures
 from torchmatrix.worker.process.errors import Misuse
@@ -56,7 +57,8 @@ class Watch:
             self._boundaries.on_model_call = self._on_model_call
         if kind == TIMER or self._is_open:
             self.recorder.note_boundary = self._note
-        self._hooks_torch = self._is_open or kind not in ("", TIMER, LOOP)
+        if boundary or self._is_open:
+            self._boundaries.subscribe()
         self._install(names_library=kind == NAMED and "." in name)
 
     def wait_for_turn(self) -> None:
@@ -124,26 +126,24 @@ class Watch:
         if not (self._survey and self._boundaries.is_in_model):
             self._note(loop, calls_model)
 
-    def _on_model_call(self, arguments: Any, options: Any) -> None:
+    def _on_model_call(self, call: Call) -> None:
         self._loops.model_calls += 1
-        self._shapes.note(arguments, options)
+        self._shapes.note(call.arguments, call.options)
 
     def _install(self, names_library: bool) -> None:
         imports = self._imports
         imports.once_loaded("torch", self._adopt)
-        imports.once_loaded("torch._dynamo", dynamo.adopt)
+        dynamo.watch()
         if names_library:
             imports.listeners.append(self._boundaries.hook_library)
             for module in list(sys.modules.values()):
                 self._boundaries.hook_library(module)
         timers.install_timeit(self.recorder)
-        clocks.install(self.recorder, self._boundaries.named, self._loops, self._task.get("clock_rate", 1))
+        clocks.install(self.recorder, self._boundaries.named.wrap, self._loops, self._task.get("clock_rate", 1))
         self.rewriter.take_over_imports(self.recorder.is_users, self._turns)
 
     def _adopt(self, torch: Any) -> None:
         device.apply_settings(self._task)
         timers.install_events(self.recorder, torch)
-        if self._hooks_torch:
-            self._boundaries.install(torch)
         if self._task.get("watch_transfers"):
             self._transfers.install(torch)

@@ -1,0 +1,184 @@
+"""The stream of events: what a program does, told to the watchers that subscribe to it.
+
+A subscriber is a generator function. It gets the `Call`, and the real function runs at its one `yield`:
+
+    def on_module(call):
+        module = call.arguments[0]
+        call.arguments, call.options = ...  # before: these may be replaced
+        try:
+            yield
+        finally:
+            ...  # also runs if the function raises, and then `call.error` is set
+        call.result = ...  # after it has returned: this may be replaced
+
+    events.MODULE_CALL.subscribe(on_module, needed_by=["result"])  # before or after torch is imported
+
+- A subscriber that returns before its `yield` hears no more of that call.
+- Subscribers nest: the latest is told first before a call, and last after it.
+- They run unseen by Dynamo, and are not called while it traces. What they call themselves gives no events.
+- They are called in the thread that made the call, also in a forked copy of the process: see `Call`.
+- Nothing is patched until a source has a subscriber. If a patch is missing, so are the answers in `needed_by`.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import threading
+from typing import Any, Callable, Collection, Generator
+
+from torchmatrix.worker import patches
+from torchmatrix.worker.process import dynamo
+
+Listening = Generator[None, None, None]
+Subscriber = Callable[["Call"], Listening]
+
+
+class Call:
+    """One call. A method's `arguments` begin with its object. `function` is as it was before torch.compile."""
+
+    __slots__ = ("arguments", "error", "function", "options", "process", "result", "thread")
+
+    def __init__(self, function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        self.function, self.arguments, self.options = function, arguments, options
+        self.process, self.thread = os.getpid(), threading.get_ident()
+        self.result: Any = None
+        self.error: BaseException | None = None
+
+
+class _ThreadState(threading.local):
+    in_subscriber = False
+
+
+_state = _ThreadState()
+
+
+class Source:
+    """The calls of the functions that `paths` name, as `patches.replace` takes them, and of those given to `wrap`."""
+
+    def __init__(self, *paths: str, optional: bool = False) -> None:
+        self._paths, self._optional = paths, optional
+        self._subscribers: list[Subscriber] = []
+        self._needed_by: set[str] = set()  # the registry keeps this very set, and so sees later subscribers
+
+    def subscribe(self, subscriber: Subscriber, *, needed_by: Collection[str]) -> None:
+        self._subscribers.insert(0, subscriber)
+        self._needed_by.update(needed_by)
+        if len(self._subscribers) == 1:
+            dynamo.watch()
+            self._patch()
+
+    def wrap(self, real: Any, function: Any = None) -> Any:
+        """Return a function that tells the subscribers of each call of the real one."""
+        subscribers, function = self._subscribers, real if function is None else function
+
+        @functools.wraps(real)
+        @dynamo.never_compiled
+        def announced(*arguments: Any, **options: Any) -> Any:
+            if dynamo.is_tracing() or _state.in_subscriber:
+                return real(*arguments, **options)
+            call, listening = dynamo.untraced(_before, subscribers, function, arguments, options)
+            try:
+                call.result = real(*call.arguments, **call.options)
+            except BaseException as error:
+                dynamo.untraced(_after, call, listening, error)
+                raise
+            if listening:
+                dynamo.untraced(_after, call, listening, None)
+            return call.result
+
+        return announced
+
+    def _patch(self) -> None:
+        for path in self._paths:
+            patches.replace(path, self._replacement, needed_by=self._needed_by, optional=self._optional)
+
+    def _replacement(self, real: Any) -> Any:
+        return self.wrap(real)
+
+
+def _before(subscribers: list[Subscriber], function: Any, arguments: Any, options: Any) -> tuple[Call, list[Listening]]:
+    call, listening = Call(function, arguments, options), []
+    _state.in_subscriber = True
+    try:
+        for subscriber in subscribers:
+            if next(steps := subscriber(call), True) is None:
+                listening.append(steps)
+    finally:
+        _state.in_subscriber = False
+    return call, listening
+
+
+def _after(call: Call, listening: list[Listening], error: BaseException | None) -> None:
+    _state.in_subscriber, call.error = True, error
+    try:
+        for steps in reversed(listening):
+            if error is None:
+                next(steps, None)
+            steps.close()
+    finally:
+        # The error's traceback holds the call, and the cycle would keep the program's tensors alive.
+        _state.in_subscriber, call.error = False, None
+
+
+class _ModuleCalls(Source):
+    _for_all: patches.Patch | None = None
+
+    def narrow_to(self, module_class: type) -> None:
+        """Announce the calls of one class only, so that others cost nothing, unless there is another subscriber."""
+        if self._for_all and len(self._subscribers) == 1 and self._for_all.undo():
+            self._for_all = None
+            patches.replace_on(module_class, "__call__", self.wrap, needed_by=self._needed_by)
+
+    def _patch(self) -> None:
+        patches.after_import("torch", self._patch_base)
+
+    def _patch_base(self, torch: Any) -> None:
+        base, name = torch.nn.Module, "torch.nn.Module.__call__"
+        self._for_all = patches.replace_on(base, "__call__", self.wrap, needed_by=self._needed_by, name=name)
+
+
+class _OptimizerSteps(Source):
+    """Each class has a `step` of its own, which is patched when its first optimizer is made."""
+
+    def subscribe(self, subscriber: Subscriber, *, needed_by: Collection[str]) -> None:
+        super().subscribe(subscriber, needed_by=needed_by)
+        OPTIMIZER_MADE._needed_by.update(needed_by)
+
+    def _patch(self) -> None:
+        self._classes: set[type] = set()
+        OPTIMIZER_MADE.subscribe(self._on_made, needed_by=())
+
+    def _on_made(self, call: Call) -> Listening:
+        yield
+        if (made := type(call.arguments[0])) not in self._classes:
+            self._classes.add(made)
+            patches.replace_on(made, "step", self._replacement, needed_by=self._needed_by)
+
+    def _replacement(self, real: Any) -> Any:
+        announced = self.wrap(real)
+        if hasattr(real, "__wrapped__"):  # Dynamo swaps a step for the function that it wraps
+            announced.__wrapped__ = self._replacement(real.__wrapped__)
+        return announced
+
+
+class _CompiledCalls(Source):
+    def _replacement(self, real: Any) -> Any:
+        @functools.wraps(real)
+        def compile(model: Any = None, **options: Any) -> Any:
+            if model is None:
+                return lambda function: compile(function, **options)
+            compiled = real(model, **options)
+            return self.wrap(compiled, model) if inspect.isfunction(compiled) else compiled
+
+        return compile
+
+
+MODULE_CALL = _ModuleCalls()  # nested calls too, and those of a compiled module, whose class is OptimizedModule
+BACKWARD = Source("torch:autograd.backward")
+OPTIMIZER_MADE = Source("torch:optim.Optimizer.__init__")
+OPTIMIZER_STEP = _OptimizerSteps()  # a step that calls its base class's step may give a nested event
+SCALER_STEP = Source("torch.amp.grad_scaler:GradScaler.step", "torch.cuda.amp.grad_scaler:GradScaler.step")
+COMPILED_CALL = _CompiledCalls("torch:compile", optional=True)  # of a function that torch.compile has returned
+GRAPH_REPLAY = Source("torch:cuda.CUDAGraph.replay", optional=True)
