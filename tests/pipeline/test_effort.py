@@ -84,7 +84,7 @@ def test_a_change_that_shared_processes_hide_is_still_found(tmp_path):
         rounds = RunFolder(tmp_path / "run").run_log().rounds["main", "fake.hidden"]
         return 2e-4 if column == "b" and len(rounds) >= 6 else 1e-4  # its rounds alone
 
-    world = World(tmp_path, ["a", "b"], one=lambda _: 1e-4, hidden=hidden)
+    world = World(tmp_path, ["a", "b"], noise=0.0005, one=lambda _: 1e-4, hidden=hidden)  # six rounds decide
     assert verdicts(world.run(devices=("cuda",)))["hidden", "b"] == "slower"
     assert [round_.shared for round_ in rounds_of(tmp_path, "hidden")][:7] == [True] * 6 + [False]
 
