@@ -3,7 +3,10 @@
 import pytest
 
 from fakes.world import World, verdicts
-from torchmatrix.analysis.assessment import Assessment, Pair
+from torchmatrix.analysis.assessment import Assessment
+from torchmatrix.analysis.pair import Pair
+from torchmatrix.config.settings import Settings
+from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Readings, Round, Sample
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.effort import allowance_s, is_worth_more
@@ -66,9 +69,9 @@ def test_a_flagged_part_is_given_up_once_its_decided_case_has_had_its_time():
         )
         for n, phase_s in enumerate([1.02, 1.05, 1.05, 1.051, 1.049, 1.06])
     ]
-    assessment, pair = Assessment(RunLog(rounds), "main", lambda _: 0.03), Pair("a", "b")
-    assert assessment.judgements("c", pair)["loss"].awaits_confirmation
-    assert [assessment.is_open("c", pair, allowed_s) for allowed_s in (10, 100)] == [False, True]
+    assessment, pair = Assessment(), Pair(RunLog(rounds), Settings(), Case(id="c", file=""), "a", "b")
+    assert assessment.judgements(pair)["loss"].awaits_confirmation
+    assert [assessment.is_open(pair, allowed_s) for allowed_s in (10, 100)] == [False, True]
 
 
 def test_on_a_gpu_a_round_alone_waits_until_the_totals_are_decided(tmp_path):

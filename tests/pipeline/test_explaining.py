@@ -9,11 +9,11 @@ from torchmatrix.analysis import places, profiles
 from torchmatrix.analysis.paired import paired_tables
 from torchmatrix.analysis.profiles import Gap
 from torchmatrix.config.settings import Settings
-from torchmatrix.jobs.explain.experiments import Evidence, applicable
+from torchmatrix.jobs.explain.experiments import applicable
 from torchmatrix.jobs.explain.reproducer import reproducer
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.model.columns import Column, ColumnInfo
-from torchmatrix.questions.remedies import Remedy, narrowed
+from torchmatrix.questions.remedies import joined, search, setting
 from torchmatrix.targets.selection import Targets
 
 PLAIN = Column(id="2.4.0", spec="2.4.0")
@@ -55,7 +55,7 @@ def test_no_row_is_longer_than_the_call_nor_its_change_larger_than_the_gap():
 )
 def test_only_experiments_that_apply_are_run(device, threads, names, expected):
     old, new = (ColumnInfo(id=version, threads=threads, packages={"numpy": version}) for version in "12")
-    assert [trial.name for trial in applicable(Evidence(old, new, names, True), device)] == expected
+    assert [each.name for each in applicable((old, new), names, True, device)] == expected
 
 
 def test_a_python_function_is_kept_though_an_operator_has_its_name():
@@ -70,8 +70,8 @@ def test_a_python_function_is_kept_though_an_operator_has_its_name():
 
 def test_an_experiment_needs_releases_that_know_its_setting():
     def names(*versions):
-        infos = (ColumnInfo(id=version, torch=version) for version in versions)
-        return [trial.name for trial in applicable(Evidence(*infos, "aten::mm", True), "cuda")]
+        infos = [ColumnInfo(id=version, torch=version) for version in versions]
+        return [each.name for each in applicable(infos, "aten::mm", True, "cuda")]
 
     assert names("2.3.1", "2.4.0") == ["with TF32"]
     assert names("2.4.0", "2.5.0a0+git1") == ["with TF32", "with cuBLASLt"]
@@ -136,16 +136,24 @@ def test_a_whole_script_sets_the_variable_of_its_slow_side(tmp_path, first):
 
 
 def test_halving_finds_the_one_default_that_helps_among_some_that_cannot_run():
-    suspects = [Remedy("setting", str(number), True) for number in range(16)]
+    suspects = [setting(str(number), True) for number in range(16)]
     tried = []
 
-    def helps(some):
-        tried.append(some)
-        return None if suspects[2] in some else suspects[11] in some
+    def attempt(remedy):
+        tried.append(remedy)
+        return remedy.tried(None if "2" in remedy.flags else "11" in remedy.flags, "")
 
-    assert narrowed(suspects, helps) == [suspects[11]]
+    assert [(each.how, each.workaround) for each in search([joined(suspects)], attempt)] == [("torch.11 = True", True)]
     assert len(tried) < len(suspects)
-    assert narrowed(suspects, lambda some: False) == []
+    (found,) = search([joined(suspects)], lambda remedy: remedy.tried(False, ""))
+    assert (found.name, found.effect) == ("with 0 = True and 15 more", "stays")
+
+
+def test_the_search_stops_at_the_first_remedy_that_helps_in_two_processes():
+    outcomes = iter([False, True, False, None, True, True])
+    suspects = [setting(name, True) for name in "abcde"]
+    found = search(suspects, lambda remedy: remedy.tried(next(outcomes), ""), twice=True)
+    assert [each.effect for each in found] == ["stays", "stays", "failed", "closes"]
 
 
 def test_a_whole_case_says_when_it_does_not_stand_alone(tmp_path):
@@ -158,6 +166,6 @@ def test_a_whole_case_says_when_it_does_not_stand_alone(tmp_path):
 
 @pytest.mark.parametrize(("old", "tried"), [("9.1.0.70", True), ("8.9.2.26", False)])
 def test_cudnn_is_swapped_only_within_one_major_version(old, tried):
-    infos = (ColumnInfo(id=each, packages={"nvidia-cudnn-cu12": each}) for each in (old, "9.10.2.21"))
-    trials = [trial for trial in applicable(Evidence(*infos, "aten::cudnn_convolution", True), "cuda") if trial.package]
-    assert [trial.only_newer for trial in trials] == [True] * tried
+    infos = [ColumnInfo(id=each, packages={"nvidia-cudnn-cu12": each}) for each in (old, "9.10.2.21")]
+    remedies = [each for each in applicable(infos, "aten::cudnn_convolution", True, "cuda") if each.package]
+    assert [each.only_newer for each in remedies] == [True] * tried

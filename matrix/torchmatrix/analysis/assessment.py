@@ -2,13 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from statistics import median
-from typing import Literal, NamedTuple
 
 from torchmatrix.analysis import likeness, series
+from torchmatrix.analysis.pair import Pair
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL
-from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.thresholds import as_threshold
 from torchmatrix.stats.effort import is_worth_more, rules_out_a_slowdown
 from torchmatrix.stats.verdict import LOOKS, SUSPICIOUS, Judgement, Observation, Series, correction, judge, looks_large
@@ -17,78 +16,50 @@ from torchmatrix.stats.verdict import LOOKS, SUSPICIOUS, Judgement, Observation,
 _NOTABLE_STARTUP_S = 0.01
 _SUSPICIOUS_STARTUP = as_threshold(30)  # a single reading a round is far noisier
 _PARTS_SHARE = 0.5  # of the time that a doubt may cost
-_FOR_ALL_PARTS = (
-    1.5  # times that: once its total is decided, a case that has taken longer is over, flagged parts or not
-)
-
-
-class Pair(NamedTuple):
-    base: str
-    column: str
-    against: Literal["baseline", "previous", "both"] = "baseline"
-
-
-def matrix_pairs(columns: Sequence[str]) -> list[Pair]:
-    """Pair each column with the first, and with the one before it."""
-    pairs = []
-    for index, column in enumerate(columns[1:], 1):
-        pairs.append(Pair(columns[0], column, "both" if index == 1 else "baseline"))
-        if index > 1:
-            pairs.append(Pair(columns[index - 1], column, "previous"))
-    return pairs
+# Once its total is decided, a case that has taken this many times that is over, flagged parts or not.
+_FOR_ALL_PARTS = 1.5
 
 
 class Assessment:
-    def __init__(
-        self,
-        log: RunLog,
-        stage: str,
-        threshold_for: Callable[[str], float],
-        shards: int = 1,
-        must_rule_out: bool = False,
-        shares_first: bool = False,
-    ) -> None:
-        self._log, self._stage, self._threshold_for = log, stage, threshold_for
+    def __init__(self, shards: int = 1, must_rule_out: bool = False, shares_first: bool = False) -> None:
         self._shards = shards  # a shard assumes that the others flag as many as it does
         self._must_rule_out = must_rule_out  # a gate waits for the answer
         self._shares_first = shares_first  # processes are costly, so a round alone waits until the totals are decided
         self._pairs = 1
         self._flagged: Counter[bool] = Counter()  # start-up parts are a family of their own
-        self._observed: dict[tuple[str, Pair], tuple[object, dict[str, tuple[Observation, ...]]]] = {}
+        self._observed: dict[tuple[str, str, str], tuple[object, dict[str, tuple[Observation, ...]]]] = {}
 
-    def recount(self, pairs: Iterable[tuple[str, Pair]]) -> None:
+    def recount(self, pairs: Sequence[Pair]) -> None:
         """Work out the corrections for these comparisons, which are all that the stage makes."""
-        listed = list(pairs)
-        self._pairs = max(1, len(listed)) * self._shards
+        self._pairs = max(1, len(pairs)) * self._shards
         families: dict[bool, list[Series]] = {False: [], True: []}
-        for case, pair in listed:
-            for part, observations in self._observations(case, pair).items():
-                families[part in STARTUP_PARTS].append((observations, self._threshold_for(case)))
+        for pair in pairs:
+            for part, observations in self._observations(pair).items():
+                families[part in STARTUP_PARTS].append((observations, pair.threshold))
         self._flagged = Counter({key: correction(each, self._shards, self._pairs) for key, each in families.items()})
 
-    def judgements(self, case: str, pair: Pair) -> dict[str, Judgement]:
-        rounds, pairs = self._log.rounds_of(self._stage, case, *pair[:2]), self._pairs
+    def judgements(self, pair: Pair) -> dict[str, Judgement]:
         return {
-            part: judge(observations, self._threshold_for(case), self._flagged[part in STARTUP_PARTS], pairs)
-            if observations or not rounds
-            else Judgement("inconclusive", note=_unlike(likeness.difference(rounds, *pair[:2])))
-            for part, observations in self._observations(case, pair).items()
+            part: judge(observations, pair.threshold, self._flagged[part in STARTUP_PARTS], self._pairs)
+            if observations or not pair.rounds
+            else Judgement("inconclusive", note=_unlike(likeness.difference(pair.rounds, *pair.sides)))
+            for part, observations in self._observations(pair).items()
         }
 
-    def aside(self, case: str, pair: Pair) -> set[str]:
+    def aside(self, pair: Pair) -> set[str]:
         """Return the parts that are shown while another speaks for the case."""
-        seen = {part: each for part, each in self._observations(case, pair).items() if part not in STARTUP_PARTS}
-        if (timing := self._log.timings.get(case)) and timing.beside is not None:
+        seen = {part: each for part, each in self._observations(pair).items() if part not in STARTUP_PARTS}
+        if (timing := pair.log.timings.get(pair.case.id)) and timing.beside is not None:
             return seen.keys() - {timing.main, *timing.beside}
         return {part for part, each in seen.items() if not each} if any(seen.values()) else set()
 
-    def is_open(self, case: str, pair: Pair, allowed_s: float = math.inf, parts_too: bool = True) -> bool:
+    def is_open(self, pair: Pair, allowed_s: float = math.inf, parts_too: bool = True) -> bool:
         """Return whether a pair needs more rounds, where a mere doubt may cost `allowed_s`.
 
         After the first look, neighbours get rounds of their own only to confirm a change.
         """
-        judgements, main, aside = self.judgements(case, pair), self._log.main_part(case), self.aside(case, pair)
-        rounds = self._log.rounds_of(self._stage, case, *pair[:2])
+        judgements, main, aside = self.judgements(pair), pair.main_part, self.aside(pair)
+        rounds = pair.rounds
         round_s = median(round_.wall_s for round_ in rounds) if rounds else 0.0
         is_decided = judgements[main].verdict != "inconclusive"
         # A part matters less beside a total that is slower already.
@@ -98,65 +69,55 @@ class Assessment:
             is_extra = part != main and is_decided
             if is_extra and len(each.values) >= LOOKS[0] and len(each.values) * round_s > _FOR_ALL_PARTS * for_parts_s:
                 return False
-            if (
-                self._must_rule_out
-                and each.is_open
-                and not rules_out_a_slowdown(each.interval, self._threshold_for(case))
-            ):
+            if self._must_rule_out and each.is_open and not rules_out_a_slowdown(each.interval, pair.threshold):
                 return True
-            return is_worth_more(each, self._threshold_for(case), round_s, for_parts_s if is_extra else allowed_s)
+            return is_worth_more(each, pair.threshold, round_s, for_parts_s if is_extra else allowed_s)
 
-        return (parts_too and self._needs_own_processes(case, pair)) or any(
+        return (parts_too and self._needs_own_processes(pair)) or any(
             goes_on(part, each) and (len(rounds) < LOOKS[0] or each.awaits_confirmation or pair.against != "previous")
             for part, each in judgements.items()
             if part not in STARTUP_PARTS and part not in aside and (parts_too or part == main)
         )
 
-    def may_share(self, case: str, pair: Pair, parts_too: bool = True) -> bool:
+    def may_share(self, pair: Pair, parts_too: bool = True) -> bool:
         """Return whether the case is due no round alone, and shows nothing that only such rounds can confirm."""
-        seen, least = self._observations(case, pair), max(self._threshold_for(case), SUSPICIOUS)
+        seen, least = self._observations(pair), max(pair.threshold, SUSPICIOUS)
         return (
             bool(seen[TOTAL] or self._shares_first)
-            and not (parts_too and self._needs_own_processes(case, pair))
+            and not (parts_too and self._needs_own_processes(pair))
             and not any(
                 judgement.awaits_confirmation
                 or looks_large([one for one in seen[part] if not one.shared] or seen[part], least)
-                for part, judgement in self.judgements(case, pair).items()
+                for part, judgement in self.judgements(pair).items()
                 if part not in STARTUP_PARTS and judgement.is_open
             )
         )
 
-    def _needs_own_processes(self, case: str, pair: Pair) -> bool:
-        rounds = self._log.rounds_of(self._stage, case, *pair[:2])
-        return all(each.shared for each in rounds) or self._suspects_costs(case, pair)
+    def _needs_own_processes(self, pair: Pair) -> bool:
+        return all(each.shared for each in pair.rounds) or self._suspects_costs(pair)
 
-    def _suspects_costs(self, case: str, pair: Pair) -> bool:
+    def _suspects_costs(self, pair: Pair) -> bool:
         """Return whether a start-up cost looks changed, and more rounds could confirm that.
 
         Start-up is nothing beside a program that runs too long to be run whole.
         """
-        rounds, seen = self._log.rounds_of(self._stage, case, *pair[:2]), self._observations(case, pair)
+        rounds, seen = pair.rounds, self._observations(pair)
         return any(
             judgement.is_open
             and (judgement.awaits_confirmation or looks_large(seen[part], _SUSPICIOUS_STARTUP))
-            and _differ_notably(*(series.levels(rounds, part, side) for side in pair[:2]))
-            for part, judgement in self.judgements(case, pair).items()
-            if part in STARTUP_PARTS and self._log.timings[case].beside is None
+            and _differ_notably(*(series.levels(rounds, part, side) for side in pair.sides))
+            for part, judgement in self.judgements(pair).items()
+            if part in STARTUP_PARTS and pair.log.timings[pair.case.id].beside is None
         )
 
-    def _observations(self, case: str, pair: Pair) -> dict[str, tuple[Observation, ...]]:
+    def _observations(self, pair: Pair) -> dict[str, tuple[Observation, ...]]:
         """Return them by part. `total` and the main part are there even with none."""
-        count, always = len(self._log.rounds[self._stage, case]), (TOTAL, self._log.main_part(case))
-        if self._observed.get((case, pair), (None,))[0] != (count, always):
-            rounds = self._log.rounds_of(self._stage, case, pair.base, pair.column)
-            found = {
-                p: series.observe_part(rounds, p, *pair[:2]) for p in dict.fromkeys([*always, *series.parts(rounds)])
-            }
-            self._observed[case, pair] = (
-                (count, always),
-                {p: seen for p, seen in found.items() if seen or p in always},
-            )
-        return self._observed[case, pair][1]
+        always = TOTAL, pair.main_part
+        state = len(pair.log.rounds[pair.stage, pair.case.id]), always
+        if self._observed.get(pair.key, (None,))[0] != state:
+            found = {part: pair.observations(part) for part in dict.fromkeys([*always, *series.parts(pair.rounds)])}
+            self._observed[pair.key] = state, {part: seen for part, seen in found.items() if seen or part in always}
+        return self._observed[pair.key][1]
 
 
 def _unlike(difference: str) -> str:

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torchmatrix.analysis import likeness
-from torchmatrix.analysis.assessment import Assessment, Pair, matrix_pairs
+from torchmatrix.analysis.assessment import Assessment
 from torchmatrix.analysis.cells import measured_cell, with_sum
 from torchmatrix.analysis.outputs import compare_outputs
+from torchmatrix.analysis.pair import Pair, matrix_pairs
 from torchmatrix.config.settings import Settings
 from torchmatrix.model.answers import TIME
 from torchmatrix.model.cases import Case
@@ -53,8 +54,8 @@ def summarize(log: RunLog, settings: Settings, planned: Sequence[Column], device
     ]
     ids = [column.id for column in columns]
     stages = log.stages if search else [MAIN]
-    pairs = _searched_pairs(log, cases, ids) if search else _matrix_pairs(log, cases, ids)
-    pairs = [each for each in pairs if settings.asks(TIME) or log.has_rounds(each[1].id)]
+    pairs = (_searched_pairs if search else _matrix_pairs)(log, settings, cases, ids)
+    pairs = [each for each in pairs if settings.asks(TIME) or log.has_rounds(each.case.id)]
     comparisons = list(_comparisons(log, settings, pairs))
     cells = {
         column: {c.id: _cell(log, stages, c, column, device != "cpu", settings.asks(TIME)) for c in cases}
@@ -78,39 +79,34 @@ def summarize(log: RunLog, settings: Settings, planned: Sequence[Column], device
     )
 
 
-def _matrix_pairs(log: RunLog, cases: Sequence[Case], ids: Sequence[str]) -> list[tuple[str, Case, Pair]]:
+def _matrix_pairs(log: RunLog, settings: Settings, cases: Sequence[Case], ids: Sequence[str]) -> list[Pair]:
     """Return each case's pairs. Where it does not run on the baseline, the first column that it runs on stands in."""
-    return [
-        (MAIN, case, pair)
-        for case in cases
-        for pair in matrix_pairs(log.alive(MAIN, case.id, ids))
-        if (pair.against != "previous" and pair.base == ids[0]) or log.rounds_of(MAIN, case.id, *pair[:2])
-    ]
+    pairs = (pair for case in cases for pair in matrix_pairs(log, settings, case, log.alive(MAIN, case.id, ids)))
+    return [pair for pair in pairs if (pair.against != "previous" and pair.base == ids[0]) or pair.rounds]
 
 
-def _searched_pairs(log: RunLog, cases: Sequence[Case], ids: Sequence[str]) -> list[tuple[str, Case, Pair]]:
-    found: dict[tuple[str, Pair], tuple[int, tuple[str, Case, Pair]]] = {}
+def _searched_pairs(log: RunLog, settings: Settings, cases: Sequence[Case], ids: Sequence[str]) -> list[Pair]:
+    found: dict[tuple[str, str, str], Pair] = {}
     for case, stage in itertools.product(cases, log.stages):
         for round_ in log.rounds[stage, case.id]:
             for base, column in itertools.combinations([c for c in ids if c in round_.samples], 2):
-                pair = Pair(base, column, "baseline" if base == ids[0] else "previous")
-                shared = len(log.rounds_of(stage, case.id, base, column))
-                if shared >= found.get((case.id, pair), (0,))[0]:
-                    found[case.id, pair] = (shared, (stage, case, pair))
-    return [entry for _, entry in found.values()]
+                pair = Pair(log, settings, case, base, column, stage, "baseline" if base == ids[0] else "previous")
+                found[pair.key] = max(pair, found.get(pair.key, pair), key=lambda each: len(each.rounds))
+    return list(found.values())
 
 
-def _comparisons(log: RunLog, settings: Settings, pairs: Sequence[tuple[str, Case, Pair]]) -> Iterator[Comparison]:
-    assessments = {stage: Assessment(log, stage, settings.threshold_for, settings.shards) for stage, _, _ in pairs}
+def _comparisons(log: RunLog, settings: Settings, pairs: Sequence[Pair]) -> Iterator[Comparison]:
+    assessments = {pair.stage: Assessment(settings.shards) for pair in pairs}
     for name, assessment in assessments.items():
-        assessment.recount((case.id, pair) for stage, case, pair in pairs if stage == name)
+        assessment.recount([pair for pair in pairs if pair.stage == name])
     costs_s = [round_.wall_s for rounds in log.rounds.values() for round_ in rounds]
-    for stage, case, pair in pairs:
-        output, output_note = compare_outputs(*log.check_pair(case.id, *pair[:2]), case.random)
-        own_s = [round_.wall_s for round_ in log.rounds_of(stage, case.id, *pair[:2])] or costs_s
-        unlike = likeness.other_inputs(*log.check_pair(case.id, *pair[:2]))
-        aside = assessments[stage].aside(case.id, pair)
-        for part, judgement in assessments[stage].judgements(case.id, pair).items():
+    for pair in pairs:
+        case = pair.case
+        output, output_note = compare_outputs(*log.check_pair(*pair.key), case.random)
+        own_s = [round_.wall_s for round_ in pair.rounds] or costs_s
+        unlike = likeness.other_inputs(*log.check_pair(*pair.key))
+        aside = assessments[pair.stage].aside(pair)
+        for part, judgement in assessments[pair.stage].judgements(pair).items():
             ratio, low, high = judgement.interval.ratios() if judgement.interval else (None, None, None)
             offends = judgement.verdict != "same" or output == "different"
             yield Comparison(

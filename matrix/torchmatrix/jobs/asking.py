@@ -8,7 +8,6 @@ import msgspec
 from torchmatrix.config.settings import Settings
 from torchmatrix.jobs.launch import OpenRun
 from torchmatrix.measure.lab import WorkersLab
-from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Checked, Observed
@@ -26,13 +25,12 @@ class Asker:
         self,
         run: OpenRun,
         settings: Settings,
-        progress: Progress,
         names: Sequence[str],
         columns: Sequence[str],
         tells: bool = True,
         is_alone: bool = False,
     ) -> None:
-        self._run, self._log, self._settings, self._progress = run, run.log, settings, progress
+        self._run, self._log, self._settings, self._progress = run, run.log, settings, run.progress
         self._questions, self._columns = [ALL[name] for name in names], columns
         self._tells, self._is_alone = tells, is_alone
 

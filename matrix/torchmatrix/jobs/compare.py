@@ -1,17 +1,25 @@
 """`torchmatrix run`: every question, of every case in every column."""
 
+import math
+import time
 from collections.abc import Sequence
 
 from torchmatrix.analysis.assessment import Assessment
+from torchmatrix.analysis.pair import Pair, matrix_pairs
 from torchmatrix.jobs.asking import Asker
 from torchmatrix.jobs.launch import Done, OpenRun, carry_out
 from torchmatrix.jobs.planning import Plan
 from torchmatrix.measure.stages import AllVerdicts, Stage
+from torchmatrix.model import units
 from torchmatrix.model.answers import COUNTED, TIME
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import MAIN
-from torchmatrix.report.content.answers import RatioSoFar
+from torchmatrix.model.results import STEP
+from torchmatrix.report.content.answers import TITLE_WIDTH
 from torchmatrix.stats.effort import allowance_s
+
+_BETWEEN_RATIOS_S = 10
+_LARGE = math.log(1.2)  # among many cases, a change that is worth a line before it is confirmed
 
 
 def compare(plan: Plan) -> Done:
@@ -20,12 +28,43 @@ def compare(plan: Plan) -> Done:
 
 def matrix(plan: Plan, run: OpenRun, cases: Sequence[Case], totals_suffice: bool = False) -> Stage:
     """Return the stage that asks for every answer. With `totals_suffice`, a changed total ends a case's rounds."""
-    settings, ids = plan.settings, [column.id for column in plan.columns]
+    settings, ids, is_alone = plan.settings, [column.id for column in plan.columns], len(cases) == 1
     has_gate = bool({"slower", "changed", TIME} & set(settings.fail_on))
-    assessment = Assessment(run.log, MAIN, settings.threshold_for, settings.shards, has_gate, run.device.kind != "cpu")
+    assessment = Assessment(settings.shards, has_gate, run.device.kind != "cpu")
     allowed_s = allowance_s(len(cases), has_budget=settings.budget_s is not None)
-    rule = AllVerdicts(run.log, assessment, cases, plan.columns, totals_suffice, allowed_s)
+    rule = AllVerdicts(run.log, settings, assessment, cases, plan.columns, totals_suffice, allowed_s)
     counted = list(filter(settings.asks, COUNTED)) if len(ids) > 1 else []
-    asker = Asker(run, settings, plan.progress, counted, ids, is_alone=len(cases) == 1) if counted else None
-    ratios = RatioSoFar(run.log, assessment, ids, plan.progress.tell, is_alone=len(cases) == 1)
-    return Stage(MAIN, cases, plan.columns, rule, settings.threshold_for, asker, settings.asks(TIME), ratios.tell)
+    asker = Asker(run, settings, counted, ids, is_alone=is_alone) if counted else None
+    ratios = _RatioSoFar(assessment, is_alone)
+
+    def tell(case: Case) -> None:
+        for pair in matrix_pairs(run.log, settings, case, run.log.alive(MAIN, case.id, ids)):
+            if pair.against != "previous" and (so := ratios.of_rounds(pair) if pair.rounds else ratios.of_first(pair)):
+                where = [*[case.id] * (not is_alone), *[pair.column] * (len(ids) > 2)]
+                plan.progress.tell("  ".join(["", *where, f"{TIME:{TITLE_WIDTH}} so far, unconfirmed: {so}"]))
+
+    return Stage(MAIN, cases, plan.columns, rule, settings.threshold_for, asker, settings.asks(TIME), tell)
+
+
+class _RatioSoFar:
+    """Words a single case's ratio from its first runs on, and of many cases those that look changed."""
+
+    def __init__(self, assessment: Assessment, is_alone: bool) -> None:
+        self._assessment, self._is_alone = assessment, is_alone
+        self._told: dict[tuple[str, str, str], float] = {}
+
+    def of_first(self, pair: Pair) -> str:
+        base_s, column_s = (pair.check(side).step_s for side in pair.sides)
+        if not (self._is_alone and base_s and column_s):
+            return ""
+        return f"{STEP} roughly {column_s / base_s:.1f}x in the first runs, which are not paired"
+
+    def of_rounds(self, pair: Pair) -> str:
+        found = self._assessment.judgements(pair)[pair.main_part]
+        if not found.interval or found.verdict != "inconclusive":
+            return ""
+        is_due = time.monotonic() - self._told.get(pair.key, -_BETWEEN_RATIOS_S) >= _BETWEEN_RATIOS_S
+        if not (is_due if self._is_alone else pair.key not in self._told and abs(found.interval.centre) > _LARGE):
+            return ""
+        self._told[pair.key] = time.monotonic()
+        return f"{pair.main_part} {found.interval.ratios()[0]:.2f}x after {units.count(len(found.values), 'round')}"

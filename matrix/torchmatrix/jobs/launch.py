@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from torchmatrix import __version__
+from torchmatrix.analysis.pair import Pair
 from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.jobs import resuming
 from torchmatrix.jobs.planning import Plan
@@ -20,9 +21,11 @@ from torchmatrix.loading import load_findings, results_of
 from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.devices import Device, choose_device, has_driver, unseen_gpu
 from torchmatrix.measure.gpus import visible_gpus
+from torchmatrix.measure.lab import WorkersLab
 from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.measuring import Measurer
 from torchmatrix.measure.pool import ColumnPool
+from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.scheduler import Scheduler
 from torchmatrix.measure.workers.generation import Conditions, Preloading
 from torchmatrix.measure.workers.rights import Rights, rights_of
@@ -31,6 +34,7 @@ from torchmatrix.model.findings import Findings
 from torchmatrix.model.records import Finished, Host, Listed
 from torchmatrix.portable.cpu import cpu_name
 from torchmatrix.privacy import scrub, scrubbed, without_typed_secrets
+from torchmatrix.questions.base import Lab
 from torchmatrix.report.content.answers import so_far
 from torchmatrix.report.export.issue import has_finding, issue_markdown
 from torchmatrix.report.formats import render
@@ -38,6 +42,8 @@ from torchmatrix.stats.sharding import share
 from torchmatrix.store import folder as names
 from torchmatrix.store.folder import RunFolder
 from torchmatrix.store.manifest import Machine, Manifest
+
+T = TypeVar("T")
 
 
 class OpenRun(NamedTuple):
@@ -50,6 +56,14 @@ class OpenRun(NamedTuple):
     pool: ColumnPool
     scheduler: Scheduler
     measurer: Measurer
+    progress: Progress
+
+    def with_lab(self, pair: Pair, work: Callable[[Lab], T]) -> T | None:
+        """Do untimed work on new workers of a pair. Return None where the budget ends, or a column fails."""
+        columns = self.measurer.columns(pair)
+        return self.pool.with_workers(
+            columns, lambda each: work(WorkersLab(each, self.log, self.budget, self.progress))
+        )
 
 
 class Done(NamedTuple):
@@ -152,7 +166,9 @@ def _open_run(plan: Plan, folder: RunFolder, device: Device, rights: Rights) -> 
     )
     pool = ColumnPool(plan.environments, conditions, log, plan.progress, plan.settings.memory_cap_bytes)
     scheduler = Scheduler(pool, budget, plan.progress)
-    return OpenRun(folder, device, log, budget, pool, scheduler, Measurer(log, pool, scheduler))
+    return OpenRun(
+        folder, device, log, budget, pool, scheduler, Measurer(log, pool, scheduler, plan.columns), plan.progress
+    )
 
 
 def _record_cases(log: OpenLog, cases: Sequence[Case], shard: tuple[int, int] | None) -> list[Case]:

@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from torchmatrix.analysis.pair import Pair
 from torchmatrix.measure.forecast import Want
 from torchmatrix.measure.inspection import Inspector
 from torchmatrix.measure.log import OpenLog
@@ -12,8 +13,9 @@ from torchmatrix.measure.pending import OpenCase, open_cases
 from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.rounds import RoundPlayer
 from torchmatrix.measure.scheduler import Generation, Scheduler
-from torchmatrix.measure.stages import Stage
+from torchmatrix.measure.stages import GivenPairs, Stage
 from torchmatrix.measure.workers.children import shuffled
+from torchmatrix.model.columns import Column
 from torchmatrix.model.records import MAIN
 from torchmatrix.stats.verdict import EARLY_ROUNDS
 
@@ -22,15 +24,32 @@ _CHEAP_START = 4
 
 
 class Measurer:
-    def __init__(self, log: OpenLog, pool: ColumnPool, scheduler: Scheduler) -> None:
+    def __init__(self, log: OpenLog, pool: ColumnPool, scheduler: Scheduler, planned: Sequence[Column]) -> None:
         self._log, self._pool, self._scheduler = log, pool, scheduler
+        self._columns = {column.id: column for column in planned}
+
+    def add(self, column: Column) -> str:
+        """Make a column known that was not planned, such as an experiment's, and return its id."""
+        return self._columns.setdefault(column.id, column).id
+
+    def columns(self, *pairs: Pair) -> list[Column]:
+        return [self._columns[name] for name in dict.fromkeys(side for pair in pairs for side in pair.sides)]
+
+    def time(self, pairs: Sequence[Pair], is_open: Callable[[Pair], bool], threshold: float | None = None) -> None:
+        """Play rounds on pairs of one stage, each for as long as `is_open` says."""
+        if pairs:
+            cases, rule = list(dict.fromkeys(pair.case for pair in pairs)), GivenPairs(pairs, is_open)
+            threshold_for = pairs[0].settings.threshold_for if threshold is None else lambda _: threshold
+            self.measure(Stage(pairs[0].stage, cases, self.columns(*pairs), rule, threshold_for))
 
     def measure(self, stage: Stage) -> None:
         """Measure until the stage's rule is met or the budget is spent. Stored rounds are never measured again."""
         planned: list[str] = []
         while planned != (alive := [each.id for each in stage.columns if not self._log.column_failed(each.id)]):
             planned = alive
-            for group, share in self._scheduler.groups([stage.column(name) for name in alive], stage.rule.pairs(alive)):
+            pairs = {pair.sides: pair.against for case in stage.cases for pair in stage.rule.pairs(case, alive)}
+            neighbours = [sides for sides, against in pairs.items() if against == "previous"]
+            for group, share in self._scheduler.groups(list(map(stage.column, alive)), list(pairs), neighbours):
                 work = _StageWork(self._log, stage, [column.id for column in group], self._pool.takes_one_context)
                 self._scheduler.spend(group, work, share)
                 if self._log.column_failed(alive[0]):

@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from torchmatrix.analysis import series
-from torchmatrix.analysis.assessment import Pair
+from torchmatrix.analysis.pair import Pair
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.stages import Stage
 from torchmatrix.model.cases import Case
@@ -74,7 +74,7 @@ def open_cases(stage: Stage, group: Collection[str], log: RunLog) -> list[OpenCa
     """
     stage.rule.refresh()
     for parts_too in (False, True):
-        cases = ((case, _needs(stage, group, log, case.id, parts_too)) for case in stage.cases)
+        cases = ((case, _needs(stage, group, log, case, parts_too)) for case in stage.cases)
         if found := [_open_case(stage, log, case, needs, parts_too) for case, needs in cases if needs]:
             return sorted(found, key=lambda each: (-max(need.size for need in each.needs), each.seconds or 0))
     return []
@@ -90,31 +90,31 @@ def _open_case(stage: Stage, log: RunLog, case: Case, needs: list[Need], parts_t
     return OpenCase(case, needs, round_s, with_parts, needs_imports)
 
 
-def _needs(stage: Stage, group: Collection[str], log: RunLog, case: str, parts_too: bool) -> list[Need]:
+def _needs(stage: Stage, group: Collection[str], log: RunLog, case: Case, parts_too: bool) -> list[Need]:
     planned = [column.id for column in stage.columns]
-    alive = log.alive(stage.name, case, planned)
+    alive = log.alive(stage.name, case.id, planned)
     here = [column for column in alive if column in group]
-    pairs = [pair for pair in stage.rule.pairs(alive) if pair.base in here and pair.column in here]
+    pairs = [pair for pair in stage.rule.pairs(case, alive) if pair.base in here and pair.column in here]
     if not any(pair.against != "previous" for pair in pairs):
         # The case's baseline lies in another group, so neighbours are all that can be compared here.
         pairs = [pair._replace(against="both") for pair in pairs]
     # A column is timed alone where the others merely lack the case. Where they have failed, that is the answer.
-    ended = [log.ended.get((stage.name, case, column)) for column in planned if column not in alive]
+    ended = [log.ended.get((stage.name, case.id, column)) for column in planned if column not in alive]
     is_alone = len(planned) == 1 or (stage.name == MAIN and all(each and each.status == "skipped" for each in ended))
     if len(here) == 1 and is_alone and stage.is_timed:
-        done = len(log.rounds_of(stage.name, case, *here))
+        done = len(log.rounds_of(stage.name, case.id, *here))
         left = FEWEST_ROUNDS - done
         return [Need(tuple(here), done, left, left, 0.0, False)] if left > 0 else []
-    open_pairs = [pair for pair in pairs if stage.is_timed and stage.rule.is_open(case, pair, parts_too)]
-    return [need for pair in open_pairs if (need := _need(stage, log, case, pair, parts_too))]
+    open_pairs = [pair for pair in pairs if stage.is_timed and stage.rule.is_open(pair, parts_too)]
+    return [need for pair in open_pairs if (need := _need(stage, pair, parts_too))]
 
 
-def _need(stage: Stage, log: RunLog, case: str, pair: Pair, parts_too: bool) -> Need | None:
-    rounds, threshold = log.rounds_of(stage.name, case, *pair[:2]), stage.threshold_for(case)
+def _need(stage: Stage, pair: Pair, parts_too: bool) -> Need | None:
+    rounds, threshold = pair.rounds, stage.threshold_for(pair.case.id)
     done, look = len(rounds), next_look(len(rounds))
     if look is None:
         return None
-    seen = series.observe_part(rounds, log.main_part(case), *pair[:2])
+    seen = pair.observations()
     is_large = done < LOOKS[1] and looks_large(seen, max(threshold, SUSPICIOUS))
     if parts_too and all(each.shared for each in rounds):
         batch = expected = 1  # its round alone
@@ -129,7 +129,7 @@ def _need(stage: Stage, log: RunLog, case: str, pair: Pair, parts_too: bool) -> 
         if rounds and expected * rounds[-1].wall_s > stage.rule.allowed_s:
             expected = look - done  # it will be given up there
     size = abs(median(observation.overall for observation in seen)) if is_large else 0.0
-    return Need(pair[:2], done, batch, max(1, expected), size, stage.rule.may_share(case, pair, parts_too), is_large)
+    return Need(pair.sides, done, batch, max(1, expected), size, stage.rule.may_share(pair, parts_too), is_large)
 
 
 def _rounds_a_generation(seen: Sequence[Observation], look: int) -> int:

@@ -4,10 +4,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from torchmatrix.analysis.assessment import Pair
 from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.forecast import Forecast, Want
-from torchmatrix.measure.grouping import groups
+from torchmatrix.measure.grouping import Sides, groups
 from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.workers.generation import Workers
@@ -38,9 +37,11 @@ class Scheduler:
         self._pool, self._budget, self._progress = pool, budget, progress
         self._forecast = Forecast()
 
-    def groups(self, columns: Sequence[Column], pairs: Sequence[Pair]) -> Iterator[tuple[list[Column], float]]:
+    def groups(
+        self, columns: Sequence[Column], pairs: Sequence[Sides], optional: Sequence[Sides] = ()
+    ) -> Iterator[tuple[list[Column], float]]:
         """Yield columns that fit together, in their order, each with its share of the budget that is left."""
-        fitting = groups(pairs, lambda names: self._pool.fit([each for each in columns if each.id in names]))
+        fitting = groups(pairs, optional, lambda names: self._pool.fit([each for each in columns if each.id in names]))
         for names, share in fitting if pairs else [({each.id for each in columns}, 1.0)]:
             yield [each for each in columns if each.id in names], share
 

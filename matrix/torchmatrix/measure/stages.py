@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from torchmatrix.analysis.assessment import Assessment, Pair, matrix_pairs
+from torchmatrix.analysis.assessment import Assessment
 from torchmatrix.analysis.index import CHANGED
+from torchmatrix.analysis.pair import Pair, matrix_pairs
+from torchmatrix.config.settings import Settings
 from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
@@ -17,16 +19,16 @@ from torchmatrix.portable.messages import Task
 class StoppingRule(Protocol):
     allowed_s: float  # about the most that it spends on a mere doubt
 
-    def pairs(self, columns: Sequence[str]) -> list[Pair]:
+    def pairs(self, case: Case, columns: Sequence[str]) -> list[Pair]:
         """Return what is compared among these columns, which are all that still run."""
 
     def refresh(self) -> None:
         """Take note of the rounds that have arrived since the last call."""
 
-    def is_open(self, case: str, pair: Pair, parts_too: bool) -> bool:
+    def is_open(self, pair: Pair, parts_too: bool) -> bool:
         """Return whether a pair needs rounds for the part that speaks for its case, or for the others too."""
 
-    def may_share(self, case: str, pair: Pair, parts_too: bool) -> bool:
+    def may_share(self, pair: Pair, parts_too: bool) -> bool:
         """Return whether the next round may run in processes that other cases use too."""
 
 
@@ -69,30 +71,28 @@ class AllVerdicts:
     def __init__(
         self,
         log: RunLog,
+        settings: Settings,
         assessment: Assessment,
         cases: Sequence[Case],
         columns: Sequence[Column],
         totals_suffice: bool,
         allowed_s: float,
     ) -> None:
-        self._log, self._cases, self._ids = log, cases, [column.id for column in columns]
+        self._log, self._settings, self._cases, self._ids = log, settings, cases, [column.id for column in columns]
         self._assessment, self._totals_suffice, self.allowed_s = assessment, totals_suffice, allowed_s
         self.may_share = assessment.may_share
 
-    def is_open(self, case: str, pair: Pair, parts_too: bool) -> bool:
-        if (
-            self._totals_suffice
-            and self._assessment.judgements(case, pair)[self._log.main_part(case)].verdict in CHANGED
-        ):
+    def is_open(self, pair: Pair, parts_too: bool) -> bool:
+        if self._totals_suffice and self._assessment.judgements(pair)[pair.main_part].verdict in CHANGED:
             return False
-        return self._assessment.is_open(case, pair, self.allowed_s, parts_too)
+        return self._assessment.is_open(pair, self.allowed_s, parts_too)
 
-    def pairs(self, columns: Sequence[str]) -> list[Pair]:
-        return matrix_pairs(columns)
+    def pairs(self, case: Case, columns: Sequence[str]) -> list[Pair]:
+        return matrix_pairs(self._log, self._settings, case, columns)
 
     def refresh(self) -> None:
         self._assessment.recount(
-            (case.id, pair) for case in self._cases for pair in self.pairs(self._log.alive(MAIN, case.id, self._ids))
+            [pair for case in self._cases for pair in self.pairs(case, self._log.alive(MAIN, case.id, self._ids))]
         )
 
 
@@ -101,18 +101,17 @@ class GivenPairs:
 
     allowed_s = math.inf
 
-    def __init__(self, pairs: Sequence[Pair], is_open: Callable[[str, Pair], bool]) -> None:
-        self._pairs = pairs
-        self._is_open = is_open
+    def __init__(self, pairs: Sequence[Pair], is_open: Callable[[Pair], bool]) -> None:
+        self._pairs, self._is_open = pairs, is_open
 
-    def is_open(self, case: str, pair: Pair, parts_too: bool) -> bool:
-        return self._is_open(case, pair)
+    def is_open(self, pair: Pair, parts_too: bool) -> bool:
+        return self._is_open(pair)
 
-    def pairs(self, columns: Sequence[str]) -> list[Pair]:
-        return [pair for pair in self._pairs if pair.base in columns and pair.column in columns]
+    def pairs(self, case: Case, columns: Sequence[str]) -> list[Pair]:
+        return [pair for pair in self._pairs if pair.case.id == case.id and set(pair.sides) <= set(columns)]
 
     def refresh(self) -> None:
         pass
 
-    def may_share(self, case: str, pair: Pair, parts_too: bool) -> bool:
+    def may_share(self, pair: Pair, parts_too: bool) -> bool:
         return False

@@ -156,6 +156,12 @@ class Experiment(Struct, frozen=True, kw_only=True):
     workaround: bool = False  # measured: the setting makes the slow column faster
     gain: float | None = None  # the slow column with the setting over the same column without
     package: str = ""  # the one that was put back to the base's version
+    tests: str = ""  # the difference between the columns whose part it measures
+    on_reproducer: bool = False  # it was tried there, and not on the case
+
+    @property
+    def has_helped(self) -> bool:
+        return self.effect in ("closes", "narrows")
 
 
 class Explanation(Struct, frozen=True, kw_only=True):

@@ -8,52 +8,13 @@ from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from torchmatrix.config.settings import Settings
+from torchmatrix.analysis.pair import Pair as Pair
 from torchmatrix.model import units
 from torchmatrix.model.answers import Evidence, Status
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.records import MAIN, Checked, Ended
 from torchmatrix.model.results import Results
-from torchmatrix.model.run_log import RunLog
 from torchmatrix.portable.messages import Task
-
-
-class Pair(NamedTuple):
-    """One case in two columns, with all that is known of the run."""
-
-    log: RunLog
-    settings: Settings
-    case: Case
-    base: str
-    column: str
-
-    @property
-    def sides(self) -> tuple[str, str]:
-        return self.base, self.column
-
-    @property
-    def is_program(self) -> bool:
-        return self.case.kind == "script"
-
-    def check(self, column: str) -> Checked:
-        return self.log.checks.get((self.case.id, column)) or Checked(case=self.case.id, column=column)
-
-    def failure(self, column: str) -> Ended | None:
-        ended = self.log.ended.get((MAIN, self.case.id, column)) or self.log.ending(self.case.id, column)
-        return ended if ended and ended.status != "skipped" else None
-
-    @property
-    def steps(self) -> int:
-        """How many steps, or calls, both columns were seen to take."""
-        return min(self.check(side).steps for side in self.sides)
-
-    @property
-    def is_whole(self) -> bool:
-        return not any(self.check(side).stopped or self.failure(side) for side in self.sides)
-
-    def names(self) -> dict[str, str]:
-        return {"case": self.case.id, "base": self.base, "column": self.column}
 
 
 class Found(NamedTuple):

@@ -1,50 +1,100 @@
-"""Finds the defaults that differ between two installed releases, and the ones among them that undo a change."""
+"""Lists what may undo a change, and searches for the one that does. Every question's explanation searches here."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
 
 from torchmatrix.model.findings import Experiment
 from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab
 
-BACKENDS, COMPILER = "backends", "compiler"  # groups of settings
-_MOST_FAILURES = 6
-RemedyKind = Literal["setting", "setter", "default", "variable", "statement"]
+_MOST_FAILURES = 6  # while one joined remedy is halved
 
 
-class Remedy(NamedTuple):
-    """Something to put in place before a case runs."""
+class Remedy(Struct, frozen=True, forbid_unknown_fields=True):
+    """Something to put in place before a case runs. Only timed experiments can change `threads` or a `package`."""
 
-    kind: RemedyKind
-    path: str  # a setting under `torch.`, a function as `module:name`, a variable's name, or a statement
-    value: Any  # for a statement, what it does in words
-    argument: str = ""  # whose default is changed
+    name: str  # "without oneDNN"
+    how: str = ""  # what a user types to get it
+    tests: str = ""  # the difference between the columns whose part it measures
+    env: dict[str, str] = {}
+    flags: dict[str, Any] = {}  # settings and setters under `torch.`
+    default: tuple[str, str, Any] | None = None  # a function as `module:name`, its argument, and the value
+    statement: str = ""
+    threads: int | None = None
+    package: str = ""  # a pattern; the column gets the base's version of it
+    requirement: str = ""  # the base's own for that package, where it has one
+    only_newer: bool = False  # torch loads only its own major version, and no older minor one
+    parts: tuple["Remedy", ...] = ()  # of a joined remedy
 
-    @property
-    def name(self) -> str:
-        return self.argument or self.path.removeprefix("backends.").rpartition("config.")[2]
+    def tried(self, has_helped: bool | None, summary: str) -> Experiment:
+        """Return the outcome of an untimed try. `has_helped` is None where the case failed with it."""
+        effect: Any = {True: "closes", False: "stays", None: "failed"}[has_helped]
+        return Experiment(name=self.name, how=self.how, effect=effect, summary=summary, workaround=bool(has_helped))
 
-    @property
-    def title(self) -> str:
-        if "fastpath" in self.path:
-            return f"the attention fast path {'on' if self.value else 'off'} ({self.name})"
-        return str(self.value) if self.kind == "statement" else f"{self.name} = {self.value!r}"
-
-    @property
-    def how(self) -> str:
-        return {
-            "setting": f"torch.{self.path} = {self.value!r}",
-            "setter": f"torch.{self.path}({self.value!r})",
-            "default": f"{self.argument}={self.value!r} in {function_name(self.path)}()",
-            "variable": f"{self.path}={self.value}",
-            "statement": self.path,
-        }[self.kind]
+    def applied(self, task: Task | None = None) -> Task:
+        """Return a task's options with this put in place."""
+        orders: list[list[Any]] = [["variable", name, value, ""] for name, value in self.env.items()]
+        orders += [["setting", path, value, ""] for path, value in self.flags.items()]
+        orders += [["default", self.default[0], self.default[2], self.default[1]]] if self.default else []
+        orders += [["statement", self.statement, None, ""]] if self.statement else []
+        task = task or Task()
+        return {**task, "watch": {"remedies": orders, **task.get("watch", {})}}
 
 
-# Before 2.3 the fast path has no switch, and is left under any mode.
-_FAST_PATH_OFF = Remedy(
-    "statement", "torch.overrides.BaseTorchFunctionMode().__enter__()", "the attention fast path off"
-)
+def search(
+    suspects: Iterable[Remedy], attempt: Callable[[Remedy], Experiment], twice: bool = False
+) -> list[Experiment]:
+    """Try each suspect until one undoes the change. A joined one that helps is halved down to the parts that do.
+
+    With `twice`, a second process must show it too.
+    """
+    failures = 0
+
+    def narrowed(remedy: Remedy) -> tuple[Remedy, Experiment]:
+        nonlocal failures
+        tried, middle = attempt(remedy), len(remedy.parts) // 2
+        failures += tried.effect == "failed"
+        if remedy.parts and (tried.has_helped or tried.effect == "failed"):
+            for half in (remedy.parts[:middle], remedy.parts[middle:]):
+                if failures < _MOST_FAILURES and (found := narrowed(joined(half)))[1].has_helped:
+                    return found
+        return remedy, tried
+
+    experiments = []
+    for suspect in suspects:
+        remedy, tried = narrowed(suspect)
+        experiments.append(attempt(remedy) if twice and tried.has_helped else tried)
+        if experiments[-1].effect == "closes":
+            break
+    return experiments
+
+
+def joined(settings: Sequence[Remedy]) -> Remedy:
+    if len(settings) == 1:
+        return settings[0]
+    flags = {path: value for each in settings for path, value in each.flags.items()}
+    how = "; ".join(each.how for each in settings)
+    return Remedy(f"{settings[0].name} and {len(settings) - 1} more", how, flags=flags, parts=tuple(settings))
+
+
+def setting(path: str, value: Any, is_call: bool = False) -> Remedy:
+    name = path.removeprefix("backends.").rpartition("config.")[2]
+    what = (
+        f"the attention fast path {'on' if value else 'off'} ({name})" if "fastpath" in path else f"{name} = {value!r}"
+    )
+    how = f"torch.{path}({value!r})" if is_call else f"torch.{path} = {value!r}"
+    return Remedy(f"with {what}", how, flags={path: value})
+
+
+def default(path: str, argument: str, value: Any) -> Remedy:
+    how = f"{argument}={value!r} in {function_name(path)}()"
+    return Remedy(f"with {argument} = {value!r}", how, default=(path, argument, value))
+
+
+def variable(name: str, value: str) -> Remedy:
+    return Remedy(f"with {name} = {value!r}", f"{name}={value}", env={name: value})
 
 
 def function_name(path: str) -> str:
@@ -56,58 +106,31 @@ def signatures(lab: Lab, column: str, functions: Sequence[str]) -> dict[str, Any
     return dict(lab.ask(column, {"do": "inspect", "functions": list(functions)}).get("functions", {}))
 
 
-def switches(lab: Lab, base: str, column: str) -> list[Remedy]:
-    """Return each of the column's back ends' settings turned round. First come those that the base has otherwise."""
-    before, after = (settings_of(lab, side, BACKENDS) for side in (base, column))
-    turned = [each._replace(value=not each.value) for each in after.values() if isinstance(each.value, bool)]
-    turned += [] if not after or any("mha." in path for path in after) else [_FAST_PATH_OFF]
-    return list(dict.fromkeys([*_differing(before, after), *sorted(turned, key=lambda each: each.path in before)]))
-
-
-def applying(remedies: Sequence[Remedy], task: Task | None = None) -> Task:
-    """Return a task's options with these remedies put in place before the case runs."""
-    task = task or Task()
-    return {**task, "watch": {"remedies": [list(each) for each in remedies], **task.get("watch", {})}}
-
-
-def settings_of(lab: Lab, column: str, group: str) -> dict[str, Remedy]:
-    found = lab.ask(column, {"do": "inspect", "group": group}).get("settings", [])
-    return {path: Remedy("setter" if is_call else "setting", path, value) for path, value, is_call in found}
-
-
-def changed_settings(lab: Lab, base: str, column: str, group: str) -> list[Remedy]:
-    """Return the base's value of each setting that both columns have, where they differ."""
-    return _differing(*(settings_of(lab, side, group) for side in (base, column)))
-
-
-def _differing(before: Mapping[str, Remedy], after: Mapping[str, Remedy]) -> list[Remedy]:
-    return [each for path, each in before.items() if path in after and after[path].value != each.value]
-
-
-def changed_defaults(path: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[Remedy]:
-    """Yield the base's default of each argument that a function has in both columns, where they differ."""
+def changed_defaults(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+    """Yield each argument of a function whose default differs between two columns, with both values."""
     old, new = before.get("defaults", {}), after.get("defaults", {})
-    return (Remedy("default", path, value, name) for name, value in old.items() if name in new and new[name] != value)
+    return ((name, value, new[name]) for name, value in old.items() if name in new and new[name] != value)
 
 
-def narrowed(suspects: Sequence[Remedy], helps: Callable[[Sequence[Remedy]], bool | None]) -> list[Remedy]:
-    """Halve the suspects down to those that undo the change. `helps` gives None for a set that cannot run."""
-    failures = 0
-
-    def search(some: Sequence[Remedy]) -> list[Remedy]:
-        nonlocal failures
-        helped = helps(some) if some and failures < _MOST_FAILURES else False
-        failures += helped is None
-        if helped is False or len(some) == 1:
-            return list(some) if helped else []
-        middle = len(some) // 2
-        return search(some[:middle]) or search(some[middle:]) or (list(some) if helped else [])
-
-    return search(suspects)
+def compiler_defaults(lab: Lab, sides: Sequence[str]) -> list[Remedy]:
+    """Return the base's value of each setting of Dynamo and Inductor that the column has otherwise."""
+    before, after = (_settings(lab, side, "compiler") for side in sides)
+    return [setting(path, *old) for path, old in before.items() if after.get(path, old)[0] != old[0]]
 
 
-def experiment(remedies: Sequence[Remedy], has_helped: bool | None, summary: str) -> Experiment:
-    effect: Any = {True: "closes", False: "stays", None: "failed"}[has_helped]
-    name = f"with {remedies[0].title}" + f" and {len(remedies) - 1} more" * (len(remedies) > 1)
-    how = "; ".join(each.how for each in remedies)
-    return Experiment(name=name, how=how, effect=effect, summary=summary, workaround=bool(has_helped))
+def switches(lab: Lab, sides: Sequence[str]) -> list[Remedy]:
+    """Return the changes of the back ends' settings: the base's own values first, then each switch turned round."""
+    before, after = (_settings(lab, side, "backends") for side in sides)
+    values = {path: old for path, old in before.items() if after.get(path, old)[0] != old[0]}
+    turned = {path: (not value, is_call) for path, (value, is_call) in after.items() if isinstance(value, bool)}
+    new = [setting(path, *each) for path, each in turned.items() if path not in before]
+    if after and not any("mha." in path for path in after):  # before 2.3 the fast path is left under any mode
+        mode = "torch.overrides.BaseTorchFunctionMode().__enter__()"
+        new.append(Remedy("with the attention fast path off", mode, statement=mode))
+    others = [setting(path, *each) for path, each in turned.items() if path in before and path not in values]
+    return [*(setting(path, *old) for path, old in values.items()), *new, *others]
+
+
+def _settings(lab: Lab, column: str, group: str) -> dict[str, tuple[Any, bool]]:
+    found = lab.ask(column, {"do": "inspect", "group": group}).get("settings", [])
+    return {path: (value, is_call) for path, value, is_call in found}

@@ -3,13 +3,8 @@
 import bisect
 from collections.abc import Sequence
 
-from torchmatrix.analysis import series
-from torchmatrix.analysis.assessment import Pair
+from torchmatrix.analysis.pair import Pair
 from torchmatrix.measure.measuring import Measurer
-from torchmatrix.measure.stages import GivenPairs, Stage
-from torchmatrix.model.cases import Case
-from torchmatrix.model.columns import Column
-from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.suspects import is_gone, most_left
 from torchmatrix.stats.verdict import LOOKS
 
@@ -17,29 +12,24 @@ _MOST_ROUNDS = LOOKS[2]
 
 
 class FixFinder:
-    def __init__(self, log: RunLog, measurer: Measurer, good: Column, threshold: float) -> None:
-        self._log, self._measurer, self._good, self._threshold = log, measurer, good, threshold
-        self.still_in: list[str] = []
+    def __init__(self, measurer: Measurer, good: str, threshold: float) -> None:
+        self._measurer, self._good, self._threshold = measurer, good, threshold
+        self.still_in: set[str] = set()
 
-    def first_fixed(self, case: Case, part: str, size: float, later: Sequence[Column], halving: bool) -> Column | None:
-        """Return the first release without the slowdown. `halving` tries fewer, and assumes that a fix lasts."""
-        if not halving:
-            return next((column for column in later if self.is_fixed(case, part, size, column)), None)
-        if not later or not self.is_fixed(case, part, size, later[-1]):
-            return None
-        return later[bisect.bisect_left(later[:-1], True, key=lambda each: self.is_fixed(case, part, size, each))]
-
-    def is_fixed(self, case: Case, part: str, size: float, column: Column) -> bool:
-        stage, pair = f"later {case.id}: {self._good.id} {column.id}", Pair(self._good.id, column.id)
+    def first_fixed(self, ends: Pair, part: str, size: float, later: Sequence[str]) -> str | None:
+        """Return the first release without the slowdown. --find-fix halves its way, and assumes that a fix lasts."""
         most = most_left(size, self._threshold)
 
-        def gone() -> bool | None:
-            return is_gone(series.observe_part(self._log.rounds_of(stage, case.id, *pair[:2]), part, *pair[:2]), most)
+        def is_open(pair: Pair) -> bool:
+            return len(pair.rounds) < _MOST_ROUNDS and is_gone(pair.observations(part), most) is None
 
-        def is_open(*_: object) -> bool:
-            return len(self._log.rounds_of(stage, case.id, *pair[:2])) < _MOST_ROUNDS and gone() is None
+        def is_fixed(column: str) -> bool:
+            pair = ends._replace(base=self._good, column=column, stage=f"later {ends.case.id}: {self._good} {column}")
+            self._measurer.time([pair], is_open, most)
+            if (gone := is_gone(pair.observations(part), most)) is False:
+                self.still_in.add(column)
+            return bool(gone)
 
-        self._measurer.measure(Stage(stage, [case], [self._good, column], GivenPairs([pair], is_open), lambda _: most))
-        if gone() is False and column.id not in self.still_in:
-            self.still_in.append(column.id)
-        return bool(gone())
+        if not ends.settings.find_fix:
+            return next(filter(is_fixed, later), None)
+        return later[bisect.bisect_left(later[:-1], True, key=is_fixed)] if later and is_fixed(later[-1]) else None

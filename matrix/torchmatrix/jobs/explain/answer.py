@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torchmatrix.analysis.paired import is_operator
 from torchmatrix.analysis.places import NOTABLE_SHARE
-from torchmatrix.jobs.explain.compiled import OFF
+from torchmatrix.jobs.explain.experiments import COMPILATION_OFF
 from torchmatrix.model import units
 from torchmatrix.model.findings import Explanation, Operator
 from torchmatrix.report.content.causes import causes
@@ -13,7 +13,6 @@ from torchmatrix.stats.verdict import Judgement
 _STEER_SPEED = ("CUDA", "cuBLAS", "cuDNN", "MKL", "oneDNN", "numpy", "compiler", "CPU capability", "threads", "Python")
 _WORTH_NAMING = 0.05  # of the gap, which a busy machine widens more than it does one operator's change
 _LONGEST_NAME = 80
-ON_THE_REPRODUCER = " This was tried on the reproducer."
 
 
 def answer(found: Explanation) -> str:
@@ -28,7 +27,7 @@ def answer(found: Explanation) -> str:
         *(
             f"The gap is {'not there' if each.effect == 'closes' else 'there too'} {each.name}."
             for each in found.experiments
-            if each.name == OFF.name and each.effect in ("closes", "stays")
+            if each.tests == COMPILATION_OFF.tests and each.effect in ("closes", "stays")
         ),
         *(
             f"The package {each.package} carries the change."
@@ -39,10 +38,10 @@ def answer(found: Explanation) -> str:
         _where(found),
         _reproduced(found),
     ]
-    workarounds = [each for each in found.experiments if each.workaround and each.name != OFF.name]
+    workarounds = [each for each in found.experiments if each.workaround and each.tests != COMPILATION_OFF.tests]
     if workarounds:
         best = min(workarounds, key=lambda experiment: experiment.gain or 1)
-        where = " in the reproducer" if best.summary.endswith(ON_THE_REPRODUCER) else ""
+        where = " in the reproducer" if best.on_reproducer else ""
         sentences.append(f"Measured workaround: {best.how} ({1 / (best.gain or 1):.2f}x faster{where}).")
     return " ".join(filter(None, sentences))
 
@@ -106,7 +105,7 @@ def leads(found: Explanation) -> Iterator[str]:
     """Yield the differences that may matter, and that no experiment has tested."""
     if found.verdict not in ("slower", "faster"):
         return
-    tested = " ".join(experiment.name for experiment in found.experiments if experiment.effect in ("closes", "stays"))
+    tested = {experiment.tests for experiment in found.experiments if experiment.effect in ("closes", "stays")}
     on_gpu = bool(found.kernels)
     for difference in found.differences:
         applies = on_gpu or not difference.name.lower().startswith("cu")

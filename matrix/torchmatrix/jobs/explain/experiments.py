@@ -3,31 +3,28 @@
 import platform
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from torchmatrix.analysis import series
-from torchmatrix.analysis.assessment import Pair
-from torchmatrix.envs import Environments
+from torchmatrix.analysis.pair import Pair
 from torchmatrix.envs.plan.extras import name_of
 from torchmatrix.envs.plan.needs import COMPANIONS
 from torchmatrix.envs.plan.planner import forced
+from torchmatrix.jobs.launch import OpenRun
+from torchmatrix.jobs.planning import Plan
 from torchmatrix.measure.advice import release_of
-from torchmatrix.measure.measuring import Measurer
-from torchmatrix.measure.progress import Progress
-from torchmatrix.measure.stages import GivenPairs, Stage
-from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, ColumnInfo
 from torchmatrix.model.findings import Experiment
-from torchmatrix.model.run_log import RunLog
+from torchmatrix.questions.remedies import Remedy, compiler_defaults, joined, search
 from torchmatrix.stats.interval import Interval
-from torchmatrix.stats.verdict import LOOKS, Judgement, Observation, estimate, judge
+from torchmatrix.stats.verdict import LOOKS, Judgement, estimate, judge
 
 Effect = Literal["closes", "narrows", "stays", "inconclusive"]
 
@@ -37,11 +34,13 @@ _NARROWED = 0.75
 _MOST_ROUNDS = LOOKS[2]
 _MOST_PACKAGES = 12  # each needs an environment of its own
 _FOLLOW_TORCH = ("setuptools", *COMPANIONS)
+COMPILATION_OFF = Remedy("with compilation off", "TORCHDYNAMO_DISABLE=1", "compilation", {"TORCHDYNAMO_DISABLE": "1"})
+_TRITON = Remedy("with the base's Triton", package="(pytorch-)?triton")
 
 
-class Trial(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    name: str
-    how: str = ""
+class _Conditions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """When a remedy of experiments.toml is worth trying."""
+
     device: str = ""
     uses: str = ""
     threaded: bool = False
@@ -49,121 +48,128 @@ class Trial(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     torch: str = ""
     libc: str = ""
     sequence: bool = False
-    threads: int | None = None
-    env: dict[str, str] = {}
-    flags: dict[str, Any] = {}
-    is_one_sided: bool = False  # the base stays as it is
-    package: str = ""
-    only_newer: bool = False  # torch loads only its own major version, and no older minor one
-    requirement: str = ""  # the base's own for that package, where it has one
 
 
-class Evidence(NamedTuple):
-    base: ColumnInfo
-    column: ColumnInfo
-    names: str  # of all that the profiles saw
-    is_steady: bool
-
-
-def applicable(evidence: Evidence, device_kind: str) -> list[Trial]:
-    table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    infos = (evidence.base, evidence.column)
+def applicable(infos: Sequence[ColumnInfo], profiled: str, is_steady: bool, device_kind: str) -> list[Remedy]:
+    """Return the listed remedies whose conditions hold. `profiled` has the names of all that the profiles saw."""
+    table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))["experiment"]
+    listed = [(msgspec.convert(each.pop("when"), _Conditions), msgspec.convert(each, Remedy)) for each in table]
     return [
-        trial
-        for trial in msgspec.convert(table["experiment"], list[Trial])
-        if trial.device in ("", device_kind)
-        and re.search(trial.uses, evidence.names)
-        and (not trial.threaded or any((info.threads or 1) > 1 for info in infos))
-        and any(re.search(trial.capability, info.libraries.get("CPU capability", "")) for info in infos)
-        and trial.libc in ("", platform.libc_ver()[0])
-        and (not trial.torch or all(SpecifierSet(trial.torch).contains(release_of(info.torch)) for info in infos))
-        and (not trial.sequence or not evidence.is_steady)
-        and (not trial.package or _changed_package(trial, *infos))
+        remedy
+        for when, remedy in listed
+        if when.device in ("", device_kind)
+        and re.search(when.uses, profiled)
+        and (not when.threaded or any((info.threads or 1) > 1 for info in infos))
+        and any(re.search(when.capability, info.libraries.get("CPU capability", "")) for info in infos)
+        and when.libc in ("", platform.libc_ver()[0])
+        and (not when.torch or all(SpecifierSet(when.torch).contains(release_of(info.torch)) for info in infos))
+        and not (when.sequence and is_steady)
+        and (not remedy.package or _changed_package(remedy, *infos))
     ]
 
 
-def package_trials(base: Column, column: Column, profiled: str) -> list[Trial]:
-    """Return a trial for each package that the two columns ask for differently, those in the profiles first."""
+def packages(base: Column, column: Column, profiled: str) -> list[Remedy]:
+    """Return a remedy for each package that the two columns ask for differently, those in the profiles first."""
     if base.recipe is None or column.recipe is None:
         return []
     before, after = ({name_of(each): each for each in recipe.requirements} for recipe in (base.recipe, column.recipe))
     names = [name for name in before if after.get(name, before[name]) != before[name] and name not in _FOLLOW_TORCH]
     names.sort(key=lambda name: f"{name.replace('-', '_')}/" not in profiled)
     return [
-        Trial(name=f"with the base's {name}", how=before[name], package=name, requirement=before[name])
+        Remedy(f"with the base's {name}", before[name], tests=name, package=name, requirement=before[name])
         for name in names[:_MOST_PACKAGES]
     ]
 
 
 class Experimenter:
-    def __init__(self, log: RunLog, measurer: Measurer, environments: Environments, progress: Progress) -> None:
-        self._log, self._measurer, self._environments, self._progress = log, measurer, environments, progress
+    """Tries remedies on one pair, whose `gap` is a log ratio."""
 
-    def run(self, trial: Trial, case: Case, base: Column, column: Column, gap: float, threshold: float) -> Experiment:
-        """Measure the gap with the setting on both sides, and the column with it against itself without."""
-        trial, changed = self._applied(trial, base, column)
-        self._progress.tell(f"Experiment: {trial.name}.")
-        stage = f"experiment {case.id}: {column.id} {trial.name}"
-        across, within = Pair(changed[0].id, changed[1].id), Pair(column.id, changed[1].id)
-        threshold = max(threshold, _CLOSED * abs(gap))
+    def __init__(self, plan: Plan, run: OpenRun, pair: Pair, gap: float) -> None:
+        self._plan, self._run, self._pair, self._gap = plan, run, pair, gap
+        self._base, self._column = run.measurer.columns(pair)
+        self._infos = [run.log.columns[side] for side in pair.sides]
 
-        def seen(pair: Pair) -> tuple[Observation, ...]:
-            return series.observe_part(self._log.rounds[stage, case.id], self._log.main_part(case.id), *pair[:2])
+    def search(self, suspects: Iterable[Remedy], on_both: bool = True) -> list[Experiment]:
+        """Search among these, as far as the budget and the columns allow."""
+        can_try = (
+            each for each in suspects if self._run.budget.left_s > 0 and (self._column.recipe or not each.package)
+        )
+        return search(can_try, partial(self._attempt, on_both))
 
-        def is_open(_: str, pair: Pair) -> bool:
-            rounds = seen(pair)
-            if not rounds and self._log.rounds_of(stage, case.id, *pair[:2]):
-                return False  # the setting changed the work
-            if len(rounds) not in LOOKS or len(rounds) >= _MOST_ROUNDS:
-                return len(rounds) < _MOST_ROUNDS
-            if pair == across:
-                return _effect(estimate(rounds), gap) == "inconclusive"
-            gain = judge(rounds, threshold)
+    def of_compiler(self) -> list[Experiment]:
+        """Find whether the gap is there with compilation off, and which of the compiler's defaults makes it."""
+        run, found = self._run, self.search([COMPILATION_OFF])
+        if not (found and found[0].has_helped):
+            return found
+        suspects = run.with_lab(self._pair, lambda lab: compiler_defaults(lab, self._pair.sides))
+        found += self.search([joined(suspects)], on_both=False) if suspects else []
+        versions = {info.packages.get("triton") for info in self._infos} - {None}
+        return found + self.search([_TRITON] if run.device.kind == "cuda" and len(versions) == 2 else [])
+
+    def _attempt(self, on_both: bool, remedy: Remedy) -> Experiment:
+        """Measure the gap with the remedy, and the column with it against itself without."""
+        remedy, changed = self._applied(remedy, on_both)
+        self._plan.progress.tell(f"Experiment: {remedy.name}.")
+        pair, gap = self._pair, self._gap
+        base, column = map(self._run.measurer.add, changed)
+        across = pair._replace(
+            base=base, column=column, stage=f"experiment {pair.case.id}: {pair.column} {remedy.name}"
+        )
+        within = [across._replace(base=pair.column)] if column != pair.column else []
+        threshold = max(pair.threshold, _CLOSED * abs(gap))
+
+        def is_open(each: Pair) -> bool:
+            seen = each.observations()
+            if each.rounds and not seen:
+                return False  # the remedy changed the work
+            if len(seen) not in LOOKS or len(seen) >= _MOST_ROUNDS:
+                return len(seen) < _MOST_ROUNDS
+            if each.sides == across.sides:
+                return _effect(estimate(seen), gap) == "inconclusive"
+            gain = judge(seen, threshold)
             return gain.is_open and gain.interval is not None and gain.interval.centre < -threshold
 
-        columns = list({each.id: each for each in (changed[0], column, changed[1])}.values())
-        pairs = [across, *[within] * (within.base != within.column)]
-        self._measurer.measure(Stage(stage, [case], columns, GivenPairs(pairs, is_open), lambda _: threshold))
-        if len(seen(across)) < LOOKS[0]:
-            summary = f"It could not be measured: {self._cause(stage, changed)}"
-            return Experiment(name=trial.name, how=trial.how, effect="failed", summary=summary)
-        return _worded(
-            trial, column, estimate(seen(across)), judge(seen(within) if within in pairs else (), threshold), gap
-        )
+        self._run.measurer.time([across, *within], is_open, threshold)
+        if len(across.observations()) < LOOKS[0]:
+            return remedy.tried(None, f"It could not be measured: {_cause(across)}")
+        gain = judge(within[0].observations() if within else (), threshold)
+        return _worded(remedy, pair.column, estimate(across.observations()), gain, gap)
 
-    def _applied(self, trial: Trial, base: Column, column: Column) -> tuple[Trial, list[Column]]:
-        """Return the trial with its instructions, and both columns under it."""
-        if not trial.package:
-            return trial, [base if trial.is_one_sided else _with(trial, base), _with(trial, column)]
-        if trial.requirement:
-            pinned = replace(forced(column, trial.requirement), id=f"{column.id} {trial.name}")
-            self._environments.announce([pinned])
-            return trial, [base, pinned]
-        before, after = self._log.columns[base.id], self._log.columns[column.id]
-        package = _changed_package(trial, before, after)
-        if trial.only_newer and Version(before.packages[package]) < Version(after.packages[package]):
-            pinned = self._environments.pinned(base, package, after.packages[package])
-            self._environments.announce([pinned])
-            return replace(trial, how=f"{package}=={after.packages[package]} in {base.id}"), [pinned, column]
-        pinned = self._environments.pinned(column, package, before.packages[package])
-        self._environments.announce([pinned])
-        return replace(trial, how=f"{package}=={before.packages[package]}"), [base, pinned]
-
-    def _cause(self, stage: str, columns: Sequence[Column]) -> str:
-        causes = [end.message for end in self._log.ended.values() if end.stage == stage]
-        causes += [self._log.columns[c.id].message for c in columns if self._log.column_failed(c.id)]
-        return causes[0] if causes else "the budget ended"
+    def _applied(self, remedy: Remedy, on_both: bool) -> tuple[Remedy, list[Column]]:
+        """Return the remedy with its instructions, and both columns under it."""
+        base, column, environments = self._base, self._column, self._plan.environments
+        if not remedy.package:
+            return remedy, [_with(remedy, base) if on_both else base, _with(remedy, column)]
+        if remedy.requirement:
+            how, both = remedy.how, [base, replace(forced(column, remedy.requirement), id=f"{column.id} {remedy.name}")]
+        else:
+            package = _changed_package(remedy, *self._infos)
+            before, after = (info.packages[package] for info in self._infos)
+            if remedy.only_newer and Version(before) < Version(after):
+                how, both = f"{package}=={after} in {base.id}", [environments.pinned(base, package, after), column]
+            else:
+                how, both = f"{package}=={before}", [base, environments.pinned(column, package, before)]
+        environments.announce([each for each in both if each not in (base, column)])
+        return replace(remedy, how=how), both
 
 
-def _changed_package(trial: Trial, base: ColumnInfo, column: ColumnInfo) -> str:
+def _cause(pair: Pair) -> str:
+    causes = [end.message for end in pair.log.ended.values() if end.stage == pair.stage]
+    causes += [pair.log.columns[side].message for side in pair.sides if pair.log.column_failed(side)]
+    return causes[0] if causes else "the budget ended"
+
+
+def _changed_package(remedy: Remedy, base: ColumnInfo, column: ColumnInfo) -> str:
     before, after = base.packages, column.packages
-    changed = (p for p in before if re.fullmatch(trial.package, p) and after.get(p) not in (None, before[p]))
-    return next((p for p in changed if not trial.only_newer or Version(before[p]).major == Version(after[p]).major), "")
+    changed = (p for p in before if re.fullmatch(remedy.package, p) and after.get(p) not in (None, before[p]))
+    return next(
+        (p for p in changed if not remedy.only_newer or Version(before[p]).major == Version(after[p]).major), ""
+    )
 
 
-def _with(trial: Trial, column: Column) -> Column:
-    settings = {"env": column.env | trial.env, "flags": column.flags | trial.flags}
-    return replace(column, id=f"{column.id} {trial.name}", threads=trial.threads or column.threads, **settings)
+def _with(remedy: Remedy, column: Column) -> Column:
+    settings = {"env": column.env | remedy.env, "flags": column.flags | remedy.flags}
+    return replace(column, id=f"{column.id} {remedy.name}", threads=remedy.threads or column.threads, **settings)
 
 
 def _effect(left: Interval, gap: float) -> Effect:
@@ -175,19 +181,19 @@ def _effect(left: Interval, gap: float) -> Effect:
     return "stays" if least > 0.5 else "inconclusive"
 
 
-def _worded(trial: Trial, column: Column, left: Interval, gain: Judgement, gap: float) -> Experiment:
+def _worded(remedy: Remedy, column: str, left: Interval, gain: Judgement, gap: float) -> Experiment:
     effect = _effect(left, gap)
     ratio, low, high = left.ratios()
     own = gain.interval.ratios()[0] if gain.interval else None
     workaround = gain.verdict == "faster" and gap > 0 and effect in ("closes", "narrows")
     summary = f"The gap {'is unclear' if effect == 'inconclusive' else effect}."
     if own and gain.verdict == "faster":
-        summary += f" {column.id} itself becomes {1 / own:.2f}x faster."
+        summary += f" {column} itself becomes {1 / own:.2f}x faster."
     elif effect in ("closes", "narrows") and gap > 0:
-        summary += f" {column.id} itself was not shown to gain, so this is no workaround."
+        summary += f" {column} itself was not shown to gain, so this is no workaround."
     return Experiment(
-        name=trial.name,
-        how=trial.how,
+        name=remedy.name,
+        how=remedy.how,
         effect=effect,
         summary=summary,
         ratio=ratio,
@@ -195,5 +201,6 @@ def _worded(trial: Trial, column: Column, left: Interval, gain: Judgement, gap: 
         high=high,
         workaround=workaround,
         gain=own,
-        package=trial.package if trial.requirement else "",
+        package=remedy.package if remedy.requirement else "",
+        tests=remedy.tests,
     )

@@ -2,72 +2,80 @@
 
 import math
 from collections.abc import Iterator
-from statistics import median
 from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from torchmatrix.analysis import places, profiles, series
+from torchmatrix.analysis import places, profiles
 from torchmatrix.analysis.index import CHANGED
+from torchmatrix.analysis.pair import Pair
 from torchmatrix.jobs.explain import answer as words
-from torchmatrix.jobs.explain.compiled import compiled_experiments, is_compiled
 from torchmatrix.jobs.explain.context import differences
-from torchmatrix.jobs.explain.experiments import Evidence, Experimenter, applicable, package_trials
+from torchmatrix.jobs.explain.experiments import Experimenter, applicable, packages
 from torchmatrix.jobs.explain.profiling import WHAT, Profiled, Profiler
 from torchmatrix.jobs.explain.reducing import Reducer, Replay, worst
 from torchmatrix.jobs.explain.reproducer import reproducer
-from torchmatrix.jobs.explain.subject import Subject, free_threads, on_threads
 from torchmatrix.jobs.launch import OpenRun
 from torchmatrix.jobs.planning import Plan
 from torchmatrix.measure.modes.registry import mode_of
+from torchmatrix.measure.workers import cores
+from torchmatrix.model import units
 from torchmatrix.model.findings import Experiment, Explanation
-from torchmatrix.stats.verdict import Judgement
+from torchmatrix.stats.verdict import LOOKS
+
+_MOST_ROUNDS = LOOKS[2]  # on fewer threads
+_SHARE_OF_BUDGET = 0.5  # for those; the rest is kept for the profiles
 
 
 class GapExplainer:
     def __init__(self, plan: Plan, run: OpenRun) -> None:
-        self._plan, self._run, self._log = plan, run, run.log
-        self._experimenter = Experimenter(run.log, run.measurer, plan.environments, plan.progress)
+        self._plan, self._run = plan, run
 
-    def was_timed(self, subject: Subject) -> bool:
-        return self._judged(subject).interval is not None
-
-    def has_gap(self, subject: Subject) -> bool:
-        return self._judged(subject).verdict in CHANGED
-
-    def rank(self, subject: Subject) -> tuple[bool, float]:
-        found = self._judged(subject)
-        return found.verdict != "slower", -abs(found.interval.centre if found.interval else 0)
-
-    def explained(self, subject: Subject) -> dict[str, Any]:
+    def explained(self, pair: Pair) -> dict[str, Any]:
         """Return fields of explain.json."""
-        first, remark = self._judged(subject), ""
-        threads = None if first.verdict == "same" else free_threads(self._run, subject)
+        first, remark = pair.judged(), ""
+        threads = None if first.verdict == "same" else self._free_threads(pair)
         if threads:
-            self._plan.progress.tell(f"Other programs keep cores busy. Timing {subject.case.id} on fewer threads.")
-            calmer = on_threads(self._run, subject, threads, self._plan.settings.threshold_for(subject.case.id))
-            is_there = self.has_gap(calmer) and first.verdict in ("inconclusive", self._judged(calmer).verdict)
-            remark = words.crowded(threads, first, self._judged(calmer), is_there)
-            subject, threads = (calmer, threads) if is_there else (subject, None)
-        found = replace(self._explanation(subject), threads=threads)
+            self._plan.progress.tell(f"Other programs keep cores busy. Timing {pair.case.id} on fewer threads.")
+            fewer = (calmer := self._on_threads(pair, threads)).judged()
+            is_there = fewer.verdict in CHANGED and first.verdict in ("inconclusive", fewer.verdict)
+            remark = words.crowded(threads, first, fewer, is_there)
+            pair, threads = (calmer, threads) if is_there else (pair, None)
+        found = replace(self._explanation(pair), threads=threads)
         found = replace(found, answer=f"{words.answer(found)} {remark}".strip(), leads=tuple(words.leads(found)))
         apart = ("case", "base", "column", "differences", "links", "answers", "reproducers")
         return {name: value for name, value in asdict(found).items() if name not in apart}
 
-    def _explanation(self, subject: Subject) -> Explanation:
-        case, base, column, rounds = subject
-        judgement = self._judged(subject)
+    def _free_threads(self, pair: Pair) -> int | None:
+        """Return for how many threads other programs leave cores, if that is fewer than the columns use.
+
+        Threads without a core of their own wait for each other, in whichever operator they happen to be.
+        """
+        threads = {pair.log.columns[side].threads or 1 for side in pair.sides}
+        if self._run.device.kind != "cpu" or len(threads) > 1 or (used := min(*threads, cores.usable_cores())) == 1:
+            return None
+        free = max(1, round(cores.idle_cores()))
+        return free if free < used else None
+
+    def _on_threads(self, pair: Pair, threads: int) -> Pair:
+        """Measure the pair again with so many threads."""
+        measurer, name = self._run.measurer, f"on {units.count(threads, 'thread')}"
+        base, column = (measurer.add(replace(c, id=f"{c.id} {name}", threads=threads)) for c in measurer.columns(pair))
+        pair = pair._replace(base=base, column=column, stage=f"{pair.case.id}: {pair.base} and {column}")
+        with self._run.budget.portion(_SHARE_OF_BUDGET):
+            measurer.time([pair], lambda each: len(each.rounds) < _MOST_ROUNDS and each.judged().is_open)
+        return pair
+
+    def _explanation(self, pair: Pair) -> Explanation:
+        judgement, base_s = pair.judged(), pair.base_s()
         assert judgement.interval is not None
         ratio, low, high = judgement.interval.ratios()
-        base_s = median(series.levels(rounds, self._log.main_part(case.id), base.id))
         gap = profiles.Gap(base_s, base_s * (ratio - 1) if judgement.verdict in CHANGED else 0.0)
-        self._plan.progress.tell(f"Profiling {case.id} in {base.id} and {column.id}.")
-        profiler = Profiler(self._run, case, (base, column), base_s * max(1, ratio))
+        self._plan.progress.tell(f"Profiling {pair.case.id} in {pair.base} and {pair.column}.")
+        profiler = Profiler(self._run, pair, base_s * max(1, ratio))
         seen = profiler.profiled(list(WHAT) if gap.delta_s else ["operators", "python"])
         found = Explanation(
-            case=case.id,
-            base=base.id,
-            column=column.id,
+            **pair.names(),
             verdict=judgement.verdict,
             ratio=ratio,
             low=low,
@@ -77,68 +85,55 @@ class GapExplainer:
             operators=profiles.operators(seen.tables.get("operators"), gap),
             kernels=profiles.operators(seen.tables.get("kernels"), gap),
             python=profiles.operators(seen.tables.get("python"), gap, seen.operators),
-            differences=tuple(differences(self._log.columns[base.id], self._log.columns[column.id])),
+            differences=tuple(differences(*(pair.log.columns[side] for side in pair.sides))),
             traces=tuple(seen.traces),
             untried=tuple(seen.untried),
         )
-        if gap.delta_s:
-            found = replace(
-                found,
-                **profiles.shares(seen.tables, gap.delta_s)._asdict(),
-                **places.attribute(seen.tables, gap)._asdict(),
-            )
-            found, cheap = self._reduced(found, subject, seen, gap.delta_s)
-            found = replace(found, experiments=tuple(self._experiments(found, subject, seen, cheap)))
-            if self._run.budget.left_s <= 0 and self._plan.settings.experiments:
+        if not gap.delta_s:
+            return found
+        shares, located = profiles.shares(seen.tables, gap.delta_s), places.attribute(seen.tables, gap)
+        found, cheap = self._reduced(replace(found, **shares._asdict(), **located._asdict()), pair, seen, gap.delta_s)
+        if pair.settings.experiments:
+            found = replace(found, experiments=tuple(self._experiments(found, pair, seen, cheap)))
+            if self._run.budget.left_s <= 0:
                 found = replace(found, untried=(*found.untried, "the remaining experiments (the budget ended)"))
         return found
 
-    def _judged(self, subject: Subject) -> Judgement:
-        return subject.judged(self._log, self._plan.settings.threshold_for(subject.case.id))
-
     def _reduced(
-        self, found: Explanation, subject: Subject, seen: Profiled, gap_s: float
+        self, found: Explanation, pair: Pair, seen: Profiled, gap_s: float
     ) -> tuple[Explanation, Replay | None]:
         """Add the calls and the reproducer. Also return the call that the reproducer makes, if there is one."""
-        device, reducer = (
-            self._run.device.kind,
-            Reducer(self._log, self._run.measurer, subject.base, subject.column, gap_s),
-        )
+        device, reducer = self._run.device.kind, Reducer(self._run.measurer, pair, gap_s)
         replays = reducer.replays(seen)
         found, culprit = replace(found, calls=tuple(replay.call for replay in replays)), worst(replays)
         if culprit and (measured := reducer.reproducer(culprit, device)):
             return replace(found, reproducer=measured[0], reduced=measured[1]), culprit
         if seen.recorded and self._run.budget.left_s <= 0:
             found = replace(found, untried=(*found.untried, "the replay of its calls (the budget ended)"))
-        mode = mode_of(subject.case, self._log.timings)
-        return replace(found, reproducer=reproducer(subject.case, mode, device, subject.base, subject.column)), None
+        whole = reproducer(pair.case, mode_of(pair.case, pair.log.timings), device, *self._run.measurer.columns(pair))
+        return replace(found, reproducer=whole), None
 
     def _experiments(
-        self, found: Explanation, subject: Subject, seen: Profiled, cheap: Replay | None
+        self, found: Explanation, pair: Pair, seen: Profiled, cheap: Replay | None
     ) -> Iterator[Experiment]:
-        """Try packages, compilation, then settings. A long program's are tried on its reproducer."""
-        case, base, column, _ = subject
-        if not self._plan.settings.experiments:
-            return
+        """Try packages, compilation, then every setting. A long program's settings are tried on its reproducer."""
         assert found.ratio is not None
-        gap, threshold = math.log(found.ratio), self._plan.settings.threshold_for(case.id)
+        experimenter = Experimenter(self._plan, self._run, pair, math.log(found.ratio))
         names = " ".join(row.name for table in seen.tables.values() for row in table.rows)
-        for trial in package_trials(base, column, names):
-            if self._run.budget.left_s > 0:
-                yield (tried := self._experimenter.run(trial, case, base, column, gap, threshold))
-                if tried.effect == "closes":
-                    return
-        if is_compiled(self._log, case, base, column):
-            yield from compiled_experiments(self._run, self._plan, self._experimenter, case, base, column, gap)
-        remark = ""
-        if mode_of(case, self._log.timings).is_cut_short:
+        base, column = self._run.measurer.columns(pair)
+        yield from (tried := experimenter.search(packages(base, column, names)))
+        if any(each.effect == "closes" for each in tried):
+            return
+        if any(pair.check(side).has_compiled for side in pair.sides):
+            yield from experimenter.of_compiler()
+        if on_reproducer := mode_of(pair.case, pair.log.timings).is_cut_short:
             if not (cheap and found.reduced):
                 return
-            case, gap, remark = cheap.case, math.log(found.reduced.ratio), words.ON_THE_REPRODUCER
-            names = f"aten::{cheap.call.operator.rpartition('.')[2]}"
-        infos = self._log.columns[base.id], self._log.columns[column.id]
-        evidence = Evidence(*infos, names, mode_of(case, self._log.timings).is_steady)
-        for trial in applicable(evidence, self._run.device.kind):
-            if self._run.budget.left_s > 0 and not (trial.package and column.recipe is None):
-                tried = self._experimenter.run(trial, case, base, column, gap, threshold)
-                yield replace(tried, summary=tried.summary + remark)
+            pair, names = pair._replace(case=cheap.case), f"aten::{cheap.call.operator.rpartition('.')[2]}"
+            experimenter = Experimenter(self._plan, self._run, pair, math.log(found.reduced.ratio))
+        infos, is_steady = (
+            [pair.log.columns[side] for side in pair.sides],
+            mode_of(pair.case, pair.log.timings).is_steady,
+        )
+        for remedy in applicable(infos, names, is_steady, self._run.device.kind):
+            yield from (replace(each, on_reproducer=on_reproducer) for each in experimenter.search([remedy]))

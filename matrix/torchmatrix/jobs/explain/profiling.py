@@ -6,14 +6,13 @@ from functools import partial
 
 import msgspec
 
+from torchmatrix.analysis.pair import Pair
 from torchmatrix.analysis.paired import Paired, is_operator, paired_tables
 from torchmatrix.jobs.launch import OpenRun
 from torchmatrix.measure.modes.base import ProfileOrder
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
-from torchmatrix.model.cases import Case
-from torchmatrix.model.columns import Column
 from torchmatrix.model.records import Observed
 from torchmatrix.portable.messages import RecordedCall, Tables
 from torchmatrix.privacy import scrubbed_data
@@ -43,9 +42,9 @@ class Profiled(msgspec.Struct, kw_only=True):
 
 
 class Profiler:
-    def __init__(self, run: OpenRun, case: Case, columns: Sequence[Column], call_s: float) -> None:
-        self._run, self._case, self._columns = run, case, columns
-        self._sides, self._mode = [column.id for column in columns], mode_of(case, run.log.timings)
+    def __init__(self, run: OpenRun, pair: Pair, call_s: float) -> None:
+        self._run, self._pair, self._case, self._sides = run, pair, pair.case, pair.sides
+        self._mode = mode_of(pair.case, run.log.timings)
         self._calls = max(1, min(_MOST_CALLS, round(_PROFILED_S / call_s)))
         self._failures: dict[str, str] = {}
         self._is_placed = False  # a module or line stands out, so that the other profiles only add detail
@@ -54,11 +53,11 @@ class Profiler:
         """Return what these profilers show. Each is stored when it is finished, and then never run again."""
 
         def stored(name: str) -> Profiled | None:
-            found = self._run.log.observed.get((f"profile {name}", self._case.id, self._sides[0], self._sides[1]))
+            found = self._run.log.observed.get((f"profile {name}", *self._pair.key))
             return found and msgspec.convert(found, Profiled)
 
         if missing := [name for name in profilers if stored(name) is None]:
-            self._run.pool.with_workers(self._columns, partial(self._profile_each, missing))
+            self._run.pool.with_workers(self._run.measurer.columns(self._pair), partial(self._profile_each, missing))
         whole = Profiled()
         for name in profilers:
             found = stored(name) or Profiled(untried=[f"{WHAT[name]} ({self._failures.get(name, 'the budget ended')})"])
@@ -75,22 +74,14 @@ class Profiler:
             except CellEnded as ended:
                 self._failures[name] = f"it failed: {ended.message}"
             else:
-                names = {"case": self._case.id, "base": self._sides[0], "column": self._sides[1]}
-                self._run.log.record(Observed(question=f"profile {name}", **names, found=found))
+                self._run.log.record(Observed(question=f"profile {name}", **self._pair.names(), found=found))
 
     def _profile(self, name: str, workers: Workers) -> Profiled:
         folder, began = self._run.folder, time.monotonic()
         traced = self._sides if name == "operators" else ()
         paths = {side: folder.trace(f"{file_name(self._case.id)}-{file_name(side)}.json") for side in traced}
-        order = ProfileOrder(
-            workers,
-            self._case,
-            self._sides,
-            self._run.log.timings[self._case.id],
-            {"profiler": name},
-            self._calls,
-            _TURNS,
-        )
+        timing = self._run.log.timings[self._case.id]
+        order = ProfileOrder(workers, self._case, self._sides, timing, {"profiler": name}, self._calls, _TURNS)
         turns: list[list[Tables]] = [[], []]
         recorded: list[dict[str, RecordedCall]] = [{}, {}]
         for number in range(_MOST_PASSES):

@@ -4,26 +4,21 @@ import hashlib
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from torchmatrix.analysis import series
-from torchmatrix.analysis.assessment import Pair
+from torchmatrix.analysis.pair import Pair
 from torchmatrix.config.settings import Settings
 from torchmatrix.jobs.explain.profiling import Profiled
 from torchmatrix.measure.measuring import Measurer
-from torchmatrix.measure.stages import GivenPairs, Stage
 from torchmatrix.model.cases import Case
-from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import Call, Reduced
 from torchmatrix.model.results import TOTAL
-from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.thresholds import as_threshold
 from torchmatrix.portable.messages import RecordedCall
 from torchmatrix.questions import snippets
-from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, estimate, judge
+from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, Judgement, estimate, judge
 from torchmatrix.targets.script import program_case
 from torchmatrix.targets.statement import statement_case
 from torchmatrix.targets.typed import Target
@@ -42,9 +37,10 @@ class Replay(NamedTuple):
 
 
 class Reducer:
-    def __init__(self, log: RunLog, measurer: Measurer, base: Column, column: Column, gap_s: float) -> None:
-        self._log, self._measurer, self._base, self._column, self._gap_s = log, measurer, base, column, gap_s
-        self._pair = Pair(base.id, column.id)
+    def __init__(self, measurer: Measurer, pair: Pair, gap_s: float) -> None:
+        self._measurer, self._gap_s = measurer, gap_s
+        self._pair = pair._replace(stage=f"replay: {pair.base} {pair.column}")
+        self._base, self._column = measurer.columns(pair)
 
     def replays(self, seen: Profiled) -> list[Replay]:
         """Return the suspects that could be replayed in both columns, the largest change first."""
@@ -59,17 +55,13 @@ class Reducer:
         calls = [(after.get(key) or before[key], before.get(key) or after[key]) for key in keys]
         codes = [snippets.snippet(*both, self._base, self._column) for both in calls]
         cases = [_case(call, code) for (call, _), code in zip(calls, codes, strict=True)]
-        stage = self._measure(cases, EARLY_ROUNDS)
         found = []
-        for key, case, code in zip(keys, cases, codes, strict=True):
-            rounds = self._log.rounds_of(stage, case.id, *self._pair[:2])
-            if len(rounds) >= EARLY_ROUNDS:
-                one_s = median(series.levels(rounds, TOTAL, self._base.id))
-                ratio = estimate(series.observe_part(rounds, TOTAL, *self._pair[:2])).ratios()[0]
+        for key, pair, code in zip(keys, self._measure(cases, EARLY_ROUNDS), codes, strict=True):
+            if len(pair.rounds) >= EARLY_ROUNDS:
+                one_s, ratio = pair.base_s(TOTAL), estimate(pair.observations(TOTAL)).ratios()[0]
                 call = _call(before.get(key), after.get(key), one_s, one_s * ratio)
-                found.append(
-                    Replay(call, case, code, min(call.count, call.base_count) * one_s * (ratio - 1) / self._gap_s)
-                )
+                share = min(call.count, call.base_count) * one_s * (ratio - 1) / self._gap_s
+                found.append(Replay(call, pair.case, code, share))
         return sorted(found, key=lambda replay: -replay.call.delta_s / self._gap_s)
 
     def reproducer(self, replay: Replay, device: str) -> tuple[str, Reduced] | None:
@@ -83,28 +75,19 @@ class Reducer:
             # The columns have their variables already.
             case = program_case(Target(str(path), Settings(steps="all")), "script")
             case = replace(case, id=f"reproducer {case.digest[:6]}", fresh=False)
-            stage = self._measure([case], LOOKS[1])
-        rounds = self._log.rounds_of(stage, case.id, *self._pair[:2])
-        timer = _timer(self._log, stage, case.id)
-        found = judge(series.observe_part(rounds, timer, *self._pair[:2]), _LEAST_CHANGE)
+            (pair,) = self._measure([case], LOOKS[1])
+        found = _judged(pair)
         if found.interval is None or found.verdict != ("slower" if self._gap_s > 0 else "faster"):
             return None
         ratio, low, high = found.interval.ratios()
-        change_s = call.count * median(series.levels(rounds, timer, self._base.id)) * (ratio - 1)
+        change_s = call.count * pair.base_s(_timer(pair)) * (ratio - 1)
         return text, Reduced(ratio=ratio, low=low, high=high, share=change_s / self._gap_s, operator=call.operator)
 
-    def _measure(self, cases: Sequence[Case], most_rounds: int) -> str:
-        """Measure until each case's change is proven, and return the stage's name."""
-        stage = f"replay: {self._base.id} {self._column.id}"
-
-        def is_open(case: str, pair: Pair) -> bool:
-            rounds = self._log.rounds_of(stage, case, *pair[:2])
-            seen = series.observe_part(rounds, _timer(self._log, stage, case), *pair[:2])
-            return len(rounds) < most_rounds and judge(seen, _LEAST_CHANGE).is_open
-
-        rule = GivenPairs([self._pair], is_open)
-        self._measurer.measure(Stage(stage, cases, [self._base, self._column], rule, lambda _: _LEAST_CHANGE))
-        return stage
+    def _measure(self, cases: Sequence[Case], most_rounds: int) -> list[Pair]:
+        """Measure until each case's change is proven."""
+        pairs = [self._pair._replace(case=case) for case in cases]
+        self._measurer.time(pairs, lambda each: len(each.rounds) < most_rounds and _judged(each).is_open, _LEAST_CHANGE)
+        return pairs
 
 
 def worst(replays: Sequence[Replay]) -> Replay | None:
@@ -112,9 +95,13 @@ def worst(replays: Sequence[Replay]) -> Replay | None:
     return max((replay for replay in replays if replay.share >= _LEAST_SHARE), key=lambda r: r.share, default=None)
 
 
-def _timer(log: RunLog, stage: str, case: str) -> str:
+def _judged(pair: Pair) -> Judgement:
+    return judge(pair.observations(_timer(pair)), _LEAST_CHANGE)
+
+
+def _timer(pair: Pair) -> str:
     """Return the part that is the call alone: a script's timer, or else the total."""
-    samples = (sample for round_ in log.rounds[stage, case] for sample in round_.samples.values())
+    samples = (sample for round_ in pair.rounds for sample in round_.samples.values())
     return next((name for each in samples for name, part in each.parts.items() if part.source is not None), TOTAL)
 
 

@@ -6,7 +6,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from torchmatrix.analysis.assessment import Pair
 from torchmatrix.analysis.sweep.summary import swept_cases
 from torchmatrix.analysis.sweep.suspects import Suspects, Wanted
 from torchmatrix.analysis.sweep.totals import Totals
@@ -93,7 +92,7 @@ class _Sweep:
         return not any(map(self._log.column_failed, suspects.columns))
 
     def _groups(self, pairs: Sequence[tuple[str, str]]) -> Iterable[tuple[list[Column], float]]:
-        return self._run.scheduler.groups(self._plan.columns, [Pair(*pair) for pair in pairs]) if pairs else ()
+        return self._run.scheduler.groups(self._plan.columns, pairs) if pairs else ()
 
     def _play(self, group: Sequence[Column], ask: Callable[[], Iterable[Wanted]], share: float = 1.0) -> None:
         work = SweepWork(self._log, [column.id for column in group], ask, self._order, self._run.pool.takes_one_context)

@@ -1,16 +1,16 @@
 """Finds which of the compiler's defaults makes a compilation slower, or its counts worse."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from torchmatrix.model import units
 from torchmatrix.model.answers import Compiles
-from torchmatrix.model.findings import Difference
+from torchmatrix.model.findings import Difference, Experiment
 from torchmatrix.questions.base import Lab, Pair
 from torchmatrix.questions.compile.timing import compile_once, is_large
-from torchmatrix.questions.remedies import COMPILER, Remedy, applying, changed_settings, experiment, narrowed
+from torchmatrix.questions.remedies import Remedy, compiler_defaults, joined, search
 from torchmatrix.store.folder import TRACES, file_name
 
 _HELPS = 0.6  # of the change in time, on a log scale, may be left
@@ -30,32 +30,23 @@ def explain(
     is_slower = bool(base_s) and column_s > base_s and is_large(base_s, column_s)
     if not (is_slower or is_worse(after)) or any(map(pair.failure, pair.sides)):
         return found
-    seen: dict[tuple[Remedy, ...], Compiles] = {}
 
-    def helps(remedies: Sequence[Remedy]) -> bool | None:
-        if (
-            now := compile_once(lab, pair, pair.column, after, {"cold": not is_worse(after)}, applying(remedies))
-        ) is None:
-            return None
-        seen[tuple(remedies)] = now
-        return (
-            not is_worse(now)
-            if is_worse(after)
-            else math.log((now.cold_s or 1) / base_s) < _HELPS * math.log(column_s / base_s)
-        )
+    def attempt(remedy: Remedy) -> Experiment:
+        now = compile_once(lab, pair, pair.column, after, {"cold": not is_worse(after)}, remedy.applied())
+        if now is None:
+            return remedy.tried(None, "It fails with that.")
+        said = f"{pair.column} then compiles {units.count(now.graphs, 'graph')} in {units.seconds(now.cold_s)}."
+        if is_worse(after):
+            return remedy.tried(not is_worse(now), said)
+        return remedy.tried(math.log((now.cold_s or 1) / base_s) < _HELPS * math.log(column_s / base_s), said)
 
-    suspects = changed_settings(lab, *pair.sides, COMPILER)
-    if not suspects:
+    if not (suspects := compiler_defaults(lab, pair.sides)):
         return found | {"answer": "No default of Dynamo or Inductor differs between the columns."}
     lab.tell(f"Trying the {units.count(len(suspects), 'default')} of Dynamo and Inductor that differ.")
-    culprits = narrowed(suspects, helps)
-    if not (culprits and helps(culprits)):  # a second process must show it too
-        said = f"Putting back the compiler's {units.count(len(suspects), 'changed default')} does not undo it."
-        return found | {"answer": said, "experiments": [experiment(suspects, False, said)]}
-    now = seen[tuple(culprits)]
-    said = f"{pair.column} then compiles {units.count(now.graphs, 'graph')} in {units.seconds(now.cold_s)}."
-    tried = experiment(culprits, True, said)
-    return found | {"answer": f"Measured workaround: {tried.how}. {said}", "experiments": [tried]}
+    (tried,) = search([joined(suspects)], attempt, twice=True)
+    said = f"Putting back the compiler's {units.count(len(suspects), 'changed default')} does not undo it."
+    said = f"Measured workaround: {tried.how}. {tried.summary}" if tried.workaround else said
+    return found | {"answer": said, "experiments": [tried]}
 
 
 def _traced(lab: Lab, pair: Pair, column: str, first: Compiles) -> list[str]:

@@ -8,7 +8,7 @@ from torchmatrix.model import units
 from torchmatrix.model.findings import Difference, Experiment
 from torchmatrix.model.records import Ended
 from torchmatrix.questions.base import Lab, Pair
-from torchmatrix.questions.remedies import Remedy, applying, changed_defaults, experiment, function_name, signatures
+from torchmatrix.questions.remedies import Remedy, changed_defaults, default, function_name, search, signatures
 
 _MOST_TRIED = 8
 _CAUTION = re.compile(r"(?i)arbitrary code|trusted source|unsafe|insecure|not secure|at your own risk")
@@ -21,7 +21,7 @@ def explain(lab: Lab, pair: Pair) -> dict[str, Any]:
     runs, fails = (signatures(lab, side, ended.functions) for side in (other, ended.column))
     both = {path: (runs[path], fails[path]) for path in ended.functions if runs.get(path) is not None and path in fails}
     said = [each for path, sides in both.items() for each in _changes(path, *sides, ended)]
-    tried = list(_tried(lab, pair, ended, {path: sides for path, sides in both.items() if all(sides)}))
+    tried = _tried(lab, pair, ended, other, {path: sides for path, sides in both.items() if all(sides)})
     for each in tried:
         said += [f"Measured workaround: {each.how}. {each.summary}"] * each.workaround
     differences = [
@@ -57,33 +57,29 @@ def _changes(path: str, runs: Mapping[str, Any], fails: Mapping[str, Any] | None
         if each in named and each not in fails["defaults"] and (each not in old or each in runs["defaults"])
     ]:
         yield f"{name}() needs the argument {units.listed(needed)} in {ended.column}."
-    for each in (each for each in changed_defaults(path, runs, fails) if each.argument in named):
-        now = fails["defaults"][each.argument]
-        yield f"The default of `{each.argument}` in {name}() is {now!r}, not {each.value!r}."
+    for argument, before, now in (each for each in changed_defaults(runs, fails) if each[0] in named):
+        yield f"The default of `{argument}` in {name}() is {now!r}, not {before!r}."
 
 
-def _tried(lab: Lab, pair: Pair, ended: Ended, both: Mapping[str, tuple[Any, Any]]) -> Iterator[Experiment]:
+def _tried(lab: Lab, pair: Pair, ended: Ended, other: str, both: Mapping[str, tuple[Any, Any]]) -> list[Experiment]:
     """Try the defaults that differ, and those that the error names: a function may work out what None means."""
     named = set(re.findall(r"\w+", ended.traceback.rpartition("\n  File ")[2]))
-    suspects = [each for path, sides in both.items() for each in changed_defaults(path, *sides)]
+    suspects = [(path, name, old) for path, sides in both.items() for name, old, _ in changed_defaults(*sides)]
     for path, (_, fails) in both.items():
-        open_ones = [
-            name for name, value in fails["defaults"].items() if name in named and isinstance(value, bool | None)
-        ]
-        suspects += [
-            Remedy("default", path, value, name)
-            for name in open_ones
-            for value in (False, True)
-            if value is not fails["defaults"][name]
-        ]
-    steps = pair.check(pair.base if ended.column == pair.column else pair.column)
-    for remedy in sorted(dict.fromkeys(suspects), key=lambda each: each.argument not in ended.message)[:_MOST_TRIED]:
-        error = lab.watch(pair.case, ended.column, applying([remedy]), steps.steps if steps.stopped else None).error
-        caution = _caution(ended.traceback, both[remedy.path][1]["doc"])
-        runs = f"{ended.column} then runs." + (f' torch cautions: "{caution}"' if caution else "")
-        yield experiment([remedy], not error, f"It still fails: {error[:200]}" if error else runs)
-        if not error:
-            return
+        for name, now in fails["defaults"].items():
+            if name in named and isinstance(now, bool | None):
+                suspects += [(path, name, value) for value in (False, True) if value is not now]
+    suspects = sorted(dict.fromkeys(suspects), key=lambda each: each[1] not in ended.message)[:_MOST_TRIED]
+    steps = pair.check(other).steps if pair.check(other).stopped else None
+
+    def attempt(remedy: Remedy) -> Experiment:
+        assert remedy.default
+        if error := lab.watch(pair.case, ended.column, remedy.applied(), steps).error:
+            return remedy.tried(False, f"It still fails: {error[:200]}")
+        caution = _caution(ended.traceback, both[remedy.default[0]][1]["doc"])
+        return remedy.tried(True, f"{ended.column} then runs." + (f' torch cautions: "{caution}"' if caution else ""))
+
+    return search((default(*each) for each in suspects), attempt)
 
 
 def _caution(*texts: str) -> str:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterator
 
 from torchmatrix.model import units
 from torchmatrix.model.findings import Experiment
@@ -12,7 +11,7 @@ from torchmatrix.questions import snippets
 from torchmatrix.questions.base import Lab, Pair
 from torchmatrix.questions.memory.comparing import WATCH, Sides, steps_to_repeat
 from torchmatrix.questions.memory.readings import growth, usage
-from torchmatrix.questions.remedies import Remedy, applying, experiment, switches
+from torchmatrix.questions.remedies import Remedy, search, switches, variable
 
 # Settings that steer memory, and the calls that they are about.
 _STEERS = {
@@ -21,8 +20,8 @@ _STEERS = {
     "ALLOC_CONF": "",
 }
 _ALLOCATORS = {
-    "cpu": [Remedy("variable", "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")],
-    "cuda": [Remedy("variable", "PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")],
+    "cpu": [variable("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")],
+    "cuda": [variable("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")],
 }
 _CLOSED = 0.3  # of the change may be left
 _MIB = 1 << 20
@@ -43,42 +42,32 @@ _PEAK = {
 }
 
 
-def tried(lab: Lab, pair: Pair, sides: Sides, change: MemoryChange, is_leak: bool, calls: str) -> Iterator[Experiment]:
+def tried(lab: Lab, pair: Pair, sides: Sides, change: MemoryChange, is_leak: bool, calls: str) -> list[Experiment]:
     """Try each setting in the column alone, until one brings it near the baseline in two processes.
 
     Only those are tried that have to do with the case's `calls`.
     """
     steps = steps_to_repeat(sides, is_leak) if pair.is_program and not math.isinf(sides.steps) else None
 
-    def size(remedy: Remedy) -> int | None:
-        watched = lab.watch(pair.case, pair.column, applying([remedy], WATCH), steps)
+    limit = change.base_bytes + _CLOSED * (change.column_bytes - change.base_bytes)
+
+    def attempt(remedy: Remedy) -> Experiment:
+        lab.tell(f"Experiment: {remedy.how}.")
+        watched = lab.watch(pair.case, pair.column, remedy.applied(WATCH), steps)
         found = None if watched.error else usage(watched.reply["watched"]["memory"], watched.stamps_s)
-        if found is None:
-            return None
-        return growth(found, found.steps[-1] - 1).bytes_a_step if is_leak else found.peaks(sides.steps).get(change.kind)
+        if found is None or not (is_leak or change.kind in found.peaks(sides.steps)):
+            return remedy.tried(None, "It fails with that.")
+        size = growth(found, found.steps[-1] - 1).bytes_a_step if is_leak else found.peaks(sides.steps)[change.kind]
+        needs = f"leaks {units.size(size)} a step" if is_leak else f"needs {units.size(size)}"
+        return remedy.tried(size <= limit, f"{pair.column} then {needs}.")
 
     def applies(remedy: Remedy) -> bool:
-        return any(re.search(path, remedy.path) and re.search(uses, calls or uses) for path, uses in _STEERS.items())
+        changed = " ".join([*remedy.flags, *remedy.env, remedy.statement]).strip()
+        return any(re.search(path, changed) and re.search(uses, calls or uses) for path, uses in _STEERS.items())
 
-    suspects = [each for each in [*switches(lab, *pair.sides), *_ALLOCATORS.get(lab.device, ())] if applies(each)]
-    for remedy in (
-        sorted(suspects, key=lambda each: "dnn.enabled" not in each.path) if is_leak or change.kind != "growth" else ()
-    ):
-        lab.tell(f"Experiment: {remedy.how}.")
-        limit = change.base_bytes + _CLOSED * (change.column_bytes - change.base_bytes)
-        sizes = [size(remedy)]
-        sizes += [size(remedy)] if sizes[0] is not None and sizes[0] <= limit else []
-        if None in sizes:
-            yield experiment([remedy], None, "It fails with that.")
-            continue
-        found = max(each or 0 for each in sizes)
-        yield experiment(
-            [remedy],
-            found <= limit,
-            f"{pair.column} then {'leaks' if is_leak else 'needs'} {units.size(found)}{' a step' * is_leak}.",
-        )
-        if found <= limit:
-            return
+    suspects = [each for each in [*switches(lab, pair.sides), *_ALLOCATORS.get(lab.device, ())] if applies(each)]
+    suspects.sort(key=lambda each: not any(path.endswith("dnn.enabled") for path in each.flags))
+    return search(suspects, attempt, twice=True) if is_leak or change.kind != "growth" else []
 
 
 def reproduced(

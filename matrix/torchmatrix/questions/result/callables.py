@@ -41,7 +41,7 @@ def outcome(pair: Pair, closer: Mapping[str, Any]) -> tuple[Output, str]:
 def divergence(pair: Pair, note: str) -> Divergence:
     kind: Any = "nan" if "NaNs" in note or "infinities" in note else "value"
     kind = "shape" if any(word in note for word in ("shape", "dtype", "structure")) else kind
-    return Divergence(**pair.names(), kind=kind, step=1, phase="output", detail=note.rstrip("."))  # type: ignore[arg-type]
+    return Divergence(**pair.names(), kind=kind, step=1, phase="output", detail=note.rstrip("."))
 
 
 def _elements(lab: Lab, pair: Pair, writer: str, reader: str) -> str:
@@ -53,15 +53,15 @@ def _elements(lab: Lab, pair: Pair, writer: str, reader: str) -> str:
     return str(watched.reply.get("worst", ""))
 
 
-def is_restored(lab: Lab, pair: Pair, options: Task) -> bool | None:
-    """Return whether the column gives the baseline's elements under these options; None where it fails."""
+def differs(lab: Lab, pair: Pair, options: Task) -> bool | None:
+    """Return whether the column's elements differ from the baseline's under these options; None where it fails."""
     with lab.exchange() as folder:
         for column, own in ((pair.base, Task()), (pair.column, options)):
             task: Task = {"elements": {"folder": folder, "writes": column == pair.base}, "exchange": folder}
             watched = lab.watch(pair.case, column, task | own)
     leaves = msgspec.convert(watched.reply.get("leaves", []), list[Leaf])
     is_equal = compare_leaves(pair.check(pair.base).leaves, leaves)[0] != "different" and not watched.reply.get("worst")
-    return None if watched.error else is_equal
+    return None if watched.error else not is_equal
 
 
 def _repeats(lab: Lab, pair: Pair, column: str) -> bool:

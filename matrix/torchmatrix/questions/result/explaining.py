@@ -1,6 +1,6 @@
 """Follows a divergence to its line and call, and finds the default that restores the result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -12,7 +12,7 @@ from torchmatrix.model.findings import Experiment
 from torchmatrix.portable.compared import CallCompared
 from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab, Pair, place
-from torchmatrix.questions.remedies import Remedy, applying, changed_defaults, experiment, signatures, switches
+from torchmatrix.questions.remedies import Remedy, changed_defaults, default, search, signatures, switches
 from torchmatrix.questions.result import callables
 from torchmatrix.questions.result.lockstep import FOLLOWER, LEADER, Plan, lockstep
 from torchmatrix.questions.result.programs import Compared, differs
@@ -35,7 +35,7 @@ def explain(lab: Lab, pair: Pair, gathered: Any, divergences: Sequence[Divergenc
     )
     if pair.is_program and first.phase in ("forward", "backward", "update"):
         found, said = _located(lab, pair, plan, first)
-    experiments = list(_tried(lab, pair, plan, first)) if pair.settings.experiments else []
+    experiments = _tried(lab, pair, plan, first) if pair.settings.experiments else []
     said += [
         f"The result is restored {each.name}. Measured workaround: {each.how}."
         for each in experiments
@@ -115,7 +115,7 @@ def _culprit(
     return next(iter(extra[-1:] or lacking[-1:]), None)
 
 
-def _tried(lab: Lab, pair: Pair, plan: Plan, first: Divergence) -> Iterator[Experiment]:
+def _tried(lab: Lab, pair: Pair, plan: Plan, first: Divergence) -> list[Experiment]:
     """Try the defaults that differ, and then the back ends' switches, until one restores the result."""
     steps = max(1, first.step) + _PAST if first.phase != "output" and pair.is_program else None
     steps = min(steps, pair.steps) or None if steps else None
@@ -123,21 +123,19 @@ def _tried(lab: Lab, pair: Pair, plan: Plan, first: Divergence) -> Iterator[Expe
         lab.watch(pair.case, pair.column, {"watch": {"called": {}}}, steps).reply.get("watched", {}).get("called") or []
     )
     before, after = (signatures(lab, side, called) for side in pair.sides)
-    suspects = [
-        each for path in called for each in changed_defaults(path, before.get(path) or {}, after.get(path) or {})
+    changed = [
+        (path, *each) for path in called for each in changed_defaults(before.get(path) or {}, after.get(path) or {})
     ]
-    suspects.sort(key=lambda each: each.value is None or after[each.path]["defaults"][each.argument] is None)
+    suspects = [default(*each[:3]) for each in sorted(changed, key=lambda each: None in each[2:])]
 
-    def restores(remedy: Remedy) -> bool | None:
-        if not pair.is_program:
-            return callables.is_restored(lab, pair, applying([remedy]))
-        found = differs(
-            lab, pair, plan._replace(steps=steps, runs_on=steps is None, extra={FOLLOWER: applying([remedy])})
-        )
-        return None if found is None else not found
+    def attempt(remedy: Remedy) -> Experiment:
+        if pair.is_program:
+            extra = {FOLLOWER: remedy.applied()}
+            still = differs(lab, pair, plan._replace(steps=steps, runs_on=steps is None, extra=extra))
+        else:
+            still = callables.differs(lab, pair, remedy.applied())
+        if still is None:
+            return remedy.tried(None, "It fails with that.")
+        return remedy.tried(not still, "It still differs." if still else "The result is then the baseline's.")
 
-    summaries = {True: "The result is then the baseline's.", False: "It still differs.", None: "It fails with that."}
-    for remedy in [*suspects, *switches(lab, *pair.sides)][:_MOST_TRIED]:
-        yield experiment([remedy], helped := restores(remedy), summaries[helped])
-        if helped:
-            return
+    return search([*suspects, *switches(lab, pair.sides)][:_MOST_TRIED], attempt)

@@ -1,25 +1,17 @@
 """Words the answers: five lines for one case, a count for each question for many, and the newest column that passes."""
 
-import math
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from torchmatrix.analysis.assessment import Assessment, Pair, matrix_pairs
 from torchmatrix.model import units
 from torchmatrix.model.answers import QUESTIONS, TIME, Answer
-from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Findings
-from torchmatrix.model.records import MAIN
-from torchmatrix.model.results import STEP, Results
-from torchmatrix.model.run_log import RunLog
+from torchmatrix.model.results import Results
 from torchmatrix.questions.answering import ALL
 
-_TITLE_WIDTH = 8
-_BETWEEN_RATIOS_S = 10
+TITLE_WIDTH = 8
 _NAMED = 3
-_LARGE = math.log(1.2)  # among many cases, a change that is worth a line before it is confirmed
 
 
 class Line(NamedTuple):
@@ -31,7 +23,7 @@ class Line(NamedTuple):
     page: str = ""  # of the manual, where the answer calls for a closer look
 
     def __str__(self) -> str:
-        return f"{self.title:{_TITLE_WIDTH}} {self.mark}: {self.text}"
+        return f"{self.title:{TITLE_WIDTH}} {self.mark}: {self.text}"
 
 
 class SignOff(NamedTuple):
@@ -121,38 +113,3 @@ def so_far(findings: Findings) -> Iterator[str]:
     for each in sign_offs(findings.results):
         yield f"{each.heading}, so far"
         yield from (f"  {line}" for line in each.lines)
-
-
-class RatioSoFar:
-    """Tells a single case's ratio from its first runs on, and of many cases those that look changed."""
-
-    def __init__(
-        self, log: RunLog, assessment: Assessment, columns: Sequence[str], tell: Callable[[str], None], is_alone: bool
-    ) -> None:
-        self._log, self._assessment, self._columns, self._tell = log, assessment, columns, tell
-        self._is_alone = is_alone
-        self._told: dict[str, float] = {}
-
-    def tell(self, case: Case) -> None:
-        for pair in matrix_pairs(self._log.alive(MAIN, case.id, self._columns)):
-            has_rounds = self._log.rounds_of(MAIN, case.id, *pair[:2])
-            if pair.against != "previous" and (so := (self._of_rounds if has_rounds else self._of_first)(case, pair)):
-                where = [*[case.id] * (not self._is_alone), *[pair.column] * (len(self._columns) > 2)]
-                self._tell("  ".join(["", *where, f"{TIME:{_TITLE_WIDTH}} so far, unconfirmed: {so}"]))
-
-    def _of_first(self, case: Case, pair: Pair) -> str:
-        base_s, column_s = (check and check.step_s for check in (self._log.checks.get((case.id, c)) for c in pair[:2]))
-        if not (self._is_alone and base_s and column_s):
-            return ""
-        return f"{STEP} roughly {column_s / base_s:.1f}x in the first runs, which are not paired"
-
-    def _of_rounds(self, case: Case, pair: Pair) -> str:
-        part = self._log.main_part(case.id)
-        found, key = self._assessment.judgements(case.id, pair)[part], f"{case.id} {pair.column}"
-        if not found.interval or found.verdict != "inconclusive":
-            return ""
-        is_due = time.monotonic() - self._told.get(key, -_BETWEEN_RATIOS_S) >= _BETWEEN_RATIOS_S
-        if not (is_due if self._is_alone else key not in self._told and abs(found.interval.centre) > _LARGE):
-            return ""
-        self._told[key] = time.monotonic()
-        return f"{part} {found.interval.ratios()[0]:.2f}x after {units.count(len(found.values), 'round')}"

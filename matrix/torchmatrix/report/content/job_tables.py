@@ -192,6 +192,7 @@ def experiments(explanation: Explanation) -> Sentences:
 def _experiment(experiment: Experiment) -> str:
     ratio = "" if experiment.ratio is None else f": the ratio is then {units.ratio_with_interval(experiment)}"
     sentences = [f"Tried {experiment.name}{ratio}.", experiment.summary or f"Effect: {experiment.effect}."]
+    sentences += ["This was tried on the reproducer."] if experiment.on_reproducer else []
     # Last, and with no full stop, so that it can be copied.
     return " ".join([*sentences, f"How: {experiment.how}"] if experiment.how else sentences)
 

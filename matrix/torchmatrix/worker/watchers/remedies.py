@@ -14,7 +14,7 @@ from torchmatrix.worker.watchers import BaseWatcher, Surroundings
 
 
 class Watcher(BaseWatcher):
-    """Its options are a list of questions.remedies.Remedy."""
+    """Its options are the changes that `Remedy.applied` lists."""
 
     def __init__(self, options: Any, around: Surroundings) -> None:
         super().__init__(options, around)

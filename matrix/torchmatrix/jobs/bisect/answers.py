@@ -1,0 +1,61 @@
+"""Seeks a change in the answer to a counted question, with no timed round."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from torchmatrix.analysis.pair import Pair
+from torchmatrix.jobs.asking import Asker
+from torchmatrix.jobs.launch import OpenRun
+from torchmatrix.measure.stages import GivenPairs, Stage
+from torchmatrix.model.results import TOTAL
+from torchmatrix.questions.answering import ALL, find
+from torchmatrix.stats.interval import Interval
+from torchmatrix.stats.search import Certain, Evidence, Purpose
+
+_SIZELESS = math.log(2)  # stands for a change that has no size
+
+
+class AnswerChange:
+    part, threshold = TOTAL, 0.0
+
+    def __init__(self, run: OpenRun, ends: Pair) -> None:
+        self._run, self._ends, self.question = run, ends, ALL[ends.settings.sought]
+        self._hidden: dict[str, str] = {}  # why a release could not be told
+        self._sizes: dict[tuple[str, str], float] = {}
+
+    @property
+    def has_sizes(self) -> bool:
+        return find(self.question, self._ends).size is not None
+
+    def measure(self, purpose: Purpose, pairs: Sequence[Pair], is_open: object) -> list[Evidence]:
+        """Compare the first pair. A probe's second has what is left of the change between its two ends."""
+        first = pairs[0]
+        if (self.question.name, *first.key) not in first.log.observed:
+            self._ask(first)
+        found = find(self.question, first)
+        change = self.question.change(self._ends, find(self.question, self._ends), first, found)
+        if isinstance(change, str):
+            self._hidden[first.column] = change
+            return [None] * len(pairs)
+        size = math.log(found.size) if found.size and found.size > 1 and self.has_sizes else _SIZELESS
+        self._sizes[first.sides] = size * change
+        for pair in pairs[1:]:
+            self._sizes[pair.sides] = self._sizes[first.base, pair.column] - size * change
+        return [Certain(self._sizes[pair.sides]) for pair in pairs]
+
+    def ratios(self, size: Interval, pair: Pair | None = None) -> tuple[float | None, float | None, float | None]:
+        return size.ratios() if pair is None else (find(self.question, pair).size,) * 3
+
+    def trouble(self, column: str) -> str:
+        return self._hidden.get(column, "")
+
+    def _ask(self, pair: Pair) -> None:
+        """Run the releases that have not run yet, and then whatever the question needs of both."""
+        run, rule = self._run, GivenPairs([pair], lambda _: False)
+        for ended in filter(None, (run.log.ending(pair.case.id, side) for side in pair.sides)):
+            run.log.record(replace(ended, stage=pair.stage))
+        asker = Asker(run, pair.settings, [self.question.name], pair.sides, tells=False)
+        columns = run.measurer.columns(pair)
+        run.measurer.measure(Stage(pair.stage, [pair.case], columns, rule, lambda _: 0.0, asker, is_timed=False))
