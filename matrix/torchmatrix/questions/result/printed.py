@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from torchmatrix.model.answers import Divergence
 from torchmatrix.portable.names import LEFT_OUT
+from torchmatrix.portable.tolerances import is_near
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _VALUE = re.compile(rf"(?<![\w.])(?:{_NUMBER}|[-+]?(?:nan|inf))(?![\w.]*\w)", re.I)
@@ -100,7 +101,8 @@ def compare_printed(
             old.text, new.text, skipped, _AFTER_DRIFT if new.step > drifts_from else _RELATIVE
         ):
             return Printed(compared, len(unsure), False, old, new)
-        compared += LEFT_OUT not in old.text or bool(_VALUE.search(old.text))
+        values = len(_VALUE.findall(old.text))
+        compared += values > len(skipped) if values else LEFT_OUT not in old.text
         is_exact = is_exact and (old.text == new.text or bool(skipped))
     return Printed(compared, len(unsure), is_exact)
 
@@ -168,7 +170,7 @@ def _is_near(old: str, new: str, relative: float) -> bool:
         return old.lower() == new.lower()
     if all(text.lstrip("+-").isdigit() for text in (old, new)) and relative == _RELATIVE:
         return int(old) == int(new)
-    return math.isclose(float(old), float(new), rel_tol=relative, abs_tol=max(_ABSOLUTE, 1.01 * _last_place(old)))
+    return is_near(float(old), float(new), relative, max(_ABSOLUTE, 1.01 * _last_place(old)))
 
 
 def _last_place(text: str) -> float:
