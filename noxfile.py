@@ -95,12 +95,13 @@ def slurm(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Run ruff, mypy and import-linter."""
+    """Run ruff, mypy, import-linter and the rule on patches."""
     install(session, *nox.project.dependency_groups(PROJECT, "lint"))
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
     session.run("lint-imports")
+    session.run("python", "tools/check_patches.py")
 
 
 @nox.session

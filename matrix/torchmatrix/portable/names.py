@@ -12,6 +12,9 @@ BUILT = "TORCHMATRIX_PROJECT_BUILT"  # where a project with compiled parts is in
 NAMED, OPTIMIZER, MODULE, COMPILED, TIMER = "function", "optimizer", "module", "compiled", "timer"
 LOOP, GRAPH = "loop", "graph"
 
+# Why an answer cannot rely on a patch or a private name. The last is for a counter that is only left out.
+MISSING, BYPASSED, UNCOUNTED = "missing", "bypassed", "uncounted"
+
 OPAQUE = "opaque"  # the dtype of a value that cannot be looked into
 OUTSIDE = "outside modules"  # the place of time that no module takes
 LEFT_OUT = "…"  # in place of a printed number that is no result, such as a time

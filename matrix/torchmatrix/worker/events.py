@@ -159,7 +159,7 @@ class _OptimizerSteps(Source):
     def _replacement(self, real: Any) -> Any:
         announced = self.wrap(real)
         if hasattr(real, "__wrapped__"):  # Dynamo swaps a step for the function that it wraps
-            announced.__wrapped__ = self._replacement(real.__wrapped__)
+            announced.__wrapped__ = self._replacement(real.__wrapped__)  # not a patch
         return announced
 
 
@@ -182,3 +182,6 @@ OPTIMIZER_STEP = _OptimizerSteps()  # a step that calls its base class's step ma
 SCALER_STEP = Source("torch.amp.grad_scaler:GradScaler.step", "torch.cuda.amp.grad_scaler:GradScaler.step")
 COMPILED_CALL = _CompiledCalls("torch:compile", optional=True)  # of a function that torch.compile has returned
 GRAPH_REPLAY = Source("torch:cuda.CUDAGraph.replay", optional=True)
+PROCESS_START = Source("multiprocessing.process:BaseProcess.start")
+PROGRAM_START = Source("subprocess:Popen._execute_child")
+KILL = Source("os:kill")

@@ -26,10 +26,12 @@ import functools
 import sys
 from typing import Any, Callable, Collection
 
+from torchmatrix.portable.names import BYPASSED, MISSING
+
 Make = Callable[[Any], Any]  # takes the real function, and returns its replacement
 _OUR_REFERENCES = 2  # to a replacement: its patch's, and that of the call that counts them
 _patches: list[Patch] = []
-_missing: list[tuple[str, Collection[str]]] = []
+_noted: list[tuple[str, str, Collection[str]]] = []  # each gap's name and cause, and the questions that it affects
 
 
 class Patch:
@@ -91,6 +93,11 @@ def replace_on(owner: Any, attribute: str, make: Make, *, needed_by: Collection[
     return None
 
 
+def around(call: Callable[..., Any]) -> Make:
+    """Return a `make` whose replacement is `call(real, *arguments, **options)`, under the real function's name."""
+    return lambda real: functools.wraps(real)(lambda *arguments, **options: call(real, *arguments, **options))
+
+
 def find(path: str, *, needed_by: Collection[str]) -> Any:
     """Return what a path names. Return None if its module is not imported, or if it is missing, which is a gap."""
     module, _, attributes = path.partition(":")
@@ -102,20 +109,19 @@ def find(path: str, *, needed_by: Collection[str]) -> Any:
     return found
 
 
-def note_missing(name: str, *, needed_by: Collection[str]) -> None:
-    """Record that this process lacks something that these questions need, such as a counter."""
-    if (name, needed_by) not in _missing:
-        _missing.append((name, needed_by))
+def note_missing(name: str, *, needed_by: Collection[str], why: str = MISSING) -> None:
+    """Record that these questions cannot rely on something in this process, such as a counter."""
+    if (name, why, needed_by) not in _noted:
+        _noted.append((name, why, needed_by))
 
 
 def gaps() -> dict[str, dict[str, str]]:
-    """Return, by question, each name that it needs and cannot rely on, as `missing` or `bypassed`."""
-    bypassed = [(each.name, each.needed_by) for each in _patches if each.needed_by and each.is_bypassed()]
+    """Return, by question, each name that it needs and cannot rely on, with the cause."""
+    bypassed = [(each.name, BYPASSED, each.needed_by) for each in _patches if each.needed_by and each.is_bypassed()]
     found: dict[str, dict[str, str]] = {}
-    for why, entries in (("missing", _missing), ("bypassed", bypassed)):
-        for name, questions in entries:
-            for question in questions:
-                found.setdefault(question, {})[name] = why
+    for name, why, questions in (*_noted, *bypassed):
+        for question in questions:
+            found.setdefault(question, {})[name] = why
     return found
 
 
@@ -138,7 +144,7 @@ class _Finder:
 
         def exec_module(module: Any) -> None:
             real(module)
-            for adopt in self.waiting[name] if module.__spec__ is spec else ():  # a loader may serve many
+            for adopt in self.waiting[name][:] if module.__spec__ is spec else ():  # a loader may serve many
                 adopt(module)
 
         spec.loader.exec_module = exec_module

@@ -44,7 +44,7 @@ def set_flag(path: str, value: Any) -> None:
     if callable(getattr(owner, name)):
         getattr(owner, name)(value)
     else:
-        setattr(owner, name, value)
+        setattr(owner, name, value)  # not a patch
 
 
 def overridden_flags(task: Task) -> list[str]:

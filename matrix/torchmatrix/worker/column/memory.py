@@ -31,7 +31,7 @@ class _Heap(ctypes.Structure):
 
 _heap = getattr(_LIBC, "mallinfo2", None)
 if _heap:
-    _heap.restype = _Heap
+    _heap.restype = _Heap  # not a patch
 
 
 def _counters(path: str) -> dict[str, int]:

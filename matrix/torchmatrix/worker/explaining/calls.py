@@ -12,6 +12,7 @@ from statistics import fmean
 from typing import Any, Callable
 
 from torchmatrix.portable.messages import Profile, RecordedCall, Tables, Task
+from torchmatrix.worker import patches
 from torchmatrix.worker.column.describing import read_setting
 from torchmatrix.worker.explaining.modules import Named
 from torchmatrix.worker.explaining.places import LATER, OPTIMIZER, Place, Places
@@ -137,16 +138,14 @@ def function_mode(call: Callable[[Any, Any, Any], Any]) -> Any:
 def keep_fast_paths() -> None:
     """Hide the recording from torch's layers, which leave their fast paths under any mode."""
     torch = sys.modules["torch"]
-    overrides = torch.overrides
-    real = overrides.has_torch_function
+    plain = (torch.Tensor, torch.nn.Parameter)
 
-    def has_torch_function(values: Any) -> bool:
-        plain = (torch.Tensor, torch.nn.Parameter)
-        return bool(real(values)) and any(
-            type(each) not in plain and hasattr(each, "__torch_function__") for each in values
+    def without_modes(real: Any) -> Any:
+        return lambda values: (
+            real(values) and any(type(each) not in plain and hasattr(each, "__torch_function__") for each in values)
         )
 
-    overrides.has_torch_function = has_torch_function
+    patches.replace("torch:overrides.has_torch_function", without_modes, needed_by=())
 
 
 def recorded(name: str, spelling: Spelling, result: Any, defaults: dict[str, Any]) -> RecordedCall:

@@ -11,7 +11,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from torchmatrix.worker.patches import after_import
+from torchmatrix.worker import patches
 from torchmatrix.worker.process.failures import users_place
 
 _MARKED = re.compile(r"(?:graph_\d+_)?(\w+?)_from([0-9a-f]*)x_\d\w*")
@@ -19,8 +19,9 @@ _LONGEST = 60  # of the operators and of the place, since names become those of 
 
 
 def mark_kernels() -> None:
-    after_import("torch._inductor.config", _show_in_profiles)
-    after_import("torch._inductor.utils", _mark_names)
+    # As a changed setting, this also keeps the unmarked kernels in the cache from being used.
+    patches.replace("torch._inductor.config:cpp.enable_kernel_profile", lambda _: True, needed_by=())
+    patches.replace("torch._inductor.utils:get_fused_kernel_name", _marking, needed_by=())
 
 
 def readable(name: str) -> str:
@@ -32,21 +33,15 @@ def readable(name: str) -> str:
     return f"{marked[1]} ({place})" if place else marked[1]
 
 
-def _show_in_profiles(config: Any) -> None:
-    """As a changed setting, this also keeps the unmarked kernels in the cache from being used."""
-    config.cpp.enable_kernel_profile = True
-
-
-def _mark_names(utils: Any) -> None:
-    real = utils.get_fused_kernel_name
-
+def _marking(real: Any) -> Any:
     def marked(schedule: Any, *more: Any, **options: Any) -> str:
         place = ""
-        with contextlib.suppress(Exception):  # these are torch's insides
-            place = Counter(filter(None, map(_place, utils.aggregate_origins(schedule)))).most_common(1)[0][0]
+        with contextlib.suppress(Exception):  # all of this is private to Inductor
+            origins = patches.find("torch._inductor.utils:aggregate_origins", needed_by=())(schedule)
+            place = Counter(filter(None, map(_place, origins))).most_common(1)[0][0]
         return f"{real(schedule, *more, **options)[:_LONGEST]}_from{place.encode()[:_LONGEST].hex()}x"
 
-    utils.get_fused_kernel_name = marked
+    return marked
 
 
 def _place(node: Any) -> str:

@@ -9,6 +9,7 @@ import shutil
 from typing import Any, Callable, Iterable
 
 from torchmatrix.portable.messages import Profile, ProfileRow, Tables, Task
+from torchmatrix.worker import patches
 from torchmatrix.worker.explaining.kernels import mark_kernels, readable
 from torchmatrix.worker.explaining.rows import add_row
 
@@ -46,7 +47,7 @@ class Operators:
 
     def cut(self, calls: int) -> Tables:
         # The raw events are read. torch's own summary takes three times as long, and older releases make it unasked.
-        self._profile.profiler._parse_kineto_results = lambda *_: []
+        patches.replace_on(self._profile.profiler, "_parse_kineto_results", lambda _: lambda *_: [], needed_by=())
         self._profile.__exit__(None, None, None)
         if self._trace:
             self._save(self._trace)

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import os
-import subprocess
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable
 from urllib.parse import quote, unquote
 
-from torchmatrix.worker.files.hooks import Hook, outside
+from torchmatrix.worker import patches
+from torchmatrix.worker.files.hooks import Hook, Redirect, outside
 from torchmatrix.worker.files.view import TooLarge, View
-from torchmatrix.worker.patches import after_import
 from torchmatrix.worker.process import commit
 
 # Takes the view, a path, and the call's arguments by place and by name. Returns the path to use.
@@ -40,58 +38,51 @@ def _if_shared(view: View, path: str, given: dict[Any, Any]) -> str:
     return (_updates if given.get("shared", given.get(1)) else _reads)(view, path, given)
 
 
-class _Native(NamedTuple):
-    module: str
-    function: str
-    place: int  # of the path among its arguments
-    name: str
-    use: Use
-
-
-_NATIVES = (
-    _Native("torch", "_C.PyTorchFileWriter.__init__", 1, "", _replaces),
-    _Native("torch", "_C.PyTorchFileReader.__init__", 1, "", _reads),
-    _Native("torch", "_C.ScriptModule.save", 1, "filename", _replaces),
-    _Native("torch", "_C.ScriptFunction.save", 1, "filename", _replaces),
-    _Native("torch", "_C.import_ir_module", 1, "", _reads),
-    _Native("torch", "_C._autograd._ProfilerResult.save", 1, "", _replaces),
-    _Native("torch", "_C._distributed_c10d.FileStore.__init__", 1, "file_name", _updates),
-    _Native("torch", "UntypedStorage.from_file", 0, "filename", _if_shared),
-    _Native("safetensors", "serialize_file", 1, "filename", _replaces),
-    _Native("safetensors", "safe_open", 0, "filename", _reads),
-    _Native("tokenizers", "Tokenizer.save", 1, "path", _replaces),
-    _Native("tokenizers", "Tokenizer.from_file", 0, "path", _reads),
-    _Native("h5py", "File.__init__", 1, "name", _by_mode),
-    _Native("soundfile", "SoundFile.__init__", 1, "file", _by_mode),
-    _Native("cv2", "imwrite", 0, "filename", _replaces),
-    _Native("cv2", "imread", 0, "filename", _reads),
-)
+# Each function, the path's position and name among its arguments, and what it does with the file.
+_NATIVES: dict[str, tuple[int, str, Use]] = {
+    "torch:_C.PyTorchFileWriter.__init__": (1, "", _replaces),
+    "torch:_C.PyTorchFileReader.__init__": (1, "", _reads),
+    "torch:_C.ScriptModule.save": (1, "filename", _replaces),
+    "torch:_C.ScriptFunction.save": (1, "filename", _replaces),
+    "torch:_C.import_ir_module": (1, "", _reads),
+    "torch:_C._autograd._ProfilerResult.save": (1, "", _replaces),
+    "torch:_C._distributed_c10d.FileStore.__init__": (1, "file_name", _updates),
+    "torch:UntypedStorage.from_file": (0, "filename", _if_shared),
+    "safetensors:serialize_file": (1, "filename", _replaces),
+    "safetensors:safe_open": (0, "filename", _reads),
+    "tokenizers:Tokenizer.save": (1, "path", _replaces),
+    "tokenizers:Tokenizer.from_file": (0, "path", _reads),
+    "h5py:File.__init__": (1, "name", _by_mode),
+    "soundfile:SoundFile.__init__": (1, "file", _by_mode),
+    "cv2:imwrite": (0, "filename", _replaces),
+    "cv2:imread": (0, "filename", _reads),
+}
 
 
 def install() -> None:
-    for native in _NATIVES:
-        after_import(native.module, functools.partial(_hook_native, native))
-    after_import("sqlite3.dbapi2", lambda module: _replace(module, "connect", _connect))
-    _replace(subprocess.Popen, "__init__", _start_program)
+    for path, (position, name, use) in _NATIVES.items():
+        _replace(path, _redirect(position, name, use), is_method=path.endswith((".__init__", ".save")))
+    _replace("sqlite3.dbapi2:connect", _connect)
+    _replace("subprocess:Popen.__init__", _start_program, is_method=True)
 
 
-def _hook_native(native: _Native, module: Any) -> None:
+def _redirect(position: int, name: str, use: Use) -> Redirect:
     def redirect(view: View, real: Any, /, *arguments: Any, **options: Any) -> Any:
         given: dict[Any, Any] = {**dict(enumerate(arguments)), **options}
-        key = native.place if native.place in given else native.name
+        key = position if position in given else name
         if isinstance(given.get(key), (str, os.PathLike)):
-            given[key] = native.use(view, os.fspath(given[key]), given)
+            given[key] = use(view, os.fspath(given[key]), given)
             commit.note_path(given[key])
         return outside(real, *(given.pop(place) for place in range(len(arguments))), **given)
 
-    *owners, name = native.function.split(".")
-    with contextlib.suppress(AttributeError, TypeError):  # not in this release, or not to be changed
-        _replace(functools.reduce(getattr, owners, module), name, redirect, is_method=native.place > 0)
+    return redirect
 
 
-def _replace(owner: Any, name: str, redirect: Callable[..., Any], is_method: bool = True) -> None:
-    hook = Hook(getattr(owner, name), redirect)
-    setattr(owner, name, functools.partialmethod(hook) if is_method and inspect.isclass(owner) else hook)
+def _replace(path: str, redirect: Redirect, is_method: bool = False) -> None:
+    def make(real: Any) -> Any:
+        return functools.partialmethod(Hook(real, redirect)) if is_method else Hook(real, redirect)
+
+    patches.replace(path, make, needed_by=())
 
 
 def _connect(view: View, real: Any, database: Any, *arguments: Any, **options: Any) -> Any:

@@ -70,7 +70,7 @@ def _folder_to_run_in(here: str) -> str:
 
 
 def _use_temporary_folder(folder: str) -> None:
-    os.environ["TMPDIR"] = tempfile.tempdir = folder
+    os.environ["TMPDIR"] = tempfile.tempdir = folder  # not a patch
 
 
 def written(here: str) -> list[str]:

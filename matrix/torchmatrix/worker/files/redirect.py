@@ -9,6 +9,7 @@ import stat
 import sys
 from typing import Any
 
+from torchmatrix.worker import patches
 from torchmatrix.worker.files.entries import Entries, Entry
 from torchmatrix.worker.files.hooks import Hook, Redirect, outside
 from torchmatrix.worker.files.mirror import Place, opened
@@ -29,10 +30,10 @@ def install() -> None:
         for owner in (module, *(each for each in list(getattr(module, "__dict__", {}).values()) if type(each) is type)):
             for name, value in list(getattr(owner, "__dict__", {}).items()):
                 if id(value) in hooks:
-                    setattr(owner, name, hooks[id(value)])
+                    patches.replace_on(owner, name, lambda real: hooks[id(real)], needed_by=())
     for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
         able.update([hooks[id(real)] for real in able if id(real) in hooks])
-    mmap.mmap = _Map  # type: ignore[misc]
+    patches.replace_on(mmap, "mmap", lambda _: _Map, needed_by=())
 
 
 def _open_file(view: View, real: Any, file: Any, *arguments: Any, **options: Any) -> Any:

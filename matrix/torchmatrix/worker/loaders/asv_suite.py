@@ -15,6 +15,7 @@ from typing import Any, Callable, TypeVar
 
 from torchmatrix.case import declare, expand
 from torchmatrix.portable.messages import ListedCase, Task
+from torchmatrix.worker import patches
 from torchmatrix.worker.callables.bench import Bench
 from torchmatrix.worker.process import project
 from torchmatrix.worker.process.errors import Misuse, Skip
@@ -58,7 +59,7 @@ def run(task: Task, bench: Bench, body: Callable[[Any], T]) -> T:
         raise Misuse("the suite has no such benchmark or parameters in this column")
     os.chdir(bench.scratch)  # where `setup_cache` leaves its files
     benchmark.set_param_idx(ids.index(task["case"]))
-    benchmark.run = lambda *arguments: body(partial(benchmark.func, *arguments))
+    patches.replace_on(benchmark, "run", lambda _: lambda *given: body(partial(benchmark.func, *given)), needed_by=())
     try:
         benchmark.set_cache(benchmark.do_setup_cache())
     except NotImplementedError as error:

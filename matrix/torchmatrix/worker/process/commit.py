@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import importlib.machinery
-import io
 import json
 import os
 import re
-from typing import Any, Callable
+from typing import Any
 
 from torchmatrix.portable.checkout import LACKS
 from torchmatrix.portable.names import SCRATCH
+from torchmatrix.worker import patches
 from torchmatrix.worker.process import project
 
 _JOURNAL = "read-from-the-working-tree"  # in the scratch folder, so that the Pythons which a program starts add to it
@@ -28,9 +26,9 @@ def watch() -> None:
     if _differing or not (found := project.checkout()):
         return
     _differing.update({os.path.join(found[1]["top"], name): name for name in found[1]["differing"]})
-    loader: Any = importlib.machinery.SourceFileLoader
-    loader.path_stats, loader.get_data = _noting(loader.path_stats), _noting(loader.get_data)
-    io.open_code = _noting(io.open_code)
+    for name in ("path_stats", "get_data"):
+        patches.replace(f"importlib.machinery:SourceFileLoader.{name}", patches.around(_noting), needed_by=())
+    patches.replace("io:open_code", patches.around(_noting), needed_by=())
 
 
 def note_path(path: Any) -> None:
@@ -67,15 +65,11 @@ def concluded(reply: Any) -> Any:
     return _with_known_paths(reply) if found else reply
 
 
-def _noting(real: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(real)
-    def noting(*arguments: Any, **options: Any) -> Any:
-        path = arguments[-1] if arguments else options.get("path")
-        if "-packages" + os.sep not in str(path) and not str(path).endswith(".pyc"):  # which keeps imports quick
-            note_path(path)
-        return real(*arguments, **options)
-
-    return noting
+def _noting(real: Any, *arguments: Any, **options: Any) -> Any:
+    path = arguments[-1] if arguments else options.get("path")
+    if "-packages" + os.sep not in str(path) and not str(path).endswith(".pyc"):  # which keeps imports quick
+        note_path(path)
+    return real(*arguments, **options)
 
 
 def _note(real: str) -> None:

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-from torchmatrix.worker.process.importing import after_import
+from torchmatrix.worker import patches
 
 _INDUCTOR = "TORCHINDUCTOR_CACHE_DIR"
 _REMEMBER_IT = ("torch._inductor.runtime.runtime_utils", "torch._inductor.utils", "torch._inductor.codecache")
@@ -14,7 +14,7 @@ _REMEMBER_IT = ("torch._inductor.runtime.runtime_utils", "torch._inductor.utils"
 
 def gather() -> None:
     """Move the precompiled headers there too. From 2.8 on they ignore that variable, and would be the user's own."""
-    after_import("torch._inductor.codecache", _move_headers)
+    patches.after_import("torch._inductor.codecache", _move_headers)
 
 
 def start_empty(folder: str) -> None:
@@ -27,5 +27,6 @@ def start_empty(folder: str) -> None:
 
 def _move_headers(codecache: Any) -> None:
     if hasattr(codecache, "_HEADER_DIR") and _INDUCTOR in os.environ:
-        codecache._HEADER_DIR = os.path.join(os.environ[_INDUCTOR], "precompiled_headers")
-        codecache._HEADER_LOCK_DIR = os.path.join(codecache._HEADER_DIR, "locks")
+        headers = os.path.join(os.environ[_INDUCTOR], "precompiled_headers")
+        patches.replace_on(codecache, "_HEADER_DIR", lambda _: headers, needed_by=())
+        patches.replace_on(codecache, "_HEADER_LOCK_DIR", lambda _: os.path.join(headers, "locks"), needed_by=())

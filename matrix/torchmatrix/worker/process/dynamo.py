@@ -12,8 +12,9 @@ from typing import Any, Callable, TypeVar
 from torchmatrix.worker import patches
 
 F = TypeVar("F", bound=Callable[..., Any])
+_NEEDED_BY = ("result", "compile", "memory", "time")  # a hook that Dynamo traces changes the program's graphs
 _skipped: set[Any] = set()
-_adopted: list[Any] = []
+_skip_code: Callable[[Any], Any] = id  # Dynamo's, once it is used
 
 
 def is_tracing() -> bool:
@@ -32,35 +33,42 @@ def never_compiled(function: F) -> F:
     """Mark a hook whose own frame Dynamo must leave alone, while it still compiles what the hook calls."""
     if function.__code__ not in _skipped:
         _skipped.add(function.__code__)
-        for dynamo in _adopted:
-            dynamo.eval_frame.skip_code(function.__code__)
+        _skip_code(function.__code__)
     return function
+
+
+def on_import(adopt: Callable[[Any], None]) -> None:
+    """Call a function on Dynamo when it is imported, unless it is the preview in 1.13."""
+    patches.after_import(
+        "torch._dynamo", lambda dynamo: None if sys.modules["torch"].__version__.startswith("1.") else adopt(dynamo)
+    )
 
 
 @functools.lru_cache(maxsize=None)
 def watch() -> None:
-    """Prepare for Dynamo's import. Optimizers load it in some releases only, so nothing costs more until it is used."""
-    patches.after_import("torch._dynamo", _adopt)
+    """Wait for Dynamo's first use. Optimizers import it in some releases only, so the import must cost nothing."""
+    path = "torch._dynamo:eval_frame.OptimizeContext.__init__"
+    on_import(lambda _: patches.replace(path, _noting_use, needed_by=_NEEDED_BY))
 
 
-def _adopt(dynamo: Any) -> None:
-    global is_tracing
-    if not hasattr(dynamo, "is_compiling") or dynamo in _adopted:  # the first is the preview in 1.13
-        return
-    compiler = getattr(sys.modules["torch"], "compiler", None)
-    is_tracing = getattr(compiler, "is_dynamo_compiling", dynamo.is_compiling)
-    _adopted.append(dynamo)
-    for code in _skipped:
-        dynamo.eval_frame.skip_code(code)
-    context = dynamo.eval_frame.OptimizeContext
-    real = context.__init__
-
-    def first_used(*arguments: Any, **options: Any) -> None:
-        global untraced
-        untraced, context.__init__ = dynamo.disable(_call), real
+def _noting_use(real: Any) -> Any:
+    def init(*arguments: Any, **options: Any) -> None:
+        if not is_used():
+            _hide_hooks()
         real(*arguments, **options)
 
-    context.__init__ = first_used
+    return init
+
+
+def _hide_hooks() -> None:
+    global is_tracing, untraced, _skip_code
+    public = getattr(getattr(sys.modules["torch"], "compiler", None), "is_dynamo_compiling", None)  # from 2.3 on
+    is_tracing = public or patches.find("torch._dynamo:is_compiling", needed_by=_NEEDED_BY) or is_tracing
+    _skip_code = patches.find("torch._dynamo:eval_frame.skip_code", needed_by=_NEEDED_BY) or _skip_code
+    for code in _skipped:
+        _skip_code(code)
+    if disable := patches.find("torch._dynamo:disable", needed_by=_NEEDED_BY):
+        untraced = disable(_call)
 
 
 def is_used() -> bool:
@@ -68,5 +76,5 @@ def is_used() -> bool:
 
 
 def frames_compiled() -> int:
-    utils = sys.modules.get("torch._dynamo.utils")
-    return int(utils.counters["frames"]["total"]) if utils else 0
+    counters = patches.find("torch._dynamo:utils.counters", needed_by=["compile"])
+    return int(counters["frames"]["total"]) if counters is not None else 0

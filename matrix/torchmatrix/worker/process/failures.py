@@ -12,6 +12,7 @@ from typing import Any, Iterable
 
 import torchmatrix
 from torchmatrix.portable.messages import Failure, Place
+from torchmatrix.worker import patches
 from torchmatrix.worker.process import functions
 from torchmatrix.worker.process.errors import Misuse
 from torchmatrix.worker.process.link import Link
@@ -73,4 +74,4 @@ def watch_threads(link: Link) -> None:
         elif raised.exc_type is not SystemExit:
             traceback.print_exception(raised.exc_type, raised.exc_value, raised.exc_traceback)
 
-    threading.excepthook = hook
+    patches.replace_on(threading, "excepthook", lambda _: hook, needed_by=())

@@ -10,6 +10,7 @@ import timeit
 from types import FrameType
 from typing import Any, Callable
 
+from torchmatrix.worker import patches
 from torchmatrix.worker.process import dynamo
 from torchmatrix.worker.programs.loops import Loops
 from torchmatrix.worker.programs.recorder import Mark, Recorder
@@ -166,6 +167,6 @@ def install(recorder: Recorder, step: Callable[[Any], Any], loops: Loops, rate: 
     global hooks
     readings = _Readings(recorder, rate)
     for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS)):
-        setattr(time, name, _Clock(getattr(time, name), readings))
-    timeit.default_timer = time.perf_counter
+        patches.replace_on(time, name, lambda real: _Clock(real, readings), needed_by=["time"])
+    patches.replace_on(timeit, "default_timer", lambda _: time.perf_counter, needed_by=["time"])
     hooks = Hooks(recorder, readings, step, loops)

@@ -7,15 +7,17 @@ import multiprocessing.process
 import os
 import re
 import signal
-import subprocess
 import sys
 import threading
 from typing import Any, Callable, NoReturn
 
 from torchmatrix.portable.names import SCRATCH
+from torchmatrix.worker import events, patches
 from torchmatrix.worker.process.errors import Misuse
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGKILL)
+_NEEDED_BY = ("failure",)
+_SERVERS = ("multiprocessing.", "concurrent.", "joblib.", "loky.")
 _LAST_WORDS_BYTES = 20_000
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.M)
 _FAILED_TEST = re.compile(r"^(?:FAIL|ERROR): .*|^FAILED \S+::.*", re.M)
@@ -27,17 +29,12 @@ class Helpers:
 
     def __init__(self) -> None:
         self._processes: list[Any] = []
+        self._servers: list[Any] = []  # those of managers and executors, which Python ends by itself
         self._programs: list[Any] = []
         self._signalled: set[int] = set()  # by the program itself
-        _after(multiprocessing.process.BaseProcess, "start", self._processes.append)
-        _after(subprocess.Popen, "_execute_child", self._programs.append)
-        real_kill = os.kill
-
-        def kill(pid: int, number: int) -> None:
-            self._signalled.add(pid)
-            real_kill(pid, number)
-
-        os.kill = kill
+        events.PROCESS_START.subscribe(self._on_process, needed_by=_NEEDED_BY)
+        events.PROGRAM_START.subscribe(self._on_program, needed_by=_NEEDED_BY)
+        events.KILL.subscribe(self._on_kill, needed_by=_NEEDED_BY)
         # A stopped program cannot remove the folder that its workers talk through.
         multiprocessing.current_process()._config["tempdir"] = os.environ[SCRATCH]  # type: ignore[attr-defined]
 
@@ -49,7 +46,7 @@ class Helpers:
             if thread is not threading.current_thread() and not thread.daemon and not is_pool:
                 thread.join()
         for process in self._processes:
-            if not process._closed and not process.daemon and not _serves(process):
+            if not process._closed and not process.daemon and process not in self._servers:
                 process.join()
 
     def require_no_failure(self) -> None:
@@ -70,25 +67,20 @@ class Helpers:
     def _crashed(self, pid: int, status: int | None) -> bool:
         return -(status or 0) in _CRASHES and pid not in self._signalled
 
+    def _on_process(self, call: events.Call) -> events.Listening:
+        process = call.arguments[0]
+        module = getattr(getattr(process, "_target", None), "__module__", None) or ""  # gone once it has started
+        yield
+        self._processes.append(process)
+        self._servers += [process] if module.startswith(_SERVERS) else []
 
-def _serves(process: Any) -> bool:
-    """Return whether a process is a manager's or an executor's, which Python ends by itself."""
-    return getattr(process, "_torchmatrix_module", "").startswith(
-        ("multiprocessing.", "concurrent.", "joblib.", "loky.")
-    )
+    def _on_program(self, call: events.Call) -> events.Listening:
+        yield
+        self._programs.append(call.arguments[0])
 
-
-def _after(owner: Any, name: str, note: Callable[[Any], None]) -> None:
-    real = getattr(owner, name)
-
-    def noting(self: Any, *arguments: Any, **options: Any) -> Any:
-        module = getattr(getattr(self, "_target", None), "__module__", None) or ""
-        result = real(self, *arguments, **options)
-        self._torchmatrix_module = module
-        note(self)
-        return result
-
-    setattr(owner, name, noting)
+    def _on_kill(self, call: events.Call) -> events.Listening:
+        self._signalled.add(call.arguments[0])
+        yield
 
 
 def _command(program: Any) -> str:
@@ -104,17 +96,15 @@ def take_over_exits(end: Callable[[BaseException], NoReturn]) -> None:
     """Call `end` in place of leaving or replacing this process. Its forked copies still can."""
     pid = os.getpid()
 
-    def replace(name: str, error: Callable[..., BaseException]) -> None:
-        real = getattr(os, name)
-        setattr(os, name, lambda *given: end(error(*given)) if os.getpid() == pid else real(*given))
+    def ending(error: Callable[..., BaseException]) -> patches.Make:
+        return lambda real: lambda *given: end(error(*given)) if os.getpid() == pid else real(*given)
 
     def replaced(path: Any, *_: Any) -> Misuse:
         advice = "If that is to set a variable, set it before you start torchmatrix"
         return Misuse(f"it replaces its own process with {os.path.basename(path)}, which cannot be followed. {advice}")
 
-    replace("_exit", SystemExit)
-    for name in ("execv", "execve"):
-        replace(name, replaced)
+    for name, error in (("_exit", SystemExit), ("execv", replaced), ("execve", replaced)):
+        patches.replace_on(os, name, ending(error), needed_by=_NEEDED_BY)
 
 
 def last_words(code: object, log: str, start: int, is_users: Callable[[str], bool]) -> Misuse:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import collections
+import io
 import re
 import sys
 from types import FrameType
 from typing import Any, Callable, Mapping, cast
 
 from torchmatrix.portable.messages import Line
+from torchmatrix.portable.names import BYPASSED
+from torchmatrix.worker import patches
 from torchmatrix.worker.process import dynamo
 from torchmatrix.worker.programs.templates import Templates, without_times
 
@@ -24,17 +27,21 @@ class Printed:
         self._first: list[Line] = []
         self._last: collections.deque[Line] = collections.deque(maxlen=_KEPT_LINES)
         self._odd: list[Line] = []  # the first with a NaN or an infinity, wherever it comes
-        real = sys.stdout.write
+        self._stream = sys.stdout
+        patches.replace_on(sys.stdout, "write", self._noting, needed_by=["result"], name="sys.stdout.write")
 
+    def _noting(self, real: Any) -> Any:
         @dynamo.never_compiled
         def write(text: str) -> Any:
             dynamo.untraced(self._take, text, sys._getframe(1))
             return real(text)
 
-        sys.stdout.write = write  # type: ignore[method-assign]
+        return write
 
     def lines(self) -> list[Line]:
         """Return the lines, without those that a progress bar drew, and without what was made from a clock."""
+        if sys.stdout is not self._stream and type(sys.stdout) is io.TextIOWrapper:  # a tee has its own class
+            patches.note_missing("sys.stdout.write", needed_by=["result"], why=BYPASSED)
         self._take("\n", None)
         return [*self._first, *(each for each in self._odd if each not in self._last), *self._last]
 

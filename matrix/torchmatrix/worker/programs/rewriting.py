@@ -6,11 +6,11 @@ The calls go to `clocks.Hooks`, and return what the code that they replace would
 from __future__ import annotations
 
 import ast
-import importlib.machinery
 import re
 from types import CodeType
 from typing import Any, Callable, NamedTuple
 
+from torchmatrix.worker import patches
 from torchmatrix.worker.programs.loops import LoopText, described, own_jumps
 from torchmatrix.worker.programs.taint import Taint
 from torchmatrix.worker.programs.templates import Templates, templates
@@ -64,10 +64,8 @@ class Rewriter:
 
     def take_over_imports(self, is_users: Callable[[str], bool], turns: Turns) -> None:
         """Compile the user's own modules here too. Their bytecode is not stored, so no cache holds our calls."""
-        loader: Any = importlib.machinery.SourceFileLoader
-        real = loader.get_code
 
-        def get_code(own: Any, name: str) -> Any:
+        def get_code(real: Any, own: Any, name: str) -> Any:
             if not is_users(own.path):
                 return real(own, name)
             began_s = turns.now_s()
@@ -75,7 +73,7 @@ class Rewriter:
             turns.import_s += turns.now_s() - began_s
             return code
 
-        loader.get_code = get_code
+        patches.replace("importlib.machinery:SourceFileLoader.get_code", patches.around(get_code), needed_by=["time"])
 
 
 def hook_loops(tree: ast.Module, path: str, is_wanted: Callable[[str], bool]) -> list[LoopText]:

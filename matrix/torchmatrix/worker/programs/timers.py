@@ -8,9 +8,11 @@ import timeit
 from types import FrameType
 from typing import Any
 
+from torchmatrix.worker import patches
 from torchmatrix.worker.programs.recorder import Place, Recorder
 
 _BENCHMARK = os.path.join("torch", "utils", "benchmark", "")
+_CALLER = 2  # frames above a function that `patches.around` calls
 _MAGICS = os.path.join(os.path.dirname(__file__), "magics.py")
 
 
@@ -21,11 +23,14 @@ def _caller(recorder: Recorder, frame: FrameType | None) -> Place | None:
     return recorder.place(frame)
 
 
-def install_timeit(recorder: Recorder) -> None:
-    real = timeit.Timer.timeit
+def install(recorder: Recorder) -> None:
+    _patch_timeit(recorder)
+    _patch_events(recorder)
 
-    def listening(self: Any, number: int = 1_000_000) -> float:
-        place = _caller(recorder, sys._getframe(1))
+
+def _patch_timeit(recorder: Recorder) -> None:
+    def listening(real: Any, self: Any, number: int = 1_000_000) -> Any:
+        place = _caller(recorder, sys._getframe(_CALLER))
         if place is None or number < 1:
             return real(self, number)
         timer, marks = self.timer, []
@@ -39,10 +44,10 @@ def install_timeit(recorder: Recorder) -> None:
             taken = real(self, number)
         finally:
             self.timer = timer
-        recorder.repeats(place, place.line, marks[-1].clock_s - marks[0].clock_s, number, sys._getframe(1))
+        recorder.repeats(place, place.line, marks[-1].clock_s - marks[0].clock_s, number, sys._getframe(_CALLER))
         return taken
 
-    timeit.Timer.timeit = listening  # type: ignore[method-assign]
+    patches.replace("timeit:Timer.timeit", patches.around(listening), needed_by=["time"])
 
 
 def _per_second(timer: Any) -> float:
@@ -53,24 +58,20 @@ def _per_second(timer: Any) -> float:
     return 1e9 if name.endswith("_ns") else 1
 
 
-def install_events(recorder: Recorder, torch: Any) -> None:
-    event = getattr(getattr(torch, "cuda", None), "Event", None)
-    if event is None:
-        return
-    real_record, real_elapsed = event.record, event.elapsed_time
-
-    def record(self: Any, *arguments: Any, **options: Any) -> Any:
-        place = recorder.place(sys._getframe(1))
+def _patch_events(recorder: Recorder) -> None:
+    def record(real: Any, self: Any, *arguments: Any, **options: Any) -> Any:
+        place = recorder.place(sys._getframe(_CALLER))
         if place:
             # The device's clock cannot be stopped for another column's turn, so a timer that counts rules turns out.
             recorder.turns.may_pause = not recorder.takes_turns
             self._torchmatrix_mark = recorder.mark(place, on_device=True)
-        return real_record(self, *arguments, **options)
+        return real(self, *arguments, **options)
 
-    def elapsed_time(self: Any, end: Any) -> Any:
-        milliseconds = real_elapsed(self, end)
+    def elapsed_time(real: Any, self: Any, end: Any) -> Any:
+        milliseconds = real(self, end)
         if hasattr(self, "_torchmatrix_mark") and hasattr(end, "_torchmatrix_mark"):
-            recorder.span(self._torchmatrix_mark, end._torchmatrix_mark, milliseconds / 1000, sys._getframe(1))
+            recorder.span(self._torchmatrix_mark, end._torchmatrix_mark, milliseconds / 1000, sys._getframe(_CALLER))
         return milliseconds
 
-    event.record, event.elapsed_time = record, elapsed_time
+    patches.replace("torch:cuda.Event.record", patches.around(record), needed_by=["time"])
+    patches.replace("torch:cuda.Event.elapsed_time", patches.around(elapsed_time), needed_by=["time"])

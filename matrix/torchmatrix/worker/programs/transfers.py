@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any, Callable
 
 from torchmatrix.portable.messages import Transfers
+from torchmatrix.worker import patches
 from torchmatrix.worker.column import device
 from torchmatrix.worker.programs.recorder import Recorder
 
@@ -17,28 +18,24 @@ class TransferWatch:
         self._recorder = recorder
         self.found: dict[tuple[str, str, int], Transfers] = {}
 
-    def install(self, torch: Any) -> None:
-        for name in ("to", "cuda"):
-            self._watch_copy(torch.Tensor, name, lambda arguments, result: (arguments[0], result))
-        for name in ("copy_", "__setitem__"):
-            self._watch_copy(torch.Tensor, name, lambda arguments, result: (_last_tensor(arguments), arguments[0]))
-        for name in ("tensor", "as_tensor"):
-            self._watch_copy(torch, name, lambda arguments, result: (arguments[0] if arguments else result, result))
-        real = torch.cuda.empty_cache
+    def install(self) -> None:
+        for path in ("torch:Tensor.to", "torch:Tensor.cuda"):
+            self._watch_copy(path, lambda arguments, result: (arguments[0], result), waits=True)
+        for path in ("torch:Tensor.copy_", "torch:Tensor.__setitem__"):
+            self._watch_copy(path, lambda arguments, result: (_last_tensor(arguments), arguments[0]))
+        for path in ("torch:tensor", "torch:as_tensor"):
+            self._watch_copy(path, lambda arguments, result: (arguments[0] if arguments else result, result))
+        patches.replace("torch:cuda.empty_cache", patches.around(self._empty_cache), needed_by=())
 
-        def empty_cache() -> None:
-            device.synchronize_if_used()  # so that the time is its own
-            began = perf_counter()
-            real()
-            self._count("empty-cache", perf_counter() - began, 0)
+    def _empty_cache(self, real: Any) -> None:
+        device.synchronize_if_used()  # so that the time is its own
+        began = perf_counter()
+        real()
+        self._count("empty-cache", perf_counter() - began, 0)
 
-        torch.cuda.empty_cache = empty_cache
-
-    def _watch_copy(self, owner: Any, name: str, ends: Callable[[Any, Any], tuple[Any, Any]]) -> None:
-        real = getattr(owner, name)
-
-        def watched(*arguments: Any, **options: Any) -> Any:
-            if name in ("to", "cuda") and not _on_device(arguments[0]):
+    def _watch_copy(self, path: str, ends: Callable[[Any, Any], tuple[Any, Any]], waits: bool = False) -> None:
+        def watched(real: Any, /, *arguments: Any, **options: Any) -> Any:
+            if waits and not _on_device(arguments[0]):
                 device.synchronize_if_used()
             began = perf_counter()
             result = real(*arguments, **options)
@@ -49,10 +46,10 @@ class TransferWatch:
                 self._count("copy", seconds, copied.numel() * copied.element_size())
             return result
 
-        setattr(owner, name, watched)
+        patches.replace(path, patches.around(watched), needed_by=())
 
     def _count(self, kind: str, seconds: float, size_bytes: int) -> None:
-        frame: FrameType | None = sys._getframe(2)
+        frame: FrameType | None = sys._getframe(3)
         if frame and frame.f_code.co_filename.endswith("module.py"):
             return  # moving a model copies each of its parameters, once
         while frame and not self._recorder.is_users(frame.f_code.co_filename):

@@ -8,6 +8,7 @@ import os
 import sys
 from typing import Any, Callable, Generator
 
+from torchmatrix.worker import patches
 from torchmatrix.worker.callables.bench import Bench
 from torchmatrix.worker.process.errors import Misuse, Skip
 from torchmatrix.worker.pytest_plugin import options
@@ -97,11 +98,13 @@ class Session:
         if FIXTURE in item.fixturenames:
             return
         if inspect.iscoroutinefunction(test) or inspect.iscoroutinefunction(inspect.unwrap(test)):
-            item.runtest = functools.partial(self._time, item.runtest)  # only its plugin knows its event loop
+            # Only its plugin knows its event loop.
+            patches.replace_on(item, "runtest", lambda real: functools.partial(self._time, real), needed_by=())
         else:
-            item.obj = functools.wraps(test)(
-                lambda *arguments, **named: self._time(functools.partial(test, *arguments, **named))
-            )
+            patches.replace_on(item, "obj", patches.around(self._time_body), needed_by=())
+
+    def _time_body(self, test: Any, /, *arguments: Any, **named: Any) -> None:
+        self._time(functools.partial(test, *arguments, **named))
 
     def pytest_runtest_makereport(self, call: Any) -> Wrapper:
         """Go by the outcome that pytest has settled on, which weighs the conditions of `xfail`."""

@@ -13,6 +13,7 @@ import types
 from typing import NoReturn
 
 from torchmatrix.portable.messages import ScriptRan, Task
+from torchmatrix.worker import patches
 from torchmatrix.worker.loaders import loader
 from torchmatrix.worker.process import failures
 from torchmatrix.worker.process.errors import Misuse
@@ -40,7 +41,7 @@ def perform(link: Link, task: Task) -> ScriptRan:
         error = exit_error(leaving, frames) if isinstance(leaving, SystemExit) else leaving
         link.end_with(failures.failure(error, frames) if error else watch.ended())
 
-    builtins.input = _refuse_input
+    patches.replace_on(builtins, "input", lambda _: _refuse_input, needed_by=())
     atexit._clear()
     watch.wait_for_turn()
     watch.pacing.rank = ranks.start()
@@ -65,7 +66,7 @@ def _load(task: Task, watch: Watch) -> tuple[types.CodeType, types.ModuleType]:
     path, loading = task["file"], loader(task["loader"])
     main = types.ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
-    sys.argv, sys.modules["__main__"] = [task["typed"], *task["args"]], main
+    sys.argv, sys.modules["__main__"] = [task["typed"], *task["args"]], main  # not a patch
     text = loading.prepare(task, main, watch.recorder)
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if text.cells else 0
     return watch.rewriter.compile(text.code, text.file or path, is_main=True, flags=flags | text.future_flags), main

@@ -8,6 +8,7 @@ from typing import Any, Callable
 
 from torchmatrix.portable.messages import ScriptRan, ScriptTurn, Task
 from torchmatrix.portable.names import NAMED, TIMER
+from torchmatrix.worker import patches
 from torchmatrix.worker.column import device
 from torchmatrix.worker.events import Call
 from torchmatrix.worker.files import private
@@ -131,19 +132,14 @@ class Watch:
         self._shapes.note(call.arguments, call.options)
 
     def _install(self, names_library: bool) -> None:
-        imports = self._imports
-        imports.once_loaded("torch", self._adopt)
-        dynamo.watch()
+        patches.after_import("torch", lambda _: device.apply_settings(self._task))
         if names_library:
-            imports.listeners.append(self._boundaries.hook_library)
+            self._imports.listeners.append(self._boundaries.hook_library)
             for module in list(sys.modules.values()):
                 self._boundaries.hook_library(module)
-        timers.install_timeit(self.recorder)
+        dynamo.watch()
+        timers.install(self.recorder)
         clocks.install(self.recorder, self._boundaries.named.wrap, self._loops, self._task.get("clock_rate", 1))
         self.rewriter.take_over_imports(self.recorder.is_users, self._turns)
-
-    def _adopt(self, torch: Any) -> None:
-        device.apply_settings(self._task)
-        timers.install_events(self.recorder, torch)
         if self._task.get("watch_transfers"):
-            self._transfers.install(torch)
+            self._transfers.install()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dis
 import linecache
 import logging
@@ -12,9 +11,10 @@ import sys
 from time import perf_counter
 from typing import Any
 
-from torchmatrix.portable.names import SCRATCH
-from torchmatrix.worker.patches import after_import
-from torchmatrix.worker.process import compiler_caches
+from torchmatrix.portable.messages import Place
+from torchmatrix.portable.names import SCRATCH, UNCOUNTED
+from torchmatrix.worker import patches
+from torchmatrix.worker.process import compiler_caches, dynamo
 from torchmatrix.worker.process.failures import users_place
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
 
@@ -27,7 +27,8 @@ _PHASES = {
     "inductor_compile": "Inductor",
     "entire_backward_compile": "the backward pass",
 }
-_watching: list[Watcher] = []  # the last is in charge, as cases may share a process
+_NEEDED_BY = ("compile",)
+_watching: list[Watcher] = []  # only the current case's, as cases may share a process
 
 
 class Watcher(BaseWatcher):
@@ -39,48 +40,72 @@ class Watcher(BaseWatcher):
         self.breaks: dict[tuple[str, int], str] = {}
         self.guards: dict[str, tuple[str, int]] = {}  # where the value behind each was first used
         self.gave_up, self.depth = False, 0
-        self._before = _counts()
+        self._before, self._wants_cuda_graphs = _counts(), False
+        self._on_compile: patches.Patch | None = None
+        patches.after_import("torch", self._patch_compile)
         if options.get("cold"):
             compiler_caches.start_empty(os.environ[SCRATCH])
         if "trace" in options:
             os.environ["TORCH_TRACE"] = options["trace"]
             if logs := sys.modules.get("torch._logging._internal"):
-                logs.LOG_TRACE_HANDLER = None  # type: ignore[attr-defined]
+                vars(logs).update(LOG_TRACE_HANDLER=None)
                 logs._init_logs()
         if not _watching:
-            after_import("torch._dynamo", _adopt)
+            dynamo.on_import(_patch_dynamo)
         _watching[:] = [self]
 
     def note_break(self, stack: Any, reason: object) -> None:
-        file, line, _ = users_place((each.filename, each.lineno) for each in stack or ()) or ("", 0, "")
+        file, line, _ = _place_in(stack) or ("", 0, "")
         self.breaks.setdefault((file, line), _first_line(reason))
 
     def read(self) -> Any:
+        if self._on_compile:  # or the next case in this process would find torch changed
+            self._on_compile.undo()
         if not self.events:
-            return {"can_compile": hasattr(sys.modules.get("torch"), "compile")}
+            return {}
         counts = {name: count - self._before.get(name, 0) for name, count in _counts().items()}
         return {
             "events": self.events,
             "breaks": [[*place, reason] for place, reason in self.breaks.items()],
             "gave_up": self.gave_up,
-            "graphs": counts["graphs"],
-            "skipped_cuda_graphs": counts["skipped_cuda_graphs"],
-            "kernels": getattr(sys.modules.get("torch._inductor.metrics"), "generated_kernel_count", 0),
+            "graphs": counts.get("graphs", 0),
+            "skipped_cuda_graphs": counts.get("skipped_cuda_graphs", 0) if self._counts_skips() else 0,
+            "kernels": patches.find("torch._inductor.metrics:generated_kernel_count", needed_by=()) or 0,
             "phases_s": {_PHASES[name]: counts[name] for name in _PHASES if counts.get(name)},
         }
 
+    def _patch_compile(self, torch: Any) -> None:
+        def compile(real: Any, /, *arguments: Any, **options: Any) -> Any:
+            self._wants_cuda_graphs |= _asks_for_cuda_graphs(**options)
+            return real(*arguments, **options)
+
+        if hasattr(torch, "compile"):
+            self._on_compile = patches.replace_on(torch, "compile", patches.around(compile), needed_by=())
+
+    def _counts_skips(self) -> bool:
+        """Return whether the count of skipped CUDA graphs is true. Releases before 2.4 skip them without counting."""
+        is_wanted = self._wants_cuda_graphs or patches.find("torch._inductor.config:triton.cudagraphs", needed_by=())
+        counter = patches.find("torch._inductor.cudagraph_utils:log_cudagraph_skip_and_bump_counter", needed_by=())
+        if is_wanted and not counter:
+            patches.note_missing("cudagraph_skips", needed_by=_NEEDED_BY, why=UNCOUNTED)
+        return bool(counter or not is_wanted)
+
+
+def _asks_for_cuda_graphs(mode: Any = None, backend: Any = None, options: Any = None, **_: Any) -> bool:
+    is_set = isinstance(options, dict) and options.get("triton.cudagraphs")
+    return bool(is_set) or mode in ("reduce-overhead", "max-autotune") or backend == "cudagraphs"
+
 
 def _counts() -> dict[str, Any]:
-    utils: Any = sys.modules.get("torch._dynamo.utils")
-    if utils is None:
+    counters = patches.find("torch._dynamo:utils.counters", needed_by=_NEEDED_BY)
+    if counters is None:
         return {}
-    found = {
-        "graphs": utils.counters["stats"]["unique_graphs"],
-        "skipped_cuda_graphs": utils.counters["inductor"]["cudagraph_skips"],
+    phases_s = patches.find("torch._dynamo:utils.calculate_time_spent", needed_by=()) or dict  # from 2.4 on
+    return {
+        "graphs": counters["stats"]["unique_graphs"],
+        "skipped_cuda_graphs": counters["inductor"]["cudagraph_skips"],
+        **phases_s(),
     }
-    with contextlib.suppress(AttributeError):
-        found.update(utils.calculate_time_spent())
-    return found
 
 
 class _GivingUp(logging.Handler):
@@ -88,38 +113,47 @@ class _GivingUp(logging.Handler):
         _watching[-1].gave_up |= "hit config." in str(record.msg)
 
 
-def _adopt(dynamo: Any) -> None:
-    frames = dynamo.convert_frame
-    if not hasattr(dynamo, "is_compiling") or not hasattr(frames, "_compile"):  # the first is the preview in 1.13
-        return
-    if getattr(dynamo.config, "report_guard_failures", True) is False:
-        dynamo.config.report_guard_failures = True
-    logging.getLogger(frames.__name__).addHandler(_GivingUp(logging.WARNING))
-    frames._compile = _noting_compiles(dynamo, frames._compile)
-    real_count, real_guards = dynamo.exc.Unsupported.add_to_stats, dynamo.guards.CheckFunctionManager.__init__
+def _patch_dynamo(module: Any) -> None:
+    if getattr(module.config, "report_guard_failures", True) is False:
+        module.config.report_guard_failures = True  # not a patch
+    logging.getLogger("torch._dynamo.convert_frame").addHandler(_GivingUp(logging.WARNING))
+    patches.replace("torch._dynamo:convert_frame._compile", _noting_compiles, needed_by=_NEEDED_BY)
+    patches.replace("torch._dynamo:exc.Unsupported.add_to_stats", _noting_breaks, needed_by=_NEEDED_BY)
+    # Without it, a guard's line is found in the guard's text.
+    patches.replace("torch._dynamo:guards.CheckFunctionManager.__init__", _noting_guards, needed_by=())
 
+
+def _noting_breaks(real: Any) -> Any:
     def add_to_stats(error: Any, category: str = "unimplemented") -> None:
-        real_count(error, category)
+        real(error, category)
         if category == "graph_break":
             _watching[-1].note_break(getattr(error, "real_stack", None), error.msg)
 
+    return add_to_stats
+
+
+def _noting_guards(real: Any) -> Any:
     def make_guards(manager: Any, *arguments: Any, **options: Any) -> None:
         for graph in (each for each in (*arguments, *options.values()) if hasattr(each, "guards")):
             for guard in graph.guards or ():
-                if place := users_place(
-                    (each.filename, each.lineno) for each in getattr(guard, "user_stack", None) or ()
-                ):
+                if place := _place_in(getattr(guard, "user_stack", None)):
                     _watching[-1].guards.setdefault(_plain(guard.name), place[:2])
-        real_guards(manager, *arguments, **options)
+        real(manager, *arguments, **options)
 
-    dynamo.exc.Unsupported.add_to_stats, dynamo.guards.CheckFunctionManager.__init__ = add_to_stats, make_guards
+    return make_guards
 
 
-def _noting_compiles(dynamo: Any, real: Any) -> Any:
+def _place_in(stack: Any) -> Place | None:
+    return users_place((each.filename, each.lineno) for each in stack or ())
+
+
+def _noting_compiles(real: Any) -> Any:
     failures_seen: dict[Any, int] = {}
 
     def compile_frame(code: Any, *arguments: Any, **options: Any) -> Any:
-        watcher, reasons = _watching[-1], getattr(dynamo.utils, "graph_break_reasons", [])
+        watcher = _watching[-1]
+        reasons = patches.find("torch._dynamo:utils.graph_break_reasons", needed_by=_NEEDED_BY)
+        reasons = [] if reasons is None else reasons
         event = {"at_s": watcher.around.now_s(), "is_eager": False, "is_nested": bool(watcher.depth)}
         known, watcher.depth, began = len(reasons), watcher.depth + 1, perf_counter()
         try:
@@ -133,7 +167,7 @@ def _noting_compiles(dynamo: Any, real: Any) -> Any:
             watcher.depth -= 1
             for each in reasons[known:]:
                 watcher.note_break(each.user_stack, each.reason)
-            failed = dynamo.utils.guard_failures.get(code, [])
+            failed = (patches.find("torch._dynamo:utils.guard_failures", needed_by=_NEEDED_BY) or {}).get(code, [])
             new, failures_seen[code] = failed[failures_seen.get(code, 0) :], len(failed)
             guard = {"guard": _guard(watcher, code, str(new[0]))} if new else {}
             if len(watcher.events) < _MOST:

@@ -7,6 +7,7 @@ import inspect
 import os
 from typing import Any
 
+from torchmatrix.worker import patches
 from torchmatrix.worker.column import device
 from torchmatrix.worker.patches import after_import
 from torchmatrix.worker.process.functions import look_up
@@ -43,6 +44,5 @@ def _set_default(path: str, argument: str, value: Any, _: Any) -> None:
         function.__kwdefaults__[argument] = value
     else:
         names = function.__code__.co_varnames[: function.__code__.co_argcount][-len(function.__defaults__) :]
-        function.__defaults__ = tuple(
-            value if name == argument else old for name, old in zip(names, function.__defaults__)
-        )
+        defaults = tuple(value if name == argument else old for name, old in zip(names, function.__defaults__))
+        patches.replace_on(function, "__defaults__", lambda _: defaults, needed_by=())

@@ -6,6 +6,7 @@ import sys
 import warnings
 from typing import Any
 
+from torchmatrix.worker import patches
 from torchmatrix.worker.process import dynamo
 from torchmatrix.worker.process.failures import place_of
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
@@ -24,13 +25,15 @@ class Watcher(BaseWatcher):
         self._before.__enter__()
         for category in _HIDDEN_BY_DEFAULT:
             warnings.simplefilter("default", category)
-        shown: Any = warnings
-        self._real, shown._showwarnmsg = shown._showwarnmsg, self._show
+        self._patch = patches.replace_on(warnings, "_showwarnmsg", self._noting, needed_by=["failure"])
 
-    @dynamo.never_compiled
-    def _show(self, warning: Any) -> None:
-        dynamo.untraced(self._note, warning, sys._getframe(1))
-        self._real(warning)
+    def _noting(self, real: Any) -> Any:
+        @dynamo.never_compiled
+        def show(warning: Any) -> None:
+            dynamo.untraced(self._note, warning, sys._getframe(1))
+            real(warning)
+
+        return show
 
     def _note(self, warning: Any, frame: Any) -> None:
         file, line, _ = place_of(frame) or ("", 0, "")
@@ -39,6 +42,7 @@ class Watcher(BaseWatcher):
             self._seen.setdefault(key, self.around.now_s())
 
     def read(self) -> Any:
-        warnings._showwarnmsg = self._real  # type: ignore[attr-defined]
+        if self._patch:
+            self._patch.undo()
         self._before.__exit__(None, None, None)
         return [[*key, at_s] for key, at_s in self._seen.items()]
