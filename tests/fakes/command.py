@@ -61,9 +61,12 @@ class Command:
         return process.returncode
 
     def rounds(self):
+        return self.records("round")
+
+    def records(self, kind):
         path = self.folder / "run/samples.jsonl"
         lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        return [record for record in map(json.loads, lines) if record["type"] == "round"]
+        return [record for record in map(json.loads, lines) if record["type"] == kind]
 
     def arguments(self, *arguments, out="run"):
         """Two columns, with SIDE=a and SIDE=b. Sleeping workloads are far from exact, hence the wide threshold."""

@@ -10,7 +10,7 @@ from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.records import Ended, Loaded, Notice, Record, Round, Swept
+from torchmatrix.model.records import Ended, Gap, Loaded, Notice, Record, Round, Swept
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.privacy import scrub, scrubbed
 from torchmatrix.store.folder import RunFolder
@@ -40,6 +40,10 @@ class OpenLog(RunLog):
         """Record what a case's processes turned off and loaded, and refuse to pool rounds of an edited file."""
         for name in sorted(children.turned_off):
             self.notice(f"Turned off, so that nothing is published: {name}. --allow-publishing leaves it on.")
+        for column, question, name, why in children.gaps:
+            gap = Gap(question=question, case=case.id, column=column, name=name, why=why)
+            if gap not in self.gaps[question, case.id, column]:
+                self.record(gap)
         for digests in children.sources:
             known = self.sources[case.id] | {os.path.basename(case.file): case.digest}
             if edited := [name for name, digest in digests.items() if (known.get(name) or digest) != digest]:

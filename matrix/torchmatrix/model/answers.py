@@ -94,7 +94,7 @@ class Compiles(Struct, frozen=True, kw_only=True):
     breaks: tuple[GraphBreak, ...] = ()
     recompiles: tuple[Recompile, ...] = ()
     eager_frames: int = 0  # that Dynamo was asked for and left as they are
-    skipped_cuda_graphs: int = 0
+    skipped_cuda_graphs: int | None = 0  # None where the release does not count them
     kernels: int = 0  # that Inductor generated
     phases_s: dict[str, float] = {}  # of the cold time
     last_step: int = 0  # in which something was compiled

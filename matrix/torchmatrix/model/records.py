@@ -114,6 +114,16 @@ class Observed(Struct, frozen=True, kw_only=True, tag="observed"):
     found: Any = None
 
 
+class Gap(Struct, frozen=True, kw_only=True, tag="gap"):
+    """A patch or a counter that a question needs, and that one of a cell's processes had to do without."""
+
+    question: str
+    case: str
+    column: str
+    name: str
+    why: str  # as in portable.names
+
+
 class StepPlan(Struct, frozen=True, kw_only=True):
     """How a program's steps are found and how many are run, the same in all columns."""
 
@@ -195,4 +205,4 @@ class Finished(Struct, frozen=True, tag="finished"):
 
 Record = (
     Round | Ended | Checked | Observed | Timing | Described | Listed | Loaded | Notice | Host | Finished | Swept | Calls
-)
+) | Gap

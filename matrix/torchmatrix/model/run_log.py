@@ -12,6 +12,7 @@ from torchmatrix.model.records import (
     Described,
     Ended,
     Finished,
+    Gap,
     Host,
     Listed,
     Loaded,
@@ -34,6 +35,7 @@ class RunLog:
         self.ended: dict[tuple[str, str, str], Ended] = {}  # by stage, case and column
         self.checks: dict[tuple[str, str], Checked] = {}  # by case and column
         self.observed: dict[tuple[str, str, str, str], Any] = {}  # by question, case, base and column
+        self.gaps: dict[tuple[str, str, str], list[Gap]] = defaultdict(list)  # by question, case and column
         self.timings: dict[str, Timing] = {}  # by case
         self.sources: dict[str, dict[str, str]] = defaultdict(dict)  # by case and file
         self.hosts: dict[str, str] = {}  # by case
@@ -67,6 +69,8 @@ class RunLog:
                 self.checks[record.case, record.column] = record
             case Observed():
                 self.observed[record.question, record.case, record.base, record.column] = record.found
+            case Gap():
+                self.gaps[record.question, record.case, record.column].append(record)
             case Timing():
                 self.timings[record.case] = record
             case Described():

@@ -71,6 +71,7 @@ class Task(TypedDict, total=False):
     core: int | None  # on which its turns begin
     reused: bool  # other cases use the same process. The last reply then has `left_changes`
     # The column
+    column: str
     device: str
     threads: int | None
     flags: dict[str, bool | str]

@@ -12,8 +12,8 @@ BUILT = "TORCHMATRIX_PROJECT_BUILT"  # where a project with compiled parts is in
 NAMED, OPTIMIZER, MODULE, COMPILED, TIMER = "function", "optimizer", "module", "compiled", "timer"
 LOOP, GRAPH = "loop", "graph"
 
-# Why an answer cannot rely on a patch or a private name. The last is for a counter that is only left out.
-MISSING, BYPASSED, UNCOUNTED = "missing", "bypassed", "uncounted"
+# The causes of a gap. What is `UNSEEN` is left out of the comparison, so it may hide a change but cannot fake one.
+MISSING, BYPASSED, UNSEEN = "missing", "bypassed", "unseen"
 
 OPAQUE = "opaque"  # the dtype of a value that cannot be looked into
 OUTSIDE = "outside modules"  # the place of time that no module takes

@@ -14,6 +14,7 @@ from torchmatrix.model.records import MAIN, Ended
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.questions.base import Found, Pair, Question
+from torchmatrix.questions.gaps import allowing_for_gaps
 
 ALL: dict[str, Question] = {name: importlib.import_module(f"{__package__}.{name}").QUESTION for name in QUESTIONS}
 _NOT_ASKED = Found("unchecked", "--only left it out.")
@@ -38,7 +39,7 @@ def find(question: Question, pair: Pair, results: Results | None = None) -> Foun
     if question.name != TIME and key not in log.observed:
         why = "The budget ended first." if log.finished and log.finished.out_of_budget else "It was not reached."
         return Found("unchecked", why)
-    return question.answer(pair, log.observed.get(key), results)
+    return allowing_for_gaps(question.name, pair, question.answer(pair, log.observed.get(key), results))
 
 
 def as_answer(question: Question, pair: Pair, found: Found) -> Answer:

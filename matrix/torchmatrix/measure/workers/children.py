@@ -24,6 +24,7 @@ class Children:
         self._children, self._tasks, self._overlap = children, tasks, overlap
         self.left_changes = False  # in a process that is shared
         self.sources: list[dict[str, str]] = []  # the user's files as each child found them
+        self.gaps: list[tuple[str, str, str, str]] = []  # each one's column, question, name and cause
         self.loads_dynamo = False
         self.turned_off: set[str] = set()
         self.ended: dict[str, CellEnded] = {}
@@ -79,13 +80,15 @@ class Children:
             reply = self._children[column].reply()
         except CellEnded as ended:
             self.ended[column] = ended
-            self._note(ended.reply)
+            self._note(column, ended.reply)
             return None
         self.sources += [reply["sources"]] if "sources" in reply else []
-        self._note(reply)
+        self._note(column, reply)
         return cast(T, reply)
 
-    def _note(self, reply: Mapping[str, Any]) -> None:
-        self.left_changes |= reply.get("left_changes", False)
+    def _note(self, child: str, reply: Mapping[str, Any]) -> None:
+        for question, causes in reply.get("gaps", {}).items():
+            self.gaps += [(self._tasks[child]["column"], question, name, why) for name, why in causes.items()]
+        self.left_changes |= reply.get("left_changes", False) or bool(self.gaps)  # the next case would inherit them
         self.loads_dynamo |= reply.get("loads_dynamo", False)
         self.turned_off.update(reply.get("turned_off", ()))

@@ -120,7 +120,7 @@ def _worse(before: Compiles, after: Compiles, slower: float | None = None) -> It
         yield f"{units.count(len(new), 'new graph break')}. {first}."
     if sum(each.count for each in after.recompiles) > sum(each.count for each in before.recompiles) and is_comparable:
         yield _recompiling(after)
-    if after.skipped_cuda_graphs > before.skipped_cuda_graphs:
+    if before.skipped_cuda_graphs is not None and (after.skipped_cuda_graphs or 0) > before.skipped_cuda_graphs:
         yield f"CUDA graphs are skipped {after.skipped_cuda_graphs} times, not {before.skipped_cuda_graphs}."
     if slower and slower > 1:
         times = f"{units.seconds(after.cold_s)}, not {units.seconds(before.cold_s)}"

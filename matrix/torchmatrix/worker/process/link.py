@@ -10,6 +10,7 @@ from typing import Any, Callable, NoReturn
 
 from torchmatrix.portable.channel import Channel
 from torchmatrix.portable.messages import Reply
+from torchmatrix.worker import patches
 from torchmatrix.worker.process import commit, placement
 
 
@@ -27,9 +28,11 @@ class Link:
             return self._channel.receive()
 
     def last(self, reply: Reply) -> Reply:
-        """Return a task's last reply as it is to be sent."""
+        """Return a task's last reply as it is to be sent, with the `gaps` of this process."""
         _flush_output()
-        return self._conclude({**self.on_failure(), **reply} if "error" in reply else reply)
+        seen = self.on_failure() if "error" in reply else {}
+        whole: Any = {**seen, **reply, "gaps": patches.gaps()}
+        return self._conclude(whole)
 
     def end_with(self, reply: Reply) -> NoReturn:
         """Give the last reply from the middle of the user's code, which never goes on. The parent ends the rest."""

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any, Callable, Mapping, cast
 
 from torchmatrix.portable.messages import Line
-from torchmatrix.portable.names import BYPASSED
+from torchmatrix.portable.names import UNSEEN
 from torchmatrix.worker import patches
 from torchmatrix.worker.process import dynamo
 from torchmatrix.worker.programs.templates import Templates, without_times
@@ -41,7 +41,7 @@ class Printed:
     def lines(self) -> list[Line]:
         """Return the lines, without those that a progress bar drew, and without what was made from a clock."""
         if sys.stdout is not self._stream and type(sys.stdout) is io.TextIOWrapper:  # a tee has its own class
-            patches.note_missing("sys.stdout.write", needed_by=["result"], why=BYPASSED)
+            patches.note_missing("prints to a new sys.stdout", needed_by=["result"], why=UNSEEN)
         self._take("\n", None)
         return [*self._first, *(each for each in self._odd if each not in self._last), *self._last]
 

@@ -12,7 +12,7 @@ from time import perf_counter
 from typing import Any
 
 from torchmatrix.portable.messages import Place
-from torchmatrix.portable.names import SCRATCH, UNCOUNTED
+from torchmatrix.portable.names import SCRATCH, UNSEEN
 from torchmatrix.worker import patches
 from torchmatrix.worker.process import compiler_caches, dynamo
 from torchmatrix.worker.process.failures import users_place
@@ -69,7 +69,7 @@ class Watcher(BaseWatcher):
             "breaks": [[*place, reason] for place, reason in self.breaks.items()],
             "gave_up": self.gave_up,
             "graphs": counts.get("graphs", 0),
-            "skipped_cuda_graphs": counts.get("skipped_cuda_graphs", 0) if self._counts_skips() else 0,
+            "skipped_cuda_graphs": counts.get("skipped_cuda_graphs", 0) if self._counts_skips() else None,
             "kernels": patches.find("torch._inductor.metrics:generated_kernel_count", needed_by=()) or 0,
             "phases_s": {_PHASES[name]: counts[name] for name in _PHASES if counts.get(name)},
         }
@@ -87,7 +87,7 @@ class Watcher(BaseWatcher):
         is_wanted = self._wants_cuda_graphs or patches.find("torch._inductor.config:triton.cudagraphs", needed_by=())
         counter = patches.find("torch._inductor.cudagraph_utils:log_cudagraph_skip_and_bump_counter", needed_by=())
         if is_wanted and not counter:
-            patches.note_missing("cudagraph_skips", needed_by=_NEEDED_BY, why=UNCOUNTED)
+            patches.note_missing("skipped CUDA graphs", needed_by=_NEEDED_BY, why=UNSEEN)
         return bool(counter or not is_wanted)
 
 
