@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from typing import Any, Dict, Literal, Tuple, TypedDict, Union
 
+from torchmatrix.portable.stopping import StopRule
+
 Place = Tuple[str, int, str]  # a file of the user's, a line, and its code
 Line = Tuple[str, float, str, int]  # what a program printed, when, and from which file and line
 
@@ -99,12 +101,9 @@ class Task(TypedDict, total=False):
     code: str  # a short script, to be run
     # A program's options
     boundary: str  # what ends a step, named as in `names`
-    survey_s: float  # find the boundary, and stop this long after the first step
-    up_to: tuple[str, int]  # in a survey, stop at this pass of this boundary
-    past: tuple[str, int]  # and not before this one is passed; an empty name is whichever leads
-    enough: int  # steps, once the boundary is beyond doubt
+    surveys: bool  # note every place that may be the boundary, and take no turns
     by_steps: bool  # take turns only at steps
-    stop_at: int  # after this many steps
+    stop_rule: StopRule
     clock_rate: float  # how fast the clocks run that the user's own code reads
     keep_printed: bool
     keep_files: str  # the folder for copies of what it wrote

@@ -63,8 +63,8 @@ def _audit(workers: Workers, log: OpenLog, progress: Progress, case: Case, colum
         raise ended[column]
     plan = timing.steps
     stop = step_options(plan) if plan and plan.stop_at else {}
-    if stop:
-        log.notice(f"{case.id} was stopped after {stop['stop_at']} steps; --steps N or all looks further.")
+    if plan and stop:
+        log.notice(f"{case.id} was stopped after {plan.stop_at} steps; --steps N or all looks further.")
 
     def run(doing: str, options: Task) -> ScriptRan:
         progress.tell(f"Running {case.id} {doing}.")

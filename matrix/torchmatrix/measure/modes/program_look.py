@@ -15,6 +15,7 @@ from torchmatrix.model.records import Checked, StepPlan
 from torchmatrix.portable.boundaries import common_boundary, kind_of
 from torchmatrix.portable.messages import ScriptRan, Task
 from torchmatrix.portable.names import NAMED, TIMER
+from torchmatrix.portable.stopping import StopRule
 from torchmatrix.privacy import drop_files_with_secrets, scrub
 from torchmatrix.stats import steps as stepping
 
@@ -37,12 +38,14 @@ def survey(order: LookOrder) -> Survey:
     replies: dict[str, Mapping[str, Any]] = {}
     ended: dict[str, CellEnded] = {}
     known = order.timing.steps if order.timing else None
-    options = _options(order, known)
+    wanted = known.boundary if known else order.case.step and f"{NAMED}:{order.case.step}"
+    rule = _first_rule(order, known)
+    is_settled = bool(rule.boundary)
     for column in order.columns:
-        own: Task = {"do": "script", "unsynchronized": True}
+        own: Task = {"do": "script", "unsynchronized": True, "surveys": True, "boundary": wanted, "stop_rule": rule}
         if order.workers.keeps_files and not replies and order.timing is None:
             own["keep_files"] = str(order.workers.folder.kept_files(order.case.id))
-        with order.workers.children([column], order.options | options | own, order.case) as children:
+        with order.workers.children([column], order.options | own, order.case) as children:
             children.start(ScriptRan)
             reply = children.each({}, ScriptRan).get(column)
         if "keep_files" in own:
@@ -50,7 +53,9 @@ def survey(order: LookOrder) -> Survey:
         ended |= children.ended
         if found := reply or (ended[column].reply if "passes" in ended[column].reply else None):
             replies[column] = found
-            options |= {} if "up_to" in options else _after(found, known, has_failed=reply is None)
+            if not is_settled:
+                rule = _later_rule(rule, found, known.boundary if known else _boundary([found]))
+                is_settled = bool(found.get("stopped"))
         order.workers.preload_if_wanted()
     boundary = known.boundary if known else _boundary(list(replies.values()))
     seen = {column: _seen(order.case, column, reply, boundary) for column, reply in replies.items()}
@@ -62,26 +67,26 @@ def survey(order: LookOrder) -> Survey:
     return Survey(seen, ended, plan, any(_has_earlier_phase(each) for each in ran))
 
 
-def _options(order: LookOrder, known: StepPlan | None) -> Task:
-    case, is_watched = order.case, bool(order.options)
-    limit_s = {"auto": min(RUNS_WHOLE_S, order.workers.timeout_s / 2), "all": math.inf}.get(case.steps, _FINDS_STEPS_S)
-    options: Task = {"survey_s": limit_s, "boundary": known.boundary if known else case.step and f"{NAMED}:{case.step}"}
-    if case.steps.isdigit():
-        options |= {"enough": int(case.steps)} | ({"past": ("", int(case.steps) - 1)} if is_watched else {})  # type: ignore[typeddict-item]
-    if known and (order.steps or known.stop_at):
-        options["up_to"] = known.boundary, order.steps or (known.stop_at if is_watched else 0) or _FIRST_STEPS
-    if not order.is_first:
-        options["survey_s"] = math.inf
-    return options
+def _first_rule(order: LookOrder, known: StepPlan | None) -> StopRule:
+    """Return how far the first column goes. A run that answers no question need only show that the column works."""
+    steps, is_watched = order.case.steps, bool(order.options)
+    limit_s = {"auto": min(RUNS_WHOLE_S, order.workers.timeout_s / 2), "all": math.inf}.get(steps, _FINDS_STEPS_S)
+    rule = StopRule(limit_s=limit_s if order.is_first else math.inf)
+    if steps.isdigit():
+        rule = rule._replace(most=int(steps), fewest=int(steps) if is_watched else 0)
+    if known and (most := order.steps or (known.stop_at and (known.stop_at if is_watched else _FIRST_STEPS))):
+        rule = rule._replace(boundary=known.boundary, most=most)
+    return rule
 
 
-def _after(first: Mapping[str, Any], known: StepPlan | None, has_failed: bool) -> Task:
-    """Return how far later columns go, given what one has shown."""
-    boundary = known.boundary if known else _boundary([first])
-    steps = first["passes"][boundary]["count"] if boundary in first["passes"] else 0
-    if has_failed:
-        return {"past": (boundary, steps + 1)} if steps else {"survey_s": _FINDS_STEPS_S}
-    return {"up_to": (boundary, steps)} if first.get("stopped") else {}
+def _later_rule(rule: StopRule, reply: Mapping[str, Any], boundary: str) -> StopRule:
+    """Return how far later columns go: as far as one that was stopped, and past the step in which one has failed."""
+    steps = reply["passes"][boundary]["count"] if boundary in reply["passes"] else 0
+    if "error" not in reply:
+        return rule._replace(boundary=boundary, most=steps) if reply.get("stopped") and steps else rule
+    if not steps:
+        return rule._replace(limit_s=_FINDS_STEPS_S)
+    return rule._replace(most=max(rule.most, steps + 2), fewest=max(rule.fewest, steps + 2))
 
 
 def _boundary(replies: Sequence[Mapping[str, Any]]) -> str:

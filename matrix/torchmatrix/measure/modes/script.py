@@ -18,6 +18,7 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Readings, Sample, StepPlan, Timing
 from torchmatrix.model.results import IMPORT, STARTUP, STEP, TOTAL
 from torchmatrix.portable.messages import Profile, ScriptRan, ScriptTurn, Task
+from torchmatrix.portable.stopping import StopRule
 from torchmatrix.stats import steps as stepping
 from torchmatrix.stats.pace import BURST_S
 
@@ -139,7 +140,9 @@ class Steps(Script):
 
 def step_options(plan: StepPlan | None) -> Task:
     options: Task = {"boundary": plan.boundary} if plan else {}
-    return options | {"stop_at": plan.stop_at} if plan and plan.stop_at else options
+    if plan and plan.stop_at:
+        options |= {"stop_rule": StopRule(plan.boundary, plan.stop_at), "by_steps": True}
+    return options
 
 
 def run_once(workers: Workers, case: Case, column: str, options: Task) -> ScriptRan:

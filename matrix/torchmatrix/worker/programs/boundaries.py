@@ -30,7 +30,6 @@ class Boundaries:
         self._alike: dict[str, list[weakref.ref[Any]]] = {}
         self._in_model = _Depth()
         self.named = events.Source()  # the function that `--step` names
-        self.has_optimizer = False
         self.on_model_call: Callable[[Call], None] | None = None  # gets each outermost call
 
     def subscribe(self) -> None:
@@ -47,8 +46,6 @@ class Boundaries:
         for kind, source, depth, name in sources:
             if self._wanted.partition(":")[0] in ("", kind):
                 source.subscribe(self._outermost(depth, name), needed_by=_NEEDED_BY)
-        if not self._wanted:
-            events.OPTIMIZER_MADE.subscribe(self._on_optimizer, needed_by=_NEEDED_BY)
 
     @property
     def is_in_model(self) -> bool:
@@ -84,10 +81,6 @@ class Boundaries:
                 self._note(boundary)
 
         return subscriber
-
-    def _on_optimizer(self, call: Call) -> Listening:
-        yield
-        self.has_optimizer = True
 
     def _name_of(self, kind: str, instance: Any) -> str:
         """Name an object by its class and its place among the living ones, which is the same in every column."""

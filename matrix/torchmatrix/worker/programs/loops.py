@@ -76,8 +76,10 @@ def _length(iterable: Any) -> int:
 class Loops:
     """Calls `note` with a loop's boundary after a pass, and with whether a model was called in that pass."""
 
-    def __init__(self, texts: dict[str, list[LoopText]], note: Callable[[str, bool], None], now_s: Callable[[], float]):
-        self._texts, self._note, self._now_s = texts, note, now_s
+    def __init__(self, note: Callable[[str, bool], None], now_s: Callable[[], float]) -> None:
+        self._note, self._now_s = note, now_s
+        self._texts: dict[str, list[LoopText]] = {}  # by file
+        self.endless: set[str] = set()
         self._entered: dict[str, tuple[int, float]] = {}  # each loop's length, and when it began
         self._passes: dict[str, int] = {}  # since then
         self._calls_before: dict[str, int] = {}
@@ -92,8 +94,9 @@ class Loops:
         before, self._calls_before[boundary] = self._calls_before.get(boundary, 0), self.model_calls
         self._note(boundary, self.model_calls > before)
 
-    def is_endless(self, boundary: str) -> bool:
-        return any(each.is_endless and each.boundary == boundary for texts in self._texts.values() for each in texts)
+    def add(self, path: str, texts: list[LoopText]) -> None:
+        self._texts[path] = texts
+        self.endless.update(each.boundary for each in texts if each.is_endless)
 
     def outlast(self, seconds: float, frame: FrameType | None) -> bool:
         """Return whether a loop around this frame, or a progress bar, will run for this long yet."""

@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any, Callable, NamedTuple
 
 from torchmatrix.worker import patches
-from torchmatrix.worker.programs.loops import LoopText, described, own_jumps
+from torchmatrix.worker.programs.loops import Loops, LoopText, described, own_jumps
 from torchmatrix.worker.programs.taint import Taint
 from torchmatrix.worker.programs.templates import Templates, templates
 from torchmatrix.worker.programs.turns import Turns
@@ -32,9 +32,8 @@ class Loop(NamedTuple):
 
 
 class Rewriter:
-    def __init__(self, step: str, hooks_loop: Callable[[str], bool]) -> None:
-        self._step, self._hooks_loop = step, hooks_loop
-        self.main_loops: dict[str, list[LoopText]] = {}  # by file: those whose passes are noted
+    def __init__(self, step: str, main_loops: Loops, hooks_loop: Callable[[str], bool]) -> None:
+        self._step, self._main_loops, self._hooks_loop = step, main_loops, hooks_loop
         self.loops: dict[str, list[Loop]] = {}  # by file, the outermost first
         self.clock_lines: dict[str, dict[int, Templates]] = {}  # by file: those whose output may hold a time
 
@@ -53,7 +52,7 @@ class Rewriter:
         self.clock_lines[path] = {
             line: templates(node, taint) for node in said for line in range(node.lineno, (node.end_lineno or 0) + 1)
         }
-        self.main_loops[path] = hook_loops(tree, path, self._hooks_loop)
+        self._main_loops.add(path, hook_loops(tree, path, self._hooks_loop))
         hooked = _Hooking(taint, self._step, _entry_points(tree) if is_main else None).visit(tree)
         if any(getattr(node, "id", "") == HOOKS for node in ast.walk(hooked)):
             is_head = (isinstance(node, ast.ImportFrom) and node.module == "__future__" for node in hooked.body)

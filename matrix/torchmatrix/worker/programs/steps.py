@@ -7,6 +7,7 @@ import sys
 import threading
 from typing import Any, Callable
 
+from torchmatrix.portable.stopping import StopRule
 from torchmatrix.worker.column import device
 from torchmatrix.worker.programs.pacing import Pacing
 from torchmatrix.worker.programs.turns import Turns
@@ -18,14 +19,10 @@ class Steps:
     """The device is synchronized only between turns, so loading and compute overlap as they do for the user.
 
     Inside a turn, CUDA events tell where each step ended.
-    `action_at` gives what to do after a step, off the clock.
     """
 
-    def __init__(
-        self, turns: Turns, boundary: str, action_at: Callable[[int], Callable[[], None] | None], pacing: Pacing
-    ) -> None:
-        self._pacing = pacing
-        self._turns, self._boundary, self._action_at = turns, boundary, action_at
+    def __init__(self, turns: Turns, pacing: Pacing, boundary: str, rule: StopRule, stop: Callable[[], None]) -> None:
+        self._turns, self._pacing, self._boundary, self._rule, self._stop = turns, pacing, boundary, rule, stop
         self._steps_s: list[float] = []  # the first runs from the program's start
         self._stamps_s: list[float] = []
         self._events: list[Any] = []
@@ -45,13 +42,13 @@ class Steps:
             self._stamps_s.append(self._turns.now_s())
             if self._events:
                 self._events.append(_event())
-            is_over, action = self._turns.tick(has_queue=device.is_used()), self._action_at(self.count)
-            if is_over or action or self.count == 1 or len(self._events) > _MOST_PENDING:
+            is_over, is_last = self._turns.tick(has_queue=device.is_used()), self._rule.is_met(boundary, self.count)
+            if is_over or is_last or self.count == 1 or len(self._events) > _MOST_PENDING:
                 device.synchronize_if_used()
                 self._stamps_s[-1] = self._turns.now_s()
                 self._collect()
-                if action:
-                    action()
+                if is_last:
+                    self._stop()
                 if is_over:
                     self._pacing.before_pause(self.count)
                     self._turns.wait()

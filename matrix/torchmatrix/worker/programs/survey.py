@@ -7,111 +7,86 @@ import sys
 from typing import Callable
 
 from torchmatrix.portable.boundaries import kind_of, leader
-from torchmatrix.portable.messages import Passes, Task
-from torchmatrix.portable.names import NAMED, OPTIMIZER, TIMER
+from torchmatrix.portable.messages import Passes
+from torchmatrix.portable.names import OPTIMIZER, TIMER
+from torchmatrix.portable.stopping import StopRule
+from torchmatrix.worker import events
 from torchmatrix.worker.column import device
 from torchmatrix.worker.process import dynamo
 from torchmatrix.worker.programs.loops import Loops
 from torchmatrix.worker.programs.turns import Turns
 
-_FEWEST_PASSES = 4
-_FOR_AN_OPTIMIZER = 3  # times the limit, until one that exists has stepped twice: gradients may be accumulating
-# A program that is known to run far beyond the limit is stopped once it has shown this much.
+_FOR_AN_OPTIMIZER = 3  # times the time limit, until one that exists has stepped twice: gradients may be accumulating
+# A program that is known to run far beyond the time limit is stopped once it has shown this much.
 _ENOUGH_S, _ENOUGH_STEPS = 6, 100
-_BEYOND_DOUBT = 60  # passes, after which no rarer boundary is likely to turn out to be the step
-_FAR_BEYOND = 2  # times the limit
+_FAR_BEYOND = 2  # times the time limit
 _SETTLES_IN = 3  # passes of any boundary, since a backward pass is compiled only when it first runs
 _MOST_COMPILATIONS = 8
 _MOST_STAMPS = 50_000
 _MOST_REPORTED = 24
-_LOOKS_S = 0.05
+_BETWEEN_CHECKS_S = 0.05  # of the time limit
 
 
 class Survey:
-    def __init__(self, turns: Turns, task: Task, stop: Callable[[], None], on_pass: Callable[[], None]) -> None:
-        self._turns, self._limit_s, self._stop, self._on_pass = turns, task["survey_s"], stop, on_pass
-        self._fewest, self._most = task.get("past", ("", 0)), task.get("up_to", ("", 0))
-        self._enough = task.get("enough", 0)
+    """`wanted` is the only boundary to note, if it is known."""
+
+    def __init__(self, turns: Turns, loops: Loops, wanted: str, rule: StopRule, stop: Callable[[], None]) -> None:
+        self._turns, self._loops, self._wanted, self._rule, self._stop = turns, loops, wanted, rule, stop
+        self.on_pass: Callable[[], None] = lambda: None
         self.compiled_s, self._frames = 0.0, 0
         self._compilations, self._unsettled, self._settled_s = 0, 0, 0.0
-        self._wanted = task.get("boundary", "")
         self._passes: dict[str, Passes] = {}
-        self._looked_s = 0.0
-        self._idle: set[str] = set()  # the loops that have ended a pass without a model, and are not endless
-        self.loops: Loops
-        self.has_optimizer: Callable[[], bool]
+        self._checked_s, self._has_optimizer = 0.0, False
+        if not wanted:
+            events.OPTIMIZER_MADE.subscribe(self._on_optimizer, needed_by=["time"])
 
     def note(self, boundary: str, calls_model: bool = True) -> None:
-        if self._wanted not in ("", boundary):
-            return
-        if (
-            not calls_model
-            and not self._wanted
-            and boundary not in self._passes
-            and not self._is_worth_noting(boundary)
-        ):
-            return
-        if not self._turns.is_own_process or device.is_capturing():
+        # A loop without a model may only be preparing data, unless it is endless.
+        may_be_step = calls_model or boundary in self._passes or boundary in self._loops.endless
+        is_wanted = boundary == self._wanted if self._wanted else may_be_step
+        if not is_wanted or not self._turns.is_own_process or device.is_capturing():
             return
         if kind_of(boundary) != TIMER:
             device.synchronize_if_used()
+        now_s = self._turns.since_start_s()
         passes = self._passes.setdefault(boundary, {"stamps_s": [], "count": 0, "last_s": 0.0, "calls_model": False})
         passes["calls_model"] |= calls_model
-        passes["count"], passes["last_s"] = passes["count"] + 1, self._turns.since_start_s()
+        passes["count"], passes["last_s"] = passes["count"] + 1, now_s
         if passes["count"] <= _MOST_STAMPS:
-            passes["stamps_s"].append(passes["last_s"])
+            passes["stamps_s"].append(now_s)
         if dynamo.is_used():
-            self._note_compiling(passes["last_s"])
-        self._on_pass()
-        if (boundary, passes["count"]) == tuple(self._most):
+            self._note_compiling(now_s)
+        self.on_pass()
+        if (self._rule.boundary and self._rule.is_met(boundary, passes["count"])) or self._has_run_long(now_s):
             self._stop()
-        if passes["last_s"] - self._looked_s > _LOOKS_S:
-            self._looked_s = passes["last_s"]
-            if self._has_run_long(passes["last_s"]):
-                self._stop()
 
     def passes(self) -> dict[str, Passes]:
         by_recency = sorted(self._passes.items(), key=lambda each: (kind_of(each[0]) != OPTIMIZER, -each[1]["last_s"]))
         return dict(by_recency[:_MOST_REPORTED])
 
+    def _on_optimizer(self, call: events.Call) -> events.Listening:
+        yield
+        self._has_optimizer = True
+
     def _note_compiling(self, now_s: float) -> None:
-        """Start the limit anew after a compilation, unless the program goes on compiling."""
+        """Start the time limit anew after a compilation, unless the program goes on compiling."""
         if (frames := dynamo.frames_compiled()) != self._frames:
             self.compiled_s, self._frames, self._compilations = now_s, frames, self._compilations + 1
             self._unsettled = _SETTLES_IN if self._compilations <= _MOST_COMPILATIONS else 0
         if self._unsettled:
             self._settled_s, self._unsettled = now_s, self._unsettled - 1
 
-    def _is_worth_noting(self, loop: str) -> bool:
-        """Return whether a loop without a model is endless. Any other may only be preparing data."""
-        if loop not in self._idle and not self.loops.is_endless(loop):
-            self._idle.add(loop)
-        return loop not in self._idle
-
     def _has_run_long(self, now_s: float) -> bool:
-        seen = dict(self._passes)
-        best = leader(seen, goes_on=True)
-        if not best or seen[best]["count"] < _FEWEST_PASSES:
+        """Apply the rule to the likeliest boundary, with a time limit that suits what the program has shown."""
+        if now_s - self._checked_s <= _BETWEEN_CHECKS_S:
             return False
-        boundary, steps = self._fewest
-        if boundary in ("", best) and seen[best]["count"] <= steps:
+        self._checked_s, seen, rule = now_s, dict(self._passes), self._rule
+        if not (best := leader(seen, goes_on=True)):
             return False
-        if (
-            self._enough
-            and seen[best]["count"] >= max(self._enough, _BEYOND_DOUBT)
-            and not self._awaits_optimizer(best)
-        ):
-            return True
-        taken_s = now_s - max(seen[best]["stamps_s"][0], self._settled_s)
-        if self._awaits_optimizer(best):
-            return taken_s > self._limit_s * _FOR_AN_OPTIMIZER
-        has_enough = taken_s > _ENOUGH_S and max(each["count"] for each in seen.values()) >= _ENOUGH_STEPS
-        return taken_s > self._limit_s or (
-            has_enough
-            and math.isfinite(self._limit_s)
-            and self.loops.outlast(_FAR_BEYOND * self._limit_s, sys._getframe())
-        )
-
-    def _awaits_optimizer(self, best: str) -> bool:
-        has_stepped = any(kind_of(name) == OPTIMIZER and each["count"] > 1 for name, each in self._passes.items())
-        return self.has_optimizer() and not has_stepped and kind_of(best) != NAMED and not self._wanted
+        has_stepped = any(kind_of(name) == OPTIMIZER and each["count"] > 1 for name, each in seen.items())
+        has_enough = _ENOUGH_S < rule.limit_s < math.inf and any(e["count"] >= _ENOUGH_STEPS for e in seen.values())
+        if self._has_optimizer and not has_stepped:
+            rule = rule._replace(most=math.inf, limit_s=_FOR_AN_OPTIMIZER * rule.limit_s)
+        elif has_enough and self._loops.outlast(_FAR_BEYOND * rule.limit_s, sys._getframe()):
+            rule = rule._replace(limit_s=_ENOUGH_S)
+        return rule.is_met(best, seen[best]["count"], now_s - max(seen[best]["stamps_s"][0], self._settled_s))

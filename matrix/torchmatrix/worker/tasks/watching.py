@@ -8,6 +8,7 @@ from typing import Any, Callable
 
 from torchmatrix.portable.messages import ScriptRan, ScriptTurn, Task
 from torchmatrix.portable.names import NAMED, TIMER
+from torchmatrix.portable.stopping import StopRule
 from torchmatrix.worker import patches
 from torchmatrix.worker.column import device
 from torchmatrix.worker.events import Call
@@ -37,28 +38,26 @@ class Watch:
         self._link, self._task, self._folder = link, task, os.getcwd()
         self._imports_torch = "torch" not in sys.modules
         turns = self._turns = Turns(link, self._pausing, self._resumed)
-        boundary = task.get("boundary", "")
-        kind, _, name = boundary.partition(":")
-        self._is_open = "survey_s" in task and not boundary  # any place may turn out to be the boundary
-        self.rewriter = Rewriter(name if kind == NAMED else "", lambda loop: "survey_s" in task or loop == boundary)
+        boundary, surveys = task.get("boundary", ""), task.get("surveys", False)
+        rule, (kind, _, name) = StopRule(*task.get("stop_rule", ())), boundary.partition(":")
+        self._loops = Loops(self._note_pass, turns.now_s)
+        self.rewriter = Rewriter(name if kind == NAMED else "", self._loops, lambda loop: surveys or loop == boundary)
         self.recorder = Recorder(turns, task["file"], self.rewriter.loops, not task.get("unsynchronized"))
-        self.recorder.takes_turns = "stop_at" not in task and not task.get("by_steps")
+        self.recorder.takes_turns = not task.get("by_steps")
         self.helpers, self._transfers, self._shapes = Helpers(), TransferWatch(self.recorder), InputShapes()
         self._imports = ImportWatch(turns)
         self._watchers = Watchers(task, Surroundings(turns.since_start_s, lambda: self._imports.size_bytes, task=task))
         self._printed = Printed(self.rewriter.clock_lines, turns.since_start_s) if task.get("keep_printed") else None
         self.pacing = Pacing(task.get("nproc") or 0)
-        self._steps = Steps(turns, boundary, self._action_at, self.pacing)
-        self._survey = Survey(turns, task, self._stop, self._watchers.passed) if "survey_s" in task else None
+        self._steps = Steps(turns, self.pacing, boundary, rule, self._stop)
+        self._survey = Survey(turns, self._loops, boundary, rule, self._stop) if surveys else None
         self._note = self._survey.note if self._survey else self._steps.note
-        self._loops = Loops(self.rewriter.main_loops, self._note_pass, turns.now_s)
         self._boundaries = Boundaries(self._note, boundary)
         if self._survey:
-            self._survey.loops, self._survey.has_optimizer = self._loops, lambda: self._boundaries.has_optimizer
-            self._boundaries.on_model_call = self._on_model_call
-        if kind == TIMER or self._is_open:
+            self._survey.on_pass, self._boundaries.on_model_call = self._watchers.passed, self._on_model_call
+        if kind == TIMER or (surveys and not boundary):
             self.recorder.note_boundary = self._note
-        if boundary or self._is_open:
+        if boundary or surveys:
             self._boundaries.subscribe()
         self._install(names_library=kind == NAMED and "." in name)
 
@@ -111,9 +110,6 @@ class Watch:
             self._link.end_with({**self.ended(), "stopped": True})
         except Misuse as error:
             self._link.end_with(failures.failure(error))
-
-    def _action_at(self, step: int) -> Callable[[], None] | None:
-        return self._stop if step == self._task.get("stop_at") else None
 
     def _pausing(self) -> ScriptRan:
         return {"watched": self._watchers.pausing()} if "watch" in self._task else {}
