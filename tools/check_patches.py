@@ -13,7 +13,7 @@ WORKER = Path(__file__).parents[1] / "matrix/torchmatrix/worker"
 REGISTRY = "patches.py"
 NOT_CONVERTED = ("comparing/", "watchers/lockstep.py", "publishing/", "network/")
 MARK = "# not a patch"
-DATA = ("node", "tree", "frame", "error")  # variables that hold syntax trees, frames and exceptions
+DATA = ("node", "tree", "frame", "error", "call")  # variables that hold syntax trees, frames, exceptions and events
 
 
 def assigned(tree: ast.AST) -> Iterator[tuple[ast.expr, ast.expr | None]]:

@@ -58,16 +58,23 @@ class Source:
     """The calls of the functions that `paths` name, as `patches.replace` takes them, and of those given to `wrap`."""
 
     def __init__(self, *paths: str, optional: bool = False) -> None:
-        self._paths, self._optional = paths, optional
+        self._paths, self._optional, self._is_patched = paths, optional, False
         self._subscribers: list[Subscriber] = []
         self._needed_by: set[str] = set()  # the registry keeps this very set, and so sees later subscribers
 
     def subscribe(self, subscriber: Subscriber, *, needed_by: Collection[str]) -> None:
         self._subscribers.insert(0, subscriber)
         self._needed_by.update(needed_by)
-        if len(self._subscribers) == 1:
+        if not self._is_patched:
+            self._is_patched = True
             dynamo.watch()
             self._patch()
+
+    def unsubscribe(self, subscriber: Subscriber) -> None:
+        """The last to leave removes the patches, or the next case in this process would find torch changed."""
+        self._subscribers[:] = [each for each in self._subscribers if each != subscriber]
+        if not self._subscribers and self._paths and patches.undo(self.wrap):
+            self._is_patched = False
 
     def wrap(self, real: Any, function: Any = None) -> Any:
         """Return a function that tells the subscribers of each call of the real one."""
@@ -92,10 +99,7 @@ class Source:
 
     def _patch(self) -> None:
         for path in self._paths:
-            patches.replace(path, self._replacement, needed_by=self._needed_by, optional=self._optional)
-
-    def _replacement(self, real: Any) -> Any:
-        return self.wrap(real)
+            patches.replace(path, self.wrap, needed_by=self._needed_by, optional=self._optional)
 
 
 def _before(subscribers: list[Subscriber], function: Any, arguments: Any, options: Any) -> tuple[Call, list[Listening]]:
@@ -139,49 +143,60 @@ class _ModuleCalls(Source):
         self._for_all = patches.replace_on(base, "__call__", self.wrap, needed_by=self._needed_by, name=name)
 
 
-class _OptimizerSteps(Source):
-    """Each class has a `step` of its own, which is patched when its first optimizer is made."""
+class _Derived(Source):
+    """The calls of what another source's functions make."""
+
+    def __init__(self, maker: Source) -> None:
+        super().__init__()
+        self._maker = maker
 
     def subscribe(self, subscriber: Subscriber, *, needed_by: Collection[str]) -> None:
         super().subscribe(subscriber, needed_by=needed_by)
-        OPTIMIZER_MADE._needed_by.update(needed_by)
+        self._maker._needed_by.update(needed_by)
 
     def _patch(self) -> None:
-        self._classes: set[type] = set()
-        OPTIMIZER_MADE.subscribe(self._on_made, needed_by=())
+        self._maker.subscribe(self._on_made, needed_by=())
+
+    def _on_made(self, call: Call) -> Listening:
+        raise NotImplementedError
+
+
+class _OptimizerSteps(_Derived):
+    """Each class has a `step` of its own, which is patched when its first optimizer is made."""
+
+    _classes: frozenset[type] = frozenset()
 
     def _on_made(self, call: Call) -> Listening:
         yield
         if (made := type(call.arguments[0])) not in self._classes:
-            self._classes.add(made)
-            patches.replace_on(made, "step", self._replacement, needed_by=self._needed_by)
+            self._classes |= {made}
+            patches.replace_on(made, "step", self._wrap_step, needed_by=self._needed_by)
 
-    def _replacement(self, real: Any) -> Any:
+    def _wrap_step(self, real: Any) -> Any:
         announced = self.wrap(real)
         if hasattr(real, "__wrapped__"):  # Dynamo swaps a step for the function that it wraps
-            announced.__wrapped__ = self._replacement(real.__wrapped__)  # not a patch
+            announced.__wrapped__ = self._wrap_step(real.__wrapped__)  # not a patch
         return announced
 
 
-class _CompiledCalls(Source):
-    def _replacement(self, real: Any) -> Any:
-        @functools.wraps(real)
-        def compile(model: Any = None, **options: Any) -> Any:
-            if model is None:
-                return lambda function: compile(function, **options)
-            compiled = real(model, **options)
-            return self.wrap(compiled, model) if inspect.isfunction(compiled) else compiled
-
-        return compile
+class _CompiledCalls(_Derived):
+    def _on_made(self, call: Call) -> Listening:
+        yield
+        model = call.arguments[0] if call.arguments else call.options.get("model")
+        if model is not None and inspect.isfunction(call.result):  # without one, it gives a decorator that calls again
+            call.result = self.wrap(call.result, model)
 
 
 MODULE_CALL = _ModuleCalls()  # nested calls too, and those of a compiled module, whose class is OptimizedModule
 BACKWARD = Source("torch:autograd.backward")
 OPTIMIZER_MADE = Source("torch:optim.Optimizer.__init__")
-OPTIMIZER_STEP = _OptimizerSteps()  # a step that calls its base class's step may give a nested event
+OPTIMIZER_STEP = _OptimizerSteps(OPTIMIZER_MADE)  # a step that calls its base class's step may give a nested event
 SCALER_STEP = Source("torch.amp.grad_scaler:GradScaler.step", "torch.cuda.amp.grad_scaler:GradScaler.step")
-COMPILED_CALL = _CompiledCalls("torch:compile", optional=True)  # of a function that torch.compile has returned
+COMPILE = Source("torch:compile", optional=True)
+COMPILED_CALL = _CompiledCalls(COMPILE)  # of a function that torch.compile has returned
 GRAPH_REPLAY = Source("torch:cuda.CUDAGraph.replay", optional=True)
 PROCESS_START = Source("multiprocessing.process:BaseProcess.start")
 PROGRAM_START = Source("subprocess:Popen._execute_child")
 KILL = Source("os:kill")
+PRINT = Source("sys:stdout.write")
+WARNING = Source("warnings:_showwarnmsg")  # one that the filters let through

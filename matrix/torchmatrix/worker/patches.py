@@ -37,7 +37,7 @@ _noted: list[tuple[str, str, Collection[str]]] = []  # each gap's name and cause
 class Patch:
     def __init__(self, owner: Any, attribute: str, make: Make, needed_by: Collection[str], name: str) -> None:
         self.name, self.needed_by, self._owner, self._attribute = name, needed_by, owner, attribute
-        self._real = getattr(owner, attribute)
+        self._real, self.make = getattr(owner, attribute), make
         self._replacement = make(self._real)
 
     def apply(self) -> None:
@@ -91,6 +91,12 @@ def replace_on(owner: Any, attribute: str, make: Make, *, needed_by: Collection[
             pass
     note_missing(name, needed_by=needed_by)
     return None
+
+
+def undo(make: Make) -> bool:
+    """Undo all patches that were made with this function. Return whether there were some, and all are gone."""
+    undone = [each.undo() for each in reversed(_patches[:]) if each.make == make]
+    return bool(undone) and all(undone)
 
 
 def around(call: Callable[..., Any]) -> Make:

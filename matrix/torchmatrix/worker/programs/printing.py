@@ -7,12 +7,11 @@ import io
 import re
 import sys
 from types import FrameType
-from typing import Any, Callable, Mapping, cast
+from typing import Callable, Mapping, cast
 
 from torchmatrix.portable.messages import Line
 from torchmatrix.portable.names import UNSEEN
-from torchmatrix.worker import patches
-from torchmatrix.worker.process import dynamo
+from torchmatrix.worker import events, patches
 from torchmatrix.worker.programs.templates import Templates, without_times
 
 _KEPT_LINES = 150  # from each end
@@ -28,15 +27,11 @@ class Printed:
         self._last: collections.deque[Line] = collections.deque(maxlen=_KEPT_LINES)
         self._odd: list[Line] = []  # the first with a NaN or an infinity, wherever it comes
         self._stream = sys.stdout
-        patches.replace_on(sys.stdout, "write", self._noting, needed_by=["result"], name="sys.stdout.write")
+        events.PRINT.subscribe(self._on_print, needed_by=["result"])
 
-    def _noting(self, real: Any) -> Any:
-        @dynamo.never_compiled
-        def write(text: str) -> Any:
-            dynamo.untraced(self._take, text, sys._getframe(1))
-            return real(text)
-
-        return write
+    def _on_print(self, call: events.Call) -> events.Listening:
+        self._take(call.arguments[0], sys._getframe())
+        yield
 
     def lines(self) -> list[Line]:
         """Return the lines, without those that a progress bar drew, and without what was made from a clock."""

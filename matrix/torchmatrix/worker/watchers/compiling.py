@@ -13,7 +13,7 @@ from typing import Any
 
 from torchmatrix.portable.messages import Place
 from torchmatrix.portable.names import SCRATCH, UNSEEN
-from torchmatrix.worker import patches
+from torchmatrix.worker import events, patches
 from torchmatrix.worker.process import compiler_caches, dynamo
 from torchmatrix.worker.process.failures import users_place
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
@@ -41,8 +41,7 @@ class Watcher(BaseWatcher):
         self.guards: dict[str, tuple[str, int]] = {}  # where the value behind each was first used
         self.gave_up, self.depth = False, 0
         self._before, self._wants_cuda_graphs = _counts(), False
-        self._on_compile: patches.Patch | None = None
-        patches.after_import("torch", self._patch_compile)
+        events.COMPILE.subscribe(self._on_compile, needed_by=_NEEDED_BY)
         if options.get("cold"):
             compiler_caches.start_empty(os.environ[SCRATCH])
         if "trace" in options:
@@ -59,8 +58,7 @@ class Watcher(BaseWatcher):
         self.breaks.setdefault((file, line), _first_line(reason))
 
     def read(self) -> Any:
-        if self._on_compile:  # or the next case in this process would find torch changed
-            self._on_compile.undo()
+        events.COMPILE.unsubscribe(self._on_compile)
         if not self.events:
             return {}
         counts = {name: count - self._before.get(name, 0) for name, count in _counts().items()}
@@ -74,13 +72,9 @@ class Watcher(BaseWatcher):
             "phases_s": {_PHASES[name]: counts[name] for name in _PHASES if counts.get(name)},
         }
 
-    def _patch_compile(self, torch: Any) -> None:
-        def compile(real: Any, /, *arguments: Any, **options: Any) -> Any:
-            self._wants_cuda_graphs |= _asks_for_cuda_graphs(**options)
-            return real(*arguments, **options)
-
-        if hasattr(torch, "compile"):
-            self._on_compile = patches.replace_on(torch, "compile", patches.around(compile), needed_by=())
+    def _on_compile(self, call: events.Call) -> events.Listening:
+        self._wants_cuda_graphs |= _asks_for_cuda_graphs(**call.options)
+        yield
 
     def _counts_skips(self) -> bool:
         """Return whether the count of skipped CUDA graphs is true. Releases before 2.4 skip them without counting."""

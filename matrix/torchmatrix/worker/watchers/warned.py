@@ -6,8 +6,7 @@ import sys
 import warnings
 from typing import Any
 
-from torchmatrix.worker import patches
-from torchmatrix.worker.process import dynamo
+from torchmatrix.worker import events
 from torchmatrix.worker.process.failures import place_of
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
 
@@ -25,24 +24,17 @@ class Watcher(BaseWatcher):
         self._before.__enter__()
         for category in _HIDDEN_BY_DEFAULT:
             warnings.simplefilter("default", category)
-        self._patch = patches.replace_on(warnings, "_showwarnmsg", self._noting, needed_by=["failure"])
+        events.WARNING.subscribe(self._on_warning, needed_by=["failure"])
 
-    def _noting(self, real: Any) -> Any:
-        @dynamo.never_compiled
-        def show(warning: Any) -> None:
-            dynamo.untraced(self._note, warning, sys._getframe(1))
-            real(warning)
-
-        return show
-
-    def _note(self, warning: Any, frame: Any) -> None:
-        file, line, _ = place_of(frame) or ("", 0, "")
+    def _on_warning(self, call: events.Call) -> events.Listening:
+        warning = call.arguments[0]
+        file, line, _ = place_of(sys._getframe()) or ("", 0, "")
         if len(self._seen) < _MOST and not issubclass(warning.category, ResourceWarning):
             key = warning.category.__name__, str(warning.message)[:_LONGEST], file, line
             self._seen.setdefault(key, self.around.now_s())
+        yield
 
     def read(self) -> Any:
-        if self._patch:
-            self._patch.undo()
+        events.WARNING.unsubscribe(self._on_warning)
         self._before.__exit__(None, None, None)
         return [[*key, at_s] for key, at_s in self._seen.items()]
