@@ -1,10 +1,32 @@
 """What a release lacks of the private names that the workers use, and what that does to an answer."""
 
+import json
+import shutil
+from pathlib import Path
+
 import pytest
 
+from fakes import private_names
 from fakes.command import answers
+from fakes.releases import NEWEST, OLDEST, plain
+from torchmatrix import worker
 
 pytestmark = [pytest.mark.real, pytest.mark.counted, pytest.mark.timeout(1800)]
+WORKER = Path(worker.__file__).parent
+OF_OTHER_LIBRARIES = ("_attr_sources", "_setups", "_instances")
+# What the workers do without in older releases, by the start of its name. The newest release must have it all.
+NOT_IN_2_1 = (
+    "torch._dynamo.utils.calculate_time_spent",  # the phases of compiling are left out
+    "torch._inductor.cudagraph_utils.",  # a gap, where CUDA graphs are asked for
+    "torch._inductor.runtime.",  # `cache_dir` is in other modules
+    "torch.amp.grad_scaler.",  # it is in torch.cuda.amp
+    "_HEADER_",  # there are no precompiled headers
+)
+NOT_IN_1_13 = (
+    *("torch.compile", "torch._dynamo", "torch._inductor", "torch._logging", "_init_logs", "_orig_mod"),
+    *("_compiled_call_impl", "torch.utils._python_dispatch._disable_current_modes"),  # all for torch.compile
+    "_dump_snapshot",  # no snapshot of memory is saved
+)
 ONLY_COMPILE = ("--only", "compile", "--fail-on", "compile", "--threads", "1", "--device", "cpu", "--out", "run")
 WITHOUT_IS_COMPILING = """
     import torch, torch._dynamo
@@ -25,6 +47,28 @@ SKIPS_CUDA_GRAPHS = """
 
     torch.compile(lambda x: 2 * x, backend=backend, mode="reduce-overhead")(torch.ones(2))
 """
+
+
+@pytest.mark.parametrize(
+    ("release", "optional"), [(OLDEST, NOT_IN_2_1 + NOT_IN_1_13), ("2.1.2", NOT_IN_2_1), (NEWEST, ())]
+)
+def test_a_release_has_every_private_name_that_the_workers_need(tmp_path, release, optional):
+    script = Path(shutil.copy(private_names.__file__, tmp_path))
+    lacking = json.loads(plain(release, script, WORKER))
+    assert [name for name in lacking if not name.startswith(optional + OF_OTHER_LIBRARIES)] == []
+
+
+def test_a_name_is_found_however_the_source_spells_it(tmp_path):
+    source = """
+from torch.utils._gone import A
+patches.find("torch._dynamo:utils.b"), torch._C._c, sys.modules["torch"].nn._d, self._torch.Tensor._e
+getattr(module, "_f"), module._g, torch.nn.Module, self._ours, os._exit
+"""
+    (tmp_path / "watcher.py").write_text(source)
+    assert private_names.used_in(tmp_path) == (
+        ["torch.Tensor._e", "torch._C", "torch._C._c", "torch._dynamo.utils.b", "torch.nn._d", "torch.utils._gone.A"],
+        ["_f", "_g"],
+    )
 
 
 def compile_answer(command, source, releases, status):
