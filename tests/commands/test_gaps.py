@@ -37,6 +37,7 @@ def test_only_the_answer_that_needs_the_patch_is_unchecked(command, question, fa
     assert (found[question]["status"], found["compile"]["status"]) == ("unchecked", "same")
     assert named in found[question]["summary"] and "SIDE=b" in found[question]["summary"]
     assert [each["question"] for each in command.records("gap")] == [question]
+    assert {each["verdict"] for each in command.read("run/results.json")["comparisons"]} <= {"inconclusive"}
 
 
 def test_a_crash_is_reported_without_its_patches(command):

@@ -7,6 +7,7 @@ from statistics import median
 
 from torchmatrix.analysis import likeness, series
 from torchmatrix.analysis.pair import Pair
+from torchmatrix.model.answers import TIME
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL
 from torchmatrix.model.thresholds import as_threshold
 from torchmatrix.stats.effort import is_worth_more, rules_out_a_slowdown
@@ -39,6 +40,9 @@ class Assessment:
         self._flagged = Counter({key: correction(each, self._shards, self._pairs) for key, each in families.items()})
 
     def judgements(self, pair: Pair) -> dict[str, Judgement]:
+        if pair.rounds and (gaps := pair.gaps(TIME)):
+            note = f"There is no verdict without {gaps[0].name}."
+            return dict.fromkeys(self._observations(pair), Judgement("inconclusive", note=note))
         return {
             part: judge(observations, pair.threshold, self._flagged[part in STARTUP_PARTS], self._pairs)
             if observations or not pair.rounds

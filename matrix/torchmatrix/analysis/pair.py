@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from torchmatrix.analysis import series
 from torchmatrix.config.settings import Settings
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import MAIN, Checked, Ended, Round
+from torchmatrix.model.records import MAIN, Checked, Ended, Gap, Round
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.verdict import Judgement, Observation, judge
 
@@ -46,6 +46,9 @@ class Pair(NamedTuple):
     @property
     def failures(self) -> list[Ended]:
         return list(filter(None, map(self.failure, self.sides)))
+
+    def gaps(self, question: str) -> list[Gap]:
+        return [gap for side in self.sides for gap in self.log.gaps.get((question, self.case.id, side), ())]
 
     @property
     def steps(self) -> int:

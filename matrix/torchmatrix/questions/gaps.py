@@ -14,7 +14,7 @@ _CAUSES = {
 
 def allowing_for_gaps(question: str, pair: Pair, found: Found) -> Found:
     """Return the answer as far as its gaps allow. A change for the worse stands only if none can have faked it."""
-    gaps = [gap for side in pair.sides for gap in pair.log.gaps.get((question, pair.case.id, side), ())]
+    gaps = pair.gaps(question)
     may_mislead = question != "failure" and any(gap.why != UNSEEN for gap in gaps)  # a crash shows without a patch
     if not gaps or (found.is_worse and not may_mislead):
         return found
