@@ -77,7 +77,7 @@ def test_nothing_is_published_and_downloads_work(command, server):
     results = run_once(command, PUBLISHES)
     assert "went through" in cells(results, 0)["s"]["message"]
     assert "GET /team/base/resolve/main/config.json" in server.requests
-    assert [each for each in server.requests if not each.startswith(("GET", "HEAD"))] == ["POST /api/validate-yaml"]
+    assert [each for each in server.requests if not each.startswith(("GET", "HEAD"))] == []
     said = " ".join(results["warnings"])
     assert "wandb" in said and "Hugging Face Hub" in said and "--allow-publishing" in said
 

@@ -8,7 +8,7 @@ import struct
 import sys
 
 REFUSED = {"x86_64": (272, 165), "aarch64": (97, 40)}  # unshare, mount
-LANDLOCK = (444,)
+LACKING = {"--without-landlock": (444,), "--without-seccomp": (317 if platform.machine() == "x86_64" else 277,)}
 LAUNCHER = [sys.executable, __file__]
 
 
@@ -26,6 +26,7 @@ def refuse(calls):
 
 
 if __name__ == "__main__":
-    lacks_landlock = sys.argv[1] == "--without-landlock"
-    refuse(REFUSED[platform.machine()] + LANDLOCK * lacks_landlock)
-    os.execvp(sys.argv[1 + lacks_landlock], sys.argv[1 + lacks_landlock :])
+    lacking = LACKING.get(sys.argv[1], ())
+    refuse(REFUSED[platform.machine()] + lacking)
+    command = sys.argv[1 + bool(lacking) :]
+    os.execvp(command[0], command)

@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from fakes.command import answers
+from fakes import servers
+from fakes.command import answers, cells
 from fakes.routes import ROUTES, snapshot, take
 from torchmatrix.config.settings import Sources
 from torchmatrix.envs import Environments
@@ -31,6 +32,28 @@ SAVES = """
     tokens = numpy.memmap(f"{out}/tokens.bin", numpy.uint16)
     tokens[0] += 1
     assert tokens[0] == 1 and os.path.getsize(f"{out}/trace.json")
+"""
+TALKS_TO_ITSELF = """
+    import os, socket, subprocess, sys, torch
+    import torch.distributed as dist
+
+    def rank():
+        dist.init_process_group("gloo")
+        dist.all_reduce(ones := torch.ones(1))
+        assert ones == 2
+        dist.destroy_process_group()  # or gloo's threads may abort the exit
+
+    if "RANK" in os.environ:
+        rank()
+    elif __name__ == "__main__":
+        for strategy in ("file_descriptor", "file_system"):
+            torch.multiprocessing.set_sharing_strategy(strategy)
+            assert sum(torch.utils.data.DataLoader(torch.ones(8), num_workers=2)) == 8
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = f"--master_port={probe.getsockname()[1]}"
+        subprocess.check_call([sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2", port, __file__])
+        torch.hub.download_url_to_file(os.environ["WEIGHTS"], "weights")
+        raise SystemExit("went through: " + open("weights").read())
 """
 COUNTS = """
 import torch
@@ -63,6 +86,19 @@ def test_checkpoints_anywhere_stay_as_they_are(real_command, tmp_path_factory, r
     )
     assert answers(command.read("run/results.json"))["failure"]["status"] == "same"
     assert snapshot(command.folder, out) == before
+
+
+@pytest.mark.counted
+@pytest.mark.parametrize("release", ["2.4.0", pytest.param("1.13.0", marks=pytest.mark.slow)])
+def test_loaders_torchrun_and_downloads_need_no_option(real_command, release):
+    command = take(real_command, "mirror")
+    with servers.web() as server:
+        command.variables |= {"WEIGHTS": f"http://{server.address}/weights", "no_proxy": "127.0.0.1"}
+        script = command.write("s.py", TALKS_TO_ITSELF)
+        command("run", script, "--torch", release, "--device", "cpu", "--timeout", "120", "--out", "run", status=3)
+    results = command.read("run/results.json")
+    assert "went through: ok" in cells(results, 0)["s"]["message"]
+    assert [each for each in results["warnings"] if "Refused" in each] == []
 
 
 @pytest.mark.parametrize("gpu", [Gpu("T4", "GPU-7", "1"), Gpu("MIG instance", "MIG-7", "MIG-7")])

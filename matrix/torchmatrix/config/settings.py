@@ -249,6 +249,16 @@ class Settings(Struct, frozen=True, kw_only=True):
     allow_publishing: Annotated[
         bool, option("--allow-publishing", "Leave experiment trackers and writes to the Hub on.", rerun=True)
     ] = False
+    allow_network: Annotated[
+        tuple[str, ...],
+        option(
+            "--allow-network HOST[:PORT]",
+            "Let your code send there, or anywhere with `all`.  [default: it may only read]",
+            parse=values.hosts,
+            commands=(*MEASURING, "list"),
+            rerun=True,
+        ),
+    ] = ()
     nproc: Annotated[
         Annotated[int, Meta(ge=1, le=256)] | None,
         option("--nproc N", "Start a program with so many ranks, as torchrun would.", rerun=True, fixed=True),

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from torchmatrix.errors import InputError
+from torchmatrix.portable import addresses
 
 MAX_SHARDS = 1000
 MAX_STEPS = 1_000_000
@@ -139,6 +140,21 @@ def devices(value: Any) -> tuple[str, ...]:
     if len(names) > 1 and (len(set(names)) < len(names) or not all(":" in name for name in names)):
         raise InputError(f"{value!r} must name different numbered devices, such as cuda:0,cuda:1")
     return names
+
+
+def hosts(value: Any) -> list[str]:
+    """Return the places that a program may send to. Of a URL only the host and port are kept."""
+    found = []
+    for typed in listed(value):
+        for word in [typed] if typed.startswith("/") else typed.split() or [""]:
+            try:
+                found.append(str(addresses.parse(word)))
+            except ValueError:
+                raise InputError(
+                    f"{word!r} is not HOST, HOST:PORT, the absolute path of a socket or `all`; "
+                    "give one such as db.internal:5432"
+                ) from None
+    return list(dict.fromkeys(found))
 
 
 def words(value: Any) -> list[str]:

@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.measure.workers.logs import tail
+from torchmatrix.measure.workers.refusals import with_refusals
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column, ColumnInfo
 from torchmatrix.portable.messages import DeviceTrial, Failure
@@ -76,7 +77,7 @@ def word_failure(
     elif unfit := _unfit_package(reply, log):
         step = f"Pin one that does, as in --with '{unfit[0]}<N'"
         message = f"{unfit[0]} does not fit this release{unfit[1]}. {step}. It raised {message}"
-    return message, reply.get("traceback", "")
+    return with_refusals(message, reply.get("refused", ()), case.short_name), reply.get("traceback", "")
 
 
 def _raised_in(reply: Failure) -> tuple[tuple[str, str], ...]:

@@ -8,6 +8,7 @@ from torchmatrix.errors import TorchmatrixError
 from torchmatrix.measure.advice import word_failure
 from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.interface import CellEnded
+from torchmatrix.measure.workers.refusals import word_gap, word_refusal
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import Ended, Gap, Loaded, Notice, Record, Round, Swept
@@ -44,6 +45,10 @@ class OpenLog(RunLog):
             gap = Gap(question=question, case=case.id, column=column, name=name, why=why)
             if gap not in self.gaps[question, case.id, column]:
                 self.record(gap)
+        for refusal in children.refused:
+            self.notice(word_refusal(refusal, case.short_name))
+        for reason in children.unguarded:
+            self.notice(word_gap(reason))
         for digests in children.sources:
             known = self.sources[case.id] | {os.path.basename(case.file): case.digest}
             if edited := [name for name, digest in digests.items() if (known.get(name) or digest) != digest]:

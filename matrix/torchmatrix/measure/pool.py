@@ -111,7 +111,7 @@ class ColumnPool:
                 reason = self._log.columns[column.id].message if column.id in self._log.columns else "the budget ended"
             except CellEnded as ended:
                 message, _ = word_failure(ended, Case(id="", file=""), column, self._conditions.device.kind)
-                reason = f"{message}. Log: {self._conditions.folder.log(column.id, WORKER_LOG)}"
+                reason = f"{message.rstrip('.')}. Log: {self._conditions.folder.log(column.id, WORKER_LOG)}"
         return reason
 
     def _generation(self, ready: Sequence[ReadyColumn], time_imports: bool, wanted: int) -> Workers:

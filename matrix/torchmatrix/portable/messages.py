@@ -2,7 +2,7 @@
 
 A parent gets `Start`, then `Fork` and `Reap`. A child gets a `Task`, that task's turns, and perhaps another task.
 In place of any reply, it may send `Skipped` or `Failure`. A task's last reply also has `sources`: the digests of
-the user's files that it loaded, and `turned_off`: what was kept from publishing.
+the user's files that it loaded, `turned_off`: what was kept from publishing, and the fields of `Guarded`.
 """
 
 from __future__ import annotations
@@ -48,8 +48,23 @@ class Reap(TypedDict):
     pid: int
 
 
+class Refusal(TypedDict):
+    """Something that a program was not allowed to send."""
+
+    address: str  # as --allow-network takes it
+    what: str  # such as "a POST"
+    file: str  # empty where the user's line is not known
+    line: int
+
+
+class Guarded(TypedDict, total=False):
+    refused: list[Refusal]
+    unguarded: str  # why the kernel could refuse nothing
+
+
 class Reaped(TypedDict):
     status: int
+    refused: list[Refusal]
 
 
 class Protection(TypedDict):
@@ -57,6 +72,7 @@ class Protection(TypedDict):
 
     writable: list[str]  # besides its scratch folder, the devices and the caches of downloads
     may_publish: bool
+    network: list[str]  # where it may send
     is_built_in: bool  # the code is ours, and writes only to its scratch folder
 
 
@@ -113,7 +129,7 @@ class Skipped(TypedDict):
     skip: str
 
 
-class Failure(TypedDict, total=False):
+class Failure(Guarded, total=False):
     error: str
     type: str
     module: str | None  # the one that could not be found

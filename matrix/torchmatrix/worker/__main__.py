@@ -1,4 +1,4 @@
-"""A worker's entry point: `parent DESCRIPTOR`, or `child DESCRIPTOR` for a child that needs a new interpreter."""
+"""A worker's entry point: `parent DESCRIPTOR`, or `child DESCRIPTOR TO_PARENT` for one that needs a new interpreter."""
 
 import os
 import sys
@@ -16,8 +16,11 @@ def main() -> None:
     from torchmatrix.worker.serving import child, parent
 
     sys.path.append(sys.path.pop(0))
-    role, descriptor = sys.argv[1:]
-    (parent.serve if role == "parent" else child.serve)(int(descriptor))
+    role, *descriptors = sys.argv[1:]
+    if role == "parent":
+        parent.serve(*map(int, descriptors))
+    else:
+        child.serve(*map(int, descriptors))
 
 
 if __name__ == "__main__":

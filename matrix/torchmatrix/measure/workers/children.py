@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar, cast
 
 from torchmatrix.measure.workers.interface import CellEnded, Child
-from torchmatrix.portable.messages import Request, Task
+from torchmatrix.portable.messages import Refusal, Request, Task
 
 T = TypeVar("T")
 _ORDER = random.Random()
@@ -27,6 +27,8 @@ class Children:
         self.gaps: list[tuple[str, str, str, str]] = []  # each one's column, question, name and cause
         self.loads_dynamo = False
         self.turned_off: set[str] = set()
+        self.refused: list[Refusal] = []
+        self.unguarded: set[str] = set()  # why the kernel could refuse nothing
         self.ended: dict[str, CellEnded] = {}
 
     @property
@@ -92,3 +94,5 @@ class Children:
         self.left_changes |= reply.get("left_changes", False) or bool(self.gaps)  # the next case would inherit them
         self.loads_dynamo |= reply.get("loads_dynamo", False)
         self.turned_off.update(reply.get("turned_off", ()))
+        self.refused += reply.get("refused", ())
+        self.unguarded.update(filter(None, [reply.get("unguarded")]))

@@ -87,13 +87,13 @@ class ParentProcess:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def reap(self, child: signals.Process) -> int:
+    def reap(self, child: signals.Process) -> Reaped:
         try:
             reply: Reaped = self._ask({"do": "reap", "pid": child.pid})
-            return reply["status"]
+            return reply
         except ParentLost:
             signals.kill_tree(child)
-            return -signal.SIGKILL
+            return {"status": -signal.SIGKILL, "refused": []}
 
     def close(self) -> None:
         """Close the connection, which tells the parent to end its children and itself."""
@@ -139,7 +139,7 @@ class ChildProcess:
     ):
         self._parent, self._process, self._channel, self._log = parent, process, channel, log
         self._timeout_s, self._budget, self._kills = timeout_s, budget, _memory_kills()
-        self._status: int | None = None
+        self._reaped: Reaped | None = None
         self._stacks = stacks
         self._on_silence: Callable[[str], None] = print
         self.busy_s = self._began = 0.0
@@ -175,7 +175,7 @@ class ChildProcess:
         return reply
 
     def kill(self) -> None:
-        if self._status is None:
+        if self._reaped is None:
             self._process.send_to_group(signal.SIGKILL)
 
     def close(self) -> None:
@@ -221,13 +221,13 @@ class ChildProcess:
             return True
 
     def _reap(self) -> int:
-        if self._status is None:
-            self._status = self._parent.reap(self._process)
-        return self._status
+        if self._reaped is None:
+            self._reaped = self._parent.reap(self._process)
+        return self._reaped["status"]
 
     def _ended(self, status: Literal["failed", "timeout"], message: str) -> CellEnded:
         logs.cap(self._log)
-        reply: Failure = {"traceback": logs.tail(self._log)}
+        reply: Failure = {"traceback": logs.tail(self._log), "refused": self._reaped["refused"] if self._reaped else []}
         logs.note(self._log, message)
         return CellEnded(status, message, reply)
 

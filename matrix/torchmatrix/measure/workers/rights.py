@@ -1,4 +1,4 @@
-"""What a run's workers may really write, and the caches that their compilers get."""
+"""What a run's workers may really write and send, and the caches that their compilers get."""
 
 import contextlib
 import os
@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from torchmatrix.config.settings import Settings
 from torchmatrix.errors import TorchmatrixError
+from torchmatrix.portable.addresses import ANYWHERE
 from torchmatrix.portable.messages import Protection, Task
 from torchmatrix.resources import COMPILED, cache_folder
 from torchmatrix.store.folder import file_name
@@ -29,6 +30,7 @@ class Rights(NamedTuple):
     may_publish: bool
     keeps_files: bool
     is_built_in: bool
+    network: list[str]
     compiled: Path  # holds each column's caches, until the run ends
 
     def cache_variables(self, column: str) -> dict[str, str]:
@@ -45,14 +47,21 @@ class Rights(NamedTuple):
             os.makedirs(kept, exist_ok=True)
             asked.append(kept)
         writable = [*self.writable, *asked, str(self.compiled / file_name(column))]
-        return {"writable": writable, "may_publish": self.may_publish, "is_built_in": self.is_built_in}
+        return {
+            "writable": writable,
+            "may_publish": self.may_publish,
+            "network": self.network,
+            "is_built_in": self.is_built_in,
+        }
 
 
 @contextlib.contextmanager
 def rights_of(settings: Settings, is_built_in: bool) -> Iterator[Rights]:
     writable = [os.path.abspath(os.path.expanduser(path)) for path in settings.really_written]
+    # The hosts of trackers are not known, so --allow-publishing needs all, unless some are named.
+    network = list(settings.allow_network) or [ANYWHERE] * settings.allow_publishing
     with _folder_for_compilers() as compiled:
-        yield Rights(writable, settings.allow_publishing, settings.keep_files, is_built_in, compiled)
+        yield Rights(writable, settings.allow_publishing, settings.keep_files, is_built_in, network, compiled)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Covers the system calls that Landlock lets change a file: its mode, owner, times and attributes, and its length.
+"""Adds filters of system calls, and has the one for what Landlock lets change: a file's attributes and its length.
 
 A filter cannot see a path, so it applies to all. Python's own functions go through a descriptor instead, and so
 still work on private files.
@@ -30,11 +30,11 @@ _CALLS = {
     ),
     "aarch64": _Calls(0xC00000B7, 277, (53, 54, 5, 6, 14, 15), 88, 45, ((56, 2),)),
 }
-_LOAD, _AND, _IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
+_LOAD, AND, IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # places in what the filter is shown
-_ALLOW, _DO_NOTHING = 0x7FFF0000, 0x50000
+ALLOW, NOTIFY, _DO_NOTHING = 0x7FFF0000, 0x7FC00000, 0x50000
 _REFUSE = _DO_NOTHING | errno.EACCES
-_SET_FILTER = 1
+_SET_FILTER, _NO_NEW_PRIVILEGES, _NEW_LISTENER = 1, 38, 8
 _KEEPS_SPEED = 4  # without this flag, kernels before 5.16 turn on a costly defence against speculation
 
 Instruction = Tuple[int, int, int, int]  # code, steps to skip if true and if false, and a value
@@ -46,32 +46,51 @@ class _Program(ctypes.Structure):
 
 def close_gaps(refuse_truncating: bool) -> None:
     """Make changes of attributes do nothing, since refusing them would stop linkers and git. Raises OSError."""
-    calls = _CALLS.get(platform.machine())
-    if calls is None:
-        raise OSError(f"the system calls of {platform.machine()} are not known")
-    steps = [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, 1, 0, calls.architecture), _end(_ALLOW), (_LOAD, 0, 0, _NUMBER)]
+    calls = _calls()
+    steps: list[Instruction] = []
     for number in (*calls.attributes, *_NEWER_ATTRIBUTES):
-        steps += _for_call(number, [_end(_DO_NOTHING)])
-    has_no_path = [_argument(1), (_IF_EQUAL, 0, 3, 0), _argument(1, high=True), (_IF_EQUAL, 0, 1, 0), _end(_ALLOW)]
-    steps += _for_call(calls.utimensat, [*has_no_path, _end(_DO_NOTHING)])
+        steps += for_call(number, [end(_DO_NOTHING)])
+    has_no_path = [argument(1), (IF_EQUAL, 0, 3, 0), argument(1, high=True), (IF_EQUAL, 0, 1, 0), end(ALLOW)]
+    steps += for_call(calls.utimensat, [*has_no_path, end(_DO_NOTHING)])
     if refuse_truncating:
-        steps += _for_call(calls.truncate, [_end(_REFUSE)])
+        steps += for_call(calls.truncate, [end(_REFUSE)])
         for number, place in calls.opens:  # Landlock sees no write in a file that is opened to read and emptied
-            flags = [_argument(place), (_AND, 0, 0, os.O_ACCMODE | os.O_TRUNC), (_IF_EQUAL, 0, 1, os.O_TRUNC)]
-            steps += _for_call(number, [*flags, _end(_REFUSE), _end(_ALLOW)])
-    steps.append(_end(_ALLOW))
+            flags = [argument(place), (AND, 0, 0, os.O_ACCMODE | os.O_TRUNC), (IF_EQUAL, 0, 1, os.O_TRUNC)]
+            steps += for_call(number, [*flags, end(_REFUSE), end(ALLOW)])
+    add_filter(steps)
+
+
+def add_filter(steps: list[Instruction], notifies: bool = False) -> int:
+    """Filter all later calls by steps that begin with the call's number. Raises OSError.
+
+    With `notifies`, return the descriptor that tells of the calls which end in NOTIFY.
+    """
+    calls, libc = _calls(), ctypes.CDLL(None, use_errno=True)
+    head = [(_LOAD, 0, 0, _ARCHITECTURE), (IF_EQUAL, 1, 0, calls.architecture), end(ALLOW), (_LOAD, 0, 0, _NUMBER)]
+    steps = [*head, *steps, end(ALLOW)]
     program = _Program(len(steps), b"".join(struct.pack("HBBI", *each) for each in steps))
-    if ctypes.CDLL(None, use_errno=True).syscall(calls.seccomp, _SET_FILTER, _KEEPS_SPEED, ctypes.byref(program)):
+    libc.prctl(_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+    result = int(
+        libc.syscall(calls.seccomp, _SET_FILTER, _KEEPS_SPEED | notifies * _NEW_LISTENER, ctypes.byref(program))
+    )
+    if result < 0:
         raise OSError(f"a filter of system calls was refused: {os.strerror(ctypes.get_errno())}")
+    return result
 
 
-def _for_call(number: int, steps: list[Instruction]) -> list[Instruction]:
-    return [(_IF_EQUAL, 0, len(steps), number), *steps]
+def _calls() -> _Calls:
+    if platform.machine() not in _CALLS:
+        raise OSError(f"the system calls of {platform.machine()} are not known")
+    return _CALLS[platform.machine()]
 
 
-def _argument(place: int, high: bool = False) -> Instruction:
+def for_call(number: int, steps: list[Instruction]) -> list[Instruction]:
+    return [(IF_EQUAL, 0, len(steps), number), *steps]
+
+
+def argument(place: int, high: bool = False) -> Instruction:
     return _LOAD, 0, 0, _ARGUMENTS + 8 * place + 4 * high
 
 
-def _end(action: int) -> Instruction:
+def end(action: int) -> Instruction:
     return _RETURN, 0, 0, action

@@ -1,14 +1,15 @@
-"""Makes writes to the Hugging Face Hub succeed without sending anything. Downloads go on as they are."""
+"""Makes writes to the Hugging Face Hub succeed without sending anything, and keeps downloads where they can be seen."""
 
 from __future__ import annotations
 
 import functools
 import inspect
+import os
 import re
 import sys
 from typing import Any
 
-from torchmatrix.worker.process.importing import after_import
+from torchmatrix.worker import patches
 from torchmatrix.worker.publishing import record
 
 NAME = "writing to the Hugging Face Hub"
@@ -17,23 +18,38 @@ _WRITES = re.compile(
     r"(create|upload|preupload|delete|permanently|update|move|copy|batch|add|set|super|duplicate|merge|comment|rename"
     r"|change|edit|hide|request|pause|restart|enable|disable|grant|accept|reject)_"
 )
-_ONLY_ASKS = re.compile(r"/(paths-info|validate-yaml)\b")  # though they are sent with POST
-_HUBS_OWN = re.compile(r"/api/|\.git/")  # other addresses are for inference, or are reached only through these
+# Both downloaders are compiled code, whose connections are refused.
+_THROUGH_PYTHON = {"HF_HUB_DISABLE_XET": True, "HF_HUB_ENABLE_HF_TRANSFER": False}
 _pretended: set[str] = set()
 
 
+def download_through_python() -> None:
+    def adopt(constants: Any) -> None:  # the program may have set the variables by now
+        for name, value in _THROUGH_PYTHON.items():
+            if hasattr(constants, name):
+                patches.replace_on(constants, name, lambda _, value=value: value, needed_by=())  # type: ignore[misc]
+
+    os.environ.update({name: str(int(value)) for name, value in _THROUGH_PYTHON.items()})
+    patches.after_import("huggingface_hub.constants", adopt)
+
+
 def turn_off() -> None:
-    after_import("huggingface_hub.hf_api", _adopt_api)
-    after_import("huggingface_hub.utils._http", _adopt_sessions)
-    after_import("huggingface_hub.repocard", _adopt_cards)
+    patches.after_import("huggingface_hub.hf_api", _adopt_api)
+    patches.replace("huggingface_hub.repocard:hf_hub_download", _without_pretended_cards, needed_by=())
+    # It would send the card to the Hub.
+    patches.replace("huggingface_hub.repocard:RepoCard.validate", lambda _: lambda *_, **__: None, needed_by=())
 
 
 def _adopt_api(module: Any) -> None:
     for name, real in list(vars(module.HfApi).items()):
         if _WRITES.match(name) and inspect.isfunction(real):
-            setattr(module.HfApi, name, _pretending(module, name, real))
-            if inspect.ismethod(bound := getattr(module, name, None)):
-                setattr(module, name, getattr(bound.__self__, name))
+            patches.replace_on(module.HfApi, name, functools.partial(_pretending, module, name), needed_by=())
+            if inspect.ismethod(getattr(module, name, None)):
+                patches.replace_on(module, name, functools.partial(_bound_anew, name), needed_by=())
+
+
+def _bound_anew(name: str, method: Any) -> Any:
+    return getattr(method.__self__, name)
 
 
 def _pretending(module: Any, name: str, real: Any) -> Any:
@@ -69,33 +85,12 @@ class _Commit(str):
     repo_url = property(lambda self: self.partition("/commit/")[0])
 
 
-def _adopt_sessions(module: Any) -> None:
-    """Refuse any other request that would change something."""
-    real = module.get_session
-
-    def get_session() -> Any:
-        session = real()
-        if "send" not in vars(session):
-            session.send = functools.partial(_send, session.send)
-        return session
-
-    module.get_session = get_session
-
-
-def _send(real: Any, request: Any, *arguments: Any, **options: Any) -> Any:
-    address = str(request.url).partition("?")[0]
-    if request.method not in ("GET", "HEAD") and _HUBS_OWN.search(address) and not _ONLY_ASKS.search(address):
-        raise PermissionError(f"{request.method} {address} would change the Hub; --allow-publishing allows that")
-    return real(request, *arguments, **options)
-
-
-def _adopt_cards(module: Any) -> None:
+def _without_pretended_cards(real: Any) -> Any:
     """Say that a repository which was never made has no card yet, as `push_to_hub` expects of a new one."""
-    real = module.hf_hub_download
 
     def download(repo_id: str, *arguments: Any, **options: Any) -> Any:
         if repo_id in _pretended:
             raise sys.modules["huggingface_hub.utils"].EntryNotFoundError(f"{repo_id} has no card")
         return real(repo_id, *arguments, **options)
 
-    module.hf_hub_download = download
+    return download

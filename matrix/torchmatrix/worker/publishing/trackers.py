@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import os
 from typing import Any, Callable, NamedTuple
 
-from torchmatrix.worker.process.importing import after_import
+from torchmatrix.worker import patches
 from torchmatrix.worker.publishing import record
 
 _LOCAL_STORE = "sqlite:///{scratch}/mlflow.db"
@@ -23,7 +22,13 @@ class Tracker(NamedTuple):
 
 
 TRACKERS = (
-    Tracker("wandb", "wandb", {"WANDB_MODE": "disabled"}, {"init": {"mode": "disabled"}}, {"login": True}),
+    Tracker(
+        "wandb",
+        "wandb",
+        {"WANDB_MODE": "disabled", "WANDB_ERROR_REPORTING": "false"},
+        {"init": {"mode": "disabled"}},
+        {"login": True},
+    ),
     Tracker(
         "MLflow",
         "mlflow",
@@ -58,7 +63,7 @@ def turn_off(scratch: str) -> None:
         arguments = {function: filled(values) for function, values in tracker.arguments.items()}
         tracker = tracker._replace(variables=filled(tracker.variables), arguments=arguments)
         os.environ.update(tracker.variables)
-        after_import(tracker.module, functools.partial(_adopt, tracker))
+        patches.after_import(tracker.module, functools.partial(_adopt, tracker))
 
 
 def _adopt(tracker: Tracker, module: Any) -> None:
@@ -71,12 +76,13 @@ def _adopt(tracker: Tracker, module: Any) -> None:
 
 
 def _wrap(module: Any, path: str, wrapped: Callable[[Any], Any]) -> None:
-    *owners, name = path.split(".")
-    with contextlib.suppress(AttributeError):  # not in this version
-        owner = functools.reduce(getattr, owners, module)
-        real = getattr(owner, name)
+    def make(real: Any) -> Any:
         replacement = functools.wraps(real)(wrapped(real))
-        setattr(owner, name, staticmethod(replacement) if inspect.ismethod(real) else replacement)
+        return staticmethod(replacement) if inspect.ismethod(real) else replacement
+
+    *owners, name = path.split(".")
+    owner = functools.reduce(lambda each, inner: getattr(each, inner, None), owners, module)
+    patches.replace_on(owner, name, make, needed_by=())
 
 
 def _forcing(tracker: Tracker, forced: dict[str, Any], real: Any) -> Any:

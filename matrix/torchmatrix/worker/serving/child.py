@@ -21,6 +21,7 @@ from torchmatrix.portable.names import SCRATCH, STACKS
 from torchmatrix.worker import loaders
 from torchmatrix.worker.column import device
 from torchmatrix.worker.files import private, refusals
+from torchmatrix.worker.network import guarding
 from torchmatrix.worker.process import failures, project
 from torchmatrix.worker.process.errors import Skip
 from torchmatrix.worker.process.link import Link
@@ -50,9 +51,10 @@ def preload() -> None:
         loaders.loader(found.name)
 
 
-def serve(descriptor: int) -> None:
-    channel = Channel(socket.socket(fileno=descriptor))
+def serve(descriptor: int, to_parent: int) -> None:
+    channel, parent = Channel(socket.socket(fileno=descriptor)), socket.socket(fileno=to_parent)
     os.set_inheritable(descriptor, False)
+    os.set_inheritable(to_parent, False)
     pid = os.getpid()
     faulthandler.enable()
     # The controller asks what a silent case is doing. No program uses this signal for itself.
@@ -65,7 +67,7 @@ def serve(descriptor: int) -> None:
             write_to(task["log"])
             link = Link(channel, task["core"], partial(_concluded, task, SourceWatch(task)))
             failures.watch_threads(link)
-            reply = _protected(link, task)
+            reply = _protected(link, task, parent)
             if os.getpid() != pid:  # a copy that the case forked, or another rank
                 _exit("error" in reply)
             task = link.hand_over(reply)
@@ -84,16 +86,14 @@ def _concluded(task: Task, sources: SourceWatch, reply: Reply) -> Reply:
     """Return a task's last reply, with the files that it loaded."""
     for path in device.overridden_flags(task):
         reply = {"error": f"the case sets torch.{path} itself"}
-    return cast(
-        "Reply",
-        {**reply, "sources": sources.digests(), "turned_off": turned_off(), "loads_dynamo": preloading.is_worth_it()},
-    )
+    guarded = {"turned_off": turned_off(), **guarding.report()}
+    return cast("Reply", {**reply, **guarded, "sources": sources.digests(), "loads_dynamo": preloading.is_worth_it()})
 
 
-def _protected(link: Link, task: Task) -> Reply:
+def _protected(link: Link, task: Task, parent: socket.socket) -> Reply:
     try:
         if "protection" in task:
-            protection.protect(task["protection"], runs_program=task["do"] == "script")
+            protection.protect(task["protection"], runs_program=task["do"] == "script", parent=parent)
     except Exception as error:
         return link.last(failures.failure(error))
     return _perform_in_company(link, task) if task.get("reused") else _perform(link, task)
@@ -120,4 +120,5 @@ def _perform_in_company(link: Link, task: Task) -> Reply:
     reply = _perform(link, task)
     shutil.rmtree(os.environ[SCRATCH], ignore_errors=True)
     os.environ[SCRATCH] = scratch
-    return cast("Reply", {**reply, "left_changes": not slate.wipe(task["file"]) or bool(private.written(os.sep))})
+    is_clean = slate.wipe(task["file"]) and not private.written(os.sep) and not guarding.report().get("refused")
+    return cast("Reply", {**reply, "left_changes": not is_clean})

@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import gc
 import os
+import select
 import shutil
 import signal
 import socket
@@ -16,42 +17,65 @@ import sys
 import tempfile
 import time
 import traceback
+from typing import Collection, NamedTuple
 
 from torchmatrix import signals
 from torchmatrix.portable.channel import Channel
-from torchmatrix.portable.messages import Fork, Preload, Reap, Start, Started
+from torchmatrix.portable.messages import Fork, Preload, Reap, Reaped, Start, Started
 from torchmatrix.portable.names import SCRATCH
+from torchmatrix.worker.network.supervisor import Supervisor
 from torchmatrix.worker.serving import child, preloading
 
 _PR_SET_CHILD_SUBREAPER = 36
 _ENTRY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "__main__.py")
 
 
+class _Child(NamedTuple):
+    process: signals.Process
+    scratch: str
+    supervisor: Supervisor
+
+
 def serve(descriptor: int) -> None:
     channel = Channel(socket.socket(fileno=descriptor))
     os.set_inheritable(descriptor, False)
     _adopt_orphans()
-    children: dict[int, tuple[signals.Process, str]] = {}  # each with its scratch folder
+    children: dict[int, _Child] = {}
     try:
         start: Start = channel.receive()
         channel.send(_import_torch(start["timed"]))
         while True:
+            _supervise_until_asked(channel, children.values())
             request: Fork | Preload | Reap = channel.receive()
             if request["do"] == "fork":
-                scratch = tempfile.mkdtemp(prefix="torchmatrix-")
-                forked = signals.identify(_fork(channel, request, scratch))
-                children[forked.pid] = (forked, scratch)
-                channel.send({"process": forked, "scratch": scratch})
+                forked = _fork(channel, request, children.values())
+                children[forked.process.pid] = forked
+                channel.send({"process": forked.process, "scratch": forked.scratch})
             elif request["do"] == "preload":
                 channel.send({"import_s": 0.0, "error": preloading.preload()})
             else:
-                channel.send({"status": _reap(*children.pop(request["pid"]), is_last=not children)})
+                channel.send(_reap(children.pop(request["pid"]), is_last=not children))
     except (EOFError, ConnectionError):
         pass  # the controller is done or dead
     finally:
         while children:
-            _reap(*children.popitem()[1], is_last=not children)
+            _reap(children.popitem()[1], is_last=not children)
     os._exit(0)
+
+
+def _supervise_until_asked(channel: Channel, children: Collection[_Child]) -> None:
+    while True:
+        waiting = {each.supervisor.descriptor: each.supervisor for each in children if each.supervisor.descriptor >= 0}
+        events = select.poll()
+        for descriptor in (channel.connection.fileno(), *waiting):
+            events.register(descriptor, select.POLLIN)
+        for descriptor, event in events.poll():
+            if descriptor not in waiting:
+                return
+            if event & select.POLLIN:
+                waiting[descriptor].serve()
+            elif event & select.POLLHUP:
+                waiting[descriptor].close()
 
 
 def _import_torch(timed: bool) -> Started:
@@ -71,40 +95,48 @@ def _import_torch(timed: bool) -> Started:
     return {"import_s": import_s, "error": ""}
 
 
-def _fork(channel: Channel, request: Fork, scratch: str) -> int:
-    task = channel.descriptors.pop()
+def _fork(channel: Channel, request: Fork, others: Collection[_Child]) -> _Child:
+    task, scratch = channel.descriptors.pop(), tempfile.mkdtemp(prefix="torchmatrix-")
+    ours, theirs = socket.socketpair()
     sys.stdout.flush()
     sys.stderr.flush()
     pid = os.fork()
     if pid:
         os.close(task)
+        theirs.close()
         # Both sides set the group, so that it exists whichever of them runs first.
         with contextlib.suppress(OSError):
             os.setpgid(pid, pid)
-        return pid
+        return _Child(signals.identify(pid), scratch, Supervisor(ours, pid, scratch))
     try:
         os.setpgid(0, 0)
         channel.close()
+        ours.close()
+        for other in others:
+            other.supervisor.close()
         os.environ[SCRATCH] = scratch
         child.write_to(request["log"])
         if request.get("fresh"):
             os.set_inheritable(task, True)
-            os.execv(sys.executable, [sys.executable, _ENTRY, "child", str(task)])
-        child.serve(task)
+            theirs.set_inheritable(True)
+            os.execv(sys.executable, [sys.executable, _ENTRY, "child", str(task), str(theirs.fileno())])
+        child.serve(task, theirs.detach())
     finally:
         os._exit(1)
 
 
-def _reap(forked: signals.Process, scratch: str, is_last: bool) -> int:
+def _reap(forked: _Child, is_last: bool) -> Reaped:
     """End a child and its group, and with the last child all that any started. A negative status is a signal."""
-    forked.send_to_group(signal.SIGKILL)
-    _, status = os.waitpid(forked.pid, 0)
+    forked.process.send_to_group(signal.SIGKILL)
+    _, status = os.waitpid(forked.process.pid, 0)
     while is_last and (orphans := _orphans()):
         for orphan in orphans:
             orphan.send(signal.SIGKILL)
         time.sleep(0.001)
-    shutil.rmtree(scratch, ignore_errors=True)
-    return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+    forked.supervisor.close()
+    refused = forked.supervisor.record.refusals()
+    shutil.rmtree(forked.scratch, ignore_errors=True)
+    return {"status": -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status), "refused": refused}
 
 
 def _adopt_orphans() -> None:

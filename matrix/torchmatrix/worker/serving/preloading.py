@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 
-from torchmatrix.worker.process.importing import after_import
+from torchmatrix.worker.patches import after_import
 
 _MODULE = "torch._dynamo"
 _STEERS_IT = ("TORCH", "PYTORCH", "TRITON", "AOT_")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+import socket
 
 from torchmatrix.portable.messages import Protection
 from torchmatrix.portable.names import SCRATCH
 from torchmatrix.worker.files import hooks, natives, private, redirect
 from torchmatrix.worker.files.view import Layout, View
+from torchmatrix.worker.network import guarding
 from torchmatrix.worker.process import commit, compiler_caches, project
 from torchmatrix.worker.publishing import hub, record, trackers
 
@@ -22,33 +24,38 @@ def prepare() -> None:
     redirect.install()
 
 
-def protect(protection: Protection, runs_program: bool) -> None:
+def protect(protection: Protection, runs_program: bool, parent: socket.socket) -> None:
     """Protect this process, once. Raises Misuse where that cannot be done."""
     global _is_protected
     if _is_protected:
         return
     layout, scratch = private.make_private(protection, runs_program), os.environ[SCRATCH]
     _is_protected = True
+    with parent:
+        terms = guarding.begin(protection["network"], parent) if layout else None
     if layout:
-        _adopt(scratch, protection["may_publish"])
-        os.environ[_INHERITED] = json.dumps([layout, scratch, protection["may_publish"]])
+        _adopt(scratch, protection["may_publish"], terms)
+        os.environ[_INHERITED] = json.dumps([layout, scratch, protection["may_publish"], terms])
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_SITE, os.environ.get("PYTHONPATH")]))
 
 
 def inherit() -> None:
     """Share the view of files and the switches of the protected process that started this one."""
     if _INHERITED in os.environ:
-        layout, scratch, may_publish = json.loads(os.environ[_INHERITED])
+        layout, scratch, may_publish, terms = json.loads(os.environ[_INHERITED])
         prepare()
         hooks.view = hooks.view or View(Layout(*layout))
-        _adopt(scratch, may_publish)
+        _adopt(scratch, may_publish, guarding.Terms(*terms) if terms else None)
         project.adopt()
 
 
-def _adopt(scratch: str, may_publish: bool) -> None:
+def _adopt(scratch: str, may_publish: bool, terms: guarding.Terms | None) -> None:
     natives.install()
     commit.watch()
     compiler_caches.gather()
+    if terms:
+        guarding.adopt(terms, scratch)
+        hub.download_through_python()
     if not may_publish:
         record.begin(scratch)
         trackers.turn_off(scratch)
