@@ -58,7 +58,9 @@ def make_private(protection: Protection, runs_program: bool) -> Layout | None:
     view = View(Layout(scratch, direct, covered.layers, prepares=runs_program))
     os.chdir(view.to_enter(view.place(_folder_to_run_in(here))))
     if not (temporary := view.place(tempfile.gettempdir())).is_direct:
-        _use_temporary_folder(view.mirror.own_folder(temporary.seen))
+        # The mirror's path has the temporary folder's twice, which leaves no room for the name of a loader's socket.
+        os.symlink(view.mirror.own_folder(temporary.seen), short := os.path.join(scratch, "tmp"))
+        _use_temporary_folder(short)
     hooks.view = view
     return view.layout
 
@@ -75,7 +77,9 @@ def _use_temporary_folder(folder: str) -> None:
 
 def written(here: str) -> list[str]:
     """Return the files that were written, changed or removed, by their paths from a folder, without temporary ones."""
-    temporary = re.compile(re.escape(os.path.join(tempfile.gettempdir(), tempfile.gettempprefix())) + r"\w{8}(/|$)")
+    with _real_functions():
+        folder = hooks.view.place(tempfile.gettempdir()).seen if hooks.view else ""
+    temporary = re.compile(re.escape(os.path.join(folder, tempfile.gettempprefix())) + r"\w{8}(/|$)")
     return sorted({name for name, _ in _changes(here) if not temporary.match(name)})[:MOST_LISTED]
 
 
