@@ -3,7 +3,7 @@
 import contextlib
 import math
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from torchmatrix.measure.budget import Budget
@@ -42,7 +42,7 @@ class WorkersLab:
         task: Task = {"do": "script", "boundary": boundary, "by_steps": True, "unsynchronized": True}
         with self._workers.children((), task, case, roles=roles) as children:
             children.start(ScriptRan)
-            yield _Processes(children)
+            yield _Processes(self._workers, children)
 
     def exchange(self) -> contextlib.AbstractContextManager[str]:
         return tempfile.TemporaryDirectory(prefix="torchmatrix-")
@@ -73,12 +73,29 @@ class WorkersLab:
 
 
 class _Processes:
-    def __init__(self, children: Children) -> None:
-        self._children = children
+    def __init__(self, workers: Workers, children: Children) -> None:
+        self._workers, self._children = workers, children
 
-    def turn(self, role: str, turn: Any) -> Mapping[str, Any]:
-        reply = None if role in self._children.ended else self._children.ask(role, turn, ScriptRan)
+    def send(self, role: str, turn: Any) -> None:
+        if role not in self._children.ended:
+            self._children.send(role, turn)
+
+    def reply(self, role: str, has_stalled: Callable[[], bool] = bool) -> Mapping[str, Any]:
+        tell, stall = self._workers.on_silence, None
+
+        def on_silence(doing: str) -> None:
+            nonlocal stall
+            if has_stalled():
+                raise (stall := CellEnded("timeout", doing))
+            tell(doing)
+
+        self._workers.on_silence = on_silence
+        try:
+            reply = None if role in self._children.ended else self._children.reply(role, ScriptRan)
+        finally:
+            self._workers.on_silence = tell
         if reply is None:
             ended = self._children.ended[role]
-            return {**ended.reply, "error": ended.message, "done": True}
+            how = {"lacks_memory": ended.lacks_memory, "has_stalled": ended is stall}
+            return {**ended.reply, **how, "error": ended.message, "done": True}
         return reply

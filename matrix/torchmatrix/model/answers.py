@@ -64,6 +64,10 @@ class Divergence(Struct, frozen=True, kw_only=True):
     module: str | None = None
     error: float | None = None  # relative, in the L2 norm
     noise: float | None = None  # the same, between the baseline and itself disturbed by one rounding error
+    tolerance: float | None = None
+    differs_in: str = ""  # besides the values: `nan`, `infinite`, `shape`, `dtype`, `index` or `steps`
+    before: str = ""  # the baseline's count, shape or dtype
+    after: str = ""  # the column's; for `steps`, the column that ends sooner
     parameter: str | None = None
     file: str | None = None
     line: int | None = None

@@ -97,6 +97,7 @@ class Checked(Struct, frozen=True, kw_only=True, tag="checked"):
     stopped: bool = False  # the program would have gone on
     seconds: float | None = None  # that all of those took, while they were watched
     step_s: float | None = None  # the mean of the steady ones among them
+    longest_s: float | None = None  # among them, the start-up and what follows the last
     has_compiled: bool = False
     shapes: tuple[tuple[int, ...], ...] = ()  # of the largest input in a program's first calls of its model
     written: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""What a follower reports of one step that it has compared with the leader's."""
+"""What the controller orders for one step of a comparison, and what the leader and the follower report of it."""
 
 from __future__ import annotations
 
@@ -6,10 +6,35 @@ from typing import NamedTuple, TypedDict
 
 from torchmatrix.portable.messages import RecordedCall
 
-# What a tensor is. A module's gradients are those of its output, of its input and of its parameters.
-STATE, INPUT, OUTPUT, LOSS = "state", "input", "output", "loss"
+PROGRAM = "(program)"  # in place of a layer's name: the code outside all modules
+# What a tensor is to the module that its key names.
+STATE, ARGUMENT, OUTPUT, LOSS = "state", "argument", "output", "loss"
 INTO, OUT_OF, GRADIENT, CHANGE = "gradient of the output", "gradient of the input", "gradient", "change"
+HEARTBEAT = "heartbeat"  # a file in the folder, which both processes touch while they compare
 _JOINT = "\t"
+_COARSE = 1e-4  # a dtype that rounds by more has 16 bits or fewer
+# In 16 bits a kernel sums in float32 and rounds once. In float32 the order of a sum and the approximation of exp count.
+_COARSE_ROUNDINGS, _FINE_ROUNDINGS = 3, 160
+_SKETCH_ERROR = 1e-12  # of the estimate itself, which is made in float64
+
+
+def is_coarse(rounding: float) -> bool:
+    return rounding > _COARSE
+
+
+def least_tolerance(rounding: float) -> float:
+    """Return the relative error that is always put down to rounding. Whole numbers have no rounding, and get none."""
+    roundings = _COARSE_ROUNDINGS if is_coarse(rounding) else _FINE_ROUNDINGS
+    return max(roundings * rounding, _SKETCH_ERROR) if rounding else 0.0
+
+
+def update_of(layer: str) -> str:
+    """Name a layer's update. It and the layer's two passes, which go by the layer's name, are sampled apart."""
+    return f"{layer}{_JOINT}update"
+
+
+def layer_of(part: str) -> str:
+    return part.partition(_JOINT)[0]
 
 
 class Key(NamedTuple):
@@ -18,16 +43,37 @@ class Key(NamedTuple):
     phase: str
     role: str
     module: str
-    item: str  # a parameter's name, or the place among the module's inputs or outputs
+    item: str  # the name of a parameter or an argument, or the place in the output
     call: str = ""  # tells the calls of one module apart
 
     @property
     def text(self) -> str:
         return _JOINT.join(self)
 
-    @classmethod
-    def of(cls, text: str) -> Key:
-        return cls(*text.split(_JOINT))
+
+class Measured(NamedTuple):
+    """How far one of the follower's tensors is from the leader's."""
+
+    key: Key
+    part: str  # what computed it: a layer, a layer's update, or PROGRAM
+    error: float  # relative, in the L2 norm
+    least: float  # tolerance
+    norm: float
+    size: int  # in elements
+    on_equal_inputs: bool
+    may_jump: bool = False  # a gradient whose forward pass was not exact, so that a ReLU inside may have flipped
+    odd: str = ""  # `nan`, `infinite`, `shape` or `dtype`, where that differs. The next two are then each side's
+    before: str = ""
+    after: str = ""
+    is_tie: bool | None = None  # whether another index had nearly the same score, where that is known
+
+
+class StepOrder(TypedDict):
+    step: int
+    file: str  # in the folder
+    sample: list[str] | None  # the parts that are given the leader's tensors in this step; None for all
+    limit_bytes: int  # of those tensors
+    most_bytes: int  # of all that is written, with random numbers
 
 
 class Draw(TypedDict):
@@ -54,16 +100,17 @@ class CallCompared(TypedDict, total=False):
 
 
 class StepCompared(TypedDict, total=False):
-    errors: dict[str, float]  # relative, by key, in the order of the step
-    roundings: dict[str, float]  # of each key's dtype
-    odd: list[tuple[str, str, str]]  # a key, `nan` or `shape`, and how
+    measured: list[Measured]  # in the order of the step
+    needs_bytes: dict[str, int]  # the leader's: what it takes to give each part equal inputs
+    written_bytes: int
+    is_partial: bool  # the leader's: some tensor was left out
+    overflows: bool  # a float16 gradient is not finite
     random: list[Draw]  # that came out differently from the same state of the generator
     unmatched: list[Draw]  # whose numbers could not be taken over
-    ties: list[tuple[str, bool]]  # the key of a changed choice, and whether it was a near tie
     losses: list[tuple[float, float]]  # the leader's, and the follower's
-    crossed_zero: bool  # some activation has another sign, which a ReLU turns into another gradient
     drew: bool
     has_helpers: bool
     coarse: int  # how many of the switches are on that make float32 less precise
+    peak_bytes: int  # that the process has allocated on the GPU
     calls: list[CallCompared]  # inside a suspect
     entered: tuple[str, int, str]  # the user's line that reached the suspect, and what it called

@@ -2,7 +2,7 @@
 
 import abc
 import bisect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -40,10 +40,15 @@ class Watched(NamedTuple):
 
 
 class Processes(Protocol):
-    """Live processes of a program, by their roles. One runs at a time."""
+    """Live processes of a program, by their roles. Each runs from its turn until its reply."""
 
-    def turn(self, role: str, turn: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Return the reply. That of a process which has failed has `error` and `done`."""
+    def send(self, role: str, turn: Mapping[str, Any]) -> None: ...
+
+    def reply(self, role: str, has_stalled: Callable[[], bool] = bool) -> Mapping[str, Any]:
+        """Wait for the reply, and ask now and then whether to give up.
+
+        That of a process which has failed has `error`, `done`, `lacks_memory` and `has_stalled`.
+        """
 
 
 class Lab(Protocol):

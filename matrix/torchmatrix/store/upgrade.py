@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from torchmatrix.model.records import Checked, Readings, Record, Round, Sample, Timing
+from torchmatrix.model.records import Checked, Observed, Readings, Record, Round, Sample, Timing
 from torchmatrix.model.results import FIRST, IMPORT, LATER, STARTUP, STEP, TOTAL, Memory, Results
 
 # Before timing modes stored their titles, these followed from a case's kind.
@@ -88,6 +88,8 @@ def upgraded_records(records: Sequence[Record]) -> Iterator[Record]:
             record = (
                 replace(record, mode="steps", main=STEP, beside=()) if is_stopped else replace(record, mode=record.kind)
             )
+        if isinstance(record, Observed) and record.question == "result" and isinstance(record.found, dict):
+            record = replace(record, found=_typed_limits(record.found))
         if isinstance(record, Checked):
             cell = record.case, record.column
             if _IN_ROUNDS in record.watched:
@@ -95,6 +97,16 @@ def upgraded_records(records: Sequence[Record]) -> Iterator[Record]:
                 record = _joined(checks.get(cell, record), record, readings[cell])
             checks[cell] = record
         yield record
+
+
+def _typed_limits(found: dict[str, Any]) -> dict[str, Any]:
+    """Return a comparison of results whose limits were stored as sentences, with those as limits."""
+    worded = {"gaps": [found["unchecked"]] if found.get("unchecked") else [], "limits": list(found.get("remarks", ()))}
+    if largest := found.get("largest"):
+        worded["limits"].insert(0, f"The largest error is {largest[0]:.2g}, and rounding gives {largest[1]:.2g}.")
+    return found | {
+        name: [{"kind": "worded", "text": each} for each in texts] for name, texts in worded.items() if texts
+    }
 
 
 def _joined(first: Checked, in_round: Checked, readings: Sequence[dict[str, int]]) -> Checked:

@@ -54,6 +54,10 @@ class _ThreadState(threading.local):
 _state = _ThreadState()
 
 
+def is_in_subscriber() -> bool:
+    return _state.in_subscriber
+
+
 class Source:
     """The calls of the functions that `paths` name, as `patches.replace` takes them, and of those given to `wrap`."""
 

@@ -106,6 +106,7 @@ def _seen(case: Case, column: str, reply: Mapping[str, Any], boundary: str) -> S
         stopped=reply.get("stopped", False),
         seconds=reply.get("seconds"),
         step_s=fmean(steady_s) if steady_s else None,
+        longest_s=max(_steps_s([*passes["stamps_s"], reply.get("seconds") or passes.get("last_s", 0.0)])),
         has_compiled=reply.get("has_compiled", False),
         shapes=tuple(map(tuple, reply["shapes"])),
         written=tuple(map(scrub, reply.get("written", ()))),

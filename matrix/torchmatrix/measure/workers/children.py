@@ -50,8 +50,8 @@ class Children:
     def at_once(self, messages: Mapping[str, Request], reply_type: type[T]) -> dict[str, T]:
         """Let these children do something untimed side by side, and return the replies by column."""
         for column, message in messages.items():
-            self._children[column].send(message)
-        replies = {column: self._reply(column, reply_type) for column in messages}
+            self.send(column, message)
+        replies = {column: self.reply(column, reply_type) for column in messages}
         return {column: reply for column, reply in replies.items() if reply is not None}
 
     def restart_clocks(self) -> None:
@@ -69,15 +69,19 @@ class Children:
 
     def ask(self, column: str, message: Request, reply_type: type[T]) -> T | None:
         """Give one child one turn. Return None if it ended instead."""
-        self._children[column].send(message)
-        return self._reply(column, reply_type)
+        self.send(column, message)
+        return self.reply(column, reply_type)
 
     def require_all(self) -> None:
         """Raise what ended a child, if one has."""
         for ended in self.ended.values():
             raise ended
 
-    def _reply(self, column: str, reply_type: type[T]) -> T | None:
+    def send(self, column: str, message: Request) -> None:
+        self._children[column].send(message)
+
+    def reply(self, column: str, reply_type: type[T]) -> T | None:
+        """Wait for the end of a child's turn. Return None if it ended instead."""
         try:
             reply = self._children[column].reply()
         except CellEnded as ended:

@@ -13,7 +13,7 @@ from torchmatrix.portable.messages import Task
 from torchmatrix.portable.names import OUT_OF_MEMORY
 from torchmatrix.questions.base import Found, Lab, Pair, Question, over_steps, place
 from torchmatrix.questions.memory.comparing import WATCH, Sides, changes, changes_in_rounds, confirm, sides_of
-from torchmatrix.questions.memory.explaining import explain
+from torchmatrix.questions.memory.explaining import explain, explain_failure
 from torchmatrix.questions.memory.readings import Growth, Usage, usage
 
 _WHERE = {"host": "on the host", "allocated": "on the device", "reserved": "reserved on the device"}
@@ -70,12 +70,10 @@ class MemoryQuestion(Question):
         return replace(results, cells=tuple(cells), memory=(*results.memory, *earlier))
 
     def explain(self, lab: Lab, pair: Pair, gathered: Any) -> dict[str, Any]:
+        if failures := [each for each in map(pair.failure, pair.sides) if each]:
+            return explain_failure(lab, pair, failures[0]) if OUT_OF_MEMORY.search(failures[0].message) else {}
         sides = sides_of(pair, gathered)
-        return (
-            explain(lab, pair, sides, list(changes(pair, sides)))
-            if sides and not any(map(pair.failure, pair.sides))
-            else {}
-        )
+        return explain(lab, pair, sides, list(changes(pair, sides))) if sides else {}
 
 
 def _figures(found: Usage, known: Sequence[MemoryChange], at: int) -> Memory:

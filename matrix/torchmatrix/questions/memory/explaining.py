@@ -1,6 +1,7 @@
 """Finds whose memory a peak or a leak is, and a setting that gives it back."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,13 +9,15 @@ from typing import Any, NamedTuple
 from torchmatrix.model import units
 from torchmatrix.model.answers import Curves
 from torchmatrix.model.findings import LineMemory, ModuleMemory
+from torchmatrix.model.records import Ended
 from torchmatrix.model.results import MemoryChange
 from torchmatrix.questions.base import Lab, Pair
 from torchmatrix.questions.memory.comparing import Sides, steps_to_repeat
-from torchmatrix.questions.memory.following import GROWN, Seen, follow_growth, follow_tensors
+from torchmatrix.questions.memory.following import GROWN, Seen, follow_growth, follow_tensors, follow_to_failure
 from torchmatrix.questions.memory.remedy import reproduced, tried
 from torchmatrix.store.folder import TRACES, file_name
 
+_ON_THE_HOST = re.compile(r"DefaultCPUAllocator|^MemoryError|bad_alloc")  # in the words of an error
 _MOST_ROWS = 30
 _SNAPSHOT_STEPS = 3
 # Of the measured change: a closer look counts if it shows the first, and needs no other if it shows the second.
@@ -69,6 +72,27 @@ def explain(lab: Lab, pair: Pair, sides: Sides, changes: Sequence[MemoryChange])
     return found | {"answer": " ".join(said), "experiments": experiments}
 
 
+def explain_failure(lab: Lab, pair: Pair, failure: Ended) -> dict[str, Any]:
+    """Name what has grown in a column that runs out of memory. The request that was refused counts as held."""
+    on_device = lab.device != "cpu" and not _ON_THE_HOST.search(failure.message)
+    seen = follow_to_failure(lab, pair, failure.column, on_device)
+    if seen.error:
+        return {"answer": f"Its tensors could not be followed: {seen.error[:200]}."}
+    before, after = (sum(size for size, _ in each["kinds"].values()) for each in seen.tables)
+    is_worse = failure.column == pair.column
+    if (after <= before) if is_worse else (before <= after):
+        return {"answer": f"Its tensors take no more in {failure.column}, so something else has filled the memory."}
+    change = MemoryChange(
+        **pair.names(),
+        kind="allocated" if on_device else "host",
+        base_bytes=before,
+        column_bytes=after,
+        verdict="more" if is_worse else "less",
+    )
+    tables = _tables(seen, change)
+    return _fields(pair, tables, change, ((), ())) | {"answer": " ".join(_where(tables, change, False, seen.steps))}
+
+
 def _tables(seen: Seen, change: MemoryChange) -> dict[str, list[Row]]:
     def rows(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Row]:
         found = (
@@ -86,7 +110,7 @@ def _shows(tables: Mapping[str, Sequence[Row]], change: MemoryChange, share: flo
 
 def _where(tables: Mapping[str, Sequence[Row]], change: MemoryChange, is_leak: bool, steps: int) -> Iterator[str]:
     measured, seen = change.column_bytes - change.base_bytes, sum(row.change for row in tables["kinds"])
-    over = f" over its first {steps} steps" if steps else ""
+    over = f" over its first {units.count(steps, 'step')}" if steps else ""
 
     def size(change_bytes: int) -> str:
         return f"{units.size(abs(change_bytes))}{' a step' * is_leak} {'more' if measured > 0 else 'less'}"

@@ -10,6 +10,7 @@ from torchmatrix.questions.base import Lab, Pair
 
 GROWN = "growth of the process"
 _STEPS, _FEWEST_STEPS, _LIMIT_S = 24, 4, 4
+_FAILURE_LIMIT_S = 60
 Sizes = Mapping[str, Mapping[str, Sequence[Any]]]  # bytes and a remark, by table and by name
 
 
@@ -36,6 +37,20 @@ def follow_tensors(lab: Lab, pair: Pair, on_device: bool, is_leak: bool) -> Seen
         return Seen(error=error)
     fields = ("stays" if is_leak else "peak", "curve", "recorded")
     return Seen(*((before[name], after[name]) for name in fields), steps=steps)  # type: ignore[arg-type,misc]
+
+
+def follow_to_failure(lab: Lab, pair: Pair, failing: str, on_device: bool) -> Seen:
+    """Return what is alive when one column runs out of memory, beside the other's peak up to the same step.
+
+    Where that step is too far off, both are followed over the same first steps.
+    """
+    options, other = {"profiler": "memory", "on_device": on_device}, pair.sides[failing == pair.base]
+    found, steps = _run(lab, pair, failing, options, pair.check(failing).steps + 1, _FAILURE_LIMIT_S)
+    both = {failing: found, other: _run(lab, pair, other, options, steps, math.inf)[0]}
+    if error := both[other].get("error") or (found.get("error") if "peak" not in found else ""):
+        return Seen(error=error)
+    fields = ("peak", "curve", "recorded")
+    return Seen(*([both[side][name] for side in pair.sides] for name in fields), steps=steps)  # type: ignore[arg-type,misc]
 
 
 def follow_growth(lab: Lab, pair: Pair, steps: int | None) -> Seen:
@@ -67,7 +82,11 @@ def _run(
         done, deadline = 0, math.inf
         reply: Mapping[str, Any] = {}
         while not reply.get("done") and done < steps and (done < _FEWEST_STEPS or time.monotonic() < deadline):
-            reply = processes.turn(column, {"until": (done := done + 1), "orders": {"profile": True}})
+            processes.send(column, {"until": (done := done + 1), "orders": {"profile": True}})
+            reply = processes.reply(column)
             deadline = min(deadline, time.monotonic() + limit_s)
-        reply = reply if reply.get("done") else processes.turn(column, {"stop": True})
-    return reply if "error" in reply else reply["watched"]["profile"], done
+        if not reply.get("done"):
+            processes.send(column, {"stop": True})
+            reply = processes.reply(column)
+    failure = {"error": reply["error"]} if "error" in reply else {}
+    return {**reply.get("watched", {}).get("profile", {}), **failure}, done

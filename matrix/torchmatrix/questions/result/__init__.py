@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from torchmatrix.model.answers import Divergence
+from torchmatrix.model.answers import Divergence, Evidence
 from torchmatrix.model.cases import Case
 from torchmatrix.model.results import Comparison, Output, Results
 from torchmatrix.portable.messages import Task
@@ -15,10 +15,10 @@ from torchmatrix.questions.result import callables, programs, wording
 from torchmatrix.questions.result.explaining import explain
 from torchmatrix.questions.result.later_nan import later_nan, repeated
 from torchmatrix.questions.result.lockstep import printed_lines
+from torchmatrix.questions.result.observed import Compared, Limit
 
 _TRIPS = ("different", "changed")
 _IDENTICAL = "Identical"
-_NAN_BY_CHANCE = "Later on it prints NaN or infinity in some runs of both columns."
 _OTHER_WORK = "Its result changed, so it may have done other work, and no speed-up is claimed."
 
 
@@ -40,12 +40,12 @@ class Result(Question):
         compared = programs.compare(lab, pair)
         if not _later_nan(pair, compared):
             return compared
-        is_in_both, doubt = repeated(lab, pair)
+        is_in_both, doubts = repeated(lab, pair)
         return replace(
             compared,
-            is_nan_by_chance=is_in_both or bool(doubt),
-            remarks=[*compared.remarks, *[_NAN_BY_CHANCE] * is_in_both],
-            unchecked=f"{compared.unchecked} {doubt}".strip(),
+            is_nan_by_chance=is_in_both or bool(doubts),
+            limits=[*compared.limits, *[Limit("nan in both")] * is_in_both],
+            gaps=[*compared.gaps, *doubts],
         )
 
     def answer(self, pair: Pair, gathered: Any, results: Results | None) -> Found:
@@ -54,14 +54,17 @@ class Result(Question):
             if output == "different":
                 return Found("changed", note, True, _TRIPS, adds={"divergences": [callables.divergence(pair, note)]})
             return Found("unchecked" if output == "unchecked" else "same", note or f"{_IDENTICAL}.")
-        compared = msgspec.convert(gathered, programs.Compared)
+        compared = msgspec.convert(gathered, Compared)
         divergences = [replace(each, **pair.names()) for each in (*compared.divergences, *_later_nan(pair, compared))]
         changes = [each for each in divergences if each.kind != "random"]
         adds: dict[str, Any] = {"divergences": divergences, "curves": compared.curves}
         said = wording.summary(pair, compared, changes)
+        evidence = Evidence(
+            steps=compared.steps, modules=compared.layers, of_modules=compared.of_layers, printed_lines=compared.lines
+        )
         if changes:
-            return Found("changed", said, True, _TRIPS, adds=adds)
-        return Found("unchecked" if compared.unchecked else "same", said, adds=adds)
+            return Found("changed", said, True, _TRIPS, adds=adds, evidence=evidence)
+        return Found("unchecked" if compared.gaps else "same", said, adds=adds, evidence=evidence)
 
     def amend(self, results: Results, pairs: Sequence[Pair]) -> Results:
         """Give the comparisons their output. A program that prints something else is not said to be faster."""
@@ -104,7 +107,7 @@ class Result(Question):
         return explain(lab, pair, gathered, divergences)
 
 
-def _later_nan(pair: Pair, compared: programs.Compared) -> list[Divergence]:
+def _later_nan(pair: Pair, compared: Compared) -> list[Divergence]:
     is_news = not compared.is_nan_by_chance and not any(each.kind == "nan" for each in compared.divergences)
     return [found] if is_news and (found := later_nan(pair)) else []
 

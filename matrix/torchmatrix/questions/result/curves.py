@@ -1,55 +1,57 @@
-"""Draws up the losses, and the errors by step and by layer beside the yardstick."""
+"""Draws up the losses, and the errors by step and by layer beside their tolerances."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from torchmatrix.model.answers import Curves
-from torchmatrix.portable.compared import OUTPUT, Key, StepCompared
+from torchmatrix.portable.compared import OUTPUT
 from torchmatrix.questions.base import Pair
+from torchmatrix.questions.result.judging import Entry
 
 _MOST_POINTS = 100
+_TOLERANCE = "the tolerance"
 
 
-def outputs(step: StepCompared) -> Iterator[tuple[Key, float]]:
-    """Yield the error of each module's inexact outputs."""
-    found = ((Key.of(text), error) for text, error in step["errors"].items() if step["roundings"][text])
-    return ((key, error) for key, error in found if key.role == OUTPUT)
+def curves(pair: Pair, losses: Sequence[Sequence[tuple[float, float]]], entries: Sequence[Entry]) -> Iterator[Curves]:
+    """`losses` has each step's, in both columns."""
+    first = [step[0] for step in losses if step]
+    stride = math.ceil(len(first) / _MOST_POINTS) or 1
+    by_column = {side: [each[at] for each in first[::stride]] for at, side in enumerate(pair.sides)}
+    yield from _drawn(pair, "The loss, each step from an equal state", by_column, len(first))
+    outputs = [each for each in entries if each.measured.key.role == OUTPUT and each.measured.least]
+    judged = [each for each in outputs if each.outcome in ("agrees", "differs")]
+    for along, group in (("step", lambda each: each.step), ("layer", lambda each: each.measured.part)):
+        worst, count = _worst(judged, group)
+        series = {pair.column: [each.measured.error for each in worst], _TOLERANCE: [each.tolerance for each in worst]}
+        labels = [each.measured.part for each in worst] if along == "layer" else []
+        if any(series[pair.column]):
+            yield from _drawn(pair, f"Largest error of an output, by {along}", series, count, labels)
 
 
-def curves(pair: Pair, steps: Sequence[StepCompared], again: Sequence[StepCompared]) -> Iterator[Curves]:
-    losses = [step["losses"][0] for step in steps if step["losses"]]
-    by_column = {side: [each[at] for each in losses] for at, side in enumerate(pair.sides)}
-    yield from _drawn(pair, "The loss, each step from an equal state", by_column)
-    runs = {pair.column: steps, "the yardstick": again}
-    by_step = {
-        name: [max((error for _, error in outputs(step)), default=0.0) for step in run if step["errors"]]
-        for name, run in runs.items()
-    }
-    yield from _drawn(pair, "Largest error of an output, by step", by_step)
-    layers = list(dict.fromkeys(key.module for step in steps for key, _ in outputs(step)))
-    worst = {name: dict.fromkeys(layers, 0.0) for name in runs}
-    for name, run in runs.items():
-        for key, error in (each for step in run for each in outputs(step) if each[0].module in worst[name]):
-            worst[name][key.module] = max(worst[name][key.module], error)
-    by_layer = {name: list(each.values()) for name, each in worst.items()}
-    yield from _drawn(pair, "Largest error of an output, by layer", by_layer, layers)
+def _worst(entries: Sequence[Entry], group: Callable[[Entry], Hashable]) -> tuple[list[Entry], int]:
+    """Return each group's largest error for its tolerance, and the number of groups. Neighbours may be joined."""
+    places = {name: at for at, name in enumerate(dict.fromkeys(map(group, entries)))}
+    stride = math.ceil(len(places) / _MOST_POINTS) or 1
+    ranked = sorted(entries, key=lambda each: each.measured.error / each.tolerance)
+    worst = {places[group(each)] // stride: each for each in ranked}
+    return [worst[at] for at in sorted(worst)], len(places)
 
 
-def _drawn(pair: Pair, title: str, series: dict[str, list[float]], layers: Sequence[str] = ()) -> Iterator[Curves]:
-    count = max(map(len, series.values()))
-    stride = math.ceil(count / _MOST_POINTS) or 1
-    thinned = {
-        name: tuple(float(f"{value:.5g}") if math.isfinite(value) else 0.0 for value in values[::stride])
+def _drawn(
+    pair: Pair, title: str, series: dict[str, list[float]], count: int, layers: Sequence[str] = ()
+) -> Iterator[Curves]:
+    rounded = {
+        name: tuple(float(f"{value:.5g}") if math.isfinite(value) else 0.0 for value in values)
         for name, values in series.items()
     }
-    if count > 1 and any(any(each) for each in thinned.values()):
+    if count > 1 and any(any(each) for each in rounded.values()):
         yield Curves(
             case=pair.case.id,
             question="result",
             title=title,
             unit="number",
-            series=thinned,
+            series=rounded,
             along="layer" if layers else "step",
             last=count,
-            labels=tuple(layers[::stride]),
+            labels=tuple(layers),
         )

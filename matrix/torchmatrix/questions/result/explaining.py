@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from torchmatrix.model import units
 from torchmatrix.model.answers import Divergence
 from torchmatrix.model.findings import Experiment
-from torchmatrix.portable.compared import CallCompared
+from torchmatrix.portable.compared import PROGRAM, CallCompared, StepCompared, update_of
 from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab, Pair, place
 from torchmatrix.questions.remedies import Remedy, changed_defaults, default, search, signatures, switches
 from torchmatrix.questions.result import callables
 from torchmatrix.questions.result.lockstep import FOLLOWER, LEADER, Plan, lockstep
-from torchmatrix.questions.result.programs import Compared, differs
+from torchmatrix.questions.result.observed import Compared, Limit
+from torchmatrix.questions.result.programs import differs
 from torchmatrix.questions.result.reproducing import reproduced
 from torchmatrix.questions.result.wording import figure
 
@@ -30,9 +31,10 @@ def explain(lab: Lab, pair: Pair, gathered: Any, divergences: Sequence[Divergenc
     if first.kind == "random":
         return found
     said: list[str] = []
-    plan = Plan(
-        *pair.sides, shares_draws=pair.is_program and msgspec.convert(gathered, Compared).shares_draws, runs_on=False
-    )
+    compared = msgspec.convert(gathered, Compared) if pair.is_program else Compared()
+    layer = PROGRAM if first.module is None else first.module
+    only = (layer, update_of(layer)) if Limit("sampled") in compared.limits else None
+    plan = Plan(*pair.sides, shares_draws=compared.shares_draws, runs_on=False, only=only, is_apart=compared.is_apart)
     if pair.is_program and first.phase in ("forward", "backward", "update"):
         found, said = _located(lab, pair, plan, first)
     experiments = _tried(lab, pair, plan, first) if pair.settings.experiments else []
@@ -55,10 +57,11 @@ def _located(lab: Lab, pair: Pair, plan: Plan, first: Divergence) -> tuple[dict[
         "watch": {"lockstep": {"suspect": {"step": first.step, "module": first.module, "phase": first.phase}}}
     }
     seen = lockstep(lab, pair, plan._replace(steps=first.step, extra={LEADER: closer, FOLLOWER: closer}))
-    leaders, followers = ([*(each.get("calls", ()))] for each in seen.last)
+    last = seen.reports[-1] if seen.reports else (StepCompared(), StepCompared())
+    leaders, followers = ([*(each.get("calls", ()))] for each in last)
     call = _culprit(leaders, followers, first)
     if seen.error or call is None:
-        entered = seen.last[1].get("entered")
+        entered = last[1].get("entered")
         where = (
             {"file": pair.case.short_name(entered[0]), "line": entered[1], "operator": entered[2]} if entered else {}
         )

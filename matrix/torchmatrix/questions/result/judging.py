@@ -1,163 +1,181 @@
-"""Sets a follower's errors against the yardstick, and finds the first place of each kind of divergence."""
+"""Decides from measured errors which layers agree, which differ, and which could not be told. It has no I/O."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from statistics import median
+from typing import Any, Literal, NamedTuple
 
 from torchmatrix.model.answers import Divergence
-from torchmatrix.portable.compared import GRADIENT, INPUT, INTO, LOSS, OUT_OF, OUTPUT, Key, StepCompared
+from torchmatrix.portable.compared import ARGUMENT, CHANGE, GRADIENT, OUTPUT, PROGRAM, STATE, Key, Measured, layer_of
 
-_COARSE = 1e-4  # a dtype that rounds by more has 16 bits or fewer
-# An error counts beyond so many times the yardstick. Kernels that differ only in their order of summation stay well
-# inside that, and TF32 is well outside.
-_MARGIN, _COARSE_MARGIN = 10, 4
-_FEWEST_ROUNDINGS = 16  # the least yardstick of a fine dtype, for approximations of exp and the like
-# Nothing is disturbed before a model's weights and inputs are made, so those get a fixed allowance.
-_UNDISTURBED = 2e-4
-_BLIND = 0.5  # a bound above this would let anything pass
-# A ReLU near zero makes one step's gradients jump. A fault shows in so many of the next steps too.
-_NEXT, _AGAIN = 3, 2
-_GROSS = 0.2
+# An error counts beyond so many times what one rounding of the layer's inputs does. Kernels that differ only in their
+# order of summation stay inside that, and TF32 is far outside.
+MARGIN = 4
+_UNDISTURBED = 2e-4  # nothing is disturbed before a model's first weights and its inputs are made
+_FLOAT64 = 1e-10  # a least tolerance below this is float64's, which needs no such allowance
+_BLIND = 0.5  # a tolerance above this would let anything pass
+_FEW_ELEMENTS = 64  # may all be near zero by chance, and their error is then not in proportion
+# A ReLU near zero makes one step's gradient jump. A fault is larger than that, or shows so many times in a row.
+_GROSS, IN_A_ROW = 0.2, 3
+
+Outcome = Literal["agrees", "differs", "jumps", "tie", "varies", "unexplained", "untold"]
+Place = tuple[str, Key]
 
 
-class Beyond(NamedTuple):
+class Step(NamedTuple):
+    """What the follower measured in one step."""
+
+    measured: Sequence[Measured] = ()
+    is_sampled: bool = False  # only some layers were given the leader's tensors
+    overflows: bool = False  # the leader has a float16 gradient that is not finite, as a loss scaler intends
+
+
+class Entry(NamedTuple):
     step: int
-    key: Key
-    error: float
+    measured: Measured
+    outcome: Outcome
+    tolerance: float
     noise: float
 
 
-def place_of(key: Key) -> Key:
-    return key._replace(call="")
-
-
-class Yardstick:
-    """How far the baseline moves from itself, at each place, when it is disturbed by one rounding error."""
-
-    def __init__(self, disturbed: Sequence[StepCompared], rounding: float) -> None:
-        self._rounding = rounding
-        self._noise: dict[Key, float] = defaultdict(float)
-        for step in disturbed:
-            for text, error in (*step["errors"].items(), *((text, 1.0) for text, _, _ in step["odd"])):
-                place = place_of(Key.of(text))
-                self._noise[place] = max(self._noise[place], error)
-
-    def noise(self, key: Key) -> float:
-        return self._noise.get(place_of(key), 0.0)
-
-    def bound(self, key: Key, rounding: float) -> float:
-        if max(rounding, self._rounding) > _COARSE and rounding:
-            return _COARSE_MARGIN * max(self.noise(key), rounding)
-        least = _UNDISTURBED if key.phase in ("start", "input") and rounding > 1e-10 else 0.0
-        return max(least, _MARGIN * max(self.noise(key), _FEWEST_ROUNDINGS * rounding))
-
-
 class Judged(NamedTuple):
-    divergences: list[Divergence]
-    isolated: list[Beyond]  # gradients that were off in a single step
-    blind: set[str]  # the phases in which the baseline disagrees with itself too much to tell
-    near_ties: int
+    divergences: list[Divergence]  # the first of each kind
+    entries: list[Entry]
+    uncovered: list[str]  # the parts that were neither seen to agree nor to differ
+
+    def having(self, outcome: Outcome) -> list[Entry]:
+        return [each for each in self.entries if each.outcome == outcome]
 
 
-def judge(steps: Sequence[StepCompared], yardstick: Yardstick) -> Judged:
-    beyond = [list(_beyond(number, step, yardstick)) for number, step in enumerate(steps, 1)]
-    counted, isolated = [], []
-    for found in beyond:
-        lasting = [each for each in found if each.key.phase != "backward" or _lasts(each, steps, beyond)]
-        counted.append(found if any(each.key.phase == "backward" for each in lasting) else lasting)
-        isolated += [each for each in found if each not in counted[-1]][:1]
-    divergences = {each.kind: each for each in reversed(list(_odd(steps, yardstick)))}
-    if first := next(filter(None, counted), None):
-        divergences["value"] = _located(first, steps[first[0].step - 1])
-    ties = sum(is_near for step in steps for _, is_near in step["ties"])
-    return Judged(sorted(divergences.values(), key=order_of), isolated, _blind(steps, yardstick), ties)
+def place_of(measured: Measured) -> Place:
+    return measured.part, measured.key._replace(call="")
+
+
+def is_within_rounding(measured: Measured) -> bool:
+    """Return whether a tensor agrees at any tolerance. Then it does not matter how near its inputs were."""
+    return not measured.odd and measured.error <= measured.least
+
+
+def needs_noise(step: Step) -> list[Measured]:
+    """Return what can be judged only against the baseline's own noise."""
+    beyond = (each for each in step.measured if not is_within_rounding(each) and not _is_excused(each, step))
+    return [each for each in beyond if each.on_equal_inputs or each.odd or not step.is_sampled]
+
+
+class Noise:
+    """How far each tensor of the baseline moves when its layer's inputs move by one rounding error."""
+
+    def __init__(self, disturbed: Sequence[Step] = ()) -> None:
+        self._at = {(number, each.key): each for number, step in enumerate(disturbed, 1) for each in step.measured}
+        by_place: dict[Key, list[Measured]] = defaultdict(list)
+        for each in self._at.values():
+            by_place[place_of(each)[1]].append(each)
+        self._usual = {
+            key: (median(each.error for each in found), median(each.error * each.norm for each in found))
+            for key, found in by_place.items()
+        }
+
+    def of(self, step: int, measured: Measured) -> float:
+        """Return the noise in that step, or the median of all steps if that is more. One jump widens no other step."""
+        relative, absolute = self._usual.get(place_of(measured)[1], (0.0, 0.0))
+        usual = absolute / measured.norm if measured.size < _FEW_ELEMENTS and measured.norm else relative
+        return max(usual, own.error if (own := self._at.get((step, measured.key))) else 0.0)
+
+    def is_odd(self, step: int, measured: Measured) -> bool:
+        return bool((own := self._at.get((step, measured.key))) and own.odd)
+
+
+def judge(steps: Sequence[Step], noise: Noise) -> Judged:
+    entries = [_entry(number, each, step, noise) for number, step in enumerate(steps, 1) for each in step.measured]
+    by_place: dict[Place, list[int]] = defaultdict(list)
+    for at, each in enumerate(entries):
+        by_place[place_of(each.measured)].append(at)
+    for found in by_place.values():
+        for at in _lasting(entries, found):
+            entries[at] = entries[at]._replace(outcome="differs")
+    first = {_kind(each.measured): each for each in reversed(entries) if each.outcome == "differs"}
+    uncovered = (part for (part, _), found in by_place.items() if not _is_told([entries[at] for at in found]))
+    return Judged(sorted(map(_divergence, first.values()), key=order_of), entries, list(dict.fromkeys(uncovered)))
 
 
 def order_of(divergence: Divergence) -> tuple[int, int]:
     return divergence.step, ("start", "input", "forward", "backward", "update", "output").index(divergence.phase)
 
 
-def _beyond(number: int, step: StepCompared, yardstick: Yardstick) -> Iterator[Beyond]:
-    near_ties = {text for text, is_near in step["ties"] if is_near}
-    for text, error in step["errors"].items():
-        key = Key.of(text)
-        if error > yardstick.bound(key, step["roundings"][text]) and not (
-            text in near_ties and not step["roundings"][text]
-        ):
-            yield Beyond(number, key, error, yardstick.noise(key))
+def _entry(number: int, measured: Measured, step: Step, noise: Noise) -> Entry:
+    own_noise, is_first = noise.of(number, measured), measured.key.phase in ("start", "input")
+    tolerance = max(measured.least, MARGIN * own_noise, _UNDISTURBED * (is_first and measured.least > _FLOAT64))
+    outcome = _outcome(measured, step, tolerance, noise.is_odd(number, measured))
+    return Entry(number, measured, outcome, tolerance, own_noise)
 
 
-def _lasts(found: Beyond, steps: Sequence[StepCompared], beyond: Sequence[Sequence[Beyond]]) -> bool:
-    """Return whether a gradient's error is more than a ReLU's jump: it is gross, or repeats, or no sign has changed."""
-    later = [at for at in range(found.step, len(steps)) if steps[at]["errors"].get(found.key.text)][:_NEXT]
-    again = sum(any(each.key == found.key for each in beyond[at]) for at in later)
-    is_alone = not later and not steps[found.step - 1].get("crossed_zero")
-    return again >= _AGAIN or found.error > _GROSS or is_alone
+def _outcome(measured: Measured, step: Step, tolerance: float, is_odd_by_itself: bool) -> Outcome:
+    if is_within_rounding(measured):
+        return "agrees"
+    if _is_excused(measured, step):
+        return "untold"
+    if measured.is_tie and not measured.odd:
+        return "tie"
+    if measured.odd and not is_odd_by_itself:
+        return (
+            "untold" if measured.odd == "infinite" and step.is_sampled and not measured.on_equal_inputs else "differs"
+        )
+    if step.is_sampled and not measured.on_equal_inputs:
+        return "untold"
+    if measured.error <= tolerance or measured.odd:
+        # A gradient that is zero but for rounding, as a bias's before a norm, has no digits to compare.
+        return "varies" if tolerance > _BLIND and measured.key.role in (ARGUMENT, OUTPUT, STATE) else "agrees"
+    if not measured.on_equal_inputs:
+        return "unexplained"
+    return "jumps" if measured.may_jump and measured.error <= _GROSS else "differs"
 
 
-def _located(found: Sequence[Beyond], step: StepCompared) -> Divergence:
-    first = found[0]
-    if first.key.phase == "backward":
-        first = _backward_culprit([each for each in found if each.key.phase == "backward"])
-    is_choice = not step["roundings"][first.key.text] and any(text == first.key.text for text, _ in step["ties"])
-    return _divergence(
-        "value",
-        first.step,
-        first.key,
-        error=first.error,
-        noise=first.noise,
-        detail="It chooses another index, and not on a near tie" * is_choice,
-    )
+def _is_excused(measured: Measured, step: Step) -> bool:
+    return step.overflows and measured.key.phase == "backward"
 
 
-def _backward_culprit(found: Sequence[Beyond]) -> Beyond:
-    """Return the error of the innermost module that is given a sound gradient, and has or passes on a wrong one."""
-    given_wrong = {each.key.module for each in found if each.key.role == INTO}
-    own = [each for each in found if each.key.role in (OUT_OF, GRADIENT) and each.key.module not in given_wrong]
-    # A tensor's gradient arrives at once for all modules around it, so the first one is refined downwards.
-    best = next(iter(own), None)
-    for each in own:
-        if best and _is_inside(each.key.module, best.key.module) and each.key.role == best.key.role:
-            best = each
-    if best and not any(
-        each.key.role == INTO and _is_inside(each.key.module, best.key.module) for each in found[: found.index(best)]
-    ):
-        return best
-    first = found[0]
-    around = first.key.module
-    while around in given_wrong and around:
-        around = around.rpartition(".")[0]
-    return first._replace(key=first.key._replace(module=around, role=INTO))
+def _lasting(entries: Sequence[Entry], found: Sequence[int]) -> Iterator[int]:
+    """Yield the jumps at one place that begin a run of them over several steps."""
+    run: dict[int, int] = {}
+    agreeing = {entries[at].step for at in found if entries[at].outcome == "agrees"}
+    jumping = {entries[at].step: at for at in reversed(found) if entries[at].outcome == "jumps"}
+    for step in sorted(agreeing | jumping.keys()):
+        run = {**run, step: jumping[step]} if step in jumping else {}
+        if len(run) == IN_A_ROW:
+            yield next(iter(run.values()))
 
 
-def _is_inside(inner: str, outer: str) -> bool:
-    return inner != outer and (not outer or inner.startswith(f"{outer}."))
+def _is_told(entries: Sequence[Entry]) -> bool:
+    """Return whether one place's entries settle it."""
+    key, outcomes = entries[0].measured.key, [each.outcome for each in entries]
+    if key.role == CHANGE and len(outcomes) > 1 and outcomes[0] == "agrees":
+        del outcomes[0]  # Adam's first update is the same for any betas
+    told = {
+        "agrees",
+        "tie",
+        *["varies"] * (key.phase in ("start", "input")),
+    }  # those are taken over, so layers are told
+    return "differs" in outcomes or ("unexplained" not in outcomes and not told.isdisjoint(outcomes))
 
 
-def _odd(steps: Sequence[StepCompared], yardstick: Yardstick) -> Iterator[Divergence]:
-    for number, step in enumerate(steps, 1):
-        for text, kind, detail in step["odd"]:
-            # Under a loss scaler, float16 gradients overflow by design, and the update is then left out.
-            overflows = kind == "nan" and Key.of(text).phase == "backward" and 2**-10 in step["roundings"].values()
-            if yardstick.noise(Key.of(text)) < 1 and not overflows:
-                yield _divergence(kind, number, Key.of(text), detail=detail)
+def _kind(measured: Measured) -> Any:
+    return {"": "value", "nan": "nan", "infinite": "nan"}.get(measured.odd, "shape")
 
 
-def _divergence(kind: Any, number: int, key: Key, **more: Any) -> Divergence:
-    """Return the divergence at a key. An inner module's wrong input was made by the code around it."""
-    module: str | None = key.module.rpartition(".")[0] if (key.phase, key.role) == ("forward", INPUT) else key.module
-    is_parameter = key.role not in (INPUT, OUTPUT, LOSS, INTO, OUT_OF)
-    parameter = ".".join(filter(None, [key.module, key.item])) if is_parameter else None
-    phase: Any = key.phase
-    if key.role == LOSS:
-        module, more["detail"] = None, more.get("detail") or "It is the loss that differs"
+def _divergence(entry: Entry) -> Divergence:
+    """Charge a parameter to its own module, and any other tensor to the code that computed it."""
+    measured, key = entry.measured, entry.measured.key
+    is_parameter, phase = key.role in (STATE, GRADIENT, CHANGE), key.phase
+    maker = None if measured.part == PROGRAM else layer_of(measured.part)
+    figures: Any = {"error": measured.error, "noise": entry.noise, "tolerance": entry.tolerance}
     return Divergence(
-        kind=kind, step=0 if phase == "start" else number, phase=phase, module=module, parameter=parameter, **more
+        kind=_kind(measured),
+        step=0 if phase == "start" else entry.step,
+        phase=phase,  # type: ignore[arg-type]
+        module=key.module if is_parameter or phase == "input" else maker,
+        parameter=".".join(filter(None, [key.module, key.item])) if is_parameter else None,
+        differs_in=measured.odd or "index" * (measured.is_tie is not None),
+        before=measured.before,
+        after=measured.after,
+        **({} if measured.odd else figures),
     )
-
-
-def _blind(steps: Sequence[StepCompared], yardstick: Yardstick) -> set[str]:
-    counts: dict[str, list[bool]] = defaultdict(list)
-    for text, rounding in {text: each for step in steps for text, each in step["roundings"].items()}.items():
-        counts[Key.of(text).phase].append(yardstick.bound(Key.of(text), rounding) > _BLIND)
-    return {phase for phase, each in counts.items() if 2 * sum(each) > len(each)}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from torchmatrix.model.answers import Divergence
 from torchmatrix.questions.base import Lab, Pair
 from torchmatrix.questions.result.lockstep import printed_lines
+from torchmatrix.questions.result.observed import Limit
 from torchmatrix.questions.result.printed import Line, Printed, newly_not_finite
 
 # First runs are not seeded. A program that diverges in every other run agrees this often once in 128 times.
@@ -16,7 +17,7 @@ class Repeated(NamedTuple):
     """What further runs showed. With neither, the NaN follows the column."""
 
     is_in_both: bool = False
-    doubt: str = ""
+    doubts: tuple[Limit, ...] = ()
 
 
 def later_nan(pair: Pair) -> Divergence | None:
@@ -43,10 +44,7 @@ def repeated(lab: Lab, pair: Pair) -> Repeated:
         count += prints_it(odd)
     if count > _REPEATS:
         return Repeated()
-    return Repeated(
-        doubt=f"Later on it printed NaN or infinity in {count} of {1 + _REPEATS} runs in {odd}, and in none in {clean}."
-        " That may be chance: seed the program to tell."
-    )
+    return Repeated(doubts=(Limit("nan in some runs", (odd, clean), count, 1 + _REPEATS),))
 
 
 def _first_lines(pair: Pair, side: str) -> list[Line]:

@@ -1,102 +1,194 @@
 """Runs two processes of a program step by step, a leader and a follower, and returns what the follower found."""
 
+import contextlib
+import math
+import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from torchmatrix.model.cases import Case
-from torchmatrix.portable.compared import StepCompared
+from torchmatrix.portable.compared import HEARTBEAT, Key, Measured, StepCompared, StepOrder
 from torchmatrix.portable.messages import Task
-from torchmatrix.questions.base import Lab, Pair, step_at
+from torchmatrix.questions.base import Lab, Pair, Processes, step_at
+from torchmatrix.questions.result.judging import Step
 from torchmatrix.questions.result.printed import Line
+from torchmatrix.questions.result.sampling import Sampler
 
 STEPS = 100  # of a program that goes on
 _FEWEST_STEPS = 3
-_LIMIT_S = 10  # after the first step
+_LIMIT_S = 10  # after the first step, once every layer has been compared
+_PATIENCE_S, _SLOWER = 20, 2  # a process has stalled if it is silent for so long beyond so many times its own pace
+_DISK_SHARE = 0.5  # of what is free
 LEADER, FOLLOWER = "leader", "follower"
+Reply = Mapping[str, Any]
 
 
 class Plan(NamedTuple):
     leader: str
     follower: str
     shares_draws: bool = False
-    rounding: float | None = None  # by which the follower disturbs what it takes over
+    disturbs: bool = False  # the follower moves what it takes over by one rounding error
     steps: int | None = None  # exactly so many, however long they take
     runs_on: bool = True  # where the program ends by itself, and the draws are not shared
     extra: Mapping[str, Task] = {}  # further options, by role
+    only: Collection[str] | None = None  # the parts to give equal inputs, in place of a sample that rotates
+    is_apart: bool = False  # the follower starts when the leader has ended
 
 
 class Lockstep(NamedTuple):
-    steps: list[StepCompared]  # the last of a program that ends holds what comes after its last step
+    plan: Plan
+    steps: list[Step]  # the last of a program that ends holds what comes after its last step
+    reports: list[tuple[StepCompared, StepCompared]]  # the leader's and the follower's, of each of those
     printed: tuple[list[Line], list[Line]]
     is_whole: bool = False  # both were followed to the program's end
     ran_on: bool = False  # after those steps, each went on to the end by itself
-    error: str = ""
+    failure: Reply = MappingProxyType({})
     ended_first: str = ""  # the column that took fewer steps
-    coarse: tuple[int, int] = (0, 0)
-    last: Sequence[Any] = ({}, {})  # what the leader and the follower found in the last step
+
+    @property
+    def error(self) -> str:
+        return str(self.failure.get("error", ""))
+
+    def most(self, name: str) -> tuple[int, int]:
+        """Return the largest figure of this name that the leader has reported, and the follower's."""
+        leaders, followers = (max((both[at].get(name, 0) for both in self.reports), default=0) for at in (0, 1))  # type: ignore[type-var]
+        return leaders, followers  # type: ignore[return-value]
 
 
-def lockstep(lab: Lab, pair: Pair, plan: Plan, enough: Callable[[StepCompared], bool] = lambda _: False) -> Lockstep:
-    """Follow the program to its end, its first steps, the time limit, or a step that is `enough`."""
-    most = plan.steps or (None if pair.is_whole else _most_steps(pair))
-    with lab.exchange() as folder, lab.together(pair.case, _roles(plan, folder)) as processes:
-        steps: list[StepCompared] = []
-        coarse, deadline, is_enough = [0, 0], float("inf"), False
-        last: list[Mapping[str, Any]] = [{}, {}]
-        found: list[Any] = [{}, {}]
-        while not any(each.get("done") for each in last) and len(steps) != most and not is_enough:
-            if len(steps) >= _FEWEST_STEPS and time.monotonic() > deadline and not plan.steps:
-                break
-            turn = {"until": len(steps) + 1, "orders": {"lockstep": True}}
-            last = [processes.turn(LEADER, turn)]
-            last.append({} if "error" in last[0] else processes.turn(FOLLOWER, turn))
-            found = [each.get("watched", {}).get("lockstep") or {} for each in last]
-            coarse = [max(known, each.get("coarse", 0)) for known, each in zip(coarse, found, strict=True)]
-            steps += [found[1]] if found[1] else []
-            deadline, is_enough = min(deadline, time.monotonic() + lab.allowance_s(_LIMIT_S)), enough(found[1])
-        ended = [bool(each.get("done")) for each in last]
-        # Without shared draws they can go on by themselves, and what they print at the end is often the result.
-        runs_on = pair.is_whole and not plan.shares_draws and not is_enough and plan.runs_on
-        last = [
-            each if each.get("done") else processes.turn(role, {} if runs_on else {"stop": True})
-            for role, each in zip((LEADER, FOLLOWER), last, strict=True)
-        ]
-    return Lockstep(
-        steps,
-        (_lines(pair, last[0]), _lines(pair, last[1])),
-        is_whole=all(ended),
-        ran_on=runs_on and not all(ended),
-        error=next((each["error"] for each in last if "error" in each), ""),
-        ended_first="" if ended[0] == ended[1] else plan[ended.index(True)],  # type: ignore[arg-type]
-        coarse=(coarse[0], coarse[1]),
-        last=found,
-    )
+Enough = Callable[[Sequence[Step], StepCompared], bool]  # gets the steps so far, and the follower's last report
 
 
-def _most_steps(pair: Pair) -> int:
-    wanted = int(pair.case.steps) if pair.case.steps.isdigit() else STEPS
-    return min(pair.steps, wanted) if any(map(pair.failure, pair.sides)) or pair.steps < wanted else wanted
+def lockstep(lab: Lab, pair: Pair, plan: Plan, enough: Enough = lambda steps, report: False) -> Lockstep:
+    """Follow the program to its end, its first steps, the time limit, or until it is `enough`."""
+    with lab.exchange() as folder:
+        found = _Following(lab, pair, plan, folder, enough).run()
+    if found.failure.get("lacks_memory") and not plan.is_apart and not any(map(pair.failure, pair.sides)):
+        lab.tell("Two copies of the program do not fit in memory, so one is compared after the other.")
+        return lockstep(lab, pair, plan._replace(is_apart=True), enough)
+    return found
 
 
-def _roles(plan: Plan, folder: str) -> dict[str, tuple[str, Task]]:
-    def options(role: str) -> Task:
-        own = {"folder": folder, "leads": role == LEADER, "shares_draws": plan.shares_draws, "rounding": plan.rounding}
-        extra = plan.extra.get(role, {})
-        watch = {"lockstep": own | extra.get("watch", {}).get("lockstep", {})}
-        return extra | {"watch": extra.get("watch", {}) | watch, "exchange": folder, "keep_printed": True}
+class _Following:
+    def __init__(self, lab: Lab, pair: Pair, plan: Plan, folder: str, enough: Enough) -> None:
+        self._lab, self._pair, self._plan, self._folder, self._enough = lab, pair, plan, folder, enough
+        self._sampler = Sampler(int(_DISK_SHARE * shutil.disk_usage(folder).free), plan.only, plan.is_apart)
+        self._orders: list[StepOrder] = []
+        self._replies: dict[str, list[Reply]] = {LEADER: [], FOLLOWER: []}
+        self._last: dict[str, Reply] = {LEADER: {}, FOLLOWER: {}}
+        self._steps: list[Step] = []
+        self._is_enough = False
 
-    return {LEADER: (plan.leader, options(LEADER)), FOLLOWER: (plan.follower, options(FOLLOWER))}
+    def run(self) -> Lockstep:
+        if self._plan.is_apart:
+            self._follow([LEADER], self._new_orders())
+            self._follow([FOLLOWER], iter(self._orders[: len(self._replies[LEADER])]))
+        else:
+            self._follow([LEADER, FOLLOWER], self._new_orders())
+        both = list(zip(*self._replies.values(), strict=False))
+        ended, last = [bool(each.get("done")) for each in (both[-1] if both else ({}, {}))], self._last.values()
+        leaders, followers = (_lines(self._pair, each) for each in last)
+        return Lockstep(
+            self._plan,
+            self._steps,
+            [(_report(leader), _report(follower)) for leader, follower in both][: len(self._steps)],
+            (leaders, followers),
+            is_whole=all(ended),
+            ran_on=self._runs_on and not all(ended),
+            failure=next((each for each in last if "error" in each), {}),
+            ended_first="" if ended[0] == ended[1] else self._plan[ended.index(True)],  # type: ignore[arg-type]
+        )
+
+    @property
+    def _runs_on(self) -> bool:
+        """Without shared draws they can go on by themselves, and what they print at the end is often the result."""
+        plan = self._plan
+        return self._pair.is_whole and plan.runs_on and not (plan.shares_draws or self._is_enough)
+
+    def _new_orders(self) -> Iterator[StepOrder]:
+        pair, sampler, deadline = self._pair, self._sampler, math.inf
+        wanted = int(pair.case.steps) if pair.case.steps.isdigit() else STEPS
+        # A program that would go on is followed beyond its first run only to reach every layer.
+        most: float = self._plan.steps or (min(pair.steps, wanted) if any(map(pair.failure, pair.sides)) else wanted)
+        usual, most = (math.inf, math.inf) if pair.is_whole and not self._plan.steps else (min(pair.steps, most), most)
+        while (done := len(self._orders)) < most and sampler.has_room:
+            is_late = done >= usual or (done >= _FEWEST_STEPS and time.monotonic() > deadline)
+            if is_late and sampler.is_done and not self._plan.steps:
+                return
+            left = min(pair.steps if pair.is_whole else math.inf, most) - done
+            self._orders.append(sampler.order(done + 1, max(1, left)))
+            yield self._orders[-1]
+            deadline = min(deadline, time.monotonic() + self._lab.allowance_s(_LIMIT_S))
+
+    def _follow(self, roles: Sequence[str], orders: Iterator[StepOrder]) -> None:
+        with self._lab.together(self._pair.case, {role: self._role(role) for role in roles}) as processes:
+            for order in orders:
+                self._take_step(processes, roles, order)
+                if self._is_enough or any(self._last[role].get("done") for role in roles):
+                    break
+            for role in roles:
+                if self._last[role] and not self._last[role].get("done"):
+                    processes.send(role, {} if self._runs_on else {"stop": True})
+                    self._last[role] = processes.reply(role, self._stall(role, is_to_the_end=True))
+
+    def _take_step(self, processes: Processes, roles: Sequence[str], order: StepOrder) -> None:
+        """The first step has the program's start-up, which the two go through side by side."""
+        turn = {"until": order["step"], "orders": {"lockstep": order}}
+        for role in roles if order["step"] == 1 else ():
+            processes.send(role, turn)
+        for role in roles:
+            if order["step"] > 1:
+                processes.send(role, turn)
+            reply = self._last[role] = processes.reply(role, self._stall(role))
+            if "error" in reply and not _report(reply):
+                return
+            self._replies[role].append(reply)
+        leaders, followers = _report(self._replies[LEADER][order["step"] - 1]), _report(self._last[roles[-1]])
+        measured = [Measured(Key(*each[0]), *each[1:]) for each in followers.get("measured", ())]
+        step = Step(measured, leaders.get("is_partial", False), leaders.get("overflows", False))
+        if LEADER in roles:
+            self._sampler.note(leaders.get("needs_bytes", {}), leaders.get("written_bytes", 0), step)
+        if FOLLOWER in roles:
+            self._steps.append(step)
+            # One loss scaler has then skipped an update that the other has made.
+            has_parted = step.is_sampled and step.overflows != followers.get("overflows", False)
+            self._is_enough = self._enough(self._steps, followers) or has_parted
+
+    def _stall(self, role: str, is_to_the_end: bool = False) -> Callable[[], bool]:
+        """Return a function that tells whether a process has been silent for much longer than in its first run."""
+        checks, began = [self._pair.check(side) for side in self._pair.sides], time.time()
+        pace_s = max((check.seconds if is_to_the_end else check.longest_s or check.seconds) or 0.0 for check in checks)
+
+        def has_stalled() -> bool:
+            beaten = began
+            with contextlib.suppress(FileNotFoundError):
+                beaten = max(began, Path(self._folder, HEARTBEAT).stat().st_mtime)
+            return time.time() - beaten > _PATIENCE_S + _SLOWER * pace_s
+
+        return has_stalled
+
+    def _role(self, role: str) -> tuple[str, Task]:
+        plan, extra = self._plan, self._plan.extra.get(role, {})
+        own = {"folder": self._folder, "leads": role == LEADER, "shares_draws": plan.shares_draws}
+        watch = {"lockstep": own | {"disturbs": plan.disturbs} | extra.get("watch", {}).get("lockstep", {})}
+        options: Task = {"watch": extra.get("watch", {}) | watch, "exchange": self._folder, "keep_printed": True}
+        return plan.leader if role == LEADER else plan.follower, extra | options
 
 
-def _lines(pair: Pair, reply: Mapping[str, Any]) -> list[Line]:
+def _report(reply: Reply) -> StepCompared:
+    return reply.get("watched", {}).get("lockstep") or StepCompared()
+
+
+def _lines(pair: Pair, reply: Reply) -> list[Line]:
     stamps_s, at_s = [], 0.0
     for step_s in reply.get("steps_s", ()):
         stamps_s.append(at_s := at_s + step_s)
     return printed_lines(pair.case, reply, stamps_s)
 
 
-def printed_lines(case: Case, reply: Mapping[str, Any], stamps_s: Sequence[float]) -> list[Line]:
+def printed_lines(case: Case, reply: Reply, stamps_s: Sequence[float]) -> list[Line]:
     """Return the lines, each with the steps that were done when it was printed."""
     printed = reply.get("printed", ())
     return [Line(text, step_at(stamps_s, at_s) - 1, case.short_name(file), line) for text, at_s, file, line in printed]

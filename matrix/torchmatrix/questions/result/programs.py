@@ -2,73 +2,59 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from statistics import median
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from torchmatrix.model import units
-from torchmatrix.model.answers import Curves, Divergence
-from torchmatrix.portable.compared import OUTPUT, Draw, Key, StepCompared
+from torchmatrix.model.answers import Divergence
+from torchmatrix.portable.compared import OUTPUT, PROGRAM, StepCompared, layer_of
 from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab, Pair
-from torchmatrix.questions.result.curves import curves, outputs
-from torchmatrix.questions.result.judging import Judged, Yardstick, judge, order_of
+from torchmatrix.questions.result.curves import curves
+from torchmatrix.questions.result.judging import IN_A_ROW, Judged, Noise, Step, judge, needs_noise, order_of
 from torchmatrix.questions.result.lockstep import FOLLOWER, Lockstep, Plan, lockstep
+from torchmatrix.questions.result.observed import Compared, Limit
 from torchmatrix.questions.result.printed import Printed, compare_printed
 
 # Two processes' times may agree by chance. With a faster clock in one, every printed number that holds a time varies.
 _CLOCK_RATE = 3
-_MAY_BE_DRAWS = 1e-4  # an error that other random numbers could have caused is at least this
-
-
-class Compared(Struct, kw_only=True, omit_defaults=True):
-    """What is stored of a comparison."""
-
-    steps: int = 0
-    tensors: int = 0
-    lines: int = 0
-    is_exact: bool = False
-    largest: tuple[float, float] | None = None  # the largest error of an output, and the yardstick there
-    divergences: list[Divergence] = []
-    remarks: list[str] = []  # on what was not compared
-    unchecked: str = ""
-    shares_draws: bool = False
-    rounding: float = 0.0
-    is_nan_by_chance: bool = False  # one that a first run printed later on does not follow the column
-    curves: list[Curves] = []
+_NOISE_STEPS = 10  # for a median, where the program has so many
+_MOST_NAMES = 20
 
 
 def compare(lab: Lab, pair: Pair) -> Compared:
-    if not pair.steps and any(map(pair.failure, pair.sides)):
-        return Compared(unchecked="It fails before its first step.")
-    found, plan = _followed(lab, pair)
-    if found.error and not any(map(pair.failure, pair.sides)):
-        return Compared(unchecked=f"It failed while it was compared: {found.error[:300]}.")
-    printed, rounding = compare_printed(*found.printed), _rounding(found.steps)
-    are_tensors_exact = not any(any(each["errors"].values()) or each["odd"] for each in found.steps)
-    again = None if are_tensors_exact and printed.is_exact else _disturbed(lab, pair, plan, found, rounding)
-    if again and again.error and not any(map(pair.failure, pair.sides)):
-        return Compared(unchecked=f"The yardstick could not be measured: {again.error[:300]}.")
-    yardstick = Yardstick(again.steps if again else (), rounding)
-    judged, steps = judge(found.steps, yardstick), len(found.steps) - (found.is_whole and pair.steps > 0)
-    if again:
-        printed = compare_printed(*found.printed, again.printed[1], steps if found.ran_on else math.inf)
+    has_failed = any(map(pair.failure, pair.sides))
+    if not pair.steps and has_failed:
+        return Compared(gaps=[Limit("fails at once")])
+    found = _followed(lab, pair)
+    if found.failure.get("has_stalled"):
+        return Compared(gaps=[Limit("stalled", step=len(found.steps) + 1, text=found.error)])
+    if found.error and not has_failed:
+        return Compared(gaps=[Limit("failed", text=found.error[:300])])
+    judged, printed, again = _judged(lab, pair, found)
+    if again and again.error and not has_failed:
+        return Compared(gaps=[Limit("noise failed", text=again.error[:300])])
+    steps = len(found.steps) - (found.is_whole and pair.steps > 0)
+    layers = {each.measured.part for each in judged.entries if each.measured.key.role == OUTPUT}
+    agreeing = (each for each in judged.having("agrees") if each.measured.error and each.measured.key.role == OUTPUT)
+    closest = max(agreeing, key=lambda each: each.measured.error / each.tolerance, default=None)
+    divergences = [*judged.divergences, *_of_outputs(found, printed, judged, steps), *_random(pair, found)]
     compared = Compared(
         steps=steps if pair.steps else 0,
-        tensors=sum(len(each["errors"]) + len(each["odd"]) for each in found.steps),
+        tensors=len(judged.entries),
         lines=printed.compared,
-        is_exact=printed.is_exact and are_tensors_exact,
-        largest=_largest(found.steps, yardstick),
-        divergences=sorted(
-            [*judged.divergences, *_of_outputs(found, printed, judged, steps), *_random(pair, found)], key=order_of
-        ),
-        remarks=list(_remarks(pair, found, judged, printed)),
-        shares_draws=plan.shares_draws,
-        rounding=rounding,
-        curves=list(curves(pair, found.steps, again.steps if again else ())),
+        layers=len(layers - set(map(layer_of, judged.uncovered))),
+        of_layers=len(layers),
+        has_backward=any(each.measured.key.phase == "backward" for each in judged.entries),
+        is_exact=printed.is_exact and not any(each.measured.error for each in judged.entries),
+        closest=closest and (closest.measured.error, closest.tolerance),
+        divergences=sorted(divergences, key=order_of),
+        limits=list(_limits(pair, found, judged, printed)),
+        shares_draws=found.plan.shares_draws,
+        is_apart=found.plan.is_apart,
+        peak_bytes=max(found.most("peak_bytes")),
+        curves=list(curves(pair, [each["losses"] for _, each in found.reports], judged.entries)),
     )
-    return _within_its_limits(pair, compared, found, judged)
+    return _with_gaps(pair, compared, found, judged)
 
 
 def differs(lab: Lab, pair: Pair, plan: Plan) -> bool | None:
@@ -76,70 +62,85 @@ def differs(lab: Lab, pair: Pair, plan: Plan) -> bool | None:
     found = lockstep(lab, pair, plan)
     if found.error:
         return None
-    if any(kind == "nan" for step in found.steps for _, kind, _ in step["odd"]):
+    if any(each.odd == "nan" for step in found.steps for each in needs_noise(step)):
         return True
-    again = _disturbed(lab, pair, plan, found, rounding := _rounding(found.steps))
-    printed = compare_printed(*found.printed, again.printed[1], len(found.steps) if found.ran_on else math.inf)
-    return bool(judge(found.steps, Yardstick(again.steps, rounding)).divergences) or printed.differs
+    judged, printed, _ = _judged(lab, pair, found)
+    return bool(judged.divergences or judged.having("unexplained")) or printed.differs
 
 
-def _followed(lab: Lab, pair: Pair) -> tuple[Lockstep, Plan]:
+def _followed(lab: Lab, pair: Pair) -> Lockstep:
     """Follow the columns from the same seeds. Share their draws one by one only where their streams prove to differ."""
-    light = Plan(*pair.sides)
     if _is_same_build(pair):
-        return lockstep(lab, pair, light), light
-    drew = False
+        return lockstep(lab, pair, Plan(*pair.sides))
+    drew = is_cut = has_differed = False
 
-    def is_in_doubt(step: StepCompared) -> bool:
-        nonlocal drew
-        drew = drew or step.get("drew", False)
-        return drew and max(step.get("errors", {}).values(), default=0) > _MAY_BE_DRAWS
+    def is_in_doubt(steps: Sequence[Step], report: StepCompared) -> bool:
+        nonlocal drew, is_cut
+        drew = drew or report.get("drew", False)
+        is_cut = drew and any(each.key.phase != "backward" for each in needs_noise(steps[-1]))
+        return is_cut
 
-    first = lockstep(lab, pair, light, is_in_doubt)
-    is_cut = bool(first.steps) and is_in_doubt(first.steps[-1])
-    if not (is_cut or (drew and (compare_printed(*first.printed).differs or any(each["odd"] for each in first.steps)))):
-        return first, light
-    sharing, has_differed, count = light._replace(shares_draws=True), False, 0
+    first = lockstep(lab, pair, Plan(*pair.sides), is_in_doubt)
+    if not (is_cut or (drew and compare_printed(*first.printed).differs)):
+        return first
 
-    def has_not_helped(step: StepCompared) -> bool:
-        nonlocal has_differed, count
-        has_differed, count = has_differed or bool(step.get("random") or step.get("unmatched")), count + 1
-        return count >= len(first.steps) and not has_differed
+    def has_not_helped(steps: Sequence[Step], report: StepCompared) -> bool:
+        nonlocal has_differed
+        has_differed = has_differed or bool(report.get("random") or report.get("unmatched"))
+        return len(steps) >= len(first.steps) and not has_differed
 
-    shared = lockstep(lab, pair, sharing, has_not_helped)
+    shared = lockstep(lab, pair, first.plan._replace(shares_draws=True), has_not_helped)
     if has_differed and not shared.error:
-        return shared, sharing
-    return lockstep(lab, pair, light) if is_cut else first, light
+        return shared
+    return lockstep(lab, pair, first.plan) if is_cut else first
 
 
 def _is_same_build(pair: Pair) -> bool:
     return len({(pair.log.columns[side].build, pair.log.columns[side].commit) for side in pair.sides}) == 1
 
 
-def _rounding(steps: Sequence[StepCompared]) -> float:
-    """Return the rounding error of the coarsest dtype that the model computes in."""
-    outputs = (each for step in steps[:3] for text, each in step["roundings"].items() if Key.of(text).role == OUTPUT)
-    return max(outputs, default=0.0)
+def _judged(lab: Lab, pair: Pair, found: Lockstep) -> tuple[Judged, Printed, Lockstep | None]:
+    """Judge the tensors and the printed lines. The baseline's noise is measured only if something differs."""
+    printed, suspects = compare_printed(*found.printed), [needs_noise(step) for step in found.steps]
+    if printed.is_exact and not any(suspects):
+        return judge(found.steps, Noise()), printed, None
+    last = max((number for number, each in enumerate(suspects, 1) if each), default=0)
 
+    def is_settled(steps: Sequence[Step], _: StepCompared) -> bool:
+        count = len(steps)
+        if not printed.is_exact or count < IN_A_ROW:
+            return False
+        is_due = count in (IN_A_ROW, _NOISE_STEPS) and any(suspects[:count])
+        return count >= max(last, _NOISE_STEPS) or (
+            is_due and bool(judge(found.steps[:count], Noise(steps)).divergences)
+        )
 
-def _disturbed(lab: Lab, pair: Pair, plan: Plan, found: Lockstep, rounding: float) -> Lockstep:
-    """Follow the baseline against itself, or the other column where the baseline alone has TF32 on."""
-    column = pair.column if found.coarse[1] < found.coarse[0] and not plan.shares_draws else pair.base
+    # The other column stands in where the baseline alone has TF32 on, whose noise would hide just that.
+    leaders, followers = found.most("coarse")
+    column = pair.column if followers < leaders and not found.plan.shares_draws else pair.base
+    only = {each.part for step in suspects for each in step} if any(step.is_sampled for step in found.steps) else None
     extra: dict[str, Task] = {FOLLOWER: {"clock_rate": _CLOCK_RATE}}
-    again = lockstep(lab, pair, Plan(column, column, False, rounding, len(found.steps), found.ran_on, extra))
-    return again if column == pair.base else again._replace(printed=(found.printed[0], found.printed[0]))
+    runs_on = found.ran_on and not printed.is_exact
+    plan = Plan(column, column, False, True, len(found.steps), runs_on, extra, only, found.plan.is_apart)
+    again = lockstep(lab, pair, plan, is_settled)
+    if not printed.is_exact:
+        lines = again.printed[1] if column == pair.base else found.printed[0]
+        printed = compare_printed(*found.printed, lines, len(found.steps) if found.ran_on else math.inf)
+    measured_to = len(again.steps) if len(again.steps) < last and not again.error else None
+    return judge(found.steps[:measured_to], Noise(again.steps)), printed, again
 
 
 def _of_outputs(found: Lockstep, printed: Printed, judged: Judged, steps: int) -> Iterator[Divergence]:
     kinds = {each.kind for each in judged.divergences}
     if found.ended_first and not found.error and "shape" not in kinds:
-        yield Divergence(kind="shape", step=steps, phase="output", detail=f"It ends sooner in {found.ended_first}")
+        yield Divergence(kind="shape", step=steps, phase="output", differs_in="steps", after=found.ended_first)
     if not (printed.is_not_finite and "nan" in kinds) and (first := printed.divergence()):
         yield first
 
 
 def _random(pair: Pair, found: Lockstep) -> Iterator[Divergence]:
-    for number, draw in [(number, draw) for number, step in enumerate(found.steps, 1) for draw in step["random"]][:1]:
+    draws = [(number, draw) for number, (_, report) in enumerate(found.reports, 1) for draw in report["random"]]
+    for number, draw in draws[:1]:
         yield Divergence(
             kind="random",
             step=0 if draw["phase"] == "start" else number,
@@ -151,50 +152,44 @@ def _random(pair: Pair, found: Lockstep) -> Iterator[Divergence]:
         )
 
 
-def _remarks(pair: Pair, found: Lockstep, judged: Judged, printed: Printed) -> Iterator[str]:
-    if judged.near_ties:
-        yield f"In {units.count(judged.near_ties, 'call')} the largest output is another, on a near tie."
-    for each in judged.isolated[:1]:
-        sign = ", where an activation changed its sign" if found.steps[each.step - 1].get("crossed_zero") else ""
-        yield f"A gradient was off by {each.error:.1g} in step {each.step}{sign}, and not in the steps after it."
-    if blind := sorted(judged.blind - {"start"}):
-        yield f"Not compared, as the baseline itself differs from process to process: {units.listed(blind)}."
+def _limits(pair: Pair, found: Lockstep, judged: Judged, printed: Printed) -> Iterator[Limit]:
+    if any(step.is_sampled for step in found.steps):
+        yield Limit("sampled")
+    if ties := judged.having("tie"):
+        yield Limit("ties", count=len(ties))
+    for each in judged.having("jumps")[:1]:
+        yield Limit("jump", step=each.step, error=each.measured.error)
+    if any(each.measured.key.phase in ("start", "input") for each in judged.having("varies")):
+        yield Limit("inputs vary")
     if printed.varying:
-        yield f"{units.count(printed.varying, 'printed line')} varied in the baseline itself, in whole or in part."
+        yield Limit("lines vary", count=printed.varying)
     if pair.is_whole and not (found.is_whole or found.ran_on):
-        yield "What it prints after those steps was not compared."
+        yield Limit("later lines")
 
 
-def _within_its_limits(pair: Pair, compared: Compared, found: Lockstep, judged: Judged) -> Compared:
-    """Withdraw a divergence that draws may have caused which could not be shared, and a pass that compared nothing."""
+def _with_gaps(pair: Pair, compared: Compared, found: Lockstep, judged: Judged) -> Compared:
+    """Withdraw a divergence that draws may have caused which could not be shared, and a pass without evidence."""
     first = next((each for each in compared.divergences if each.kind != "random"), None)
-    if first and first.kind in ("value", "text") and not _is_same_build(pair):
-        earlier = found.steps[: max(1, first.step)]
-        draws: list[Draw] = [each for step in earlier for each in step["unmatched"]]
+    if first and (gap := _unshared(pair, first, found)):
         kept = [each for each in compared.divergences if each.kind not in ("value", "text")]
-        if draws and first.phase not in ("start", "update"):
-            where = f"{draws[0]['operator']}" + (f" in `{draws[0]['module']}`" if draws[0]["module"] else "")
-            why = f"The draws of {where} cannot be shared, and the columns differ after them."
-            why += " The start and the updates agree." * _updates_agree(found)
-            return replace(compared, divergences=kept, unchecked=why)
-        if (pair.case.nproc or 1) > 1 and compared.shares_draws and first.phase == "backward":
-            why = "The gradients differ, and the other ranks' draws cannot be shared. Rank 0's forward pass agrees."
-            return replace(compared, divergences=kept, unchecked=why)
-        if first.phase == "input" and any(step["has_helpers"] for step in earlier):
-            why = "The inputs differ, and draws in a loader's workers cannot be shared. With num_workers=0 they are."
-            return replace(compared, divergences=kept, unchecked=why)
-    if first is None and "forward" in judged.blind:
-        return replace(compared, unchecked="The baseline's own outputs differ too much from process to process.")
+        return replace(compared, divergences=kept, gaps=[gap])
+    if first is None and (names := list(dict.fromkeys(map(layer_of, judged.uncovered)))):
+        layers = [each for each in names if each != PROGRAM]
+        return replace(compared, gaps=[Limit("uncovered", tuple(layers[:_MOST_NAMES]), len(layers))])
     if first is None and not compared.tensors and not compared.lines:
-        return replace(compared, unchecked="It calls no model and prints no result that repeats.")
+        return replace(compared, gaps=[Limit("nothing to compare")])
     return compared
 
 
-def _updates_agree(found: Lockstep) -> bool:
-    errors = [error for step in found.steps for text, error in step["errors"].items() if Key.of(text).phase == "update"]
-    return bool(errors) and median(errors) < _MAY_BE_DRAWS * 10
-
-
-def _largest(steps: Sequence[StepCompared], yardstick: Yardstick) -> tuple[float, float] | None:
-    key, error = max((each for step in steps for each in outputs(step)), key=lambda each: each[1], default=(None, 0.0))
-    return (error, yardstick.noise(key)) if key and error else None
+def _unshared(pair: Pair, first: Divergence, found: Lockstep) -> Limit | None:
+    if first.kind not in ("value", "text") or _is_same_build(pair):
+        return None
+    earlier = [report for _, report in found.reports[: max(1, first.step)]]
+    draws = [each for report in earlier for each in report["unmatched"]]
+    if draws and first.phase not in ("start", "update"):
+        return Limit("unshared draws", tuple(filter(None, [draws[0]["module"]])), text=draws[0]["operator"])
+    if (pair.case.nproc or 1) > 1 and found.plan.shares_draws and first.phase == "backward":
+        return Limit("unshared draws of ranks")
+    if first.phase == "input" and any(report["has_helpers"] for report in earlier):
+        return Limit("unshared draws of workers")
+    return None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torchmatrix.model import units
 from torchmatrix.model.answers import Divergence
 from torchmatrix.questions.base import Pair, over_steps, place
-from torchmatrix.questions.result.programs import Compared
+from torchmatrix.questions.result.observed import Compared, Limit
 
 _WHEN = {
     "start": "At the start",
@@ -14,6 +14,31 @@ _WHEN = {
     "backward": "In the backward pass of step {}",
     "update": "In update {}",
 }
+_SMALLEST_PERCENT = 1e-6
+_LIMITS = {
+    "fails at once": "It fails before its first step.",
+    "failed": "It failed while it was compared: {text}.",
+    "stalled": "The comparison stalled in step {step}: {text}.",
+    "noise failed": "It failed while the tolerances were measured: {text}.",
+    "unshared draws": "The columns differ after {text}{inside}, which cannot be given the same random numbers in both.",
+    "unshared draws of ranks": "The gradients differ, and the other ranks cannot be given the same random numbers."
+    " Rank 0's forward pass agrees.",
+    "unshared draws of workers": "The inputs differ, and a loader's workers cannot be given the same random numbers."
+    " With num_workers=0 they can.",
+    "uncovered": "Nothing was found to differ, but {layers} could not be compared on equal inputs, or the baseline"
+    " does not repeat its own result there.",
+    "nothing to compare": "It calls no model and prints no result that repeats.",
+    "nan in some runs": "Later on it printed NaN or infinity in {count} of {of} runs in {names[0]}, and in none in"
+    " {names[1]}. That may be chance: seed the program to tell.",
+    "sampled": "The model is large, so its layers took turns at being given equal inputs.",
+    "ties": "In {calls} the largest output is another, on a near tie.",
+    "jump": "A gradient was off by {error} in step {step} alone, as when an activation changes its sign.",
+    "inputs vary": "Its inputs or first weights vary in the baseline itself, so both columns were given the same.",
+    "lines vary": "{lines} varied in the baseline itself, in whole or in part.",
+    "later lines": "What it prints after those steps was not compared.",
+    "nan in both": "Later on it prints NaN or infinity in some runs of both columns.",
+    "worded": "{text}",
+}
 
 
 def summary(pair: Pair, compared: Compared, changes: Sequence[Divergence]) -> str:
@@ -21,30 +46,39 @@ def summary(pair: Pair, compared: Compared, changes: Sequence[Divergence]) -> st
     if changes:
         shown = [changes[0], *(each for each in changes[1:] if each.kind == "nan" or each.phase == "output")]
         return " ".join([*map(sentence, shown), *drawn])
-    if compared.unchecked:
-        return " ".join([compared.unchecked, *drawn])
-    what = over_steps(pair, compared.steps) if compared.tensors else f"in {units.count(compared.lines, 'printed line')}"
+    if compared.gaps:
+        return " ".join([*map(_limit, compared.gaps), *drawn])
     said = "Identical" if compared.is_exact else "Equal up to rounding"
-    said += f"{' with shared draws' * compared.shares_draws}, {what}"
-    if compared.largest:
-        said += f": an error of {figure(compared.largest[0])}, where one rounding gives {figure(compared.largest[1])}"
+    said += " with the same random numbers" * compared.shares_draws
+    if compared.of_layers:
+        said += f" in {compared.layers} of {units.count(compared.of_layers, 'layer')}"
+        said += ", forward and backward" * compared.has_backward
+    lines = f"in {units.count(compared.lines, 'printed line')}"
+    said += f", {over_steps(pair, compared.steps) if compared.tensors else lines}."
+    if compared.closest:
+        error, tolerance = map(percent, compared.closest)
+        said += f" The worst output differs by {error}; its tolerance is {tolerance}."
     only = [] if compared.tensors else ["It calls no model that could be followed."]
-    return " ".join([f"{said}.", *drawn, *only, *compared.remarks])
+    return " ".join([said, *drawn, *only, *map(_limit, compared.limits)])
 
 
 def sentence(found: Divergence) -> str:
+    if found.differs_in == "steps":
+        return f"It ends sooner in {found.after}."
     if found.phase == "output":
         return f"{found.detail}{f', at {place(found.file, found.line)}' if found.file else ''}."
     where = f"`{found.parameter}`" if found.parameter else module_name(found.module)
-    where = "what the model is given" if found.phase == "input" and not found.module else where
+    if found.phase == "input":
+        where = f"what {f'`{found.module}`' if found.module else 'the model'} is given"
     when = _WHEN[found.phase].format(found.step)
     if found.kind != "value":
         what = "NaN or infinity" if found.kind == "nan" else "Another shape or dtype"
-        return f"{what} {when[0].lower()}{when[1:]}, in {where}: {found.detail}."
-    figures = f"{figure(found.error or 0)}, where one rounding gives {figure(found.noise or 0)}"
-    return f"{when}, {where} differs by {figures}." + (
-        f" {found.detail}." if found.detail and found.module is not None else ""
-    )
+        return f"{what} {when[0].lower()}{when[1:]}, in {where}: {_oddity(found)}."
+    if found.differs_in == "index":
+        return f"{when}, {where} chooses another index, and not on a near tie."
+    allowed = "the tolerance is" if found.tolerance is not None else "rounding gives"
+    allowed += f" {percent((found.noise if found.tolerance is None else found.tolerance) or 0)}"
+    return f"{when}, {where} differs by {percent(found.error or 0)}; {allowed}."
 
 
 def drawing(found: Divergence) -> str:
@@ -66,3 +100,33 @@ def module_name(module: str | None) -> str:
 
 def figure(error: float) -> str:
     return f"{error:.1e}".replace("e-0", "e-").replace("e+00", "") if error else "0"
+
+
+def percent(error: float) -> str:
+    """Word a relative error with two digits. One of float64's size would be a row of zeros."""
+    if error < _SMALLEST_PERCENT / 100:
+        return figure(error)
+    return f"{float(f'{100 * error:.2g}'):f}".rstrip("0").rstrip(".") + "%"
+
+
+def _oddity(found: Divergence) -> str:
+    if found.differs_in in ("nan", "infinite"):
+        counts = [f"{int(each):,}" if int(each) else "none" for each in (found.after, found.before)]
+        what = "NaN" if found.differs_in == "nan" else "infinite"
+        return f"of its values, {counts[0]} are {what} in {found.column}, and {counts[1]} in {found.base}"
+    if found.differs_in:
+        return f"the {found.differs_in} is {found.after} in {found.column}, and {found.before} in {found.base}"
+    return found.detail
+
+
+def _limit(limit: Limit) -> str:
+    names = [module_name(each) for each in limit.names]
+    more = [f"{limit.count - 3} more layers"] if len(names) > 4 else []
+    return _LIMITS[limit.kind].format(
+        **{name: getattr(limit, name) for name in ("text", "step", "count", "of", "names")},
+        error=percent(limit.error),
+        inside="".join(f" in {each}" for each in names),
+        layers=units.listed([*names[:3], *more] if more else names) or "the code outside the model",
+        calls=units.count(limit.count, "call"),
+        lines=units.count(limit.count, "printed line"),
+    )

@@ -32,7 +32,8 @@ class Elements:
                 other.put(name, tensor=plain(leaf))
             elif isinstance(leaf, torch.Tensor) and not self.worst and (before := other.tensor(name)) is not None:
                 self.worst = _difference(name, before, plain(leaf))
-        other.close()
+        if writes:
+            other.close()
 
 
 def _difference(name: str, before: Any, after: Any) -> str:

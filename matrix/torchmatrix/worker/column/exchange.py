@@ -6,83 +6,101 @@ Each tensor is copied once on each side, straight from and to its device, and th
 from __future__ import annotations
 
 import functools
-import json
 import mmap
 import os
+import pickle
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
-_PIECE_BYTES = 64 << 20  # the file is mapped in pieces of this size, or of a larger tensor's
+_GROWTH_BYTES = 16 << 20
 _ALIGNED = 64
+_PROTOCOL = 4  # which every column's Python reads
 
 
-@functools.lru_cache(maxsize=None)
-def _piece(folder: str, number: int, size: int) -> Any:
-    with open(os.open(os.path.join(folder, f"{number}-{size}"), os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
-        # Where the disk is full this raises, and a write to the mapping would end the process.
-        getattr(os, "posix_fallocate", lambda descriptor, _, size: os.ftruncate(descriptor, size))(
-            file.fileno(), 0, size
-        )
+class Stored(NamedTuple):
+    start: int
+    size: int
+    dtype: str
+    shape: tuple[int, ...]
+
+
+@functools.lru_cache(maxsize=1)
+def _mapping(path: str, size: int) -> mmap.mmap:
+    with open(path, "r+b") as file:
         return mmap.mmap(file.fileno(), size)
 
 
-def _view(folder: str, where: list[Any]) -> Any:
+def _view(path: str, file_bytes: int, stored: Stored) -> Any:
     torch: Any = sys.modules["torch"]
-    number, size, start, dtype, shape = where
-    count = torch.Size(shape).numel()
+    dtype, count = getattr(torch, stored.dtype), torch.Size(stored.shape).numel()
     if not count:
-        return torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
-    return torch.frombuffer(_piece(folder, number, size), dtype=getattr(torch, dtype), count=count, offset=start).view(
-        shape
+        return torch.empty(stored.shape, dtype=dtype, device="cpu")
+    return torch.frombuffer(_mapping(path, file_bytes), dtype=dtype, count=count, offset=stored.start).view(
+        stored.shape
     )
 
 
 class Writer:
     """Writes one batch of entries. Each has plain data, and perhaps a tensor."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, file: str = "tensors", batch: int = 0) -> None:
+        self._path, self._index_path = os.path.join(folder, file), _index_path(folder, batch)
         self._index: dict[str, Any] = {}
-        self._next = {False: (0, 0), True: (0, 0)}  # a piece and a place in it, for small tensors and for large ones
+        self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._file_bytes, self._reserved_bytes = os.fstat(self._descriptor).st_size, 0
         self.size_bytes = 0
 
     def put(self, key: str, data: Any = None, tensor: Any = None) -> None:
-        where = None
-        if tensor is not None:
-            where = [
-                *self._room(tensor.numel() * tensor.element_size()),
-                str(tensor.dtype)[len("torch.") :],
-                list(tensor.shape),
-            ]
-            _view(self._folder, where).copy_(tensor.detach())
-        self._index[key] = [data, where]
+        """`tensor` may also be what `store` has returned."""
+        self._index[key] = data, tensor if tensor is None or isinstance(tensor, Stored) else self.store(tensor)
+
+    def store(self, tensor: Any) -> Stored:
+        size = tensor.numel() * tensor.element_size()
+        stored = Stored(self.size_bytes, size, str(tensor.dtype)[len("torch.") :], tuple(tensor.shape))
+        self.size_bytes += size + -size % _ALIGNED
+        self._reserve()
+        _view(self._path, self._file_bytes, stored).copy_(tensor.detach())
+        return stored
 
     def close(self) -> None:
-        with open(os.path.join(self._folder, "index"), "w") as index:
-            index.write(json.dumps(self._index))
+        os.close(self._descriptor)
+        with open(f"{self._index_path}.part", "wb") as index:
+            pickle.dump((self._file_bytes, self._index), index, _PROTOCOL)
+        os.rename(f"{self._index_path}.part", self._index_path)
 
-    def _room(self, size: int) -> tuple[int, int, int]:
-        """Return a piece's number and size, and the place in it."""
-        self.size_bytes, is_large = self.size_bytes + size, size > _PIECE_BYTES
-        number, start = self._next[is_large]
-        number, start = (number + 1, 0) if start + size > _PIECE_BYTES else (number, start)
-        self._next[is_large] = number, start + size + -size % _ALIGNED
-        return number, _PIECE_BYTES * max(1, -(-size // _PIECE_BYTES)), start
+    def _reserve(self) -> None:
+        """Where the disk is full this raises, and a write to the mapping would end the process."""
+        if self.size_bytes <= self._reserved_bytes:
+            return
+        wanted = self.size_bytes + _GROWTH_BYTES
+        if wanted > self._file_bytes:
+            self._file_bytes = 4 * wanted  # sparse. A larger file needs a new mapping, whose pages all fault again
+            os.ftruncate(self._descriptor, self._file_bytes)
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(self._descriptor, self._reserved_bytes, wanted - self._reserved_bytes)
+        self._reserved_bytes = wanted
 
 
 class Reader:
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-        with open(os.path.join(folder, "index")) as index:
-            self._index: dict[str, Any] = json.load(index)
-
-    def keys(self) -> list[str]:
-        return list(self._index)
+    def __init__(self, folder: str, file: str = "tensors", batch: int = 0) -> None:
+        self._path = os.path.join(folder, file)
+        with open(_index_path(folder, batch), "rb") as index:
+            self._file_bytes, self._index = pickle.load(index)
 
     def data(self, key: str) -> Any:
         return self._index[key][0] if key in self._index else None
 
     def tensor(self, key: str) -> Any:
         """Return an entry's tensor, if it has one of a type that this release knows. It lies in the file itself."""
-        where = self._index[key][1] if key in self._index else None
-        return _view(self._folder, where) if where and hasattr(sys.modules["torch"], where[3]) else None
+        stored = self._index[key][1] if key in self._index else None
+        if stored is None or not hasattr(sys.modules["torch"], stored.dtype):
+            return None
+        return _view(self._path, self._file_bytes, stored)
+
+
+def is_written(folder: str, batch: int) -> bool:
+    return os.path.exists(_index_path(folder, batch))
+
+
+def _index_path(folder: str, batch: int) -> str:
+    return os.path.join(folder, f"index-{batch}")

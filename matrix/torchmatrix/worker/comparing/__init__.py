@@ -1,5 +1,8 @@
-"""Compares what two processes of a program compute, step by step and from an equal state.
+"""Compares what two processes of a program compute, each layer by itself.
 
-The leader takes a step, and writes down what it computed, drew and holds. The follower then takes the same step,
-measures how far its own tensors are from those, and takes over the leader's, so that rounding cannot pile up.
+The leader takes a step, and writes down each tensor that crosses a module's boundary. The follower then takes the same
+step. At each boundary it measures how far its own tensor is from the leader's, and goes on with the leader's. So an
+error is made by the code since the last boundary, and rounding does not grow with depth.
+
+A large model's tensors do not all fit in the file. All are still measured, and a sample of layers gets the leader's.
 """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import random
 import re
@@ -10,11 +11,11 @@ import sys
 from typing import Any, Callable
 
 from torchmatrix.portable.compared import Draw
+from torchmatrix.worker import patches
 from torchmatrix.worker.column import device
+from torchmatrix.worker.comparing import tensors
 from torchmatrix.worker.comparing.side import Side
-from torchmatrix.worker.comparing.sketch import is_plain
 from torchmatrix.worker.process.failures import place_of
-from torchmatrix.worker.process.importing import after_import
 
 SEED = 0
 # Operators whose output is nothing but random numbers, and so can be taken over without hiding a fault.
@@ -29,24 +30,38 @@ _FAR_OFF = 8  # standard errors between two draws' means, which no other stream 
 
 def seed_everything() -> None:
     """Seed the generators, and those that the program makes or seeds from the system's entropy."""
-    entropy = random.Random(SEED)
+    entropy, forks = random.Random(SEED), itertools.count(1)
     random.seed(SEED)
-    real = random.Random.seed
 
-    def seed(self: Any, a: Any = None, *more: Any, **options: Any) -> None:
-        real(self, entropy.getrandbits(64) if a is None else a, *more, **options)
+    def seeded(real: Any) -> Any:
+        def seed(self: Any, a: Any = None, *more: Any, **options: Any) -> None:
+            real(self, entropy.getrandbits(64) if a is None and not _names_files() else a, *more, **options)
 
-    def adopt_numpy(numpy: Any) -> None:
-        numpy.seed(SEED)
-        numpy.bit_generator.randbits = entropy.getrandbits
+        return seed
 
     def adopt_torch(torch: Any) -> None:
         torch.manual_seed(SEED)
-        torch.seed = lambda: torch.manual_seed(SEED + 1).initial_seed()
+        patches.replace_on(torch, "seed", lambda _: lambda: torch.manual_seed(SEED + 1).initial_seed(), needed_by=())
 
-    random.Random.seed = seed  # type: ignore[method-assign]
-    after_import("numpy.random", adopt_numpy)
-    after_import("torch", adopt_torch)
+    patches.replace_on(random.Random, "seed", seeded, needed_by=())
+    patches.replace("numpy.random:bit_generator.randbits", lambda _: entropy.getrandbits, needed_by=())
+    patches.after_import("numpy.random", lambda numpy: numpy.seed(SEED))
+    patches.after_import("torch", adopt_torch)
+    os.register_at_fork(
+        after_in_parent=lambda: next(forks),
+        after_in_child=lambda: entropy.seed(entropy.getrandbits(64) + next(forks)),
+    )
+
+
+def _names_files() -> bool:
+    """Return whether `tempfile` is making a generator.
+
+    With a seed, a loader's workers would all choose one name for their sockets, and all but one lose their batches.
+    """
+    frame: Any = sys._getframe(2)
+    while frame and frame.f_globals.get("__name__") == "random":
+        frame = frame.f_back
+    return bool(frame and frame.f_globals.get("__name__") == "tempfile")
 
 
 def generators() -> list[Any]:
@@ -74,7 +89,7 @@ class Draws:
     def __init__(self, side: Callable[[], Side | None], where: Callable[[], tuple[str, str | None]]) -> None:
         from torch.utils._python_dispatch import TorchDispatchMode
 
-        self._side, self._where, self._pid = side, where, os.getpid()
+        self._side, self._where = side, where
         self._tag = sys.modules["torch"].Tag.nondeterministic_seeded
         self._draws: dict[Any, bool] = {}
 
@@ -82,8 +97,9 @@ class Draws:
             draws = self._draws.get(function)
             if draws is None:
                 draws = self._draws[function] = self._tag in getattr(function, "tags", ())
-            side = self._side() if draws and os.getpid() == self._pid else None
-            return self._draw(side, function, args, kwargs or {}) if side else function(*args, **(kwargs or {}))
+            if side := self._side():
+                side.beat()  # under this mode a program is far slower than its own pace
+            return self._draw(side, function, args, kwargs or {}) if side and draws else function(*args, **kwargs or {})
 
         self.mode = type("SharingDraws", (TorchDispatchMode,), {"__torch_dispatch__": dispatch})()
 
@@ -106,7 +122,8 @@ class Draws:
         if is_pure:
             drawn = result[1] if name == "native_dropout" else result
             settings = [each for each in args if type(each) is float]
-            if is_plain(drawn) and self._take_over(side, key, name, drawn, settings, after) and drawn is not result:
+            plain = tensors.dense(drawn) if tensors.is_own_memory(drawn) else None
+            if plain is not None and self._take_over(side, key, name, plain, settings, after) and drawn is not result:
                 result[0].copy_(args[0] * drawn * (1 / (1 - args[1]) if args[1] < 1 else 0))
         elif not before.equal(after):
             side.found["unmatched"].append(self._described(name))
@@ -116,6 +133,8 @@ class Draws:
         """Return whether the follower's numbers were replaced."""
         their_settings, theirs = side.tell(key, settings, drawn)
         _, their_after = side.tell(f"after {key}", True, after)
+        if their_settings is not None and theirs is None:  # the file had no room for them
+            side.found["unmatched"].append(self._described(name))
         if side.leads or theirs is None or theirs.shape != drawn.shape or not drawn.numel() or drawn.is_complex():
             return False
         if any(a != b for a, b in zip(their_settings, settings)):
@@ -129,7 +148,7 @@ class Draws:
             return False
         if differs or (after.shape == their_after.shape and not after.equal(their_after)):
             side.found["random"] += [] if side.found["random"] else [self._described(name)]
-        drawn.copy_(theirs)
+        tensors.write(drawn, theirs)  # which the operator has just written itself
         return True
 
     def _described(self, operator: str) -> Draw:

@@ -1,132 +1,132 @@
-"""Compares what goes into and out of each module, forwards and backwards, without a hook that torch could see."""
+"""Follows a program into and out of its layers, and has what crosses each one's boundary compared."""
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import sys
 from typing import Any, Callable, Iterator
 
-from torchmatrix.portable.compared import INPUT, INTO, LOSS, OUT_OF, OUTPUT, Key
-from torchmatrix.worker.comparing.side import Side, rounding_of
-from torchmatrix.worker.comparing.sketch import is_plain, unseen
+from torchmatrix.portable.compared import LOSS, PROGRAM, Key
+from torchmatrix.worker.comparing import containers, tensors
+from torchmatrix.worker.comparing.boundary import Boundary
+from torchmatrix.worker.comparing.choices import Choices
+from torchmatrix.worker.comparing.frames import Frame, rounding_in
+from torchmatrix.worker.comparing.gradients import Gradients
+from torchmatrix.worker.comparing.names import Names, named_arguments
+from torchmatrix.worker.comparing.side import Side
+from torchmatrix.worker.comparing.sketch import rounding_of
 from torchmatrix.worker.comparing.state import State
-from torchmatrix.worker.explaining.modules import ModuleNames
+from torchmatrix.worker.events import Call
 
-_MOST_TENSORS = 8  # of a call's inputs, and of its outputs
-_SHARED_BYTES = 64 << 20  # a larger input or output is compared, and not taken over
-_NEAR_TIE = 32  # rounding errors of the largest score
+COMPILED = "(compiled function)"
+_MOST_CALLS = 10_000  # of layers in a step; later ones are part of the code around them
 
 
 class Modules:
-    def __init__(self, side: Callable[[], Side | None], state: State) -> None:
-        self._side, self._state = side, state
-        self._finder = ModuleNames(sys.modules["torch"].nn.Module)
-        self._names: dict[int, str] = {}
-        self._roots: dict[int, Any] = {}  # by each module
-        self._started: set[int] = set()
-        self._scores: Any = None  # the last floating tensor, from which a token may be chosen
-        self.stack: list[str] = []
+    def __init__(self, side: Callable[[], Side | None]) -> None:
+        self._torch, self._side = sys.modules["torch"], side
+        self.names, self._choices = Names(), Choices()
+        self.state, self.program = State(self.names), Frame(PROGRAM)
+        self.gradients = Gradients(side, self.names, self.state, self.program)
+        self._stack = [self.program]
+        self._had_equal_outputs = True  # of the models in the step before, from which the next inputs may be made
 
-    def entered(self, side: Side, module: Any, arguments: Any, options: Any) -> Key | None:
-        is_outermost = not self.stack
-        if is_outermost and id(module) not in self._names:
-            self._learn(module)
-        if id(module) not in self._names or side.is_full:
-            return None
-        name, root = self._names[id(module)], self._roots[id(module)]
-        if is_outermost:
-            self._make_equal(side, root)
-        call = Key("input" if is_outermost else "forward", INPUT, name, "", side.numbered(name).rpartition("#")[2])
-        self._compare(side, call, (arguments, options), OUT_OF, is_outermost)
-        return call
-
-    def entered_function(self, side: Side, arguments: Any, options: Any) -> Key:
-        """Enter a compiled function. It may call any model that exists, so all of those are made equal."""
-        if not self._roots:
-            for root in self._finder.alive():
-                self._learn(root)
-        for root in {id(each): each for each in self._roots.values()}.values() if not self.stack else ():
-            self._make_equal(side, root)
-        call = Key(
-            "forward" if self.stack else "input", INPUT, self.innermost or "", "", side.numbered("compiled function")
-        )
-        self._compare(side, call, (arguments, options), OUT_OF, not self.stack)
-        return call
+    @property
+    def stack(self) -> list[str]:
+        return [each.name for each in self._stack if each.name != PROGRAM]
 
     @property
     def innermost(self) -> str | None:
-        return self.stack[-1] if self.stack else None
+        return next(reversed(self.stack), None)
 
-    def left(self, side: Side, call: Key, result: Any) -> None:
-        self._compare(side, call._replace(phase="forward", role=OUTPUT), result, INTO, not self.stack)
+    def begin_step(self, was_all_equal: bool) -> None:
+        program, self.state.was_all_equal = self.program, was_all_equal
+        self._had_equal_outputs = program.has_equal_values
+        program.has_equal_values = program.has_equal_gradients = program.has_gradient = program.is_exact = True
+        program.merged.clear()
+        self.gradients.begin_step()
 
-    def before_backward(self, side: Side, roots: Any) -> None:
-        for loss in (each for each in tensors(roots) if each.numel() == 1 and not each.is_complex()):
-            key = Key("forward", LOSS, "", "", side.numbered(LOSS))
-            side.compare(key, loss)
-            theirs, _ = side.tell(f"value {key.text}", float(loss.detach()))
-            side.found["losses"] += [] if theirs is None else [(theirs, float(loss.detach()))]
+    def compare_models(self, side: Side) -> None:
+        """Compare the state of all models, where code that cannot be followed may use or change any of them."""
+        for model in self.names.models():
+            self.state.before_model(side, model)
 
-    def _make_equal(self, side: Side, root: Any) -> None:
-        if side.numbered(f"root {id(root)}").endswith("#1"):
-            self._state.before_model(side, root, self._names, is_first=id(root) not in self._started)
-            self._started.add(id(root))
+    @contextlib.contextmanager
+    def in_backward(self, side: Side, roots: Any) -> Iterator[None]:
+        """Compare the loss. A layer that is called meanwhile is recomputing its outputs from saved inputs."""
+        for _, loss in containers.found_in(roots):
+            if (plain := tensors.dense(loss)) is not None and plain.numel() == 1 and not plain.is_complex():
+                key, around = Key("forward", LOSS, "", "", side.numbered(LOSS)), self._stack[-1]
+                if met := side.meet(key.text, plain, [], around.rounding):
+                    around.is_exact &= not side.record(key, met, around.name, around.has_equal_values).error
+                theirs, _ = side.tell(f"value {key.text}", float(plain))
+                side.found["losses"] += [] if theirs is None else [(theirs, float(plain))]
+        self._stack.append(recomputing := Frame(PROGRAM))
+        recomputing.has_equal_values, recomputing.rounding = side.is_all_equal, self.program.rounding
+        recomputing.has_gradient = True
+        try:
+            yield
+        finally:
+            self._stack.pop()
 
-    def _learn(self, module: Any) -> None:
-        if id(module) in self._names:
+    def name_of(self, side: Side, call: Call) -> str | None:
+        """Return the name of the module that is being called, or None if the call is left to the code around it."""
+        module, given = call.arguments[0], containers.found_in([call.arguments, call.options])
+        if side.count("calls of layers") > _MOST_CALLS or any(tensors.is_traced(each) for _, each in given):
+            return None
+        if len(self._stack) == 1:
+            self.state.before_model(side, self.names.model_of(module))
+        return self.names.of(module)
+
+    @contextlib.contextmanager
+    def in_module(self, side: Side, call: Call, name: str, is_compiled: bool) -> Iterator[None]:
+        module, *arguments = call.arguments
+        parts, named = self.names.claim(name, module, is_compiled), named_arguments(module, arguments, call.options)
+        with self._in_layer(side, call, name, parts, named):
+            yield
+
+    @contextlib.contextmanager
+    def in_compiled_function(self, side: Side, call: Call) -> Iterator[None]:
+        """Outside all modules it is a layer that may call any model. Inside one it is part of that."""
+        if len(self._stack) > 1:
+            yield
             return
-        named = self._finder.of(module)
-        root = self._finder.root(named)
-        inside = {id(each): self._finder.of(each) for each in root.modules()}
-        whole = self._finder.whole_names(inside.values())
-        self._names.update({key: whole[each] for key, each in inside.items()})
-        self._roots.update(dict.fromkeys(inside, root))
+        self.compare_models(side)
+        parts = [part for model in self.names.models() for part in self.names.claim(COMPILED, model, is_whole=True)]
+        with self._in_layer(side, call, COMPILED, parts, {**dict(enumerate(call.arguments)), **call.options}):
+            yield
 
-    def _compare(self, side: Side, call: Key, values: Any, gradient: str, is_shared: bool) -> None:
-        for place, tensor in zip(range(_MOST_TENSORS), tensors(values)):
-            key = call._replace(item=str(place))
-            error = side.compare(key, tensor)
-            is_choice = call.role == OUTPUT and not tensor.is_floating_point()
-            if (is_shared or is_choice) and tensor.numel() * tensor.element_size() <= _SHARED_BYTES:
-                own = tensor.detach().cpu().clone() if error and call.role == OUTPUT else None
-                theirs = side.share(key.text, tensor)
-                if own is not None and theirs is not None:
-                    self._note_ties(side, key, own, theirs.cpu())
-            if tensor.is_floating_point():
-                self._scores = tensor.detach() if tensor.numel() * tensor.element_size() <= _SHARED_BYTES else None
-            if tensor.requires_grad and not tensor.is_leaf and sys.modules["torch"].is_grad_enabled():
-                tensor.register_hook(
-                    functools.partial(self._on_gradient, side, key._replace(phase="backward", role=gradient))
-                )
-
-    @unseen
-    def _note_ties(self, side: Side, key: Key, own: Any, theirs: Any) -> None:
-        """Note where the columns would choose differently, and whether the two choices scored nearly the same."""
-        scores = own if own.is_floating_point() else self._scores
-        if own.is_floating_point() and own.dim() and own.numel():
-            own, theirs = own.float().argmax(-1), theirs.float().argmax(-1)
-        if (
-            scores is None
-            or not scores.dim()
-            or own.numel() * scores.shape[-1] != scores.numel()
-            or own.is_floating_point()
-        ):
+    @contextlib.contextmanager
+    def _in_layer(self, side: Side, call: Call, name: str, parts: list[Any], named: Any) -> Iterator[None]:
+        around, frame = self._stack[-1], Frame(name, str(side.count(f"layer {name}")))
+        frame.has_equal_values = self.state.unequal.isdisjoint(map(id, parts))
+        self.gradients.of_parameters(parts)
+        arguments = containers.by_tensor(named)
+        self._note_precision(frame, parts, [each for each, _ in arguments])
+        boundary = Boundary(side, self.gradients, self._choices, around, frame, around is self.program)
+        undo: list[Any] = []
+        given = {id(each): boundary.given(each, item, self._had_equal_outputs) for each, item in arguments}
+        call.arguments, call.options = (
+            containers.replaced(each, given, undo) for each in (call.arguments, call.options)
+        )
+        self._stack.append(frame)
+        try:
+            yield
+        finally:
+            self._stack.pop()
+            containers.restore(undo)
+        if call.error:
             return
-        rows, picks = scores.cpu().reshape(own.numel(), -1), [each.reshape(-1, 1).long() for each in (own, theirs)]
-        if any(bool(((each < 0) | (each >= rows.shape[1])).any()) for each in picks) or picks[0].equal(picks[1]):
-            return
-        gaps = (rows.double().gather(1, picks[0]) - rows.double().gather(1, picks[1])).abs()
-        allowed = _NEAR_TIE * rounding_of(rows) * rows.double().nan_to_num(0, 0, 0).abs().amax(1, keepdim=True)
-        side.found["ties"].append((key.text, bool((gaps <= allowed).all())))
+        boundary.pass_on_writes()
+        if self._side() is side:
+            self.state.note_call(frame)
+            outputs = containers.by_tensor((call.result,) if self._torch.is_tensor(call.result) else call.result)
+            call.result = containers.replaced(call.result, boundary.returned(outputs), [])
 
-    def _on_gradient(self, side: Side, key: Key, gradient: Any) -> None:
-        if self._side() is side and is_plain(gradient):
-            side.compare(key, gradient)
-
-
-def tensors(value: Any, depth: int = 3) -> Iterator[Any]:
-    if is_plain(value):
-        yield value
-    elif depth and isinstance(value, (tuple, list, dict)):
-        for each in list(value.values() if isinstance(value, dict) else value)[: 4 * _MOST_TENSORS]:
-            yield from tensors(each, depth - 1)
+    def _note_precision(self, frame: Frame, parts: list[Any], arguments: list[Any]) -> None:
+        parameters = [each for part in parts for each in part._parameters.values() if each is not None]
+        is_recurrent = any(isinstance(each, self._torch.nn.RNNBase) for each in parts)
+        for device in {each.device.type for each in (*arguments, *parameters)}:
+            frame.computes_with(rounding_in(device, parameters, is_recurrent))
+        for each in arguments:
+            frame.computes_with(rounding_of(each))

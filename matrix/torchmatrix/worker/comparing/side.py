@@ -1,111 +1,172 @@
-"""One process's part in one step: the leader writes, and the follower compares and takes over."""
+"""One process's part in one step: the leader writes its tensors down, and the follower measures against them."""
 
 from __future__ import annotations
 
 import collections
-import contextlib
-import sys
-from typing import Any, Iterator
+import functools
+import math
+import pathlib
+import time
+from typing import Any, NamedTuple, Sequence
 
-from torchmatrix.portable.compared import Key, StepCompared
-from torchmatrix.worker.column.exchange import Reader, Writer
-from torchmatrix.worker.comparing.sketch import Sketch, disturbed, sketch, unseen
+from torchmatrix.portable.compared import HEARTBEAT, Key, Measured, StepCompared, StepOrder, least_tolerance
+from torchmatrix.worker.column import exchange
+from torchmatrix.worker.comparing.sketch import Sketch, disturbed, rounding_of, sketch
+from torchmatrix.worker.comparing.tensors import is_own_memory, unseen
 
-_MOST_KEYS = 30_000  # in a step
-_MOST_BYTES = 8 << 30  # that the leader writes in a step
-_OWN_ROUNDING = 1e-13  # of the sketches themselves
+ALWAYS = "(always)"  # among a tensor's users: it is written whatever the sample
+_SKETCH_ROUNDING = 1e-13  # two sketches of equal tensors differ by less
+_FLOAT16, _FLOAT16_SMALLEST = 2**-10, 2**-14  # its rounding, and its smallest number with all digits
+_NAP_S, _HEARTBEAT_S = 0.01, 1
+_now_s, _sleep = time.monotonic, time.sleep  # the program gets other clocks
+
+
+class Met(NamedTuple):
+    """The follower's tensor beside the leader's."""
+
+    name: str
+    own: Sketch
+    theirs: Sketch
+    rounding: float  # the finer of the two, so that a loss of precision counts
+
+    @property
+    def fits(self) -> bool:
+        return (self.own.shape, self.own.dtype) == (self.theirs.shape, self.theirs.dtype)
+
+    @property
+    def odd(self) -> tuple[str, str, str] | None:
+        """Return what differs besides the values, with the leader's and the follower's."""
+        own, theirs = self.own, self.theirs
+        if own.shape != theirs.shape:
+            return "shape", str(list(theirs.shape)), str(list(own.shape))
+        if own.dtype != theirs.dtype:
+            return "dtype", theirs.dtype, own.dtype
+        for word, before, after in (("nan", theirs.nans, own.nans), ("infinite", theirs.infinities, own.infinities)):
+            if bool(before) != bool(after):
+                return word, str(before), str(after)
+        return None
+
+    @property
+    def error(self) -> float:
+        error = 1.0 if self.odd else self.own.distance(self.theirs)
+        return error if error > _SKETCH_ROUNDING or self.own.dtype == "float64" else 0.0
+
+    @property
+    def least(self) -> float:
+        """Return the least tolerance. Numbers too small for float16's exponent lose further digits."""
+        size = self.theirs.norm / math.sqrt(math.prod(self.theirs.shape) or 1)
+        underflow = _FLOAT16_SMALLEST / size if size and self.rounding == _FLOAT16 else 0.0
+        return least_tolerance(self.rounding) * max(1.0, underflow)
 
 
 class Side:
-    def __init__(self, folder: str, leads: bool, rounding: float | None) -> None:
-        """With `rounding`, the follower moves what it takes over by so much, to show what rounding does."""
-        self.leads, self._rounding = leads, rounding
-        self.writer = Writer(folder) if leads else None
-        self.reader = None if leads else Reader(folder)
+    def __init__(self, folder: str, order: StepOrder, leads: bool, disturbs: bool) -> None:
+        """A follower that `disturbs` moves what it takes over by a rounding error, to show what rounding does."""
+        self.leads, self._disturbs, self._folder, self._order = leads, disturbs and not leads, folder, order
+        self._writer = exchange.Writer(folder, order["file"], order["step"]) if leads else None
+        self._sample = None if order["sample"] is None else set(order["sample"])
+        self._stored: dict[Sketch, exchange.Stored] = {}
         self._counts: collections.Counter[str] = collections.Counter()
-        self.found = StepCompared(errors={}, odd=[], random=[], unmatched=[], ties=[], losses=[], roundings={})
+        self._needed: dict[str, dict[Sketch, int]] = collections.defaultdict(dict)
+        self._sample_bytes, self._beaten_s = 0, 0.0
+        self.is_all_equal = True  # so far the follower has had the leader's value of every tensor
+        self.found = StepCompared(measured=[], random=[], unmatched=[], losses=[])
 
-    @property
-    def is_full(self) -> bool:
-        return len(self._counts) > _MOST_KEYS
+    def count(self, name: str) -> int:
+        """Return which occurrence of a name in the step this is."""
+        self._counts[name] += 1
+        return self._counts[name]
 
     def numbered(self, name: str) -> str:
-        """Return a name that tells this occurrence from the earlier ones of the step."""
-        self._counts[name] += 1
-        numbered = f"{name}#{self._counts[name]}"
-        self._counts[numbered] += 0
-        return numbered
+        return f"{name}#{self.count(name)}"
 
-    @unseen
-    def compare(self, key: Key, tensor: Any, own: Sketch | None = None) -> float | None:
-        """Compare a tensor, and return the follower's error."""
-        own, name = own or sketch(tensor), key.text
-        if self.writer:
-            self.writer.put(name, own[1:], own.sums)
-            return None
-        assert self.reader
-        if (data := self.reader.data(name)) is None:
-            return None
-        theirs = Sketch(self.reader.tensor(name), *data)
-        if odd := _odd(theirs, own):
-            self.found["odd"].append((name, *odd))
-            return None
-        error = float((own.sums - theirs.sums).norm()) / (max(own.norm, theirs.norm) or 1.0)
-        error = self.found["errors"][name] = error if error > _OWN_ROUNDING or own.dtype == "float64" else 0.0
-        self.found["roundings"][name] = rounding_of(tensor)
-        if key.phase == "forward" and own.positives != theirs.positives:
-            self.found["crossed_zero"] = True
-        return error
+    def meet(
+        self, name: str, plain: Any, users: Sequence[str], rounding: float = 0.0, is_gradient: bool = False
+    ) -> Met | None:
+        """Return the follower's tensor beside the leader's, if that has one of the name.
 
-    @unseen
-    def share(self, name: str, tensor: Any, is_computed_with: bool = True) -> Any:
-        """Give the follower the leader's values of a tensor, and return those as the follower read them."""
-        if self.writer:
-            if self.writer.size_bytes < _MOST_BYTES:
-                self.writer.put(f"={name}", True, tensor)
+        `users` are the parts that compute with it. The leader writes its values if one of them is in the sample.
+        """
+        self.beat()
+        with unseen():
+            own = sketch(plain)
+            stored = self._sampled(own, plain, users) if self._writer and users else None
+        rounding = max(rounding, rounding_of(plain)) if rounding_of(plain) else 0.0
+        if is_gradient and rounding == _FLOAT16 and own.not_finite:
+            self.found["overflows"] = True
+        if self._writer:
+            self._writer.put(name, (own, rounding), stored)
             return None
-        assert self.reader
-        theirs = self.reader.tensor(f"={name}")
-        if theirs is None or theirs.shape != tensor.shape or theirs.dtype != tensor.dtype:
-            return None
-        if self._rounding is not None:
-            theirs = disturbed(theirs.to(tensor.device, copy=True), self._rounding if is_computed_with else 0.0)
-        with contextlib.suppress(RuntimeError), _writing_to(tensor):  # an expanded tensor cannot be written
-            tensor.data.copy_(theirs)
-        return theirs
+        theirs = self._reader.data(name)
+        return Met(name, own, theirs[0], min(rounding, theirs[1])) if theirs else None
 
-    @unseen
+    def values(self, met: Met, tensor: Any, is_exact: bool = False) -> tuple[Any, bool]:
+        """Return the values that the follower is to go on with in place of a tensor's, or None for its own.
+
+        The second part says whether they are the leader's. They are not where the sample has left them out.
+        """
+        disturbs = self._disturbs and bool(met.rounding) and not is_exact
+        with unseen():
+            is_needed = (met.error or disturbs) and met.fits and is_own_memory(tensor)
+            theirs = self._reader.tensor(met.name) if is_needed else None
+            if theirs is not None and disturbs:
+                theirs = disturbed(theirs.to(tensor.device, copy=True), met.rounding)
+        is_equal = theirs is not None or not met.error
+        self.is_all_equal &= is_equal
+        return theirs, is_equal
+
+    def record(self, key: Key, met: Met, part: str, on_equal_inputs: bool, **more: Any) -> Measured:
+        odd = dict(zip(("odd", "before", "after"), met.odd or ()))
+        fields = {"least": met.least, "norm": met.theirs.norm, "size": math.prod(met.own.shape), **odd, **more}
+        self.found["measured"].append(
+            measured := Measured(key, part, met.error, on_equal_inputs=on_equal_inputs, **fields)
+        )
+        return measured
+
     def tell(self, name: str, data: Any, tensor: Any = None) -> tuple[Any, Any]:
-        """Return the leader's plain data and tensor under a name."""
-        if self.writer:
-            self.writer.put(name, data, tensor if self.writer.size_bytes < _MOST_BYTES else None)
-            return data, tensor
-        assert self.reader
-        return self.reader.data(name), self.reader.tensor(name)
+        """Return the leader's plain data and tensor under a name, whatever the sample."""
+        with unseen():
+            if self._writer:
+                has_room = tensor is not None and self._has_room(tensor)
+                self._writer.put(name, data, tensor if has_room else None)
+                return data, tensor
+            return self._reader.data(name), self._reader.tensor(name)
 
     def close(self) -> StepCompared:
-        if self.writer:
-            self.writer.close()
+        if self._writer:
+            self._writer.close()
+            self.found["needs_bytes"] = {part: sum(sizes.values()) for part, sizes in self._needed.items()}
+            self.found["written_bytes"] = self._writer.size_bytes
         return self.found
 
+    @functools.cached_property
+    def _reader(self) -> exchange.Reader:
+        """Wait for the leader, since the two start up side by side."""
+        while not exchange.is_written(self._folder, self._order["step"]):
+            _sleep(_NAP_S)
+        return exchange.Reader(self._folder, self._order["file"], self._order["step"])
 
-def rounding_of(tensor: Any) -> float:
-    """Return the relative size of one rounding error; 0 for whole numbers."""
-    is_inexact = tensor.is_floating_point() or tensor.is_complex()
-    return float(sys.modules["torch"].finfo(tensor.dtype).eps) if is_inexact else 0.0
+    def _sampled(self, own: Sketch, plain: Any, users: Sequence[str]) -> Any:
+        """Return where the values are in the file, if they belong there. Equal tensors are written once."""
+        assert self._writer
+        size = plain.numel() * plain.element_size()
+        for part in set(users) - {ALWAYS}:
+            self._needed[part][own] = size
+        if own not in self._stored:
+            is_wanted = self._sample is None or not self._sample.isdisjoint(users)
+            is_wanted &= self._sample_bytes + size <= self._order["limit_bytes"]
+            if not ((is_wanted or ALWAYS in users) and self._has_room(plain)):
+                self.found["is_partial"] = True
+                return None
+            self._stored[own], self._sample_bytes = self._writer.store(plain), self._sample_bytes + size
+        return self._stored[own]
 
+    def _has_room(self, tensor: Any) -> bool:
+        assert self._writer
+        return bool(self._writer.size_bytes + tensor.numel() * tensor.element_size() <= self._order["most_bytes"])
 
-def _odd(theirs: Sketch, own: Sketch) -> tuple[str, str] | None:
-    for word, before, after in (("shape", theirs.shape, own.shape), ("dtype", theirs.dtype, own.dtype)):
-        if before != after:
-            return "shape", f"its {word} is {after}, not {before}"
-    for word, old, new in (("NaN", theirs.nans, own.nans), ("infinite", theirs.infinities, own.infinities)):
-        if bool(old) != bool(new):
-            return "nan", f"{new} values are {word}, not {old}"
-    return None
-
-
-@contextlib.contextmanager
-def _writing_to(tensor: Any) -> Iterator[None]:
-    with sys.modules["torch"].inference_mode(tensor.is_inference()):
-        yield
+    def beat(self) -> None:
+        """Show the controller that the step is getting on."""
+        if _now_s() - self._beaten_s > _HEARTBEAT_S:
+            self._beaten_s = _now_s()
+            pathlib.Path(self._folder, HEARTBEAT).touch()

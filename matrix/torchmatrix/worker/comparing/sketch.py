@@ -1,107 +1,111 @@
 """Reduces a tensor of any size to a few numbers, from which its distance to another tensor can be estimated.
 
-Rows of a fixed width are added up with random signs. That is linear, keeps the L2 norm on average, and lets every
-element count.
+The elements are added up with random signs, on the tensor's own device. That is linear, keeps the L2 norm on average,
+and lets every element count.
 """
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 import random
 import sys
-from typing import Any, Callable, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, Sequence
 
-F = TypeVar("F", bound=Callable[..., Any])
-_WIDTH, _ROWS = 127, 8191  # primes, so that no shape of the program's lines up with them
+from torchmatrix.portable.compared import is_coarse
+
+_SUMS = 127
+_WIDTH = 16381  # of a row; a prime, so that no shape of the program's lines up with it
+_PADDED = 129 * _SUMS
+_MIXES = 4  # of the rows. With one, an error that is equal in all rows would rest on a single random sum
+_ROWS = {"cpu": 16}  # at a time, so that they stay in the cache
+_DEVICE_ROWS = 1024
+_MOST_ROWS = 1 << 14  # after so many their signs repeat
+_FINE_STEP = 4  # roundings, so that a disturbance flips more ReLUs than another release's rounding does
 
 
 class Sketch(NamedTuple):
-    sums: Any  # on the CPU, in float64
-    shape: list[int]
-    dtype: str
+    sums: Sequence[float]  # of the finite elements
     norm: float
-    nans: int
-    infinities: int
-    positives: int
+    shape: tuple[int, ...]
+    dtype: str
+    nans: int = 0
+    infinities: int = 0
+    not_finite: Sequence[float] = ()  # the sums of a mask of those
+
+    def distance(self, other: Sketch) -> float:
+        """Return the relative distance in the L2 norm."""
+        error = math.dist(self.sums, other.sums) / (max(self.norm, other.norm) or 1.0)
+        if self.not_finite and other.not_finite:
+            count = max(each.nans + each.infinities for each in (self, other))
+            error = max(error, math.dist(self.not_finite, other.not_finite) / math.sqrt(count))
+        return error
+
+    def change_from(self, earlier: Sketch) -> Sketch:
+        sums = tuple(new - old for new, old in zip(self.sums, earlier.sums))
+        return self._replace(sums=sums, norm=math.hypot(*sums))
 
 
 @functools.lru_cache(maxsize=None)
-def signs(device: Any) -> Any:
-    torch, draw = sys.modules["torch"], random.Random(0)
+def _signs(device: Any, seed: int, count: int) -> Any:
+    torch: Any = sys.modules["torch"]
+    bits = format(random.Random(seed).getrandbits(_MIXES * count), f"0{_MIXES * count}b")
     with torch.inference_mode(False):
-        return torch.tensor([draw.choice((-1.0, 1.0)) for _ in range(_ROWS)], dtype=torch.float64, device=device)
+        digits = torch.frombuffer(bytearray(bits.encode()), dtype=torch.uint8).to(device, torch.float64)
+        return (2 * (digits - ord("0")) - 1).view(_MIXES, count)
 
 
-def is_plain(value: Any) -> bool:
-    """Return whether a value is a dense tensor with memory of its own."""
-    torch = sys.modules["torch"]
-    if type(value) not in (torch.Tensor, getattr(torch.nn, "Parameter", None)) or not hasattr(value, "layout"):
-        return False
-    if value.layout != torch.strided or value.is_quantized or value.is_meta or value.is_nested:
-        return False
-    try:
-        return bool(value.data_ptr() or not value.numel())
-    except RuntimeError:  # inside torch.func
-        return False
-
-
-def unseen(function: F) -> F:
-    """Keep a function's own operators out of dispatch modes, where each would cost several times as much."""
-
-    @functools.wraps(function)
-    def guarded(*arguments: Any, **options: Any) -> Any:
-        guard = sys.modules["torch"]._C._DisableTorchDispatch()
-        try:
-            with (
-                guard if hasattr(guard, "__enter__") else contextlib.nullcontext()
-            ):  # before 2.1 it acts while it lives
-                return function(*arguments, **options)
-        finally:
-            del guard
-
-    return cast("F", guarded)
-
-
-@unseen
 def sketch(tensor: Any) -> Sketch:
+    """Return the sketch of a dense tensor that needs no gradient."""
     torch: Any = sys.modules["torch"]
-    plain = tensor.detach().cpu() if tensor.device.type == "mps" else tensor.detach()
+    plain = tensor.cpu() if tensor.device.type == "mps" else tensor
     flat = (torch.view_as_real(plain.resolve_conj()) if plain.is_complex() else plain).reshape(-1)
-    sums, squares, positives = _summed(flat, clean=False)
-    nans = infinities = 0
-    if not math.isfinite(squares):
-        nans, infinities = int(flat.isnan().sum()), int(flat.isinf().sum())
-        sums, squares, positives = _summed(flat, clean=True)
-    dtype = str(tensor.dtype)[len("torch.") :]
-    return Sketch(sums, list(tensor.shape), dtype, math.sqrt(squares), nans, infinities, positives)
+    found = Sketch(*_summed(flat), tuple(tensor.shape), str(tensor.dtype)[len("torch.") :])
+    if math.isfinite(found.norm):
+        return found
+    flat = flat if flat.element_size() > 1 else flat.half()
+    sums, norm = _summed(flat.nan_to_num(0.0, 0.0, 0.0))
+    counts = int(flat.isnan().sum()), int(flat.isinf().sum())
+    return Sketch(sums, norm, found.shape, found.dtype, *counts, _summed(~flat.isfinite())[0] if any(counts) else ())
 
 
-def _summed(flat: Any, clean: bool) -> tuple[Any, float, int]:
+def _summed(flat: Any) -> tuple[Sequence[float], float]:
     torch: Any = sys.modules["torch"]
-    weights = signs(flat.device)
-    total: Any = None
-    for number, chunk in enumerate(flat.split(_WIDTH * _ROWS)):
-        wide = chunk.double().nan_to_num(0.0, 0.0, 0.0) if clean else chunk.double()
-        rows, rest = divmod(len(wide), _WIDTH)
-        sums = weights[:rows] @ wide[: rows * _WIDTH].view(rows, _WIDTH)
-        sums[:rest] += wide[rows * _WIDTH :]
-        found = torch.cat([-sums if number % 3 == 1 else sums, wide.dot(wide)[None], (wide > 0).sum().double()[None]])
-        total = found if total is None else total + found
-    total = total.cpu()
-    return total[:_WIDTH], float(total[_WIDTH]), int(total[_WIDTH + 1])
+    rows, rest = divmod(len(flat), _WIDTH)
+    across, tail = _signs(flat.device, 0, _WIDTH), flat[rows * _WIDTH :].double()
+    row = tail.new_zeros(_PADDED if rows else rest + -rest % _SUMS)
+    torch.mul(tail, across[0, :rest], out=row[:rest])
+    squares = tail.dot(tail)
+    if rows:
+        down, mixed = _signs(flat.device, 1, _MOST_ROWS), tail.new_zeros(_MIXES, _WIDTH)
+        at_a_time = _ROWS.get(flat.device.type, _DEVICE_ROWS)
+        for first in range(0, rows, at_a_time):
+            chunk = flat[first * _WIDTH : min(rows, first + at_a_time) * _WIDTH].double()
+            count, start = len(chunk) // _WIDTH, first % _MOST_ROWS
+            mixed.addmm_(down[:, start : start + count], chunk.view(count, _WIDTH))
+            squares += chunk.dot(chunk)
+        row[:_WIDTH] += (mixed * across.roll(1, 1)).sum(0) / math.sqrt(_MIXES)
+    *sums, squares = torch.cat([row.view(-1, _SUMS).sum(0), squares[None]]).tolist()
+    return tuple(sums), math.sqrt(squares)
+
+
+def rounding_of(tensor: Any) -> float:
+    """Return the relative size of one rounding error; 0 for whole numbers."""
+    is_inexact = tensor.is_floating_point() or tensor.is_complex()
+    return float(sys.modules["torch"].finfo(tensor.dtype).eps) if is_inexact else 0.0
 
 
 def disturbed(tensor: Any, rounding: float) -> Any:
-    """Move each element of a dense tensor by one rounding error, up or down, and return it."""
+    """Move the elements of a contiguous tensor of our own as rounding would, up or down, and return it."""
     torch: Any = sys.modules["torch"]
     if tensor.is_floating_point() and tensor.element_size() > 1 and tensor.dim():
-        factors = 1 + max(rounding, torch.finfo(tensor.dtype).eps) * signs(tensor.device).repeat(
-            min(_WIDTH, 1 + tensor.numel() // _ROWS)
-        )
+        rounding, signs = max(rounding, rounding_of(tensor)), _signs(tensor.device, 2, _WIDTH)
+        # In 16 bits the least move is a whole unit in the last place, so only a quarter of the elements get it.
+        moves = signs[0] * ((signs[1] > 0) & (signs[2] > 0) if is_coarse(rounding) else _FINE_STEP)
+        rows = min(_ROWS.get(tensor.device.type, _DEVICE_ROWS // 4), 1 + tensor.numel() // _WIDTH)
+        factors = (1 + rounding * moves).repeat(rows)
         for chunk in tensor.view(-1).split(len(factors)):
             # Whole numbers stay, since a program may use them as masks or counts.
-            moved = (chunk.double() * factors[: len(chunk)]).to(chunk.dtype)
+            moved = (chunk * factors[: len(chunk)]).to(chunk.dtype)
             chunk.copy_(torch.where((chunk == chunk.float().round()) | ~moved.isfinite(), chunk, moved))
     return tensor

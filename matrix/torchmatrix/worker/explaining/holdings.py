@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import linecache
+import re
 from collections import Counter
 from time import perf_counter
 from typing import Any, Iterable
@@ -17,6 +18,8 @@ from torchmatrix.worker.process import dynamo
 
 PARAMETERS, GRADIENTS, STATE = "parameters", "gradients", "optimizer state"
 SAVED, TEMPORARY, NO_TENSOR = "saved for backward", "temporaries", "held by no tensor"
+REFUSED = "asked for and refused"
+_REFUSED = re.compile(r"[Tt]ried to allocate (?:more than )?([\d.]+) ?([bKMGT])")
 _NOTABLE_BYTES = 16 << 10  # less than this, in one operator, is our own bookkeeping
 _POINTS = 100
 _QUICK_S = 2e-4  # an operator that was this quick touches little memory, and reading the host's would take longer
@@ -41,6 +44,7 @@ class Holdings(Calls):
 
         self._on_device, self._weak = options["on_device"], StorageWeakRef
         self._is_freed = self._torch.UntypedStorage._expired
+        self._detach = self._torch.ops.aten.detach.default
         self._live: dict[int, Block] = {}
         self._loose: list[Block] = []
         self._unplaced: list[Block] = []
@@ -90,15 +94,21 @@ class Holdings(Calls):
         }
 
     def _operate(self, function: Any, arguments: Any, options: Any) -> Any:
+        if function is self._detach and not self._torch.is_tensor(arguments[0]):
+            # 1.13 hands a mode the factor that `x * 3` has saved as a number, and wants a tensor back.
+            return self._torch.tensor(arguments[0], dtype=self._torch.float64 if type(arguments[0]) is float else None)
         is_read = self._on_device or function not in self._quick
         if is_read:
             memory.reset_peaks(on_host=not self._on_device)
         before, began = self._in_use()[0] if is_read else 0, perf_counter()
-        result = function(*arguments, **options)
+        try:
+            result = function(*arguments, **options)
+        except RuntimeError as error:
+            self._note_refusal(str(error))
+            raise
         (self._quick.add if perf_counter() - began < _QUICK_S else self._quick.discard)(function)
         after, passing = self._in_use() if is_read else (0, 0)
-        for key in [key for key, each in self._live.items() if self._is_freed(each.weak.cdata)]:
-            del self._live[key]
+        self._drop_freed()
         given = {each[0] for each in map(self._storage, unpacked([*arguments, *options.values()])) if each}
         made = dict(
             each
@@ -114,10 +124,24 @@ class Holdings(Calls):
         ):
             self._loose.append(self._block(loose, NO_TENSOR))
             self._loose_bytes += loose
+        self._note_total(passing, TEMPORARY)
+        return result
+
+    def _note_refusal(self, error: str) -> None:
+        """Count the request that an allocator has refused, as if it had been met."""
+        if asked := _REFUSED.search(error):
+            self._drop_freed()
+            self._mark_parameters()
+            self._note_total(int(float(asked[1]) * 1024 ** "bKMGT".index(asked[2])), REFUSED)
+
+    def _drop_freed(self) -> None:
+        for key in [key for key, each in self._live.items() if self._is_freed(each.weak.cdata)]:
+            del self._live[key]
+
+    def _note_total(self, passing: int, kind: str) -> None:
         self._curve.append(total := sum(each.size for each in self._live.values()) + self._loose_bytes + passing)
         if total > self._peak_bytes:
-            self._peak_bytes, self._peak = total, [*self._live.values(), *self._loose, self._block(passing, TEMPORARY)]
-        return result
+            self._peak_bytes, self._peak = total, [*self._live.values(), *self._loose, self._block(passing, kind)]
 
     def _in_use(self) -> tuple[int, int]:
         """Return what is in use, and how much more was since the peaks were reset."""

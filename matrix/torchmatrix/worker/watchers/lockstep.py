@@ -4,33 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import os
 import sys
 import threading
-from typing import Any, Callable, Generator, Iterator
+from typing import Any, Iterator
 
 from torchmatrix.portable.compared import StepCompared
+from torchmatrix.worker import events, patches
 from torchmatrix.worker.column import device
 from torchmatrix.worker.column.describing import read_setting
 from torchmatrix.worker.comparing import draws
 from torchmatrix.worker.comparing.calls import Calls
 from torchmatrix.worker.comparing.modules import Modules
 from torchmatrix.worker.comparing.side import Side
-from torchmatrix.worker.comparing.state import State
+from torchmatrix.worker.events import Call, Listening
 from torchmatrix.worker.process import dynamo
 from torchmatrix.worker.process.failures import place_of
-from torchmatrix.worker.process.importing import after_import
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
 
 _NOTHING = contextlib.nullcontext()
-_Steps = Generator[None, Any, None]
 _COARSE = ("backends.cuda.matmul.allow_tf32", "backends.cudnn.allow_tf32")
-_LEAVES_ROOM = 0.2  # of the card: a process that reserves more gives it back while the other runs
+_LEAVES_ROOM = 0.3  # of the card: a process that reserves more gives it back while the other runs
 
 
 class Watcher(BaseWatcher):
-    """Its options are `folder`, `leads`, `shares_draws`, and the `rounding` by which a follower disturbs itself.
+    """Its options are `folder`, `leads`, `shares_draws`, and whether a follower `disturbs` what it takes over.
 
     With a `suspect`, the calls in that step and module are compared too.
     """
@@ -38,198 +36,187 @@ class Watcher(BaseWatcher):
     def __init__(self, options: Any, around: Surroundings) -> None:
         super().__init__(options, around)
         self._side: Side | None = None
-        self._owner = os.getpid(), threading.get_ident()
+        self._process, self._thread = os.getpid(), threading.get_ident()
         self._states: list[bytes] = []
-        self._state = State()
-        self._modules: Modules
+        self._modules: Modules | None = None
         self._draws: draws.Draws | None = None
-        self._phase, self._depth = "start", 0  # the depth is inside compiled code
         self._calls: Calls | None = None
-        self._step, self._is_own = 0, False  # the second is true while our own code calls torch
+        self._step, self._phase, self._was_all_equal = 0, "start", True
+        self._compiled_depth = 0
+        self._updating: list[Any] = []  # the optimizers whose step is running
         draws.seed_everything()
-        after_import("torch", self._adopt)
+        patches.after_import("torch", self._adopt)
+        sys.addaudithook(self._on_audit)
 
     def resumed(self, order: Any) -> None:
-        if order:
-            side = self._side = Side(self.options["folder"], self.options["leads"], self.options.get("rounding"))
-            for number, generator in enumerate(draws.generators()):
-                draws.share_state(side, f"generator {number}", generator)
-            self._states, self._step = draws.states(), self._step + 1
+        if not order:
+            return
+        options, self._step = self.options, order["step"]
+        side = self._side = Side(options["folder"], order, options["leads"], options["disturbs"])
+        # The first step begins from one seed, and so the follower need not wait while the program starts up.
+        for number, generator in enumerate(draws.generators() if self._step > 1 else ()):
+            draws.share_state(side, f"generator {number}", generator)
+        self._states = draws.states()
+        if self._modules:
+            self._modules.begin_step(self._was_all_equal)
 
     def pausing(self) -> StepCompared | None:
         side, self._side = self._side, None
         if side is None:
             return None
-        found = side.close()
+        found, self._was_all_equal = side.close(), side.is_all_equal
         if self._calls:
             found["calls"] = self._calls.close()
         found["drew"], found["coarse"] = draws.states() != self._states, sum(bool(read_setting(p)) for p in _COARSE)
         found["has_helpers"] = bool(getattr(sys.modules.get("multiprocessing"), "active_children", list)())
         cuda: Any = sys.modules["torch"].cuda if device.cuda_started() else None
-        if hasattr(cuda, "mem_get_info") and cuda.memory_reserved() > _LEAVES_ROOM * cuda.mem_get_info()[1]:
-            cuda.empty_cache()
+        if hasattr(cuda, "mem_get_info"):
+            found["peak_bytes"] = cuda.max_memory_allocated()
+            if cuda.memory_reserved() > _LEAVES_ROOM * cuda.mem_get_info()[1]:
+                cuda.empty_cache()
         return found
 
     read = pausing
 
-    def _current(self) -> Side | None:
-        return self._side if os.getpid() == self._owner[0] and not device.is_capturing() else None
-
-    def _in_charge(self) -> Side | None:
-        """Return the side, if this is the program's main thread in plain eager code."""
-        is_eager = not self._depth and not self._is_tracing_script()
-        return self._current() if threading.get_ident() == self._owner[1] and is_eager else None
-
     def _adopt(self, torch: Any) -> None:
         if not hasattr(torch, "autograd"):  # a stand-in for torch, whose prints are all that can be compared
             return
-        self._is_tracing_script = torch._C._get_tracing_state
-        modules = self._modules = Modules(self._current, self._state)
-        torch.nn.Module.__call__ = self._hooked(torch.nn.Module.__call__, self._call_module)
-        torch.autograd.backward = self._hooked(torch.autograd.backward, self._backward)
-        self._hook_optimizers(torch.optim.Optimizer)
-        if hasattr(torch, "compile"):
-            torch.compile = self._compiling(torch.compile)
-        if self.options.get("shares_draws"):
+        self._is_tracing_script = torch.jit.is_tracing
+        modules = self._modules = Modules(self._current)
+        modules.begin_step(True)
+        for source, subscriber in (
+            (events.MODULE_CALL, self._on_module),
+            (events.COMPILED_CALL, self._on_compiled),
+            (events.GRAPH_REPLAY, self._on_replay),
+            (events.BACKWARD, self._on_backward),
+            (events.OPTIMIZER_STEP, self._on_update),
+        ):
+            source.subscribe(functools.partial(subscriber, modules), needed_by=["result"])
+        if self.options["shares_draws"]:
             self._draws = draws.Draws(self._current, lambda: (self._phase, modules.innermost))
             self._draws.mode.__enter__()
         if self.options.get("suspect", {}).get("phase") in ("forward", "backward"):
-            self._calls = Calls(self._in_suspect, lambda: modules.innermost)
+            self._calls = Calls(functools.partial(self._in_suspect, modules), lambda: modules.innermost)
             self._calls.mode.__enter__()
 
-    def _hooked(self, real: Any, watch: Callable[..., Any]) -> Any:
-        """Return a function that runs the steps of `watch` before and after the real one, unseen by Dynamo."""
+    def _on_audit(self, event: str, _: Any) -> None:
+        """An import is no part of the program's pace, and no stall."""
+        if event == "import" and self._side:
+            self._side.beat()
 
-        @functools.wraps(real)
+    def _current(self) -> Side | None:
+        return self._side if os.getpid() == self._process and not device.is_capturing() else None
+
+    def _in_charge(self) -> Side | None:
+        """Return the side in the program's main thread, or in one that runs its backward pass."""
+        is_followed = threading.get_ident() == self._thread or (self._phase == "backward" and _is_native_thread())
+        return self._current() if is_followed and not self._is_tracing_script() else None
+
+    def _on_module(self, modules: Modules, call: Call) -> Listening:
+        side, module = None if self._compiled_depth else self._in_charge(), call.arguments[0]
+        name = modules.name_of(side, call) if side else None
+        if side is None or name is None:
+            return
+        if self._suspect().get("module") == name and self._suspect()["phase"] != "update":
+            self._note_entry(side, type(module).__name__)
+        is_compiled = type(module).__name__ == "OptimizedModule" or bool(vars(module).get("_compiled_call_impl"))
+        as_compiled = self._compiled(modules, side) if is_compiled else _NOTHING
+        with self._in_phase("forward"), modules.in_module(side, call, name, is_compiled), as_compiled:
+            yield
+
+    def _on_compiled(self, modules: Modules, call: Call) -> Listening:
+        if not self._compiled_depth and (side := self._in_charge()):
+            with self._in_phase("forward"), modules.in_compiled_function(side, call), self._compiled(modules, side):
+                yield
+
+    def _on_replay(self, modules: Modules, call: Call) -> Listening:
+        if not self._compiled_depth and self._phase == "input" and (side := self._in_charge()):
+            modules.compare_models(side)
+        yield
+
+    def _on_backward(self, modules: Modules, call: Call) -> Listening:
+        if side := self._in_charge():
+            with self._in_phase("backward"), modules.in_backward(side, call.arguments[:1]), self._without_mode():
+                yield
+
+    def _on_update(self, modules: Modules, call: Call) -> Listening:
+        optimizer = call.arguments[0]
+        closure: Any = call.options.get("closure", (*call.arguments, None)[1])
+        if any(each is optimizer for each in self._updating) or not (side := self._in_charge()):
+            return
+        if self._suspect().get("phase") == "update":
+            self._note_entry(side, f"{type(optimizer).__name__}.step")
+        are_equal: dict[int, bool] = {}
+
+        def make_equal() -> None:
+            if side := self._in_charge():
+                are_equal.update(modules.state.before_update(side, optimizer, modules.program))
+
         @dynamo.never_compiled
-        def hooked(*arguments: Any, **options: Any) -> Any:
-            if dynamo.is_tracing() or self._depth:
-                return real(*arguments, **options)
-            steps = watch(arguments, options)
-            dynamo.untraced(self._own, next, steps, None)
-            try:
-                result = real(*arguments, **options)
-            except BaseException:
-                dynamo.untraced(steps.close)
-                raise
-            with contextlib.suppress(StopIteration):
-                dynamo.untraced(self._own, steps.send, result)
-            return result
+        def with_equal_gradients(*arguments: Any, **options: Any) -> Any:
+            loss = closure(*arguments, **options)
+            dynamo.untraced(make_equal)
+            return loss
 
-        return hooked
-
-    def _own(self, function: Callable[..., Any], *arguments: Any) -> None:
-        before, self._is_own = self._is_own, True
+        if not callable(closure):
+            make_equal()
+        elif "closure" in call.options:
+            call.options = {**call.options, "closure": with_equal_gradients}
+        else:
+            call.arguments = (optimizer, with_equal_gradients, *call.arguments[2:])
+        self._updating.append(optimizer)
         try:
-            function(*arguments)
+            with self._in_phase("update"):
+                yield
         finally:
-            self._is_own = before
+            self._updating.pop()
+        if not call.error and self._in_charge() is side:
+            modules.state.after_update(side, optimizer, are_equal)
+
+    @contextlib.contextmanager
+    def _in_phase(self, phase: str) -> Iterator[None]:
+        before, self._phase = self._phase, "backward" if self._phase == "backward" else phase
+        try:
+            yield
+        finally:
+            self._phase = "input" if before == "start" else before
+
+    @contextlib.contextmanager
+    def _compiled(self, modules: Modules, side: Side) -> Iterator[None]:
+        """Leave compiled code as it is. It starts from the leader's generators, but its draws cannot be taken over."""
+        for generator in draws.generators():
+            draws.share_state(side, side.numbered("compiled"), generator)
+        before, self._compiled_depth = draws.states(), self._compiled_depth + 1
+        try:
+            with self._without_mode():
+                yield
+        finally:
+            self._compiled_depth -= 1
+        if draws.states() != before:
+            side.found["unmatched"].append(
+                {"operator": "compiled code", "module": modules.innermost, "phase": "forward", "file": "", "line": 0}
+            )
+
+    def _without_mode(self) -> Any:
+        path = "torch.utils._python_dispatch:_disable_current_modes"
+        disabling = patches.find(path, needed_by=["result"]) if self._draws and dynamo.is_used() else None
+        return disabling() if disabling else _NOTHING
 
     def _suspect(self) -> dict[str, Any]:
         suspect = self.options.get("suspect") or {}
         return suspect if suspect.get("step") == self._step else {}
 
-    def _in_suspect(self) -> Side | None:
-        suspect, stack = self._suspect(), self._modules.stack
+    def _in_suspect(self, modules: Modules) -> Side | None:
+        suspect, stack = self._suspect(), modules.stack
         is_inside = suspect and (suspect["module"] in stack or (suspect["module"] is None and not stack))
-        return self._in_charge() if is_inside and self._phase in ("input", "forward") and not self._is_own else None
+        is_programs = self._phase in ("input", "forward") and not (events.is_in_subscriber() or self._compiled_depth)
+        return self._in_charge() if is_inside and is_programs and not modules.gradients.is_busy else None
 
     def _note_entry(self, side: Side, called: str) -> None:
         file, line, _ = place_of(sys._getframe()) or ("", 0, "")
         side.found.setdefault("entered", (file, line, called))
 
-    def _call_module(self, arguments: Any, options: Any) -> _Steps:
-        side, module, modules = self._in_charge(), arguments[0], self._modules
-        call = modules.entered(side, module, arguments[1:], options) if side else None
-        if side is None or call is None:
-            return
-        is_compiled = type(module).__name__ == "OptimizedModule"
-        before, self._phase = self._phase, "backward" if self._phase == "backward" else "forward"
-        modules.stack.append(call.module)
-        if self._suspect().get("module") == call.module and self._suspect()["phase"] != "update":
-            self._note_entry(side, type(module).__name__)
-        try:
-            with self._compiled(side) if is_compiled or vars(module).get("_compiled_call_impl") else _NOTHING:
-                result = yield
-        finally:
-            modules.stack.pop()
-            self._phase = "input" if before == "start" else before
-        if self._side is side:
-            modules.left(side, call, result)
 
-    def _backward(self, arguments: Any, options: Any) -> _Steps:
-        if side := self._in_charge():
-            self._modules.before_backward(side, arguments[:1])
-            before, self._phase = self._phase, "backward"
-            try:
-                with self._without_mode() if dynamo.is_used() else _NOTHING:
-                    yield
-            finally:
-                self._phase = before
-
-    def _update(self, arguments: Any, options: Any) -> _Steps:
-        if (side := self._in_charge()) and self._phase != "update":
-            parameters = self._state.before_update(side, arguments[0])
-            self._phase = "update"
-            if self._suspect().get("phase") == "update":
-                self._note_entry(side, f"{type(arguments[0]).__name__}.step")
-            try:
-                yield
-            finally:
-                self._phase = "input"
-            if self._side is side:
-                self._state.after_update(side, arguments[0], parameters)
-
-    def _call_compiled(self, arguments: Any, options: Any) -> _Steps:
-        if side := self._in_charge():
-            call = self._modules.entered_function(side, arguments, options)
-            with self._compiled(side):
-                result = yield
-            if self._side is side:
-                self._modules.left(side, call, result)
-
-    @contextlib.contextmanager
-    def _compiled(self, side: Side) -> Iterator[None]:
-        """Leave compiled code as it is. It starts from the leader's generators, but its draws cannot be taken over."""
-        for generator in draws.generators():
-            draws.share_state(side, side.numbered("compiled"), generator)
-        before, self._depth = draws.states(), self._depth + 1
-        try:
-            with self._without_mode():
-                yield
-        finally:
-            self._depth -= 1
-        if draws.states() != before:
-            module = self._modules.innermost
-            side.found["unmatched"].append(
-                {"operator": "compiled code", "module": module, "phase": "forward", "file": "", "line": 0}
-            )
-
-    def _without_mode(self) -> Any:
-        return (
-            sys.modules["torch"].utils._python_dispatch._disable_current_modes()
-            if self._draws and dynamo.is_used()
-            else _NOTHING
-        )
-
-    def _hook_optimizers(self, base: Any) -> None:
-        real_init, hooked_classes = base.__init__, set()
-
-        @functools.wraps(real_init)
-        def init(optimizer: Any, *arguments: Any, **options: Any) -> None:
-            real_init(optimizer, *arguments, **options)
-            if type(optimizer) not in hooked_classes:
-                hooked_classes.add(type(optimizer))
-                type(optimizer).step = self._hooked(type(optimizer).step, self._update)
-
-        base.__init__ = init
-
-    def _compiling(self, real: Any) -> Any:
-        @functools.wraps(real)
-        def compile(model: Any = None, **options: Any) -> Any:
-            if model is None:
-                return lambda function: compile(function, **options)
-            compiled = real(model, **options)
-            return self._hooked(compiled, self._call_compiled) if inspect.isfunction(compiled) else compiled
-
-        return compile
+def _is_native_thread() -> bool:
+    """Return whether Python did not start this thread. Such a one is a daemon named Dummy to `threading`."""
+    return threading.current_thread().name.startswith("Dummy-")
