@@ -5,17 +5,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from torchmatrix.analysis.summary import summarize
 from torchmatrix.analysis.sweep.summary import sweep_of
 from torchmatrix.config.rerun import rerun_flags
 from torchmatrix.config.settings import Settings
 from torchmatrix.model.answers import COUNTED, TIME
-from torchmatrix.model.findings import Audit, Bisection, Explanation, Findings
+from torchmatrix.model.findings import Audit, Bisection, Findings
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.sweep import Sweep
 from torchmatrix.privacy import scrubbed
-from torchmatrix.questions.answering import answered
+from torchmatrix.questions.results import answered, summarize
 from torchmatrix.store import folder as names
 from torchmatrix.store.folder import DamagedFile, RunFolder
 from torchmatrix.store.manifest import Manifest
@@ -29,7 +28,7 @@ def load_findings(path: Path) -> Findings:
         results=results,
         sweep=_sweep(folder) if results.job == "sweep" else None,
         bisection=folder.read(names.BISECTION, Bisection) if folder.has(names.BISECTION) else None,
-        explanation=folder.read(names.EXPLANATION, Explanation) if folder.has(names.EXPLANATION) else None,
+        explanation=folder.explanation() if folder.has(names.EXPLANATION) else None,
         audit=folder.read(names.AUDIT, Audit) if folder.has(names.AUDIT) else None,
     )
 
@@ -39,7 +38,7 @@ def _results(folder: RunFolder) -> Results:
     if folder.has(names.RESULTS) or not folder.has(names.MANIFEST):
         try:
             stored = folder.results()
-            return stored if stored.answers else answered(stored, None, Settings())
+            return stored if stored.answers else answered(stored)
         except DamagedFile:
             if not (folder.has(names.MANIFEST) and folder.has(names.SAMPLES)):
                 raise
@@ -92,4 +91,4 @@ def results_of(manifest: Manifest, log: RunLog) -> Results:
         options=tuple(rerun_flags(settings)),
         specs=tuple(dict.fromkeys(specs) if manifest.settings.vary else specs),
     )
-    return scrubbed(answered(results, log, _as_asked(manifest)))
+    return scrubbed(results)

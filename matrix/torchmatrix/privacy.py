@@ -25,7 +25,7 @@ _KNOWN_TOKEN = re.compile(r"\b(?:gh[pousr]_|github_pat_|hf_|glpat-|pypi-|sk-)[A-
 _SHORTEST_SECRET = 8
 # Fields that hold a word of ours, and fields by which one record refers to another.
 _OUR_WORDS = {"kind", "status", "verdict", "output", "against", "job", "bound", "outcome", "sought", "effect", "loader"}
-_OUR_WORDS |= {"question", "phase", "trips", "blocks", "unit", "only", "fail_on"}
+_OUR_WORDS |= {"question", "reproducer_for", "phase", "trips", "blocks", "unit", "only", "fail_on"}
 _NAMES = {"id", "case", "column", "base", "part", "name", "good", "bad", "version", "between", "probed", "candidates"}
 _NAMES |= {"function", "tags", "sum_of", "device", "spec", "specs", "torch", "log", "target", "created"}
 _PLAIN_WORD = re.compile(r"[a-z_.]+|[\d.]+")

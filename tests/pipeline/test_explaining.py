@@ -10,7 +10,7 @@ from torchmatrix.analysis.paired import paired_tables
 from torchmatrix.analysis.profiles import Gap
 from torchmatrix.config.settings import Settings
 from torchmatrix.jobs.explain.experiments import applicable
-from torchmatrix.jobs.explain.reproducer import reproducer
+from torchmatrix.jobs.explain.whole_case import whole_case
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.model.columns import Column, ColumnInfo
 from torchmatrix.questions.remedies import joined, search, setting
@@ -79,7 +79,7 @@ def test_an_experiment_needs_releases_that_know_its_setting():
 
 def test_every_built_in_case_has_a_reproducer_without_torchmatrix():
     for case in Targets(Settings(all=True)).cases(lambda _: ""):
-        code = reproducer(case, mode_of(case), "cuda", PLAIN, PLAIN)
+        code = whole_case(case, mode_of(case), "cuda", PLAIN, PLAIN)
         compile(code, case.id, "exec")
         assert "torchmatrix" not in code and "@case" not in code
         assert f"{case.function}(bench" in code.rpartition("manual_seed")[2]
@@ -131,7 +131,7 @@ def test_a_whole_script_sets_the_variable_of_its_slow_side(tmp_path, first):
     (tmp_path / "s.py").write_text(f"{first}import os\nprint(os.environ['SIDE'])")
     (case,) = Targets(Settings(targets=(str(tmp_path / "s.py"),))).known_cases
     sides = (Column(id=each, spec="", env={"SIDE": each}) for each in "ab")
-    code = reproducer(case, mode_of(case), "cpu", *sides)
+    code = whole_case(case, mode_of(case), "cpu", *sides)
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "b\n"
 
 
@@ -159,7 +159,7 @@ def test_the_search_stops_at_the_first_remedy_that_helps_in_two_processes():
 def test_a_whole_case_says_when_it_does_not_stand_alone(tmp_path):
     (tmp_path / "s.py").write_text("import os, torch\nimport private\nprivate.run()")
     (case,) = Targets(Settings(targets=(str(tmp_path / "s.py"),))).known_cases
-    assert reproducer(case, mode_of(case), "cpu", PLAIN, PLAIN).startswith(
+    assert whole_case(case, mode_of(case), "cpu", PLAIN, PLAIN).startswith(
         "# It does not stand alone: it imports private."
     )
 

@@ -11,7 +11,9 @@ import msgspec
 import pytest
 
 from torchmatrix.loading import load_findings
+from torchmatrix.report.content.answers import line_of
 from torchmatrix.report.formats import FORMATS, render
+from torchmatrix.store.folder import RunFolder
 
 FOLDERS = sorted((Path(__file__).parents[1] / "data/five-questions").iterdir())
 WORDING = {"summary", "note", "output_note", "detail"}
@@ -71,3 +73,38 @@ def test_its_samples_give_the_same_results(folder, tmp_path):
 def test_what_was_stored_as_a_sentence_is_said_once(name, question, words, tmp_path):
     results = rebuilt(FOLDERS[0].parent / name, tmp_path)
     assert " ".join(each.summary for each in results.answers if each.question == question).count(words) == 1
+
+
+def edited(name, file, tmp_path, edit):
+    copy = shutil.copytree(FOLDERS[0].parent / name, tmp_path / "run")
+    stored = json.loads((copy / file).read_text())
+    edit(stored)
+    (copy / file).write_text(json.dumps(stored))
+    return load_findings(copy)
+
+
+@pytest.mark.parametrize(
+    ("summary", "mark"),
+    [("It takes 1.04x after 3 rounds, which is unconfirmed.", "UNDECIDED"), ("No round was timed.", "NOT CHECKED")],
+)
+def test_a_stored_time_that_was_undecided_is_still_marked_so(summary, mark, tmp_path):
+    def edit(stored):
+        stored["answers"][-1] |= {"status": "unchecked", "summary": summary}
+
+    assert line_of(edited("program", "results.json", tmp_path, edit).results.answers[-1]).mark == mark
+
+
+def test_a_stored_reproducer_keeps_its_question(tmp_path):
+    def edit(stored):
+        stored |= {"reproducer": "import torch", "answers": {"result": "reproducer.py shows it.", "time": "Slower."}}
+
+    findings = edited("upgrade", "explain.json", tmp_path, edit)
+    assert "A reproducer that needs torch alone (result)" in render("html", [findings])
+
+
+def test_a_sweeps_stored_difference_is_still_said(tmp_path):
+    said = "Output: 1 became 2."
+    stored = {"type": "swept", "stage": "screen", "case": "c", "base": "a", "column": "b", "parents": "p"}
+    (tmp_path / "samples.jsonl").write_text(f"{json.dumps(stored | {'difference': said})}\n{json.dumps(stored)}\n")
+    changed, same = RunFolder(tmp_path).records()
+    assert (str(changed.difference), same.difference) == (said, None)

@@ -6,7 +6,6 @@ import statistics
 
 from msgspec.structs import replace
 
-from torchmatrix.config.settings import Settings
 from torchmatrix.model.columns import ColumnInfo
 from torchmatrix.model.findings import (
     Audit,
@@ -36,7 +35,7 @@ from torchmatrix.model.results import (
     Queue,
     Results,
 )
-from torchmatrix.questions.answering import answered
+from torchmatrix.questions.results import answered
 
 RELEASES = ["1.13.0", *(f"2.{minor}.{patch}" for minor in range(15) for patch in (0, 1))]
 NAMES = ["matmul.square", "indexing.unique_few_ints", "conv.varying_sizes", "optimizers.adam_step", "norm.layer_norm"]
@@ -85,7 +84,7 @@ def run_of(*comparisons: Comparison, **fields: object) -> Findings:
     defaults = {"columns": tuple(map(column, versions)), "cells": tuple(cells), "comparisons": comparisons}
     defaults["cases"] = tuple(CaseInfo(id=case) for case in dict.fromkeys(each.case for each in comparisons))
     results = Results(**(defaults | fields))
-    return Findings(name="example", results=answered(results, None, Settings()))
+    return Findings(name="example", results=answered(results))
 
 
 def _measured(draw: random.Random, case: str, true_ratio: float, noise: float, **fields: object) -> Comparison:

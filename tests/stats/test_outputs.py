@@ -24,18 +24,20 @@ def checked(leaf=LEAF, **fields):
     ],
 )
 def test_changes(change, output):
-    assert compare_outputs(checked(), checked(replace(LEAF, **change)), False)[0] == output
+    assert compare_outputs(checked(), checked(replace(LEAF, **change)), False).output == output
 
 
 @pytest.mark.parametrize(("dtype", "output"), [("bfloat16", "close"), ("float32", "different"), ("int64", "different")])
 def test_tolerance_follows_the_dtype(dtype, output):
     old = replace(LEAF, dtype=dtype)
-    assert compare_outputs(checked(old), checked(replace(old, digest="b", values=(1.008, -1.0))), False)[0] == output
+    assert (
+        compare_outputs(checked(old), checked(replace(old, digest="b", values=(1.008, -1.0))), False).output == output
+    )
 
 
 @pytest.mark.parametrize("doubt", [{"drew": True}, {"drew_inputs": True, "inputs": "other"}, {"repeatable": False}])
 def test_randomness_is_never_a_wrong_result(doubt):
     other = replace(LEAF, digest="b", values=(5.0, 5.0))
-    assert compare_outputs(checked(), checked(other, **doubt), False)[0] == "unchecked"
-    assert compare_outputs(checked(), checked(other, drew_inputs=True), False)[0] == "different"
-    assert compare_outputs(checked(), checked(other), True)[0] == "unchecked"
+    assert compare_outputs(checked(), checked(other, **doubt), False).output == "unchecked"
+    assert compare_outputs(checked(), checked(other, drew_inputs=True), False).output == "different"
+    assert compare_outputs(checked(), checked(other), True).output == "unchecked"

@@ -1,41 +1,46 @@
-"""Compares what two columns returned."""
+"""Compares what two columns returned, from the summaries of their first runs."""
 
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
+from torchmatrix.model.outputs import OutputChange
 from torchmatrix.model.records import Checked, Leaf
 from torchmatrix.model.results import Output
 from torchmatrix.portable.names import OPAQUE
-from torchmatrix.portable.tolerances import tolerance
+from torchmatrix.portable.tolerances import excess, tolerance
+
+Doubt = Literal["declared random", "unreadable", "no value", "opaque", "draws", "draws inputs", "varies", "few vary"]
 
 
-def compare_outputs(base: Checked | None, column: Checked | None, declared_random: bool) -> tuple[Output, str]:
-    """Compare two columns' outputs, and return the result with a note.
+class Returned(NamedTuple):
+    output: Output
+    change: OutputChange | None = None
+    doubt: Doubt | None = None  # why it is unchecked
+    opaque: Leaf | None = None
 
-    `different` is said only where both columns had the same inputs and each repeats its own result.
-    """
-    if base is None or column is None:
-        return "unchecked", ""
-    if declared_random and not _is_newly_not_finite(base.leaves, column.leaves):
-        return "unchecked", "The case declares its output random."
+
+def compare_outputs(base: Checked, column: Checked, declared_random: bool) -> Returned:
+    """`different` is said only where both columns had the same inputs and each repeats its own result."""
+    has_new_nans = _is_newly_not_finite(base.leaves, column.leaves)
+    if declared_random and not has_new_nans:
+        return Returned("unchecked", doubt="declared random")
     if base.unreadable or column.unreadable:
-        return "unchecked", f"The output cannot be read: {base.unreadable or column.unreadable}"
+        return Returned("unchecked", doubt="unreadable")
     if not base.leaves and not column.leaves:
-        return "unchecked", "The callable returns no tensor or plain value."
-    output, note = compare_leaves(base.leaves, column.leaves)
-    if output != "different":
-        opaque = next((leaf for leaf in (*base.leaves, *column.leaves) if leaf.dtype == OPAQUE), None)
-        return (
-            ("unchecked", f"Output {opaque.path} is {opaque.text}, which cannot be read.") if opaque else (output, note)
-        )
-    if _is_newly_not_finite(base.leaves, column.leaves) and False not in (base.repeatable, column.repeatable):
-        return output, note
+        return Returned("unchecked", doubt="no value")
+    if (change := first_change(base.leaves, column.leaves)) is None:
+        if opaque := next((leaf for leaf in (*base.leaves, *column.leaves) if leaf.dtype == OPAQUE), None):
+            return Returned("unchecked", doubt="opaque", opaque=opaque)
+        is_exact = [leaf.digest for leaf in base.leaves] == [leaf.digest for leaf in column.leaves]
+        return Returned("same" if is_exact else "close")
+    varies = False in (base.repeatable, column.repeatable)
+    if has_new_nans and not varies:
+        return Returned("different", change)
     if base.drew or column.drew:
-        return "unchecked", "The call draws random numbers, and seeded streams differ between releases."
+        return Returned("unchecked", doubt="draws")
     if (base.drew_inputs or column.drew_inputs) and (base.inputs != column.inputs or not base.inputs):
-        return "unchecked", "Set-up draws random inputs, which differ between these columns; use bench.randn."
-    if base.repeatable is False or column.repeatable is False:
-        return "unchecked", "The output differs from one process to the next in the same column."
-    return output, note
+        return Returned("unchecked", doubt="draws inputs")
+    return Returned("unchecked", doubt="varies") if varies else Returned("different", change)
 
 
 def _is_newly_not_finite(base: Sequence[Leaf], column: Sequence[Leaf]) -> bool:
@@ -44,39 +49,28 @@ def _is_newly_not_finite(base: Sequence[Leaf], column: Sequence[Leaf]) -> bool:
     return before != after
 
 
-def compare_leaves(base: Sequence[Leaf], column: Sequence[Leaf]) -> tuple[Output, str]:
+def first_change(base: Sequence[Leaf], column: Sequence[Leaf]) -> OutputChange | None:
+    """Return the first difference beyond rounding."""
     if [leaf.path for leaf in base] != [leaf.path for leaf in column]:
-        return "different", "The output's structure changed."
-    found: Output = "same"
-    for old, new in zip(base, column, strict=True):
-        if difference := _difference(old, new):
-            return "different", f"Output{' ' + old.path if old.path else ''}: {difference}."
-        if old.digest != new.digest:
-            found = "close"
-    return found, "They differ by rounding only." if found == "close" else ""
+        return OutputChange("structure")
+    return next(filter(None, map(_change, base, column)), None)
 
 
-def _difference(old: Leaf, new: Leaf) -> str:
-    for name, before, after in (
-        ("dtype", old.dtype, new.dtype),
-        ("shape", old.shape, new.shape),
-        ("NaNs", old.nans, new.nans),
-        ("infinities", old.infinities, new.infinities),
-    ):
-        if before != after:
-            return f"{name} {before} became {after}"
+def _change(old: Leaf, new: Leaf) -> OutputChange | None:
+    for name in ("dtype", "shape", "nans", "infinities"):
+        if (before := getattr(old, name)) != (after := getattr(new, name)):
+            return OutputChange(name, old.path, str(before), str(after))
     if old.digest == new.digest:
-        return ""
+        return None
     if old.exact != new.exact:
-        return "its NaNs or infinities changed their place or sign" if old.nans + old.infinities else "a shape changed"
-    allowed = max(map(tolerance, old.dtype.split()))
-    scale = max(old.scale, new.scale)
-    excess, was, now = max(
-        ((abs(a - b) - allowed * (abs(a) + scale), a, b) for a, b in zip(old.values, new.values, strict=False)),
-        default=(0.0, 0.0, 0.0),
-    )
-    if excess > 0:
-        return f"{was:.6g} became {now:.6g}"
+        return OutputChange("places" if old.nans + old.infinities else "inner shape", old.path)
+    allowed, scale = max(map(tolerance, old.dtype.split())), max(old.scale, new.scale)
+    pairs = zip(old.values, new.values, strict=False)
+    beyond, was, now = max(((excess(a, b, allowed, allowed * scale), a, b) for a, b in pairs), default=(0, 0, 0))
+    if beyond > 0:
+        return OutputChange("value", old.path, f"{was:.6g}", f"{now:.6g}")
     if allowed:
-        return ""
-    return f"{old.text} became {new.text}" if old.text != new.text else "some elements changed"
+        return None
+    return (
+        OutputChange("value", old.path, old.text, new.text) if old.text != new.text else OutputChange("some", old.path)
+    )

@@ -13,8 +13,9 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Checked, Observed
 from torchmatrix.portable.messages import Task
 from torchmatrix.privacy import scrubbed_data
-from torchmatrix.questions.answering import ALL, as_answer, find, pairs_of
+from torchmatrix.questions.answering import ALL, find, pairs_of
 from torchmatrix.questions.base import Pair, Question
+from torchmatrix.questions.wording import as_answer
 from torchmatrix.report.content.answers import on_arrival
 
 
@@ -63,12 +64,12 @@ class Asker:
             each for each in pairs_of(self._log, self._settings, case, self._columns) if set(each.sides) <= set(columns)
         ]
 
-    def tell(self, question: Question, pair: Pair) -> None:
+    def tell(self, question: Question[Any], pair: Pair) -> None:
         answer = as_answer(question, pair, find(question, pair))
         if self._tells and (self._is_alone or answer.status == "changed"):
             self._progress.tell(on_arrival(answer, names_case=not self._is_alone, names_column=len(self._columns) > 2))
 
-    def _open(self, case: Case, columns: Sequence[str]) -> list[tuple[Question, Pair]]:
+    def _open(self, case: Case, columns: Sequence[str]) -> list[tuple[Question[Any], Pair]]:
         def has_run(column: str) -> bool:
             ended = self._log.ending(case.id, column)
             return ended.status != "skipped" if ended else (case.id, column) in self._log.checks
@@ -78,7 +79,7 @@ class Asker:
             (question, pair)
             for question in self._questions
             for pair in pairs
-            if (question.name, case.id, *pair.sides) not in self._log.observed
+            if (question.name, *pair.key) not in self._log.observed
         ]
 
 

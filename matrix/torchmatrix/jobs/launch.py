@@ -140,9 +140,8 @@ def finish(folder: RunFolder) -> Done:
     if has_finding(findings):
         folder.write(names.ISSUE, issue_markdown(findings))
     if findings.explanation and findings.explanation.reproducer:
-        folder.write(names.REPRODUCER, findings.explanation.reproducer)
-        for question, text in findings.explanation.reproducers.items():
-            folder.write(names.REPRODUCER.replace(".", f"_{question}."), text)
+        for question, text in {"": findings.explanation.reproducer, **findings.explanation.reproducers}.items():
+            folder.write(names.reproducer_file(question), text)
     return Done(folder, findings)
 
 

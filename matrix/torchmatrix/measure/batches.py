@@ -9,12 +9,13 @@ from typing import NamedTuple
 import msgspec
 
 from torchmatrix.analysis import series
-from torchmatrix.analysis.outputs import compare_leaves
+from torchmatrix.analysis.outputs import first_change
 from torchmatrix.analysis.sweep.suspects import Wanted
 from torchmatrix.measure.workers.children import Children, shuffled
 from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import lacks_memory
 from torchmatrix.model.cases import Case
+from torchmatrix.model.outputs import OutputChange
 from torchmatrix.model.records import Leaf, Swept
 from torchmatrix.portable.messages import Loaded, LoadTurn, Ready, Timed
 from torchmatrix.privacy import scrub
@@ -118,8 +119,7 @@ def _time(children: Children, turn: Turn, alive: Sequence[str]) -> dict[str, _Si
     return {column: _Side(seconds[column], loaded.get(column, {}), ended.get(column, "")) for column in columns}
 
 
-def _difference(base: Loaded, column: Loaded) -> str:
+def _difference(base: Loaded, column: Loaded) -> OutputChange | None:
     if "leaves" not in base or "leaves" not in column:
-        return ""
-    output, note = compare_leaves(*(msgspec.convert(each["leaves"], list[Leaf]) for each in (base, column)))
-    return note if output == "different" else ""
+        return None
+    return first_change(*(msgspec.convert(each["leaves"], list[Leaf]) for each in (base, column)))

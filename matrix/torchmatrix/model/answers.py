@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 TIME = "time"
-# Each has a module of its name in `questions/`. They are asked in this order.
+# Each has a folder of its name in `questions/`. They are asked in this order.
 QUESTIONS = ("failure", "result", "compile", "memory", TIME)
 COUNTED = tuple(name for name in QUESTIONS if name != TIME)
 SOUGHT = ("slowdown", "speedup", "cliff", *COUNTED)
@@ -38,6 +38,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     trips: tuple[str, ...] = ()  # the values of --fail-on that it trips
     blocks: tuple[str, ...] = ()  # those that cannot pass on it, though it does not trip them
     is_asked: bool = True
+    is_undecided: bool = False  # unchecked, though it has an estimate
     accepted: str = ""  # the configured reason why it does neither
     evidence: Evidence = Evidence()
 
@@ -65,8 +66,8 @@ class Divergence(Struct, frozen=True, kw_only=True):
     error: float | None = None  # relative, in the L2 norm
     noise: float | None = None  # the same, between the baseline and itself disturbed by one rounding error
     tolerance: float | None = None
-    differs_in: str = ""  # besides the values: `nan`, `infinite`, `shape`, `dtype`, `index` or `steps`
-    before: str = ""  # the baseline's count, shape or dtype
+    differs_in: str = ""  # besides the values: `nan`, `infinite`, `shape`, `dtype`, `index`, `steps` or `line`
+    before: str = ""  # the baseline's count, shape, dtype or line
     after: str = ""  # the column's; for `steps`, the column that ends sooner
     parameter: str | None = None
     file: str | None = None

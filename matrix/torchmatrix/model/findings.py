@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from torchmatrix.model import FORMAT
-from torchmatrix.model.answers import Curves, Divergence
+from torchmatrix.model.answers import TIME, Curves, Divergence
 from torchmatrix.model.results import Results, Verdict
 from torchmatrix.model.sweep import Sweep
 
@@ -195,6 +195,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     calls: tuple[Call, ...] = ()
     reduced: Reduced | None = None
     reproducer: str = ""  # the reduced one, which needs torch alone; or else the whole case as a script
+    reproducer_for: str = TIME  # its question
     reproducers: dict[str, str] = {}  # those of further questions
     answers: dict[str, str] = {}  # `answer`, by question
     untried: tuple[str, ...] = ()  # each with the reason

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import ColumnInfo
+from torchmatrix.model.outputs import OutputChange
 from torchmatrix.model.results import TOTAL, Kind, Memory
 
 MAIN = "main"  # the stage of a plain comparison
@@ -64,6 +65,11 @@ class Ended(Struct, frozen=True, kw_only=True, tag="ended"):
     code: str = ""
     step: int = 0  # so many were done
     functions: tuple[str, ...] = ()  # that the line names, and those below it; each as `module:name`
+
+    @property
+    def error_type(self) -> str:
+        """The name before the colon, as Python prints an exception."""
+        return self.message.partition(":")[0]
 
 
 class Leaf(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -159,7 +165,7 @@ class Swept(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="swept"):
     base_error: str = ""
     error: str = ""
     crashed: bool = False  # an error ended its process, or was a hang
-    difference: str = ""  # between the outputs
+    difference: OutputChange | None = None  # between the outputs
     unlike: bool = False  # their shapes differ, so the columns did different work
     wall_s: float = 0.0
     among: int = 0  # the number of suspects that its verdict is corrected for

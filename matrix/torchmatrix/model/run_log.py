@@ -45,6 +45,7 @@ class RunLog:
         self.notices: list[str] = []
         self.stages: list[str] = []
         self.finished: Finished | None = None
+        self.has_only_times = False  # it was stored before there were other questions
         for record in records:
             self.add(record)
 

@@ -326,7 +326,7 @@ class Check(TypedDict, total=False):
     drew_inputs: bool
     drew: bool
     unreadable: str
-    worst: str  # the first element that differs beyond rounding
+    worst: Any  # the first element that differs beyond rounding
     stamps_s: list[float]  # when each call ended
     watched: dict[str, Any]
 

@@ -1,1 +1,1 @@
-"""The questions that sign off an upgrade. Each is a module that `model/answers.py` names, and has a `QUESTION`."""
+"""The questions that sign off an upgrade. Each is a folder that `model/answers.py` names, and has a `QUESTION`."""

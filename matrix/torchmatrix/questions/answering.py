@@ -1,24 +1,19 @@
-"""Puts each question's answers into a run's results."""
+"""Lists the questions, pairs the columns for them, and derives a pair's finding."""
 
 import importlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
 from torchmatrix.config.settings import Settings
-from torchmatrix.model.answers import QUESTIONS, TIME, Answer
+from torchmatrix.model.answers import QUESTIONS, TIME
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import MAIN, Ended
-from torchmatrix.model.results import Results
+from torchmatrix.model.records import MAIN, Gap
+from torchmatrix.model.results import Comparison
 from torchmatrix.model.run_log import RunLog
-from torchmatrix.questions.base import Found, Pair, Question
-from torchmatrix.questions.gaps import allowing_for_gaps
+from torchmatrix.portable.names import UNSEEN
+from torchmatrix.questions.base import Finding, Pair, Question, Unchecked
 
-ALL: dict[str, Question] = {name: importlib.import_module(f"{__package__}.{name}").QUESTION for name in QUESTIONS}
-_NOT_ASKED = Found("unchecked", "--only left it out.")
-_TOO_OLD = Found("unchecked", "This run was stored before the question was asked.")
+ALL: dict[str, Question[Any]] = {name: importlib.import_module(f"{__package__}.{name}").QUESTION for name in QUESTIONS}
 
 
 def pairs_of(log: RunLog, settings: Settings, case: Case, columns: Sequence[str]) -> list[Pair]:
@@ -29,65 +24,29 @@ def pairs_of(log: RunLog, settings: Settings, case: Case, columns: Sequence[str]
     return [Pair(log, settings, case, base, column) for column in columns[1:] if column != base]
 
 
-def find(question: Question, pair: Pair, results: Results | None = None) -> Found:
-    log, key = pair.log, (question.name, pair.case.id, *pair.sides)
+def find(question: Question[Any], pair: Pair, comparisons: Sequence[Comparison] = ()) -> Finding[Any]:
+    """Derive a finding. Time's rests on the pair's `comparisons`, which are judged together with all others."""
+    log, key = pair.log, (question.name, *pair.key)
+    if question.name != TIME and log.has_only_times:
+        return Finding("unchecked", Unchecked("too old"))
     for side in pair.sides:
         if log.column_failed(side):
-            return Found("unchecked", f"The column {side} failed.")
+            return Finding("unchecked", Unchecked("column failed", side))
         if (ended := log.ending(pair.case.id, side)) and ended.status == "skipped":
-            return Found("unchecked", f"It was skipped in {side}: {ended.message}.", blocks=())
+            return Finding("unchecked", Unchecked("skipped", side), blocks=())
     if question.name != TIME and key not in log.observed:
-        why = "The budget ended first." if log.finished and log.finished.out_of_budget else "It was not reached."
-        return Found("unchecked", why)
-    return allowing_for_gaps(question.name, pair, question.answer(pair, log.observed.get(key), results))
+        return Finding(
+            "unchecked", Unchecked("budget" if log.finished and log.finished.out_of_budget else "not reached")
+        )
+    found = question.find(pair, comparisons if question.name == TIME else log.observed[key])
+    return _allowing_for_gaps(question.name, pair.gaps(question.name), found)
 
 
-def as_answer(question: Question, pair: Pair, found: Found) -> Answer:
-    words = (question.name, *question.words)
-    blocks = found.blocks if found.blocks is not None else words if found.status == "unchecked" else ()
-    trips = (*found.trips, *[question.name] * found.is_worse)
-    accepted = pair.settings.acceptance(pair.case.id, pair.column, found.size, question.name) if trips or blocks else ""
-    said = {
-        "status": found.status,
-        "summary": found.summary,
-        "is_worse": found.is_worse,
-        "accepted": found.accepted or accepted,
-        "evidence": found.evidence,
-    }
-    said["is_asked"] = found not in (_NOT_ASKED, _TOO_OLD)
-    return Answer(question=question.name, trips=tuple(dict.fromkeys(trips)), blocks=blocks, **pair.names(), **said)  # type: ignore[arg-type]
+def _allowing_for_gaps(question: str, gaps: Sequence[Gap], found: Finding[Any]) -> Finding[Any]:
+    """The one rule for patches and counters that a process had to do without: the answer is `unchecked`.
 
-
-def answered(results: Results, log: RunLog | None, settings: Settings) -> Results:
-    """Return the results with their answers. Without a log they are an earlier release's, which asked only of time."""
-    if results.job in ("audit", "sweep"):
-        return results
-    pairs = list(_pairs(results, log, settings))
-    for question in ALL.values():
-        adds: dict[str, list[Any]] = defaultdict(list)
-        for pair in pairs:
-            if not settings.asks(question.name):
-                found = _NOT_ASKED
-            else:
-                found = find(question, pair, results) if log or question.name == TIME else _TOO_OLD
-            for name, items in {**found.adds, "answers": [as_answer(question, pair, found)]}.items():
-                adds[name] += [each for each in items if each not in adds[name][-len(results.columns) * 4 :]]
-        results = replace(results, **{name: (*getattr(results, name), *items) for name, items in adds.items()})
-        results = question.amend(results, pairs) if log and settings.asks(question.name) else results
-    return results
-
-
-def _pairs(results: Results, log: RunLog | None, settings: Settings) -> Iterator[Pair]:
-    known = {case.id: case for case in log.cases} if log else {}
-    log = log or RunLog(_endings(results))
-    columns = [column.id for column in results.columns]
-    columns = columns[:: max(1, len(columns) - 1)] if results.job == "bisect" else columns  # its ends
-    for info in results.cases:
-        case = known.get(info.id) or Case(id=info.id, file="", kind=info.kind)
-        yield from pairs_of(log, settings, case, columns) if columns else ()
-
-
-def _endings(results: Results) -> Iterator[Ended]:
-    for cell in results.cells:
-        if cell.status != "ok" and "budget" not in cell.message:
-            yield Ended(stage=MAIN, case=cell.case, column=cell.column, status=cell.status, message=cell.message)
+    A change for the worse stands only if no gap can have faked it.
+    """
+    if question != "failure" and any(gap.why != UNSEEN for gap in gaps):  # a crash shows without a patch
+        return Finding("unchecked", Unchecked("gaps"), gaps=gaps)
+    return found._replace(status="unchecked", blocks=None, gaps=gaps) if gaps and not found.is_worse else found

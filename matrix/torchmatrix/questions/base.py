@@ -4,7 +4,7 @@ import abc
 import bisect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -13,22 +13,49 @@ from torchmatrix.model import units
 from torchmatrix.model.answers import Evidence, Status
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.results import Results
+from torchmatrix.model.records import Gap
 from torchmatrix.portable.messages import Task
 
+Facts = TypeVar("Facts")
 
-class Found(NamedTuple):
-    """An answer, and what it adds to the lists of results.json, by their names."""
+
+class Unchecked(NamedTuple):
+    """Why a question has no answer. `wording.py` has each reason's sentence."""
+
+    why: Literal[
+        "not asked",
+        "too old",
+        "column failed",
+        "skipped",
+        "budget",
+        "not reached",
+        "fails",
+        "no round",
+        "platform",
+        "gaps",
+    ]
+    column: str = ""
+
+
+class Finding(NamedTuple, Generic[Facts]):
+    """What a question derives from a pair's observations. It holds no sentence."""
 
     status: Status
-    summary: str
+    facts: Facts | Unchecked  # the question's own, from which its summary is made
     is_worse: bool = False
     trips: tuple[str, ...] = ()
     blocks: tuple[str, ...] | None = None  # by default, all of its question's words where it is unchecked
-    adds: Mapping[str, Sequence[Struct]] = {}
+    adds: Mapping[str, Sequence[Struct]] = {}  # to the lists of results.json, by their names
     accepted: str = ""
     size: float | None = None  # of the change, as a ratio, where it has one
     evidence: Evidence = Evidence()
+    is_undecided: bool = False  # unchecked, though it has an estimate
+    gaps: Sequence[Gap] = ()  # that leave it unchecked
+
+
+class Reproducer(NamedTuple):
+    text: str
+    shows: str  # the rest of a sentence that begins with its file's name
 
 
 class Watched(NamedTuple):
@@ -82,12 +109,13 @@ class Lab(Protocol):
     def tell(self, line: str) -> None: ...
 
 
-class Question(abc.ABC):
+class Question(abc.ABC, Generic[Facts]):
     name: str
     title: str  # beside its answer
     page: str  # of the manual
     got_worse: tuple[str, str]  # what one case does, and what several do
     got_better = "has changed"
+    marks = "CHANGED", "changed"  # of an answer that is worse, and of one that is better
     words: tuple[str, ...] = ()  # the values of --fail-on that it serves, besides its name
 
     def options(self, case: Case) -> Task:
@@ -103,26 +131,22 @@ class Question(abc.ABC):
         return None
 
     @abc.abstractmethod
-    def answer(self, pair: Pair, gathered: Any, results: Results | None) -> Found:
-        """Return the answer. There are no `results` yet while it is printed on arrival."""
+    def find(self, pair: Pair, gathered: Any) -> Finding[Facts]:
+        """Derive the finding from what is stored."""
 
-    def amend(self, results: Results, pairs: Sequence[Pair]) -> Results:
-        """Return the results with what this question's answers mean for the cells and comparisons."""
-        return results
+    @abc.abstractmethod
+    def summary(self, pair: Pair, facts: Facts) -> str:
+        """Word a finding's facts, in whole sentences."""
 
-    def change(self, ends: Pair, of_ends: Found, pair: Pair, found: Found) -> bool | str:
-        """Return whether a pair has the change that a bisection's ends have, or else what hides that."""
-        return found.summary if found.status == "unchecked" else found.is_worse
-
-    def did(self, found: Found) -> str:
-        """Return what a case does that has this change."""
-        return self.got_worse[0] if found.is_worse else self.got_better
-
-    def is_worth_explaining(self, found: Found) -> bool:
-        return found.status == "changed"
+    def change(self, ends: Pair, of_ends: Finding[Facts], pair: Pair, found: Finding[Facts]) -> bool | Finding[Facts]:
+        """Return whether a pair has the change that a bisection's ends have, or else the finding that hides it."""
+        return found if found.status == "unchecked" else found.is_worse
 
     def explain(self, lab: Lab, pair: Pair, gathered: Any) -> dict[str, Any]:
-        """Find the place and a remedy for a changed answer, and return them as fields of explain.json."""
+        """Find the place and a remedy for a changed answer, and return them as fields of explain.json.
+
+        `reproducer` is a Reproducer. It and the `experiments` that helped are told after the `answer`.
+        """
         return {}
 
 

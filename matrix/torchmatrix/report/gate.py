@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from torchmatrix.analysis.sweep import groups
 from torchmatrix.errors import TorchmatrixError
-from torchmatrix.model.answers import Answer
+from torchmatrix.model.answers import OFFENCES, Answer
 from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubber
 from torchmatrix.report.content import sweep
@@ -50,7 +50,7 @@ def _items(findings: Findings) -> Iterator[_Item]:
             _Item(sweep.sentence(each), groups.TRIPS[each.kind], ()) for each in found.findings if not each.accepted
         )
         yield from (_Item(gap, ("undecided",), groups.WORDS) for gap in sweep.gaps(found))
-        yield _Item("A sweep does not check that.", (), ("memory", "compile", "warning"))
+        yield _Item("A sweep does not check that.", (), set(OFFENCES) - groups.WORDS - {"undecided"})
 
 
 def sentence(answer: Answer) -> str:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
-from torchmatrix.report.content.answers import Line
+from torchmatrix.report.content.answers import TITLE_WIDTH, Line
 from torchmatrix.report.content.grid import SIGNS
 from torchmatrix.report.content.notices import Notice
 from torchmatrix.report.content.run_tables import CONFIDENCE, is_cut
@@ -76,7 +76,7 @@ def _lines(findings: Findings, width: int, verbose: bool) -> Iterator[Text]:
 
 
 def _answer(line: Line) -> Text:
-    title, _, _ = str(line).partition(line.mark)
+    title = f"{line.title:{TITLE_WIDTH}} "
     page = (f" [{line.page}]" if line.page else "", "dim")
     return Text.assemble(_GAP + title, (line.mark, _ANSWER_STYLES[line.style]), f": {one_line(line.text)}", page)
 

@@ -15,11 +15,12 @@ import msgspec
 from torchmatrix.atomic import UNFINISHED, write_atomically
 from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.model import FORMAT
+from torchmatrix.model.findings import Explanation
 from torchmatrix.model.records import Notice, Record
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.store.manifest import Manifest
-from torchmatrix.store.upgrade import earlier_round, upgraded_records, upgraded_results
+from torchmatrix.store.upgrade import earlier_records, upgraded_explanation, upgraded_log, upgraded_results
 
 T = TypeVar("T")
 
@@ -32,7 +33,6 @@ AUDIT = "audit.json"
 SWEEP = "sweep.json"
 REPORT = "report.html"
 ISSUE = "issue.md"
-REPRODUCER = "reproducer.py"
 KEPT = "files"
 TRACES = "traces"
 DATA = (MANIFEST, SAMPLES, RESULTS, BISECTION, EXPLANATION, AUDIT, SWEEP)
@@ -139,8 +139,11 @@ class RunFolder:
     def results(self) -> Results:
         return upgraded_results(self.read(RESULTS, Results))
 
+    def explanation(self) -> Explanation:
+        return upgraded_explanation(self.read(EXPLANATION, Explanation))
+
     def run_log(self) -> RunLog:
-        return RunLog(upgraded_records(self.records()))
+        return upgraded_log(self.records())
 
     def records(self) -> list[Record]:
         """Return the stored records. A last line without its end is what a kill leaves, and is passed over."""
@@ -184,7 +187,12 @@ def _decoded(line: bytes) -> list[Record]:
     try:
         return [_RECORD.decode(line)]
     except msgspec.ValidationError:
-        return earlier_round(line)
+        return earlier_records(line)
+
+
+def reproducer_file(question: str = "") -> str:
+    """Return the name of a run's first reproducer, or of a further question's."""
+    return f"reproducer_{question}.py" if question else "reproducer.py"
 
 
 def file_name(text: str) -> str:

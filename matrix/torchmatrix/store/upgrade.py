@@ -8,8 +8,23 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from torchmatrix.model.records import Checked, Observed, Readings, Record, Round, Sample, Timing
+from torchmatrix.model.answers import TIME
+from torchmatrix.model.findings import Explanation
+from torchmatrix.model.records import (
+    MAIN,
+    Checked,
+    Described,
+    Ended,
+    Observed,
+    Readings,
+    Record,
+    Round,
+    Sample,
+    Swept,
+    Timing,
+)
 from torchmatrix.model.results import FIRST, IMPORT, LATER, STARTUP, STEP, TOTAL, Memory, Results
+from torchmatrix.model.run_log import RunLog
 
 # Before timing modes stored their titles, these followed from a case's kind.
 _TITLES = {
@@ -20,18 +35,24 @@ _TITLES = {
 _IN_ROUNDS = "memory in rounds"  # marks a first run that is made up from a round
 
 
-def earlier_round(line: bytes) -> list[Record]:
-    """Return a round whose samples have a field for each part, and what those say of its cells' first runs.
+def earlier_records(line: bytes) -> list[Record]:
+    """Return a sweep's round whose difference is a sentence, or else a round whose samples have a field for each part.
 
-    Raises msgspec.DecodeError for any other line.
+    With the second comes what those say of its cells' first runs. Raises msgspec.DecodeError for any other line.
     """
     try:
         stored = msgspec.json.decode(line)
+        if stored["type"] == "swept":
+            return [msgspec.convert(stored | {"difference": _worded(stored["difference"])}, Swept)]
         samples = {column: _sample(each, stored["kind"]) for column, each in stored["samples"].items()}
     except (LookupError, TypeError, AttributeError) as error:
         raise msgspec.DecodeError(str(error)) from None
     round_ = replace(msgspec.convert(stored | {"samples": {}}, Round), samples=samples)
     return [round_, *(_seen(round_.case, column, each) for column, each in stored["samples"].items())]
+
+
+def _worded(sentence: str) -> dict[str, str] | None:
+    return {"kind": "worded", "after": sentence} if sentence else None
 
 
 def _sample(old: dict[str, Any], kind: str) -> Sample:
@@ -89,7 +110,9 @@ def upgraded_records(records: Sequence[Record]) -> Iterator[Record]:
                 replace(record, mode="steps", main=STEP, beside=()) if is_stopped else replace(record, mode=record.kind)
             )
         if isinstance(record, Observed) and record.question == "result" and isinstance(record.found, dict):
-            record = replace(record, found=_typed_limits(record.found))
+            elements = record.found.get("elements")
+            typed = {"elements": _worded(elements)} if isinstance(elements, str) else {}
+            record = replace(record, found=_typed_limits(record.found) | typed)
         if isinstance(record, Checked):
             cell = record.case, record.column
             if _IN_ROUNDS in record.watched:
@@ -97,6 +120,14 @@ def upgraded_records(records: Sequence[Record]) -> Iterator[Record]:
                 record = _joined(checks.get(cell, record), record, readings[cell])
             checks[cell] = record
         yield record
+
+
+def upgraded_log(records: Sequence[Record]) -> RunLog:
+    """Return a stored log. One that is finished, with no first run watched, was asked only of time."""
+    log = RunLog(upgraded_records(records))
+    is_whole = log.finished is not None and not log.finished.out_of_budget
+    log.has_only_times = is_whole and bool(log.checks) and not any(each.watched for each in log.checks.values())
+    return log
 
 
 def _typed_limits(found: dict[str, Any]) -> dict[str, Any]:
@@ -123,4 +154,28 @@ def _joined(first: Checked, in_round: Checked, readings: Sequence[dict[str, int]
 
 def upgraded_results(results: Results) -> Results:
     cases = (replace(case, titles=case.titles or _TITLES.get(case.kind, {})) for case in results.cases)
-    return replace(results, cases=tuple(cases))
+    answers = (
+        replace(each, is_undecided=True)
+        if (each.question, each.status) == (TIME, "unchecked") and "which is unconfirmed" in each.summary
+        else each
+        for each in results.answers
+    )
+    return replace(results, cases=tuple(cases), answers=tuple(answers))
+
+
+def upgraded_explanation(found: Explanation) -> Explanation:
+    """Return an explanation with the question of its first reproducer, which only its sentences used to name."""
+    question = next((name for name, said in found.answers.items() if "reproducer.py" in said), found.reproducer_for)
+    return replace(found, reproducer_for=question, others=tuple(map(upgraded_explanation, found.others)))
+
+
+def log_of(results: Results) -> RunLog:
+    """Return as much of a log as results without answers hold: the columns, and the cells that ended."""
+    endings = (
+        Ended(stage=MAIN, case=cell.case, column=cell.column, status=cell.status, message=cell.message)
+        for cell in results.cells
+        if cell.status != "ok" and "budget" not in cell.message
+    )
+    log = RunLog([*map(Described, results.columns), *endings])
+    log.has_only_times = True
+    return log

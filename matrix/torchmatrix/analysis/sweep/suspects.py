@@ -113,12 +113,12 @@ class Suspects:
         """Judge an error or a changed result, which needs no statistics: it repeats exactly, or it is no finding."""
         case, kind, screen, _ = suspect
         rounds = self._rounds("alone", case, screen.base, screen.column)[:_REPEATS]
-        notes = [each.difference if kind == "result" else "" if each.base_error else each.error for each in rounds]
-        if not all(notes) or (kind == "result" and len(set(notes)) > 1):
+        shown = [each.difference if kind == "result" else "" if each.base_error else each.error for each in rounds]
+        if not all(shown) or (kind == "result" and len(set(shown)) > 1):
             return Standing()
         if len(rounds) < _REPEATS:
             return Standing(wanted=[Wanted("alone", case, screen.base, screen.column, check=True)], undecided=True)
-        return Standing(replace(_finding(suspect), note=notes[0]))
+        return Standing(replace(_finding(suspect), note=str(shown[0])))
 
     def _with_fix(self, suspect: Suspect, finding: SweepFinding) -> Standing:
         """Try all candidates side by side, since each round costs a generation of parents."""

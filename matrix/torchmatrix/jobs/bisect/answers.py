@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,6 +12,8 @@ from torchmatrix.jobs.launch import OpenRun
 from torchmatrix.measure.stages import GivenPairs, Stage
 from torchmatrix.model.results import TOTAL
 from torchmatrix.questions.answering import ALL, find
+from torchmatrix.questions.base import Finding
+from torchmatrix.questions.wording import summary
 from torchmatrix.stats.interval import Interval
 from torchmatrix.stats.search import Certain, Evidence, Purpose
 
@@ -22,7 +25,7 @@ class AnswerChange:
 
     def __init__(self, run: OpenRun, ends: Pair) -> None:
         self._run, self._ends, self.question = run, ends, ALL[ends.settings.sought]
-        self._hidden: dict[str, str] = {}  # why a release could not be told
+        self._hidden: dict[str, tuple[Pair, Finding[Any]]] = {}  # by the release that could not be told
         self._sizes: dict[tuple[str, str], float] = {}
 
     @property
@@ -36,8 +39,8 @@ class AnswerChange:
             self._ask(first)
         found = find(self.question, first)
         change = self.question.change(self._ends, find(self.question, self._ends), first, found)
-        if isinstance(change, str):
-            self._hidden[first.column] = change
+        if not isinstance(change, bool):
+            self._hidden[first.column] = first, change
             return [None] * len(pairs)
         size = math.log(found.size) if found.size and found.size > 1 and self.has_sizes else _SIZELESS
         self._sizes[first.sides] = size * change
@@ -49,7 +52,7 @@ class AnswerChange:
         return size.ratios() if pair is None else (find(self.question, pair).size,) * 3
 
     def trouble(self, column: str) -> str:
-        return self._hidden.get(column, "")
+        return summary(self.question, *self._hidden[column]) if column in self._hidden else ""
 
     def _ask(self, pair: Pair) -> None:
         """Run the releases that have not run yet, and then whatever the question needs of both."""

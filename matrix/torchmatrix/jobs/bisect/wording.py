@@ -1,9 +1,9 @@
 """Words what a bisection found for one case."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from torchmatrix.analysis import likeness
-from torchmatrix.analysis.outputs import compare_outputs
 from torchmatrix.analysis.pair import Pair
 from torchmatrix.jobs.bisect.answers import AnswerChange
 from torchmatrix.jobs.bisect.probing import Prober
@@ -12,6 +12,8 @@ from torchmatrix.model.findings import CaseBisection, Step
 from torchmatrix.model.units import listed
 from torchmatrix.questions.answering import find
 from torchmatrix.questions.base import Question
+from torchmatrix.questions.result import of_first_runs
+from torchmatrix.questions.wording import did, summary
 from torchmatrix.stats.search import Answer
 
 # By what is sought: what happened, the word before the other release, and the opposite.
@@ -35,8 +37,7 @@ def sentences(prober: Prober, answer: Answer, found: CaseBisection, searched_on:
         yield _obstacle(change, ends)
     elif found.whole:
         yield from _of_time(ends, answer, found, found.whole, prober.is_spent())
-    output, _ = compare_outputs(*ends.log.check_pair(*ends.key), ends.case.random)
-    if isinstance(change, TimeChange) and found.outcome == "no-change" and output == "different":
+    if isinstance(change, TimeChange) and found.outcome == "no-change" and of_first_runs(ends).is_worse:
         yield "Their results differ, though; --for result finds where."
     if unresolved := [f"{prober.ids[low]} and {prober.ids[high]}" for low, high in answer.unresolved]:
         yield f"A change may lie between {', and between '.join(unresolved)}, unconfirmed."
@@ -47,17 +48,19 @@ def sentences(prober: Prober, answer: Answer, found: CaseBisection, searched_on:
     yield from _advice(ends, found)
 
 
-def _of_answer(question: Question, ends: Pair, found: CaseBisection) -> Iterator[str]:
+def _of_answer(question: Question[Any], ends: Pair, found: CaseBisection) -> Iterator[str]:
     of_ends = find(question, ends)
     if found.outcome == "no-change":
-        yield f"{found.case} is no worse in {ends.column} than in {ends.base} ({question.title}). {of_ends.summary}"
+        yield f"{found.case} is no worse in {ends.column} than in {ends.base} ({question.title})."
     elif not found.steps:
-        yield f"{found.case} {question.did(of_ends)} in {ends.column}, but in no single release by itself."
-        yield of_ends.summary
+        yield f"{found.case} {did(question, of_ends)} in {ends.column}, but in no single release by itself."
+    if not found.steps:
+        yield summary(question, ends, of_ends)
     for step in found.steps:
-        own = find(question, ends._replace(base=step.good, column=step.bad))
+        own = find(question, pair := ends._replace(base=step.good, column=step.bad))
         when = f"a release after {step.good}, up to {step.bad}" if step.between else step.bad
-        yield f"Since {when}, {found.case} {question.did(own)}, compared with {step.good}. {own.summary}"
+        yield f"Since {when}, {found.case} {did(question, own)}, compared with {step.good}."
+        yield summary(question, pair, own)
         hidden: dict[str, list[str]] = {}
         for probe in (each for each in found.probes if each.version in step.between):
             hidden.setdefault(probe.message.rstrip("."), []).append(probe.version)

@@ -15,7 +15,7 @@ _WORTH_NAMING = 0.05  # of the gap, which a busy machine widens more than it doe
 _LONGEST_NAME = 80
 
 
-def answer(found: Explanation) -> str:
+def answer(found: Explanation, file: str) -> str:
     assert found.ratio is not None
     if found.verdict == "same":
         return f"{found.case} is the same in {found.column} as in {found.base}, so there is no gap to explain."
@@ -36,7 +36,7 @@ def answer(found: Explanation) -> str:
         ),
         *causes(found),
         _where(found),
-        _reproduced(found),
+        _reproduced(found, file),
     ]
     workarounds = [each for each in found.experiments if each.workaround and each.tests != COMPILATION_OFF.tests]
     if workarounds:
@@ -57,7 +57,7 @@ def crowded(threads: int, usual: Judgement, fewer: Judgement, is_there: bool) ->
     return f"{why}, and no such gap was shown on so few. It may come from threads that wait for a core."
 
 
-def _reproduced(found: Explanation) -> str:
+def _reproduced(found: Explanation, file: str) -> str:
     untried = f"Not tried: {units.listed(found.untried)}." if found.untried else ""
     if found.reduced is None:
         if any(each.count != each.base_count for each in found.calls[:1]):
@@ -65,7 +65,7 @@ def _reproduced(found: Explanation) -> str:
         return untried or "No single call shows the gap by itself, so there is no short reproducer."
     size = f"{max(found.reduced.ratio, 1 / found.reduced.ratio):.1f}x"
     share = f"{min(found.reduced.share, 1):.0%} of the gap"
-    return f"reproducer.py shows {size} with torch alone, which is {share}. {untried}".strip()
+    return f"{file} shows {size} with torch alone, which is {share}. {untried}".strip()
 
 
 def _where(found: Explanation) -> str:

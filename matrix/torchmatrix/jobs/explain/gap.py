@@ -14,7 +14,7 @@ from torchmatrix.jobs.explain.context import differences
 from torchmatrix.jobs.explain.experiments import Experimenter, applicable, packages
 from torchmatrix.jobs.explain.profiling import WHAT, Profiled, Profiler
 from torchmatrix.jobs.explain.reducing import Reducer, Replay, worst
-from torchmatrix.jobs.explain.reproducer import reproducer
+from torchmatrix.jobs.explain.whole_case import whole_case
 from torchmatrix.jobs.launch import OpenRun
 from torchmatrix.jobs.planning import Plan
 from torchmatrix.measure.modes.registry import mode_of
@@ -31,8 +31,8 @@ class GapExplainer:
     def __init__(self, plan: Plan, run: OpenRun) -> None:
         self._plan, self._run = plan, run
 
-    def explained(self, pair: Pair) -> dict[str, Any]:
-        """Return fields of explain.json."""
+    def explained(self, pair: Pair, file: str) -> dict[str, Any]:
+        """Return fields of explain.json. `file` is the name that a reproducer would get."""
         first, remark = pair.judged(), ""
         threads = None if first.verdict == "same" else self._free_threads(pair)
         if threads:
@@ -42,8 +42,8 @@ class GapExplainer:
             remark = words.crowded(threads, first, fewer, is_there)
             pair, threads = (calmer, threads) if is_there else (pair, None)
         found = replace(self._explanation(pair), threads=threads)
-        found = replace(found, answer=f"{words.answer(found)} {remark}".strip(), leads=tuple(words.leads(found)))
-        apart = ("case", "base", "column", "differences", "links", "answers", "reproducers")
+        found = replace(found, answer=f"{words.answer(found, file)} {remark}".strip(), leads=tuple(words.leads(found)))
+        apart = ("case", "base", "column", "differences", "links", "answers", "reproducers", "reproducer_for")
         return {name: value for name, value in asdict(found).items() if name not in apart}
 
     def _free_threads(self, pair: Pair) -> int | None:
@@ -106,11 +106,11 @@ class GapExplainer:
         device, reducer = self._run.device.kind, Reducer(self._run.measurer, pair, gap_s)
         replays = reducer.replays(seen)
         found, culprit = replace(found, calls=tuple(replay.call for replay in replays)), worst(replays)
-        if culprit and (measured := reducer.reproducer(culprit, device)):
+        if culprit and (measured := reducer.reduced(culprit, device)):
             return replace(found, reproducer=measured[0], reduced=measured[1]), culprit
         if seen.recorded and self._run.budget.left_s <= 0:
             found = replace(found, untried=(*found.untried, "the replay of its calls (the budget ended)"))
-        whole = reproducer(pair.case, mode_of(pair.case, pair.log.timings), device, *self._run.measurer.columns(pair))
+        whole = whole_case(pair.case, mode_of(pair.case, pair.log.timings), device, *self._run.measurer.columns(pair))
         return replace(found, reproducer=whole), None
 
     def _experiments(

@@ -1,6 +1,6 @@
 """`torchmatrix explain`: finds the place and a remedy for every answer that changed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,7 +18,8 @@ from torchmatrix.model.findings import Explanation
 from torchmatrix.privacy import scrubbed
 from torchmatrix.questions.answering import ALL, find
 from torchmatrix.questions.base import Pair, Question
-from torchmatrix.store.folder import EXPLANATION
+from torchmatrix.questions.wording import did
+from torchmatrix.store.folder import EXPLANATION, reproducer_file
 
 MOST_EXPLAINED = 5
 _SHARE_FOR_VERDICTS = 0.6  # of a budget; the rest is kept for the causes
@@ -45,7 +46,9 @@ class Explainer:
 
     def explain(self, pairs: Sequence[Pair], questions: Sequence[str] = ()) -> None:
         """Write the explanations: the worst first, and an unchanged case only if there is nothing else."""
-        changed = {each.case.id: list(self._changed(each, questions)) for each in pairs}
+        changed = {
+            each.case.id: [name for name in questions if find(ALL[name], each).status == "changed"] for each in pairs
+        }
         ranked = sorted(pairs, key=lambda each: (not changed[each.case.id], *_rank(each)))
         chosen = [each for each in ranked if changed[each.case.id] or each.judged().verdict in CHANGED]
         if len(chosen) > MOST_EXPLAINED:
@@ -57,34 +60,37 @@ class Explainer:
         if found:
             self._run.folder.write(EXPLANATION, scrubbed(replace(found[0], others=tuple(found[1:]))))
 
-    def _changed(self, pair: Pair, questions: Sequence[str]) -> Iterator[Question]:
-        return (ALL[name] for name in questions if ALL[name].is_worth_explaining(find(ALL[name], pair)))
-
-    def _explanation(self, pair: Pair, questions: Sequence[Question]) -> Explanation:
-        parts = {question.name: self._of_question(pair, question) for question in questions}
-        if pair.judged().verdict in CHANGED or not questions:
-            parts[TIME] = self._gaps.explained(pair)
-        infos = [self._run.log.columns[side] for side in pair.sides]
+    def _explanation(self, pair: Pair, questions: Sequence[str]) -> Explanation:
+        """Join what each question found. The first reproducer is reproducer.py, and later ones are named for theirs."""
+        infos = [pair.log.columns[side] for side in pair.sides]
         whole: dict[str, Any] = {"operators": (), "differences": tuple(differences(*infos)), "links": links(*infos)}
-        for name, value in (each for fields in parts.values() for each in fields.items()):
-            whole[name] = (
-                (*whole.get(name, ()), *value) if isinstance(value, tuple | list) else whole.get(name) or value
-            )
-        reproducers = {name: fields["reproducer"] for name, fields in parts.items() if fields.get("reproducer")}
-        for name in list(reproducers)[1:]:
-            parts[name]["answer"] = parts[name]["answer"].replace("reproducer.py", f"reproducer_{name}.py")
-        whole.update(pair.names())
-        whole["answer"] = " ".join(fields["answer"] for fields in parts.values())
-        whole["answers"] = {name: fields["answer"] for name, fields in parts.items()}
-        return Explanation(**whole, reproducers=dict(list(reproducers.items())[1:]))
+        answers, reproducers = {}, dict[str, str]()
+        for name in [*questions, *[TIME] * (pair.judged().verdict in CHANGED or not questions)]:
+            file = reproducer_file(name if reproducers else "")
+            fields = self._gaps.explained(pair, file) if name == TIME else self._of_question(pair, ALL[name], file)
+            answers[name] = fields.pop("answer")
+            if text := fields.pop("reproducer", ""):
+                reproducers[name] = text
+            for key, value in fields.items():
+                whole[key] = (
+                    (*whole.get(key, ()), *value) if isinstance(value, tuple | list) else whole.get(key) or value
+                )
+        if first := next(iter(reproducers), ""):
+            whole |= {"reproducer": reproducers.pop(first), "reproducer_for": first, "reproducers": reproducers}
+        return Explanation(**whole, **pair.names(), answer=" ".join(answers.values()), answers=answers)
 
-    def _of_question(self, pair: Pair, question: Question) -> dict[str, Any]:
+    def _of_question(self, pair: Pair, question: Question[Any], file: str) -> dict[str, Any]:
         self._plan.progress.tell(f"Looking for the cause in {pair.case.id}: {question.title}.")
         observed = pair.log.observed[question.name, *pair.key]
         fields = self._run.with_lab(pair, lambda lab: question.explain(lab, pair, observed))
         if fields is None:
             fields = {"answer": "Its cause was not looked for: the budget ended, or a column failed."}
-        said = [f"{pair.case.id} {question.did(find(question, pair))} in {pair.column}.", fields.get("answer", "")]
+        said = [f"{pair.case.id} {did(question, find(question, pair))} in {pair.column}.", fields.get("answer", "")]
+        if made := fields.pop("reproducer", None):
+            fields["reproducer"] = made.text
+            said.append(f"{file} {made.shows}")
+        helped = (each for each in fields.get("experiments", ()) if each.workaround)
+        said += [f"Measured workaround: {each.how}. {each.summary}" for each in helped]
         return fields | {"answer": " ".join(filter(None, said))}
 
 

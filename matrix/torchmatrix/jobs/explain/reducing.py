@@ -17,13 +17,14 @@ from torchmatrix.model.findings import Call, Reduced
 from torchmatrix.model.results import TOTAL
 from torchmatrix.model.thresholds import as_threshold
 from torchmatrix.portable.messages import RecordedCall
-from torchmatrix.questions import snippets
+from torchmatrix.questions import reproducer
 from torchmatrix.stats.verdict import EARLY_ROUNDS, LOOKS, Judgement, estimate, judge
 from torchmatrix.targets.script import program_case
 from torchmatrix.targets.statement import statement_case
 from torchmatrix.targets.typed import Target
 
 _MOST_SUSPECTS = 6
+_TIMED_S = 0.05  # in each of a reproducer's repeats
 _SUSPECT_SHARE = 0.05  # of the gap, in the recording
 _LEAST_SHARE = 0.1  # of the gap, for a call to be worth a reproducer
 _LEAST_CHANGE = as_threshold(10)  # in one such call
@@ -32,7 +33,7 @@ _LEAST_CHANGE = as_threshold(10)  # in one such call
 class Replay(NamedTuple):
     call: Call
     case: Case
-    code: snippets.Snippet
+    code: reproducer.Snippet
     share: float  # of the gap, counting only what the call itself became slower or faster by
 
 
@@ -53,7 +54,7 @@ class Reducer:
         keys = sorted(suspicion, key=lambda key: -suspicion[key])[:_MOST_SUSPECTS]
         keys = [key for key in keys if suspicion[key] >= _SUSPECT_SHARE]
         calls = [(after.get(key) or before[key], before.get(key) or after[key]) for key in keys]
-        codes = [snippets.snippet(*both, self._base, self._column) for both in calls]
+        codes = [reproducer.snippet(*both, self._base, self._column) for both in calls]
         cases = [_case(call, code) for (call, _), code in zip(calls, codes, strict=True)]
         found = []
         for key, pair, code in zip(keys, self._measure(cases, EARLY_ROUNDS), codes, strict=True):
@@ -64,11 +65,19 @@ class Reducer:
                 found.append(Replay(call, pair.case, code, share))
         return sorted(found, key=lambda replay: -replay.call.delta_s / self._gap_s)
 
-    def reproducer(self, replay: Replay, device: str) -> tuple[str, Reduced] | None:
+    def reduced(self, replay: Replay, device: str) -> tuple[str, Reduced] | None:
         """Return a script and its measurement, if it shows the change when run as a script."""
         call = replay.call
-        text = snippets.script(replay.code, self._base, self._column, device, call.column_s / call.count)
-        if text.count("\n") > snippets.MOST_LINES:
+        number, (set_up, statement) = max(1, round(_TIMED_S * call.count / call.column_s)), replay.code
+        waits = [f"torch.{device}.synchronize()"] * (device != "cpu")
+        code = reproducer.Snippet(["import timeit", *set_up], [*statement, *waits])
+        ending = [
+            "call()",
+            f"seconds = min(timeit.repeat(call, number={number}, repeat=5)) / {number}",
+            'print(f"torch {torch.__version__}: {seconds * 1e6:.1f} us a call")',
+        ]
+        text = reproducer.script(code, self._base, self._column, device, ending)
+        if text.count("\n") > reproducer.MOST_LINES:
             return None
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "reproducer.py")).write_text(text, encoding="utf-8")
@@ -105,7 +114,7 @@ def _timer(pair: Pair) -> str:
     return next((name for each in samples for name, part in each.parts.items() if part.source is not None), TOTAL)
 
 
-def _case(call: RecordedCall, code: snippets.Snippet) -> Case:
+def _case(call: RecordedCall, code: reproducer.Snippet) -> Case:
     """Return a statement whose id follows from its code, so that a resumed run finds its rounds."""
     set_up, statement = "\n".join(["import os", *code.set_up]), "\n".join(code.statement)
     name = f"{call['operator']} {hashlib.sha256((set_up + statement).encode()).hexdigest()[:6]}"

@@ -19,7 +19,7 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import Calls
 from torchmatrix.portable.messages import RecordedCall
-from torchmatrix.questions import snippets
+from torchmatrix.questions import reproducer
 from torchmatrix.targets.selection import select
 from torchmatrix.targets.statement import statement_case
 
@@ -61,7 +61,7 @@ def _as_cases(calls: Sequence[RecordedCall], column: Column, settings: Settings)
     named = Counter[str]()
     for call in itertools.islice(sorted(calls, key=lambda each: -each["seconds"]), _MOST_CALLS):
         call["settings"].pop("get_num_threads", None)  # the sweep has its own
-        code = snippets.snippet(call, call, column, column)
+        code = reproducer.snippet(call, call, column, column)
         name = f"{call['operator']}[{call['inputs']}{', with backward' * bool(call['backward'])}]"
         named[name] += 1
         statement = "; ".join(line.strip() for line in code.statement).replace(":; ", ": ")

@@ -11,9 +11,6 @@ from torchmatrix.model.answers import Compiles, GraphBreak, Recompile
 from torchmatrix.model.cases import Case
 from torchmatrix.questions.base import step_at
 
-_STILL_RECOMPILING = 0.8  # of the steps that were seen
-_OFTEN = 5
-
 
 def counted(case: Case, seen: Mapping[str, Any], stamps_s: Sequence[float]) -> Compiles | None:
     """Return None for a process that compiled nothing."""
@@ -41,11 +38,6 @@ def counted(case: Case, seen: Mapping[str, Any], stamps_s: Sequence[float]) -> C
         last_step=step_at(stamps_s, seen["events"][-1]["at_s"]),
         steps=len(stamps_s),
     )
-
-
-def never_ends(found: Compiles) -> bool:
-    recompiles = sum(each.count for each in found.recompiles)
-    return not found.gave_up and recompiles >= _OFTEN and found.last_step >= _STILL_RECOMPILING * found.steps
 
 
 def _gist(guard: str) -> str:

@@ -1,7 +1,6 @@
 """Finds which of the compiler's defaults makes a compilation slower, or its counts worse."""
 
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from torchmatrix.model import units
 from torchmatrix.model.answers import Compiles
 from torchmatrix.model.findings import Difference, Experiment
 from torchmatrix.questions.base import Lab, Pair
+from torchmatrix.questions.compile.facts import Compiled
 from torchmatrix.questions.compile.timing import compile_once, is_large
 from torchmatrix.questions.remedies import Remedy, compiler_defaults, joined, search
 from torchmatrix.store.folder import TRACES, file_name
@@ -16,9 +16,7 @@ from torchmatrix.store.folder import TRACES, file_name
 _HELPS = 0.6  # of the change in time, on a log scale, may be left
 
 
-def explain(
-    lab: Lab, pair: Pair, before: Compiles, after: Compiles, is_worse: Callable[[Compiles], bool]
-) -> dict[str, Any]:
+def explain(lab: Lab, pair: Pair, before: Compiles, after: Compiles) -> dict[str, Any]:
     traces = [
         path for side, each in zip(pair.sides, (before, after), strict=True) for path in _traced(lab, pair, side, each)
     ]
@@ -28,16 +26,17 @@ def explain(
     found: dict[str, Any] = {"traces": traces, "differences": kernels}
     base_s, column_s = before.cold_s or 0, after.cold_s or 0
     is_slower = bool(base_s) and column_s > base_s and is_large(base_s, column_s)
-    if not (is_slower or is_worse(after)) or any(map(pair.failure, pair.sides)):
+    has_worse_counts = bool(Compiled(before, after).worse)
+    if not (is_slower or has_worse_counts) or pair.failures:
         return found
 
     def attempt(remedy: Remedy) -> Experiment:
-        now = compile_once(lab, pair, pair.column, after, {"cold": not is_worse(after)}, remedy.applied())
+        now = compile_once(lab, pair, pair.column, after, {"cold": not has_worse_counts}, remedy.applied())
         if now is None:
             return remedy.tried(None, "It fails with that.")
         said = f"{pair.column} then compiles {units.count(now.graphs, 'graph')} in {units.seconds(now.cold_s)}."
-        if is_worse(after):
-            return remedy.tried(not is_worse(now), said)
+        if has_worse_counts:
+            return remedy.tried(not Compiled(before, now).worse, said)
         return remedy.tried(math.log((now.cold_s or 1) / base_s) < _HELPS * math.log(column_s / base_s), said)
 
     if not (suspects := compiler_defaults(lab, pair.sides)):
@@ -45,8 +44,7 @@ def explain(
     lab.tell(f"Trying the {units.count(len(suspects), 'default')} of Dynamo and Inductor that differ.")
     (tried,) = search([joined(suspects)], attempt, twice=True)
     said = f"Putting back the compiler's {units.count(len(suspects), 'changed default')} does not undo it."
-    said = f"Measured workaround: {tried.how}. {tried.summary}" if tried.workaround else said
-    return found | {"answer": said, "experiments": [tried]}
+    return found | {"answer": "" if tried.workaround else said, "experiments": [tried]}
 
 
 def _traced(lab: Lab, pair: Pair, column: str, first: Compiles) -> list[str]:

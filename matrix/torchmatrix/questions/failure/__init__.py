@@ -4,24 +4,29 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from torchmatrix.model import units
+from torchmatrix.model import units as units
 from torchmatrix.model.answers import NewWarning
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Ended
-from torchmatrix.model.results import Results
+from torchmatrix.model.records import Ended as Ended
+from torchmatrix.model.results import Results as Results
 from torchmatrix.portable.messages import Task
-from torchmatrix.questions.base import Found, Lab, Pair, Question, place, step_at
+from torchmatrix.questions.base import Finding, Pair, Question, step_at
+from torchmatrix.questions.base import Lab as Lab
+from torchmatrix.questions.base import place as place
+from torchmatrix.questions.failure import wording
 from torchmatrix.questions.failure.explaining import explain
+from torchmatrix.questions.failure.facts import Runs, is_same_error
 
-_LONGEST_WARNING = 160
 _ANNOUNCES_A_BREAK = re.compile(r"(?i)deprecat|future|will be removed|will change")
 
 
-class Failure(Question):
+class Failure(Question[Runs]):
     name, title, words = "failure", "runs", ("warning",)
     page = "docs/questions.md"
     got_worse = "no longer runs", "no longer run"
     got_better = "runs"
+    summary = staticmethod(wording.summary)
+    explain = staticmethod(explain)
 
     def options(self, case: Case) -> Task:
         return {"watch": {"warned": {}}}
@@ -32,59 +37,21 @@ class Failure(Question):
             for category, message, file, line, at_s in reply.get("watched", {}).get("warned", ())
         ]
 
-    def answer(self, pair: Pair, gathered: Any, results: Results | None) -> Found:
+    def find(self, pair: Pair, gathered: Any) -> Finding[Runs]:
         before, after = map(pair.failure, pair.sides)
-        warnings = _new_warnings(pair)
-        adds, trips = {"new_warnings": warnings}, ("warning",) * bool(warnings)
-        if before and after:
-            said = f"It fails in both columns. {_failed(pair, before)}"
-            return Found("unchecked", said if is_same_error(before, after) else f"{said} {_failed(pair, after)}")
-        if after:
-            return Found("changed", _failed(pair, after), True, trips, adds=adds)
         if before:
-            return Found("changed", f"It runs in {pair.column}{_how_far(pair, pair.column)}. {_failed(pair, before)}")
-        said = f"Yes{_how_far(pair, pair.column)}"
-        if warnings:
-            first = warnings[0]
-            text = f"{place(first.file, first.line)}: {first_sentence(first.message)}"
-            said += f", with {units.count(len(warnings), 'new warning')}. {text}"
-        later = " Its later code has not been run." if pair.check(pair.column).stopped else ""
-        return Found("same", f"{said.rstrip('.')}.{later}", trips=trips, adds=adds)
+            return Finding("unchecked" if after else "changed", Runs(before, after))
+        warnings = _new_warnings(pair)
+        trips, adds = ("warning",) * bool(warnings), {"new_warnings": warnings}
+        return Finding("changed" if after else "same", Runs(None, after, warnings), bool(after), trips, adds=adds)
 
-    def change(self, ends: Pair, of_ends: Found, pair: Pair, found: Found) -> bool | str:
+    def change(self, ends: Pair, of_ends: Finding[Runs], pair: Pair, found: Finding[Runs]) -> bool | Finding[Runs]:
         """Follow the error that one end has. A release with another error hides whether it has that one."""
-        sought = ends.failure(ends.column) or ends.failure(ends.base)
-        failures = [pair.failure(side) for side in pair.sides]
-        if sought is None or (found.status == "unchecked" and not all(failures)):
-            return found.summary
-        for other in (each for each in failures if each and not is_same_error(sought, each)):
-            return f"Another error hides it. {_failed(pair, other)}"
-        return bool(failures[0]) != bool(failures[1])
-
-    def explain(self, lab: Lab, pair: Pair, gathered: Any) -> dict[str, Any]:
-        return explain(lab, pair)
-
-
-def is_same_error(one: Ended, other: Ended) -> bool:
-    """Return whether two errors have the same type and line. Their words change from release to release."""
-    return len({(each.status, each.message.partition(":")[0], each.file, each.line) for each in (one, other)}) == 1
-
-
-def first_sentence(text: str) -> str:
-    sentence = re.split(r"(?<=[a-z)`'\"]\.)\s", text, maxsplit=1)[0]
-    return sentence if len(sentence) <= _LONGEST_WARNING else sentence[:_LONGEST_WARNING].rpartition(" ")[0] + " ..."
-
-
-def _failed(pair: Pair, ended: Ended) -> str:
-    when = f"after step {ended.step}" if ended.step else "before its first step"
-    where = f" at {place(ended.file, ended.line)}, `{ended.code}`" if ended.file else ""
-    verb = "times out" if ended.status == "timeout" else "fails"
-    return f"In {ended.column} it {verb}{where}{f', {when}' if pair.is_program else ''}: {ended.message.rstrip('.')}."
-
-
-def _how_far(pair: Pair, column: str) -> str:
-    check = pair.check(column)
-    return f", for its first {units.count(check.steps, 'step')}" if check.stopped else ", to its end" * pair.is_program
+        if not ends.failures or (found.status == "unchecked" and len(pair.failures) < 2):
+            return found
+        for other in (each for each in pair.failures if not is_same_error(ends.failures[-1], each)):
+            return Finding("unchecked", Runs(None, other, hides=True))
+        return len(pair.failures) == 1
 
 
 def _new_warnings(pair: Pair) -> list[NewWarning]:

@@ -14,16 +14,13 @@ _MOST_TRIED = 8
 _CAUTION = re.compile(r"(?i)arbitrary code|trusted source|unsafe|insecure|not secure|at your own risk")
 
 
-def explain(lab: Lab, pair: Pair) -> dict[str, Any]:
-    ended = pair.failure(pair.column) or pair.failure(pair.base)
-    assert ended is not None
+def explain(lab: Lab, pair: Pair, gathered: Any) -> dict[str, Any]:
+    ended = pair.failures[-1]
     other = pair.base if ended.column == pair.column else pair.column
     runs, fails = (signatures(lab, side, ended.functions) for side in (other, ended.column))
     both = {path: (runs[path], fails[path]) for path in ended.functions if runs.get(path) is not None and path in fails}
     said = [each for path, sides in both.items() for each in _changes(path, *sides, ended)]
     tried = _tried(lab, pair, ended, other, {path: sides for path, sides in both.items() if all(sides)})
-    for each in tried:
-        said += [f"Measured workaround: {each.how}. {each.summary}"] * each.workaround
     differences = [
         Difference(function_name(path), *(_signature(each) for each in (sides if other == pair.base else sides[::-1])))
         for path, sides in both.items()
@@ -34,7 +31,8 @@ def explain(lab: Lab, pair: Pair) -> dict[str, Any]:
         if both
         else "No function of a library is named at that line."
     )
-    return {"answer": " ".join(said) or none, "experiments": tried, "differences": differences}
+    said = said or [none] * (not any(each.workaround for each in tried))
+    return {"answer": " ".join(said), "experiments": tried, "differences": differences}
 
 
 def _signature(function: Mapping[str, Any] | None) -> str:

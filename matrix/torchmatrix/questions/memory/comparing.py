@@ -49,7 +49,7 @@ def sides_of(pair: Pair, further: Any) -> Sides | None:
 def confirm(lab: Lab, pair: Pair) -> list[list[Usage]] | None:
     """Run new processes where the first ones differ on the host, whose figures vary, or seem to leak."""
     sides = sides_of(pair, None)
-    if sides is None or any(map(pair.failure, pair.sides)):
+    if sides is None or pair.failures:
         return None
     leaks = [each for each in sides.growths() if each.is_leak]
     is_small = any(each.kind == "host" and each.bytes_a_step * each.steps < _PLAIN_BYTES for each in leaks)
@@ -124,7 +124,7 @@ def _verdict(pair: Pair, kind: str, before: Sequence[int], after: Sequence[int])
     if not exceeds(min(after), min(before)) and not exceeds(min(before), min(after)):
         return "same"
     is_plain = abs(after[0] - before[0]) > max(_PLAIN_BYTES, min(after[0], before[0]))
-    if kind == "host" and len(before) < _PROCESSES and not is_plain and not any(map(pair.failure, pair.sides)):
+    if kind == "host" and len(before) < _PROCESSES and not is_plain and not pair.failures:
         return "inconclusive"
     return (
         "more" if exceeds(min(after), max(before)) else "less" if exceeds(min(before), max(after)) else "inconclusive"

@@ -60,15 +60,13 @@ def explain(lab: Lab, pair: Pair, sides: Sides, changes: Sequence[MemoryChange])
         found |= _fields(pair, tables, change, seen.curves)
         for row in (row for row in tables.get("calls", ())[:1] if row.name in seen.calls[1] and not is_leak):
             call = seen.calls[1][row.name]
-            if made := reproduced(lab, pair, call, seen.calls[0].get(row.name, call), on_device):
-                found["reproducer"], said = made[0], [*said, made[1]]
+            found["reproducer"] = reproduced(lab, pair, call, seen.calls[0].get(row.name, call), on_device)
     said = said or ["A closer look does not show the change, so no place is named."]
     experiments = (
         list(tried(lab, pair, sides, change, is_leak, " ".join(seen.calls[1])))
         if change.verdict == "more" and pair.settings.experiments
         else []
     )
-    said += [f"Measured workaround: {each.how}. {each.summary}" for each in experiments if each.workaround]
     return found | {"answer": " ".join(said), "experiments": experiments}
 
 

@@ -7,11 +7,11 @@ from torchmatrix.model import units
 from torchmatrix.model.findings import Experiment
 from torchmatrix.model.results import MemoryChange
 from torchmatrix.portable.messages import RecordedCall
-from torchmatrix.questions import snippets
-from torchmatrix.questions.base import Lab, Pair
+from torchmatrix.questions.base import Lab, Pair, Reproducer
 from torchmatrix.questions.memory.comparing import WATCH, Sides, steps_to_repeat
 from torchmatrix.questions.memory.readings import growth, usage
 from torchmatrix.questions.remedies import Remedy, search, switches, variable
+from torchmatrix.questions.reproducer import figures
 
 # Settings that steer memory, and the calls that they are about.
 _STEERS = {
@@ -70,18 +70,11 @@ def tried(lab: Lab, pair: Pair, sides: Sides, change: MemoryChange, is_leak: boo
     return search(suspects, attempt, twice=True) if is_leak or change.kind != "growth" else []
 
 
-def reproduced(
-    lab: Lab, pair: Pair, call: RecordedCall, base_call: RecordedCall, on_device: bool
-) -> tuple[str, str] | None:
-    """Return a script and a sentence, if the script shows the change in both columns' environments."""
-    columns = lab.column(pair.base), lab.column(pair.column)
+def reproduced(lab: Lab, pair: Pair, call: RecordedCall, base_call: RecordedCall, on_device: bool) -> Reproducer | None:
+    """Return a script, if it shows the change in both columns' environments."""
     ending = [*_PEAK[on_device], 'print(f"torch {torch.__version__}: a peak of {peak / 2**20:.1f} MiB")']
-    text = snippets.program(snippets.snippet(call, base_call, *columns), *columns, lab.device, ending)
-    printed = (lab.ask(side, {"do": "inspect", "code": text}).get("printed", "") for side in pair.sides)
-    sizes = [round(float(each) * _MIB) for text in printed for each in re.findall(r"([\d.]+) MiB", text)]
-    if len(sizes) < 2 or max(sizes) < 1.2 * min(sizes) + 4 * _MIB:
+    if (found := figures(lab, pair, (base_call, call), ending, r"([\d.]+) MiB")) is None:
         return None
-    return (
-        text,
-        f"reproducer.py calls {call['operator']} alone: a peak of {units.size(sizes[1])}, not {units.size(sizes[0])}.",
-    )
+    before, after = round(found.before[0] * _MIB), round(found.after[0] * _MIB)
+    shows = f"calls {call['operator']} alone: a peak of {units.size(after)}, not {units.size(before)}."
+    return Reproducer(found.text, shows) if max(before, after) >= 1.2 * min(before, after) + 4 * _MIB else None

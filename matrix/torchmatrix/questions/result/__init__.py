@@ -1,16 +1,19 @@
 """Does it compute the same?"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from torchmatrix.analysis.outputs import Returned
 from torchmatrix.model.answers import Divergence, Evidence
 from torchmatrix.model.cases import Case
-from torchmatrix.model.results import Comparison, Output, Results
+from torchmatrix.model.results import Comparison as Comparison
+from torchmatrix.model.results import Output
+from torchmatrix.model.results import Results as Results
 from torchmatrix.portable.messages import Task
-from torchmatrix.questions.base import Found, Lab, Pair, Question
+from torchmatrix.questions.base import Finding, Lab, Pair, Question, Unchecked
 from torchmatrix.questions.result import callables, programs, wording
 from torchmatrix.questions.result.explaining import explain
 from torchmatrix.questions.result.later_nan import later_nan, repeated
@@ -18,11 +21,16 @@ from torchmatrix.questions.result.lockstep import printed_lines
 from torchmatrix.questions.result.observed import Compared, Limit
 
 _TRIPS = ("different", "changed")
-_IDENTICAL = "Identical"
-_OTHER_WORK = "Its result changed, so it may have done other work, and no speed-up is claimed."
 
 
-class Result(Question):
+class Computed(NamedTuple):
+    """What is found of a program."""
+
+    compared: Compared
+    changes: Sequence[Divergence]
+
+
+class Result(Question[Returned | Computed]):
     name, title, words = "result", "results", _TRIPS
     page = "docs/results.md"
     got_worse = "gives a different result", "give a different result"
@@ -48,63 +56,64 @@ class Result(Question):
             gaps=[*compared.gaps, *doubts],
         )
 
-    def answer(self, pair: Pair, gathered: Any, results: Results | None) -> Found:
+    def find(self, pair: Pair, gathered: Any) -> Finding[Returned | Computed]:
         if not pair.is_program:
-            output, note = callables.outcome(pair, gathered)
-            if output == "different":
-                return Found("changed", note, True, _TRIPS, adds={"divergences": [callables.divergence(pair, note)]})
-            return Found("unchecked" if output == "unchecked" else "same", note or f"{_IDENTICAL}.")
+            return (
+                Finding("unchecked", Unchecked("fails", pair.failures[0].column))
+                if pair.failures
+                else _of_call(pair, gathered)
+            )
         compared = msgspec.convert(gathered, Compared)
         divergences = [replace(each, **pair.names()) for each in (*compared.divergences, *_later_nan(pair, compared))]
-        changes = [each for each in divergences if each.kind != "random"]
+        facts = Computed(compared, [each for each in divergences if each.kind != "random"])
         adds: dict[str, Any] = {"divergences": divergences, "curves": compared.curves}
-        said = wording.summary(pair, compared, changes)
         evidence = Evidence(
             steps=compared.steps, modules=compared.layers, of_modules=compared.of_layers, printed_lines=compared.lines
         )
-        if changes:
-            return Found("changed", said, True, _TRIPS, adds=adds, evidence=evidence)
-        return Found("unchecked" if compared.gaps else "same", said, adds=adds, evidence=evidence)
+        if facts.changes:
+            return Finding("changed", facts, True, _TRIPS, adds=adds, evidence=evidence)
+        return Finding("unchecked" if compared.gaps else "same", facts, adds=adds, evidence=evidence)
 
-    def amend(self, results: Results, pairs: Sequence[Pair]) -> Results:
-        """Give the comparisons their output. A program that prints something else is not said to be faster."""
-        answers = {(each.case, each.base, each.column): each for each in results.answers if each.question == self.name}
-        kinds: dict[tuple[str, str, str], set[str]] = {key: set() for key in answers}
-        for each in results.divergences:
-            kinds[each.case, each.base, each.column].add(each.kind)
-        programs_ = {case.id for case in results.cases if case.kind == "script"}
+    def summary(self, pair: Pair, facts: Returned | Computed) -> str:
+        return callables.summary(pair, facts) if isinstance(facts, Returned) else wording.summary(pair, *facts)
 
-        def amended(each: Comparison) -> Comparison:
-            if (answer := answers.get(key := (each.case, each.base, each.column))) is None:
-                return each
-            if (self.name, *key) not in pairs[0].log.observed:
-                return each
-            is_exact = answer.summary.startswith(_IDENTICAL)
-            output: Output = {"changed": "different", "same": "same" if is_exact else "close"}.get(
-                answer.status, "unchecked"
-            )
-            each = replace(each, output=output, output_note="" if is_exact else answer.summary)
-            if each.case in programs_ and kinds[key] & {"text", "shape"} and "value" not in kinds[key] and each.counts:
-                return (
-                    replace(each, verdict="inconclusive", note=_OTHER_WORK, unlike=True, more_s=None)
-                    if each.verdict == "faster"
-                    else each
-                )
-            return each
-
-        return replace(results, comparisons=tuple(map(amended, results.comparisons)))
-
-    def change(self, ends: Pair, of_ends: Found, pair: Pair, found: Found) -> bool | str:
+    def change(self, ends: Pair, of_ends: Finding[Any], pair: Pair, found: Finding[Any]) -> bool | Finding[Any]:
         """Follow a changed result, or else the other random stream that the ends have."""
         if of_ends.status == "changed":
             return super().change(ends, of_ends, pair, found)
-        is_random = any(each.kind == "random" for each in found.adds.get("divergences", ()))  # type: ignore[attr-defined]
-        return is_random or (found.summary if found.status == "unchecked" else False)
+        divergences = found.facts.compared.divergences if isinstance(found.facts, Computed) else ()
+        return any(each.kind == "random" for each in divergences) or (found.status == "unchecked" and found)
 
     def explain(self, lab: Lab, pair: Pair, gathered: Any) -> dict[str, Any]:
-        found = self.answer(pair, gathered, None)
-        divergences: Any = found.adds.get("divergences", ())
+        divergences: Any = self.find(pair, gathered).adds["divergences"]
         return explain(lab, pair, gathered, divergences)
+
+
+def of_first_runs(pair: Pair) -> Finding[Returned | Computed]:
+    """Return what the first runs alone show, for a pair that was not asked this question."""
+    return _of_call(pair, {})
+
+
+def output_of(found: Finding[Returned | Computed]) -> Output:
+    """Return a finding as the `output` of its pair's comparisons."""
+    if found.status != "same":
+        return "different" if found.status == "changed" else "unchecked"
+    if isinstance(found.facts, Returned):
+        return found.facts.output
+    return "same" if isinstance(found.facts, Computed) and found.facts.compared.is_exact else "close"
+
+
+def may_be_other_work(found: Finding[Returned | Computed]) -> bool:
+    """Return whether a program prints something else, or takes other shapes, with no changed value to explain it."""
+    kinds = {each.kind for each in found.facts.changes} if isinstance(found.facts, Computed) else set()
+    return bool(kinds & {"text", "shape"}) and "value" not in kinds
+
+
+def _of_call(pair: Pair, closer: Mapping[str, Any]) -> Finding[Returned | Computed]:
+    found = callables.returned(pair, closer)
+    if found.change:
+        return Finding("changed", found, True, _TRIPS, adds={"divergences": [callables.divergence(pair, found.change)]})
+    return Finding("unchecked" if found.doubt else "same", found)
 
 
 def _later_nan(pair: Pair, compared: Compared) -> list[Divergence]:

@@ -6,64 +6,75 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from torchmatrix.analysis.outputs import compare_leaves, compare_outputs
-from torchmatrix.model.answers import Divergence
+from torchmatrix.analysis.outputs import Returned, compare_outputs, first_change
+from torchmatrix.model.answers import Divergence, Kind
+from torchmatrix.model.outputs import OutputChange
 from torchmatrix.model.records import Leaf
-from torchmatrix.model.results import Output
 from torchmatrix.portable.messages import Task
-from torchmatrix.questions.base import Lab, Pair
+from torchmatrix.questions.base import Lab, Pair, Watched
+
+_KINDS: dict[str, Kind] = dict.fromkeys(("nans", "infinities", "places"), "nan")
+_KINDS |= dict.fromkeys(("structure", "dtype", "shape", "inner shape"), "shape")
+_DOUBTS = {
+    "declared random": "The case declares its output random.",
+    "unreadable": "The output cannot be read: {unreadable}",
+    "no value": "The callable returns no tensor or plain value.",
+    "opaque": "Output {leaf.path} is {leaf.text}, which cannot be read.",
+    "draws": "The call draws random numbers, and seeded streams differ between releases.",
+    "draws inputs": "Set-up draws random inputs, which differ between these columns; use bench.randn.",
+    "varies": "The output differs from one process to the next in the same column.",
+    "few vary": "A few elements differ, and the call does not repeat its own output.",
+}
 
 
 def look_closer(lab: Lab, pair: Pair) -> dict[str, Any]:
     """Compare the elements where only the summaries agree, and see whether each column repeats a difference."""
-    output, _ = outcome(pair, {})
-    found: dict[str, Any] = {}
-    if output == "close":
-        found["elements"] = _elements(lab, pair, *pair.sides)
-        found["repeats"] = not found["elements"] or not any(_elements(lab, pair, side, side) for side in pair.sides)
+    output = returned(pair, {}).output
+    if pair.failures or output not in ("close", "different"):
+        return {}
     if output == "different":
-        found["repeats"] = all(_repeats(lab, pair, side) for side in pair.sides)
-    return found
+        return {"repeats": not any(_has_changed(pair, side, lab.watch(pair.case, side, {})) for side in pair.sides)}
+    elements = _elements(lab, pair, *pair.sides).reply.get("worst")
+    repeats = not elements or not any(_elements(lab, pair, side, side).reply.get("worst") for side in pair.sides)
+    return {"elements": elements, "repeats": repeats}
 
 
-def outcome(pair: Pair, closer: Mapping[str, Any]) -> tuple[Output, str]:
-    if failed := next((side for side in pair.sides if pair.failure(side)), None):
-        return "unchecked", f"It fails in {failed}."
-    checks = [replace(pair.check(side), repeatable=closer.get("repeats")) for side in pair.sides]
-    output, note = compare_outputs(checks[0], checks[1], pair.case.random)
-    if output == "close" and closer.get("elements"):
-        if any(check.drew for check in checks) or not closer["repeats"]:
-            return "unchecked", "A few elements differ, and the call does not repeat its own output."
-        return "different", closer["elements"]
-    return output, note
+def returned(pair: Pair, closer: Mapping[str, Any]) -> Returned:
+    base, column = (replace(pair.check(side), repeatable=closer.get("repeats")) for side in pair.sides)
+    found = compare_outputs(base, column, pair.case.random)
+    if found.output != "close" or not closer.get("elements"):
+        return found
+    if base.drew or column.drew or not closer["repeats"]:
+        return Returned("unchecked", doubt="few vary")
+    return Returned("different", msgspec.convert(closer["elements"], OutputChange))
 
 
-def divergence(pair: Pair, note: str) -> Divergence:
-    kind: Any = "nan" if "NaNs" in note or "infinities" in note else "value"
-    kind = "shape" if any(word in note for word in ("shape", "dtype", "structure")) else kind
-    return Divergence(**pair.names(), kind=kind, step=1, phase="output", detail=note.rstrip("."))
+def divergence(pair: Pair, change: OutputChange) -> Divergence:
+    kind, detail = _KINDS.get(change.kind, "value"), str(change).rstrip(".")
+    return Divergence(**pair.names(), kind=kind, step=1, phase="output", detail=detail)
 
 
-def _elements(lab: Lab, pair: Pair, writer: str, reader: str) -> str:
-    with lab.exchange() as folder:
-        for column, writes in ((writer, True), (reader, False)):
-            watched = lab.watch(
-                pair.case, column, {"elements": {"folder": folder, "writes": writes}, "exchange": folder}
-            )
-    return str(watched.reply.get("worst", ""))
+def summary(pair: Pair, found: Returned) -> str:
+    if found.doubt:
+        unreadable = pair.check(pair.base).unreadable or pair.check(pair.column).unreadable
+        return _DOUBTS[found.doubt].format(unreadable=unreadable, leaf=found.opaque)
+    return str(found.change or ("Identical." if found.output == "same" else "They differ by rounding only."))
 
 
 def differs(lab: Lab, pair: Pair, options: Task) -> bool | None:
     """Return whether the column's elements differ from the baseline's under these options; None where it fails."""
+    watched = _elements(lab, pair, *pair.sides, options)
+    return None if watched.error else _has_changed(pair, pair.base, watched) or bool(watched.reply.get("worst"))
+
+
+def _elements(lab: Lab, pair: Pair, writer: str, reader: str, options: Task | None = None) -> Watched:
+    """Let one column write its output, and return the process in which another compared its own with that."""
     with lab.exchange() as folder:
-        for column, own in ((pair.base, Task()), (pair.column, options)):
-            task: Task = {"elements": {"folder": folder, "writes": column == pair.base}, "exchange": folder}
+        for column, writes, own in ((writer, True, Task()), (reader, False, options or Task())):
+            task: Task = {"elements": {"folder": folder, "writes": writes}, "exchange": folder}
             watched = lab.watch(pair.case, column, task | own)
-    leaves = msgspec.convert(watched.reply.get("leaves", []), list[Leaf])
-    is_equal = compare_leaves(pair.check(pair.base).leaves, leaves)[0] != "different" and not watched.reply.get("worst")
-    return None if watched.error else not is_equal
+    return watched
 
 
-def _repeats(lab: Lab, pair: Pair, column: str) -> bool:
-    again = msgspec.convert(lab.watch(pair.case, column, {}).reply.get("leaves", []), list[Leaf])
-    return compare_leaves(pair.check(column).leaves, again)[0] != "different"
+def _has_changed(pair: Pair, column: str, again: Watched) -> bool:
+    return bool(first_change(pair.check(column).leaves, msgspec.convert(again.reply.get("leaves", []), list[Leaf])))

@@ -6,7 +6,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from torchmatrix.model import units
 from torchmatrix.model.answers import Divergence
 from torchmatrix.model.findings import Experiment
 from torchmatrix.portable.compared import PROGRAM, CallCompared, StepCompared, update_of
@@ -38,17 +37,10 @@ def explain(lab: Lab, pair: Pair, gathered: Any, divergences: Sequence[Divergenc
     if pair.is_program and first.phase in ("forward", "backward", "update"):
         found, said = _located(lab, pair, plan, first)
     experiments = _tried(lab, pair, plan, first) if pair.settings.experiments else []
-    said += [
-        f"The result is restored {each.name}. Measured workaround: {each.how}."
-        for each in experiments
-        if each.workaround
-    ]
-    if experiments and not experiments[-1].workaround:
-        said.append(
-            f"None of the {units.count(len(experiments), 'setting and default')} that were tried restores it.".replace(
-                "setting and defaults", "settings and defaults"
-            )
-        )
+    if experiments and experiments[-1].workaround:
+        said.append(f"The result is restored {experiments[-1].name}.")
+    elif experiments:
+        said.append(f"No setting or default restores it, of {len(experiments)} that were tried.")
     return found | {"answer": " ".join(said), "experiments": experiments}
 
 
@@ -92,7 +84,7 @@ def _located(lab: Lab, pair: Pair, plan: Plan, first: Divergence) -> tuple[dict[
         if partner and "call" in call and "call" in partner
         else None
     )
-    return {"divergence": located, "reproducer": made[0] if made else ""}, [*said, *([made[1]] if made else [])]
+    return {"divergence": located, "reproducer": made}, said
 
 
 def _culprit(

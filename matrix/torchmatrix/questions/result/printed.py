@@ -67,17 +67,13 @@ class Printed(NamedTuple):
         return Divergence(
             kind="nan" if self.is_not_finite else "text",
             phase="output",
-            detail=self.sentence,
+            differs_in="line",
+            before=self.old.text.strip() if self.old else "",
+            after=self.new.text.strip() if self.new else "",
             step=line.step,
             file=line.file or None,
             line=line.line or None,
         )
-
-    @property
-    def sentence(self) -> str:
-        if self.old and self.new:
-            return f"It printed `{self.old.text.strip()}`, and then `{self.new.text.strip()}`"
-        return f"It {'no longer' if self.old else 'now'} prints `{(self.old or self.new or Line('', 0)).text.strip()}`"
 
 
 def compare_printed(

@@ -66,7 +66,7 @@ def sentence(found: Divergence) -> str:
     if found.differs_in == "steps":
         return f"It ends sooner in {found.after}."
     if found.phase == "output":
-        return f"{found.detail}{f', at {place(found.file, found.line)}' if found.file else ''}."
+        return f"{_printed(found)}{f', at {place(found.file, found.line)}' if found.file else ''}."
     where = f"`{found.parameter}`" if found.parameter else module_name(found.module)
     if found.phase == "input":
         where = f"what {f'`{found.module}`' if found.module else 'the model'} is given"
@@ -107,6 +107,12 @@ def percent(error: float) -> str:
     if error < _SMALLEST_PERCENT / 100:
         return figure(error)
     return f"{float(f'{100 * error:.2g}'):f}".rstrip("0").rstrip(".") + "%"
+
+
+def _printed(found: Divergence) -> str:
+    if found.before and found.after:
+        return f"It printed `{found.before}`, and then `{found.after}`"
+    return found.detail or f"It {'no longer' if found.before else 'now'} prints `{found.before or found.after}`"
 
 
 def _oddity(found: Divergence) -> str:

@@ -33,13 +33,10 @@ class SignOff(NamedTuple):
 
 def line_of(answer: Answer) -> Line:
     style = ("worse" if answer.is_worse else "better") if answer.status == "changed" else answer.status
-    marks = {"worse": "CHANGED", "better": "changed", "same": "same", "unchecked": "NOT CHECKED"}
-    if answer.question == TIME:
-        marks |= {"worse": "SLOWER", "better": "faster"} | (
-            {"unchecked": "UNDECIDED"} if "unconfirmed" in answer.summary else {}
-        )
-    accepted = f" Accepted: {answer.accepted}" if answer.accepted else ""
     question = ALL[answer.question]
+    unknown = "UNDECIDED" if answer.is_undecided else "NOT CHECKED"
+    marks = {"worse": question.marks[0], "better": question.marks[1], "same": "same", "unchecked": unknown}
+    accepted = f" Accepted: {answer.accepted}" if answer.accepted else ""
     page = question.page if answer.is_asked and style != "same" else ""
     return Line(question.name, question.title, marks[style], style, answer.summary + accepted, page)
 

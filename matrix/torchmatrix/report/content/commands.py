@@ -23,12 +23,12 @@ def _quoted(word: str) -> str:
     return "~/" + shlex.quote(word[2:]) if word.startswith("~/") else shlex.quote(word)
 
 
-def rerun(index: Index, case: str) -> str:
+def rerun(index: Index, case: str, job: str = "run") -> str:
     results = index.results
     specs = results.specs or dict.fromkeys(filter(None, map(_spec, results.columns)))
     if len(specs) > 1 and any(word.startswith("lock=") for word in results.options):
         specs = ()  # each lock has its own
-    return _command("run", index.cases[case], results, *(("--torch", ",".join(specs)) if specs else ()))
+    return _command(job, index.cases[case], results, *(("--torch", ",".join(specs)) if specs else ()))
 
 
 def bisect(index: Index, case: str) -> str:
@@ -51,7 +51,7 @@ def explain(index: Index, change: Comparison | Answer) -> str:
     """Return the command that explains a change, where its two columns can be named by themselves."""
     results = index.results
     if len(results.columns) == 2:
-        return rerun(index, change.case).replace("torchmatrix run", "torchmatrix explain", 1)
+        return rerun(index, change.case, "explain")
     specs = [_spec(column) for name in (change.base, change.column) for column in results.columns if column.id == name]
     return (
         ""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torchmatrix.analysis.index import BROKEN, Index, lead
 from torchmatrix.model import units
 from torchmatrix.model.answers import COUNTED
-from torchmatrix.model.findings import Findings
+from torchmatrix.model.findings import Bisection, CaseBisection, Findings
 from torchmatrix.model.results import TOTAL, Comparison, Verdict
 from torchmatrix.questions.answering import ALL
 from torchmatrix.report.content import sweep
@@ -46,10 +46,7 @@ def headline(findings: Findings, index: Index) -> Headline:
 def _job_answers(findings: Findings) -> list[str]:
     if bisection := findings.bisection:
         cases = sorted(bisection.cases, key=lambda case: case.outcome != bisection.outcome)
-        answers = [
-            case.answer if len(cases) == 1 or case.case in case.answer else f"{case.case}: {case.answer}"
-            for case in cases
-        ]
+        answers = [case.answer if _names_its_case(bisection, case) else f"{case.case}: {case.answer}" for case in cases]
         return _split(answers) or [_OUTCOMES[bisection.outcome]]
     if findings.sweep:
         return sweep.answer(findings.sweep, findings.results)
@@ -58,6 +55,10 @@ def _job_answers(findings: Findings) -> list[str]:
     if findings.results.job == "explain" and findings.explanation and findings.explanation.answer:
         return _split([findings.explanation.answer])
     return []
+
+
+def _names_its_case(bisection: Bisection, case: CaseBisection) -> bool:
+    return len(bisection.cases) == 1 or bool(case.steps or (case.whole and bisection.sought in COUNTED))
 
 
 def _changed_answers(index: Index) -> Iterator[str]:

@@ -36,13 +36,16 @@ def job_blocks(findings: Findings, brief: bool = False) -> list[Block]:
         blocks += [probes_table(case, bisection.sought) for case in bisection.cases]
         blocks.append(steps_table(bisection))
     for each in explanations(findings):
-        # An explain run's headline is its first answer already.
-        repeated = findings.results.job == "explain" and each is findings.explanation
+        repeated = is_the_headline(findings, each)
         said = [each.answer] * (not repeated) if brief else overview(each, with_answer=not repeated)
         blocks += [Sentences(explanation_title(each), said), *([] if brief else explanation_blocks(each))]
     if audit := findings.audit:
         blocks += [regions_table(audit), audit_findings(audit)]
     return [block for block in blocks if block]
+
+
+def is_the_headline(findings: Findings, explanation: Explanation) -> bool:
+    return findings.results.job == "explain" and explanation is findings.explanation
 
 
 def probes_table(case: CaseBisection, sought: Sought) -> Table:
@@ -127,8 +130,7 @@ def explanation_blocks(explanation: Explanation) -> list[Block]:
 
 def reproducers(explanation: Explanation) -> Iterator[tuple[str, bool, str]]:
     """Yield each script with its title, and whether it is a short one."""
-    first = next((name for name in explanation.answers if "reproducer.py" in explanation.answers[name]), TIME)
-    for question, text in {first: explanation.reproducer, **explanation.reproducers}.items():
+    for question, text in {explanation.reproducer_for: explanation.reproducer, **explanation.reproducers}.items():
         is_short = question != TIME or bool(explanation.reduced)
         if text:
             yield (

@@ -8,7 +8,7 @@ from torchmatrix.analysis.index import BROKEN, Index
 from torchmatrix.model import units
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL, Cliff, Comparison
 from torchmatrix.questions.base import place
-from torchmatrix.questions.failure import first_sentence
+from torchmatrix.questions.failure.wording import first_sentence
 from torchmatrix.report.content import programs
 from torchmatrix.report.content.environments import unshared
 from torchmatrix.report.content.headline import story
@@ -28,11 +28,7 @@ class Notice:
     case: str = ""
     log: str = ""
     traceback: str = ""
-
-    @property
-    def joint(self) -> str:
-        """The text either goes on from the case's id ("in 2.4.0: ...") or stands by itself."""
-        return " " if self.text.startswith("in ") else ": "
+    joint: str = ": "  # a space where the text goes on from the case's id, as "in 2.4.0: ..." does
 
     @property
     def sentence(self) -> str:
@@ -73,7 +69,7 @@ def _by_text(said: Iterable[tuple[str, str, str]]) -> Iterator[Notice]:
     for case, column, text in said:
         columns[case, text][column] = None
     for (case, text), names in columns.items():
-        yield Notice(f"in {units.listed(list(names))}: {text}", case)
+        yield Notice(f"in {units.listed(list(names))}: {text}", case, joint=" ")
 
 
 def _stories(index: Index) -> Iterator[Notice]:

@@ -78,12 +78,13 @@ def _two_columns(index: Index, nested: bool, brief: bool) -> Table:
 
 
 def _grid(index: Index) -> Table:
+    found = grid.rows(index, "baseline")
     rows = [
         (row.case, units.seconds(index.seconds(row.case, index.columns[0], row.part)), *map(_grid_cell, row.entries))
-        for row in grid.rows(index, "baseline")
+        for row in found
     ]
     key = ", ".join(f"{sign} {verdict}" for verdict, sign in grid.SIGNS.items())
-    if any(cell.endswith("*") for row in rows for cell in row[1:]):
+    if any(each.comparison and each.comparison.part != TOTAL for row in found for each in row.entries):
         key += "; * in a part"
     return Table(f"Against {index.columns[0]} ({key})", ("case", *index.columns), rows, (1,))
 

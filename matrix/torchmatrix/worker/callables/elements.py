@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from torchmatrix.portable.messages import ElementsOrder
-from torchmatrix.portable.tolerances import tolerance
+from torchmatrix.portable.tolerances import excess, tolerance
 from torchmatrix.worker.callables.fingerprint import leaves, plain
 from torchmatrix.worker.column.exchange import Reader, Writer
 
@@ -19,7 +19,7 @@ class Elements:
 
     def __init__(self, order: ElementsOrder) -> None:
         self._folders = order["folder"], order["writes"]
-        self.worst = ""  # the first difference beyond rounding, in words
+        self.worst: dict[str, Any] | None = None  # the first difference beyond rounding, as an OutputChange
 
     def add(self, value: Any, path: str) -> None:
         torch: Any = sys.modules["torch"]
@@ -36,18 +36,19 @@ class Elements:
             other.close()
 
 
-def _difference(name: str, before: Any, after: Any) -> str:
+def _difference(name: str, before: Any, after: Any) -> dict[str, Any] | None:
     if before.shape != after.shape or not before.numel():
-        return ""
+        return None
     allowed, wide = tolerance(str(before.dtype)[len("torch.") :]), "cdouble" if before.is_complex() else "double"
     chunks = list(zip(before.reshape(-1).split(_CHUNK), after.reshape(-1).split(_CHUNK)))
     scale = sum(float(getattr(old, wide)().abs().nan_to_num(0, 0, 0).sum()) for old, _ in chunks) / before.numel()
-    count, first = 0, ""
+    count, first, found = 0, 0, {"kind": "elements", "path": name}
     for number, pair in enumerate(chunks):
         old, new = (getattr(each, wide)() for each in pair)
-        wrong = ((old - new).abs() > allowed * (old.abs() + scale)).nonzero()
+        wrong = (excess(old, new, allowed, allowed * scale) > 0).nonzero()
         if len(wrong) and not count:
             at = int(wrong[0])
-            first = f"element {number * _CHUNK + at}, {old[at].item():.6g}, became {new[at].item():.6g}"
+            first = number * _CHUNK + at
+            found.update(before=f"{old[at].item():.6g}", after=f"{new[at].item():.6g}")
         count += len(wrong)
-    return f"Output{' ' + name if name else ''}: {count} of {before.numel()} elements differ; {first}." if count else ""
+    return {**found, "elements": [count, before.numel(), first]} if count else None

@@ -1,21 +1,31 @@
-"""Writes a recorded call as a statement to time, and as a short script that needs torch alone."""
+"""Writes a recorded call as a statement to time, and as a short script that needs torch alone.
+
+Each question gives the ending that measures the call: its time, its peak, or its distance from float64.
+"""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from torchmatrix.model.columns import Column
 from torchmatrix.portable.messages import RecordedCall
 from torchmatrix.privacy import is_secret
+from torchmatrix.questions.base import Lab, Pair
 
 MOST_LINES = 30
-_TIMED_S = 0.05  # in each of the script's repeats
 _THREADS = "OMP_NUM_THREADS"
 
 
 class Snippet(NamedTuple):
     set_up: list[str]
     statement: list[str]
+
+
+class Figures(NamedTuple):
+    text: str  # of the script that printed them
+    before: list[float]
+    after: list[float]
 
 
 def snippet(call: RecordedCall, base_call: RecordedCall, base: Column, column: Column) -> Snippet:
@@ -27,21 +37,17 @@ def snippet(call: RecordedCall, base_call: RecordedCall, base: Column, column: C
     return Snippet([*settings, *call["set_up"]], [*lines, *filter(None, [call["backward"]])])
 
 
-def script(code: Snippet, base: Column, column: Column, device: str, call_s: float) -> str:
-    """Return reproducer.py for a time."""
-    number = max(1, round(_TIMED_S / call_s))
-    waiting = Snippet(
-        ["import timeit", *code.set_up], [*code.statement, *[f"torch.{device}.synchronize()"] * (device != "cpu")]
+def figures(lab: Lab, pair: Pair, calls: Sequence[RecordedCall], ending: Sequence[str], pattern: str) -> Figures | None:
+    """Run a call's script in both columns. `calls` are the base's and the column's, and `pattern` reads its output."""
+    base, column = map(lab.column, pair.sides)
+    text = script(snippet(calls[1], calls[0], base, column), base, column, lab.device, ending)
+    before, after = (
+        re.search(pattern, lab.ask(side, {"do": "inspect", "code": text}).get("printed", "")) for side in pair.sides
     )
-    ending = [
-        "call()",
-        f"seconds = min(timeit.repeat(call, number={number}, repeat=5)) / {number}",
-        'print(f"torch {torch.__version__}: {seconds * 1e6:.1f} us a call")',
-    ]
-    return program(waiting, base, column, device, ending)
+    return Figures(text, [*map(float, before.groups())], [*map(float, after.groups())]) if before and after else None
 
 
-def program(code: Snippet, base: Column, column: Column, device: str, ending: Sequence[str]) -> str:
+def script(code: Snippet, base: Column, column: Column, device: str, ending: Sequence[str]) -> str:
     """Return a script that defines `call`. It is the column's side, and its first line says how to get the base's."""
     imports = [line for line in code.set_up if line.startswith("import ")]
     lines = [

@@ -10,7 +10,7 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.portable.notebook import MAGICS
 from torchmatrix.portable.reading import read_program
-from torchmatrix.questions.snippets import variable_lines
+from torchmatrix.questions.reproducer import variable_lines
 from torchmatrix.resources import PACKAGE
 from torchmatrix.targets.syntax import SourceFile
 
@@ -77,7 +77,7 @@ class magics:
 """
 
 
-def reproducer(case: Case, mode: TimingMode, device: str, base: Column, column: Column) -> str:
+def whole_case(case: Case, mode: TimingMode, device: str, base: Column, column: Column) -> str:
     """Return the script, which says what it needs besides torch. A framework's case has none."""
     if case.loader not in ("function", "script", "notebook"):
         return ""

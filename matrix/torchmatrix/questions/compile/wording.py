@@ -1,0 +1,52 @@
+"""Words what torch.compile did in two columns."""
+
+from torchmatrix.model import units
+from torchmatrix.model.answers import Compiles
+from torchmatrix.questions.base import Pair, place
+from torchmatrix.questions.compile.facts import Compiled, Worse, never_ends, recompiles
+
+
+def summary(pair: Pair, facts: Compiled) -> str:
+    before, after, slower = facts
+    if not (before.cold_s or after.cold_s):
+        return "Not used."
+    endless = [f"It never stops recompiling in {each.column}." for each in (before, after) if never_ends(each)]
+    if facts.worse:
+        return " ".join([*(_worse(facts, way) for way in facts.worse), *endless])
+    times = f"{units.seconds(after.cold_s)} ({units.seconds(before.cold_s)} in {pair.base})"
+    said = [f"{_counts(after)}, compiled in {times}."]
+    if facts.is_better:
+        said += [f"{pair.base} had {_counts(before)}."] * (_counts(before) != _counts(after))
+        said += [f"That is {units.factor(1 / slower)} faster."] if slower and slower < 1 else []
+        return " ".join([*said, *endless])
+    lasting = [_recompiling(after)] if endless or after.gave_up else []
+    return " ".join([*said, *endless, *["Both columns reach the recompile limit."] * after.gave_up, *lasting])
+
+
+def _worse(facts: Compiled, way: Worse) -> str:
+    before, after, slower = facts
+    match way:
+        case "graphs":
+            limit = " It reaches the recompile limit, and runs uncompiled from then on." * facts.gives_up
+            return f"{units.count(after.graphs, 'graph')}, not {before.graphs}.{limit}"
+        case "breaks":
+            first, count = facts.new_breaks[0], units.count(len(facts.new_breaks), "new graph break")
+            return f"{count}. {place(first.file, first.line)}: {first.reason.rstrip('.')}."
+        case "recompiles":
+            return _recompiling(after)
+        case "CUDA graphs":
+            return f"CUDA graphs are skipped {after.skipped_cuda_graphs} times, not {before.skipped_cuda_graphs}."
+    times = f"{units.seconds(after.cold_s)}, not {units.seconds(before.cold_s)}"
+    return f"Compiling is {units.factor(slower or 1)} slower: {times}."
+
+
+def _recompiling(found: Compiles) -> str:
+    return " ".join(
+        f"{place(each.file, each.line)} recompiles {units.count(each.count, 'time')} on `{each.guard}`."
+        for each in found.recompiles[:1]
+    )
+
+
+def _counts(found: Compiles) -> str:
+    counts = {"graph": found.graphs, "break": len(found.breaks), "recompile": recompiles(found)}
+    return units.listed([units.count(count, noun) for noun, count in counts.items() if count or noun == "graph"])

@@ -1,0 +1,44 @@
+"""Words whether a case runs, where it fails, and its first new warning."""
+
+import re
+
+from torchmatrix.model import units
+from torchmatrix.model.records import Ended
+from torchmatrix.questions.base import Pair, place
+from torchmatrix.questions.failure.facts import Runs, is_same_error
+
+_LONGEST_WARNING = 160
+
+
+def summary(pair: Pair, facts: Runs) -> str:
+    before, after, warnings, hides = facts
+    if before and after:
+        said = f"It fails in both columns. {_failed(pair, before)}"
+        return said if is_same_error(before, after) else f"{said} {_failed(pair, after)}"
+    if after:
+        return "Another error hides it. " * hides + _failed(pair, after)
+    if before:
+        return f"It runs in {pair.column}{_how_far(pair)}. {_failed(pair, before)}"
+    said = f"Yes{_how_far(pair)}"
+    for first in warnings[:1]:
+        text = f"{place(first.file, first.line)}: {first_sentence(first.message)}"
+        said += f", with {units.count(len(warnings), 'new warning')}. {text}"
+    later = " Its later code has not been run." if pair.check(pair.column).stopped else ""
+    return f"{said.rstrip('.')}.{later}"
+
+
+def first_sentence(text: str) -> str:
+    sentence = re.split(r"(?<=[a-z)`'\"]\.)\s", text, maxsplit=1)[0]
+    return sentence if len(sentence) <= _LONGEST_WARNING else sentence[:_LONGEST_WARNING].rpartition(" ")[0] + " ..."
+
+
+def _failed(pair: Pair, ended: Ended) -> str:
+    when = f"after step {ended.step}" if ended.step else "before its first step"
+    where = f" at {place(ended.file, ended.line)}, `{ended.code}`" if ended.file else ""
+    verb = "times out" if ended.status == "timeout" else "fails"
+    return f"In {ended.column} it {verb}{where}{f', {when}' if pair.is_program else ''}: {ended.message.rstrip('.')}."
+
+
+def _how_far(pair: Pair) -> str:
+    check = pair.check(pair.column)
+    return f", for its first {units.count(check.steps, 'step')}" if check.stopped else ", to its end" * pair.is_program
