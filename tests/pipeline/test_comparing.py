@@ -72,7 +72,7 @@ def test_the_budgets_warning_goes_once_the_run_is_finished(world):
 
 
 def test_neighbours_are_judged_too(tmp_path):
-    results = World(tmp_path, list("abcd"), noise=0.002, hump=by_column(b=2e-4, c=2e-4)).run()
+    results = World(tmp_path, list("abcd"), hump=by_column(b=2e-4, c=2e-4)).run()
     found = {(c.base, c.column): c.verdict for c in results.comparisons if c.part == "total"}
     assert found == {
         ("a", "b"): "slower",

@@ -25,10 +25,11 @@ def world(tmp_path, monkeypatch):
 def test_a_spent_budget_is_no_green_gate(world, rounds, words):
     world.end_the_budget_after(rounds)
     findings = world.findings()
-    results, doubt = findings.results, gate(findings, ["slower"]).doubts[-1]
+    results, (flat, doubt) = findings.results, gate(findings, ["slower"]).doubts
+    assert flat.startswith("fake.flat") and "which is unconfirmed" in flat  # too few rounds for an interval
     assert (doubt.startswith("fake.slow"), words in doubt, tripped(results, ["slower"])) == (True, True, [])
     assert len(tripped(results, ["undecided"])) == 2
-    assert 'errors="0"' not in render("junit", [load_findings(world.folder / "run")])
+    assert 'errors="2"' in render("junit", [load_findings(world.folder / "run")])
 
 
 def test_a_pattern_that_matches_nothing_is_named(world):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from torchmatrix.errors import InputError
 from torchmatrix.loading import load_findings
@@ -59,15 +60,29 @@ def test_format_1_opens_whole(job):
         assert render(name, [findings])
 
 
-@pytest.mark.parametrize("job", ["run", "bisect", "audit"])
-def test_format_1_rebuilds_from_its_samples(job, tmp_path):
+def stored_and_rebuilt(job, tmp_path):
     stored = Path(shutil.copytree(FORMAT_1 / job, tmp_path / job))
     before = load_findings(stored).results
     (stored / "results.json").unlink()
-    after = load_findings(stored).results
-    assert (after.columns, after.cases, after.cells) == (before.columns, before.cases, before.cells)
-    assert [each.output for each in after.comparisons] == [each.output for each in before.comparisons]
-    assert job == "bisect" or (after.comparisons, after.memory) == (before.comparisons, before.memory)
+    return before, load_findings(stored).results
+
+
+@pytest.mark.parametrize("job", ["run", "audit"])
+def test_format_1_rebuilds_from_its_samples(job, tmp_path):
+    before, after = stored_and_rebuilt(job, tmp_path)
+    assert after == before
+
+
+def test_a_bisection_of_format_1_rebuilds_under_two_later_rules(tmp_path):
+    """A large change is now confirmed early in a search too, and memory is compared between the ends alone."""
+    before, after = stored_and_rebuilt("bisect", tmp_path)
+    assert replace(after, comparisons=before.comparisons, memory=before.memory) == before
+    moved = [(old, new) for old, new in zip(before.comparisons, after.comparisons, strict=True) if old != new]
+    assert [(new.base, new.column, old.verdict, new.verdict) for old, new in moved] == [
+        ("2.3.0", "2.4.0", "inconclusive", "slower")
+    ] * 2
+    assert all(new.ratio == pytest.approx(old.ratio, rel=0.01) for old, new in moved)
+    assert after.memory == (replace(before.memory[0], base_bytes=after.cells[0].memory.host_bytes),)
 
 
 def test_an_earlier_run_keeps_its_verdicts_and_its_new_answers_are_unchecked():

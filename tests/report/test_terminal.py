@@ -1,4 +1,5 @@
 import io
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -103,7 +104,8 @@ def test_many_cases_fit_one_screen_and_no_slowdown_is_left_out():
     undecided = (replace(compared(f"open{n}", "inconclusive", 1.02), note="Noisy.") for n in range(30))
     findings = run_of(*undecided, *(compared(f"bad{n}", "slower", 2.0) for n in range(5)))
     text = shown(findings)
-    assert len(text.splitlines()) <= 20
+    before, answers, after = re.split(r"(35 cases: .*\n(?:  .*\n)+\n)", text)
+    assert len((before + after).splitlines()) <= 12 and len(answers.splitlines()) == 7
     assert all(f"bad{n} " in text for n in range(5)) and "notes (30)" in text
     assert shown(findings, verbose=True).count("Noisy.") == 30
 
