@@ -5,6 +5,7 @@ from statistics import median
 from typing import NamedTuple
 
 from torchmatrix.model.findings import Finding, Region
+from torchmatrix.model.units import seconds
 from torchmatrix.portable.messages import Region as TimerRegion
 from torchmatrix.portable.messages import Transfers
 from torchmatrix.stats.cliffs import curve, find_cliff
@@ -80,18 +81,18 @@ def queue_findings(timers: Sequence[Timed]) -> Iterator[Finding]:
         if timed.name in filling:
             message = (
                 f"The timer at {timed.name} seems to slow down from step {filling[timed.name] + 1}, "
-                "where the launch queue "
-                f"fills. That is an artefact: synchronized, a step takes {_ms(median(_levels_s(timed.synchronized)))}."
+                "where the launch queue fills. That is an artefact: "
+                f"synchronized, a step takes {seconds(median(_levels_s(timed.synchronized)))}."
             )
             yield Finding(kind="queue-fills", line=timed.line, file=timed.file, message=message, fix=SYNCHRONIZE)
         elif timed.is_long:
             owner = min(short, key=lambda other: abs(other.gap_s + timed.gap_s), default=None)
             owners.add(owner and owner.name)
             whose = owner.name if owner else _untimed_lines(timed)
-            message = f"The timer at {timed.name} is charged {_ms(-timed.gap_s)} that belongs to {whose}."
+            message = f"The timer at {timed.name} is charged {seconds(-timed.gap_s)} that belongs to {whose}."
             yield Finding(kind="wrong-lines", line=timed.line, file=timed.file, message=message, fix=SYNCHRONIZE)
     for timed in (timed for timed in short if timed.name not in owners):
-        message = f"The timer at {timed.name} stops before the device has finished, and misses {_ms(timed.gap_s)}."
+        message = f"The timer at {timed.name} stops before the device has finished, and misses {seconds(timed.gap_s)}."
         yield Finding(kind="unsynchronized", line=timed.line, file=timed.file, message=message, fix=SYNCHRONIZE)
 
 
@@ -101,7 +102,7 @@ def first_call_findings(timers: Sequence[Timed]) -> Iterator[Finding]:
         passes = [steps for steps in _steps_s(timed.synchronized) if len(steps) > 2]
         if passes and all(steps[0] > _FIRST_CALL_TIMES * median(steps[1:]) + _FIRST_CALL_S for steps in passes):
             steps_s = curve(passes)
-            cost = f"{_ms(steps_s[0])}, against {_ms(median(steps_s[1:]))} later"
+            cost = f"{seconds(steps_s[0])}, against {seconds(median(steps_s[1:]))} later"
             message = f"The first pass through {timed.name} includes one-time costs: {cost}."
         elif all(one.get("starts_cuda") for one in timed.synchronized):
             message = f"The timer at {timed.name} includes starting CUDA."
@@ -124,7 +125,7 @@ def transfer_findings(transfers: Sequence[Transfers]) -> Iterator[Finding]:
         elif each["kind"] == "copy" and count >= _MANY_COPIES and each["size_bytes"] / count < _TINY_COPY_BYTES:
             message = (
                 f"Line {line} makes {count} copies to the device of {each['size_bytes'] / count:.0f} bytes "
-                f"each, which take {_ms(each['seconds'])} in all."
+                f"each, which take {seconds(each['seconds'])} in all."
             )
             yield Finding(
                 kind="tiny-copies", message=message, fix="Stack them on the host and copy once.", line=line, file=file
@@ -150,7 +151,3 @@ def _levels_s(passes: Sequence[TimerRegion]) -> list[float]:
 
 def _exceeds(more_s: Sequence[float], less_s: Sequence[float]) -> bool:
     return min(more_s) > _OFF_BY * max(less_s) + _OFF_BY_S
-
-
-def _ms(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"

@@ -5,17 +5,17 @@ import time
 from collections.abc import Sequence
 
 from torchmatrix.analysis.assessment import Assessment
-from torchmatrix.analysis.pair import Pair, matrix_pairs
-from torchmatrix.jobs.asking import Asker
+from torchmatrix.analysis.pair import Pair
 from torchmatrix.jobs.launch import Done, OpenRun, carry_out
 from torchmatrix.jobs.planning import Plan
+from torchmatrix.measure.asking import Asker
 from torchmatrix.measure.stages import AllVerdicts, Stage
 from torchmatrix.model import units
-from torchmatrix.model.answers import COUNTED, TIME
+from torchmatrix.model.answers import COUNTED, TIME, Answer
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import MAIN
 from torchmatrix.model.results import STEP
-from torchmatrix.report.content.answers import TITLE_WIDTH
+from torchmatrix.report.content.answers import TITLE_WIDTH, line_of
 from torchmatrix.stats.effort import allowance_s
 
 _BETWEEN_RATIOS_S = 10
@@ -34,16 +34,22 @@ def matrix(plan: Plan, run: OpenRun, cases: Sequence[Case], totals_suffice: bool
     allowed_s = allowance_s(len(cases), has_budget=settings.budget_s is not None)
     rule = AllVerdicts(run.log, settings, assessment, cases, plan.columns, totals_suffice, allowed_s)
     counted = list(filter(settings.asks, COUNTED)) if len(ids) > 1 else []
-    asker = Asker(run, settings, counted, ids, is_alone=is_alone) if counted else None
     ratios = _RatioSoFar(assessment, is_alone)
 
-    def tell(case: Case) -> None:
-        for pair in matrix_pairs(run.log, settings, case, run.log.alive(MAIN, case.id, ids)):
-            if pair.against != "previous" and (so := ratios.of_rounds(pair) if pair.rounds else ratios.of_first(pair)):
-                where = [*[case.id] * (not is_alone), *[pair.column] * (len(ids) > 2)]
-                plan.progress.tell("  ".join(["", *where, f"{TIME:{TITLE_WIDTH}} so far, unconfirmed: {so}"]))
+    def tell(case: str, column: str, line: object) -> None:
+        plan.progress.tell("  ".join(["", *[case] * (not is_alone), *[column] * (len(ids) > 2), str(line)]))
 
-    return Stage(MAIN, cases, plan.columns, rule, settings.threshold_for, asker, settings.asks(TIME), tell)
+    def tell_answer(answer: Answer) -> None:
+        if is_alone or answer.status == "changed":
+            tell(answer.case, answer.column, line_of(answer))
+
+    def tell_ratios(case: Case) -> None:
+        for pair in rule.pairs(case, run.log.alive(MAIN, case.id, ids)):
+            if pair.against != "previous" and (so := ratios.of_rounds(pair) if pair.rounds else ratios.of_first(pair)):
+                tell(case.id, pair.column, f"{TIME:{TITLE_WIDTH}} so far, unconfirmed: {so}")
+
+    asker = Asker(run.log, settings, run.lab_on, counted, ids, tell_answer) if counted else None
+    return Stage(MAIN, cases, plan.columns, rule, settings.threshold_for, asker, settings.asks(TIME), tell_ratios)
 
 
 class _RatioSoFar:

@@ -27,7 +27,7 @@ from torchmatrix.measure.measuring import Measurer
 from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.progress import Progress
 from torchmatrix.measure.scheduler import Scheduler
-from torchmatrix.measure.workers.generation import Conditions, Preloading
+from torchmatrix.measure.workers.generation import Conditions, Preloading, Workers
 from torchmatrix.measure.workers.rights import Rights, rights_of
 from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Findings
@@ -58,12 +58,12 @@ class OpenRun(NamedTuple):
     measurer: Measurer
     progress: Progress
 
+    def lab_on(self, workers: Workers) -> Lab:
+        return WorkersLab(workers, self.log, self.budget, self.progress)
+
     def with_lab(self, pair: Pair, work: Callable[[Lab], T]) -> T | None:
         """Do untimed work on new workers of a pair. Return None where the budget ends, or a column fails."""
-        columns = self.measurer.columns(pair)
-        return self.pool.with_workers(
-            columns, lambda each: work(WorkersLab(each, self.log, self.budget, self.progress))
-        )
+        return self.pool.with_workers(self.measurer.columns(pair), lambda workers: work(self.lab_on(workers)))
 
 
 class Done(NamedTuple):

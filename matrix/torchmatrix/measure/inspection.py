@@ -18,7 +18,7 @@ from torchmatrix.model.cases import Case
 class Inspector:
     def __init__(self, log: OpenLog, stage: Stage, group: Sequence[str], apart: bool) -> None:
         self._log, self._stage, self._group, self._apart = log, stage, group, apart
-        self._examined: set[str] = set()
+        self._asked: set[str] = set()
 
     def waiting(self) -> list[Case]:
         """Return the cases that have a column which has not run yet, or a question that is still to be asked."""
@@ -38,33 +38,31 @@ class Inspector:
                     self._stage.on_measured(case)
         workers.end_children()
         for case in filter(self._is_unasked, cases):
-            assert self._stage.examiner
+            assert self._stage.asker
             report(case.id)
-            self._stage.examiner.examine(workers, case, self._group)
-            self._examined.add(case.id)
+            self._stage.asker.ask(workers, case, self._group)
+            self._asked.add(case.id)
 
     def _unseen(self, case: Case) -> list[str]:
-        examiner, checks = self._stage.examiner, self._log.checks
+        asker, checks = self._stage.asker, self._log.checks
         return [
             column
             for column in self._log.alive(self._stage.name, case.id, self._group)
             if (check := checks.get((case.id, column))) is None
             or case.id not in self._log.timings
-            or (examiner and not examiner.has_watched(check))
+            or (asker and not asker.has_watched(check))
         ]
 
     def _is_unasked(self, case: Case) -> bool:
-        examiner = self._stage.examiner
-        return bool(examiner and case.id not in self._examined and not examiner.is_done(case, self._group))
+        asker = self._stage.asker
+        return bool(asker and case.id not in self._asked and asker.unasked(case, self._group))
 
     def _look(self, workers: Workers, case: Case, columns: Sequence[str], may_share: bool) -> None:
-        examiner, mode = self._stage.examiner, mode_of(case, self._log.timings)
+        asker, mode = self._stage.asker, mode_of(case, self._log.timings)
         others = [check for name in self._log.columns if (check := self._log.checks.get((case.id, name)))]
-        steps = next((check.steps for check in others if examiner and check.stopped and check.watched), None)
+        steps = next((check.steps for check in others if asker and check.stopped and check.watched), None)
         timing = self._log.timings.get(case.id)
-        order = LookOrder(
-            workers, case, columns, Sharing.NOTHING, timing, examiner.options(case) if examiner else {}, steps
-        )
+        order = LookOrder(workers, case, columns, Sharing.NOTHING, timing, asker.options(case) if asker else {}, steps)
         sharing = sharing_for(case, self._log)
         sharing = (
             Sharing.NOTHING
@@ -86,7 +84,7 @@ class Inspector:
         return None
 
     def _keep(self, workers: Workers, case: Case, looked: Looked) -> None:
-        known, examiner = self._log.timings.get(case.id), self._stage.examiner
+        known, asker = self._log.timings.get(case.id), self._stage.asker
         # A program that runs long in one column is stopped in all, unless rounds of the whole of it are stored.
         if looked.timing and (
             known is None or (looked.timing.main != known.main and not self._log.has_rounds(case.id))
@@ -95,7 +93,7 @@ class Inspector:
         if case.id in workers.changers and case.id in self._log.timings:
             keep_apart(case, self._log)
         for seen in looked.seen.values():
-            watched = examiner.digest(case, seen.reply, seen.stamps_s) if examiner else {}
+            watched = asker.digest(case, seen.reply, seen.stamps_s) if asker else {}
             self._log.record(replace(seen.checked, watched=watched))
         for column, ended in looked.ended.items():
             self._end(case, column, ended, looked.seen[column].checked.steps if column in looked.seen else 0)

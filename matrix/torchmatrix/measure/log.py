@@ -1,9 +1,12 @@
 """Writes a run's records to its folder as they arrive."""
 
 import os
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
+from torchmatrix.analysis.pair import Pair
 from torchmatrix.errors import TorchmatrixError
 from torchmatrix.measure.advice import word_failure
 from torchmatrix.measure.workers.children import Children
@@ -11,11 +14,16 @@ from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.measure.workers.refusals import word_gap, word_refusal
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.records import Ended, Gap, Loaded, Notice, Record, Round, Swept
+from torchmatrix.model.records import Ended, Gap, Loaded, Notice, Observed, Record, Round, Swept
 from torchmatrix.model.run_log import RunLog
-from torchmatrix.privacy import scrub, scrubbed
+from torchmatrix.privacy import scrub, scrubbed, scrubbed_data
 from torchmatrix.store.folder import RunFolder
 from torchmatrix.store.upgrade import upgraded_records
+
+
+def as_stored(found: Any) -> Any:
+    """Return something as it will be read back, so that a resumed run decides the same."""
+    return scrubbed_data(msgspec.json.decode(msgspec.json.encode(found)))
 
 
 class OpenLog(RunLog):
@@ -32,6 +40,9 @@ class OpenLog(RunLog):
             self._folder.drop_results()
         self._folder.append(record)
         self.add(record)
+
+    def observe(self, question: str, pair: Pair, found: Any) -> None:
+        self.record(Observed(question=question, **pair.names(), found=as_stored(found)))
 
     def notice(self, text: str) -> None:
         if (text := scrub(text)) not in self.notices:

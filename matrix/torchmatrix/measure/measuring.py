@@ -13,7 +13,7 @@ from torchmatrix.measure.pending import OpenCase, open_cases
 from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.rounds import RoundPlayer
 from torchmatrix.measure.scheduler import Generation, Scheduler
-from torchmatrix.measure.stages import GivenPairs, Stage
+from torchmatrix.measure.stages import Stage, StoppingRule
 from torchmatrix.measure.workers.children import shuffled
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import MAIN
@@ -38,7 +38,7 @@ class Measurer:
     def time(self, pairs: Sequence[Pair], is_open: Callable[[Pair], bool], threshold: float | None = None) -> None:
         """Play rounds on pairs of one stage, each for as long as `is_open` says."""
         if pairs:
-            cases, rule = list(dict.fromkeys(pair.case for pair in pairs)), GivenPairs(pairs, is_open)
+            cases, rule = list(dict.fromkeys(pair.case for pair in pairs)), StoppingRule(pairs, is_open)
             threshold_for = pairs[0].settings.threshold_for if threshold is None else lambda _: threshold
             self.measure(Stage(pairs[0].stage, cases, self.columns(*pairs), rule, threshold_for))
 

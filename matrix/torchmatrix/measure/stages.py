@@ -1,52 +1,42 @@
 """Describes what a job wants measured, and when that is enough."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from torchmatrix.analysis.assessment import Assessment
 from torchmatrix.analysis.index import CHANGED
 from torchmatrix.analysis.pair import Pair, matrix_pairs
 from torchmatrix.config.settings import Settings
-from torchmatrix.measure.workers.generation import Workers
+from torchmatrix.measure.asking import Asker
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.records import MAIN, Checked
+from torchmatrix.model.records import MAIN
 from torchmatrix.model.run_log import RunLog
-from torchmatrix.portable.messages import Task
 
 
-class StoppingRule(Protocol):
-    allowed_s: float  # about the most that it spends on a mere doubt
+class StoppingRule:
+    """Asks for the given pairs, each for as long as `is_open` says."""
+
+    allowed_s = math.inf  # about the most that it spends on a mere doubt
+
+    def __init__(self, pairs: Sequence[Pair] = (), is_open: Callable[[Pair], bool] = lambda _: False) -> None:
+        self._pairs, self._is_open = pairs, is_open
 
     def pairs(self, case: Case, columns: Sequence[str]) -> list[Pair]:
         """Return what is compared among these columns, which are all that still run."""
+        return [pair for pair in self._pairs if pair.case.id == case.id and set(pair.sides) <= set(columns)]
 
     def refresh(self) -> None:
         """Take note of the rounds that have arrived since the last call."""
 
     def is_open(self, pair: Pair, parts_too: bool) -> bool:
         """Return whether a pair needs rounds for the part that speaks for its case, or for the others too."""
+        return self._is_open(pair)
 
     def may_share(self, pair: Pair, parts_too: bool) -> bool:
         """Return whether the next round may run in processes that other cases use too."""
-
-
-class Examiner(Protocol):
-    """Asks the questions that are counted, and not timed."""
-
-    def options(self, case: Case) -> Task:
-        """Return what to watch in a cell's first run."""
-
-    def has_watched(self, check: Checked) -> bool: ...
-
-    def digest(self, case: Case, reply: Mapping[str, Any], stamps_s: Sequence[float]) -> dict[str, Any]:
-        """Return what each question keeps of a first run."""
-
-    def is_done(self, case: Case, columns: Sequence[str]) -> bool: ...
-
-    def examine(self, workers: Workers, case: Case, columns: Sequence[str]) -> None:
-        """Run whatever further processes the answers need."""
+        return False
 
 
 class Stage(NamedTuple):
@@ -57,7 +47,7 @@ class Stage(NamedTuple):
     columns: Sequence[Column]
     rule: StoppingRule
     threshold_for: Callable[[str], float]
-    examiner: Examiner | None = None
+    asker: Asker | None = None
     is_timed: bool = True
     on_measured: Callable[[Case], None] = lambda case: None  # after its first runs, and after each round
 
@@ -65,7 +55,7 @@ class Stage(NamedTuple):
         return next(column for column in self.columns if column.id == name)
 
 
-class AllVerdicts:
+class AllVerdicts(StoppingRule):
     """Asks for a verdict on every part, for each column against the baseline and its neighbour."""
 
     def __init__(
@@ -80,7 +70,9 @@ class AllVerdicts:
     ) -> None:
         self._log, self._settings, self._cases, self._ids = log, settings, cases, [column.id for column in columns]
         self._assessment, self._totals_suffice, self.allowed_s = assessment, totals_suffice, allowed_s
-        self.may_share = assessment.may_share
+
+    def may_share(self, pair: Pair, parts_too: bool) -> bool:
+        return self._assessment.may_share(pair, parts_too)
 
     def is_open(self, pair: Pair, parts_too: bool) -> bool:
         if self._totals_suffice and self._assessment.judgements(pair)[pair.main_part].verdict in CHANGED:
@@ -94,24 +86,3 @@ class AllVerdicts:
         self._assessment.recount(
             [pair for case in self._cases for pair in self.pairs(case, self._log.alive(MAIN, case.id, self._ids))]
         )
-
-
-class GivenPairs:
-    """Asks for the given pairs, each for as long as `is_open` says."""
-
-    allowed_s = math.inf
-
-    def __init__(self, pairs: Sequence[Pair], is_open: Callable[[Pair], bool]) -> None:
-        self._pairs, self._is_open = pairs, is_open
-
-    def is_open(self, pair: Pair, parts_too: bool) -> bool:
-        return self._is_open(pair)
-
-    def pairs(self, case: Case, columns: Sequence[str]) -> list[Pair]:
-        return [pair for pair in self._pairs if pair.case.id == case.id and set(pair.sides) <= set(columns)]
-
-    def refresh(self) -> None:
-        pass
-
-    def may_share(self, pair: Pair, parts_too: bool) -> bool:
-        return False

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from torchmatrix.analysis.pair import Pair
-from torchmatrix.jobs.asking import Asker
 from torchmatrix.jobs.launch import OpenRun
-from torchmatrix.measure.stages import GivenPairs, Stage
+from torchmatrix.measure.asking import Asker
+from torchmatrix.measure.stages import Stage, StoppingRule
 from torchmatrix.model.results import TOTAL
 from torchmatrix.questions.answering import ALL, find
 from torchmatrix.questions.base import Finding
@@ -25,7 +25,7 @@ class AnswerChange:
 
     def __init__(self, run: OpenRun, ends: Pair) -> None:
         self._run, self._ends, self.question = run, ends, ALL[ends.settings.sought]
-        self._hidden: dict[str, tuple[Pair, Finding[Any]]] = {}  # by the release that could not be told
+        self._hidden: dict[str, tuple[Pair, Finding[Any]]] = {}  # by the release that has no answer
         self._sizes: dict[tuple[str, str], float] = {}
 
     @property
@@ -56,9 +56,9 @@ class AnswerChange:
 
     def _ask(self, pair: Pair) -> None:
         """Run the releases that have not run yet, and then whatever the question needs of both."""
-        run, rule = self._run, GivenPairs([pair], lambda _: False)
+        run, rule = self._run, StoppingRule([pair])
         for ended in filter(None, (run.log.ending(pair.case.id, side) for side in pair.sides)):
             run.log.record(replace(ended, stage=pair.stage))
-        asker = Asker(run, pair.settings, [self.question.name], pair.sides, tells=False)
+        asker = Asker(run.log, pair.settings, run.lab_on, [self.question.name], pair.sides)
         columns = run.measurer.columns(pair)
         run.measurer.measure(Stage(pair.stage, [pair.case], columns, rule, lambda _: 0.0, asker, is_timed=False))

@@ -9,7 +9,7 @@ from torchmatrix.analysis import likeness, series
 from torchmatrix.analysis.pair import Pair
 from torchmatrix.errors import InputError
 from torchmatrix.jobs.launch import OpenRun
-from torchmatrix.measure.stages import GivenPairs, Stage
+from torchmatrix.measure.stages import Stage, StoppingRule
 from torchmatrix.model.records import Round, Sample
 from torchmatrix.model.results import TOTAL
 from torchmatrix.model.thresholds import as_threshold
@@ -86,7 +86,7 @@ class TimeChange:
         if len(late) == 2:
             return Certain(0.0, is_bound=True)
         (finished,) = (column for column in self._run.measurer.columns(pair) if column.id not in late)
-        stage, rule = f"alone {self._case.id}: {finished.id}", GivenPairs([], lambda _: False)
+        stage, rule = f"alone {self._case.id}: {finished.id}", StoppingRule()
         self._run.measurer.measure(Stage(stage, [self._case], [finished], rule, lambda _: self.threshold))
         busy_s = [round_.samples[finished.id].busy_s for round_ in self._log.rounds[stage, self._case.id]]
         if not busy_s:

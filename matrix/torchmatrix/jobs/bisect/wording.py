@@ -64,7 +64,7 @@ def _of_answer(question: Question[Any], ends: Pair, found: CaseBisection) -> Ite
         hidden: dict[str, list[str]] = {}
         for probe in (each for each in found.probes if each.version in step.between):
             hidden.setdefault(probe.message.rstrip("."), []).append(probe.version)
-        yield from (f"{listed(versions)} could not be told: {why}." for why, versions in hidden.items())
+        yield from (f"{listed(versions)} could not be checked: {why}." for why, versions in hidden.items())
 
 
 def _of_time(ends: Pair, answer: Answer, found: CaseBisection, whole: Step, is_spent: bool) -> Iterator[str]:

@@ -5,23 +5,16 @@ from collections.abc import Iterator
 
 from torchmatrix.model.columns import ColumnInfo
 from torchmatrix.model.findings import Difference
+from torchmatrix.report.content.environments import settings
 
 _REPOSITORY = "https://github.com/pytorch/pytorch"
 
 
 def differences(base: ColumnInfo, column: ColumnInfo) -> Iterator[Difference]:
-    def facts(info: ColumnInfo) -> dict[str, str]:
-        return {
-            "torch": info.build,
-            "Python": info.python,
-            "threads": str(info.threads),
-            **info.libraries,
-            **{name: version for name, version in info.packages.items() if name in ("numpy", "triton", "mkl")},
-            **info.defaults,
-            **info.env,
-        }
-
-    before, after = facts(base), facts(column)
+    before, after = (
+        settings(info) | {name: info.packages[name] for name in ("triton", "mkl") if name in info.packages}
+        for info in (base, column)
+    )
     for name in before | after:
         if before.get(name) != after.get(name):
             yield Difference(name, before.get(name, "none"), after.get(name, "none"))

@@ -13,9 +13,7 @@ from torchmatrix.measure.modes.base import ProfileOrder
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
-from torchmatrix.model.records import Observed
 from torchmatrix.portable.messages import RecordedCall, Tables
-from torchmatrix.privacy import scrubbed_data
 from torchmatrix.store.folder import file_name
 
 _PROFILED_S = 0.02  # of calls in each turn
@@ -70,11 +68,9 @@ class Profiler:
     def _profile_each(self, profilers: Sequence[str], workers: Workers) -> None:
         for name in profilers:
             try:
-                found = scrubbed_data(msgspec.json.decode(msgspec.json.encode(self._profile(name, workers))))
+                self._run.log.observe(f"profile {name}", self._pair, self._profile(name, workers))
             except CellEnded as ended:
                 self._failures[name] = f"it failed: {ended.message}"
-            else:
-                self._run.log.record(Observed(question=f"profile {name}", **self._pair.names(), found=found))
 
     def _profile(self, name: str, workers: Workers) -> Profiled:
         folder, began = self._run.folder, time.monotonic()

@@ -11,6 +11,7 @@ from torchmatrix.model.answers import Curves
 from torchmatrix.model.findings import LineMemory, ModuleMemory
 from torchmatrix.model.records import Ended
 from torchmatrix.model.results import MemoryChange
+from torchmatrix.portable.names import OUTSIDE
 from torchmatrix.questions.base import Lab, Pair
 from torchmatrix.questions.memory.comparing import Sides, steps_to_repeat
 from torchmatrix.questions.memory.following import GROWN, Seen, follow_growth, follow_tensors, follow_to_failure
@@ -63,7 +64,7 @@ def explain(lab: Lab, pair: Pair, sides: Sides, changes: Sequence[MemoryChange])
             found["reproducer"] = reproduced(lab, pair, call, seen.calls[0].get(row.name, call), on_device)
     said = said or ["A closer look does not show the change, so no place is named."]
     experiments = (
-        list(tried(lab, pair, sides, change, is_leak, " ".join(seen.calls[1])))
+        tried(lab, pair, sides, change, is_leak, " ".join(seen.calls[1]))
         if change.verdict == "more" and pair.settings.experiments
         else []
     )
@@ -118,10 +119,9 @@ def _where(tables: Mapping[str, Sequence[Row]], change: MemoryChange, is_leak: b
     if like / (one.change or 1) > _SPREAD:
         yield f"The {one.remark} layers together hold {size(like)}, as in `{one.name}`."
     elif one.change / seen >= _NOTABLE:
-        name = (
-            f"the module `{one.name}` ({one.remark})" if one.name and one.remark else one.name or "the model's own code"
-        )
-        yield f"{size(one.change)} is made {'in ' * (not name.startswith('outside'))}{name}."
+        name = f"the module `{one.name}` ({one.remark})" if one.name and one.remark else one.name
+        where = name if one.name == OUTSIDE else f"in {name}" if name else "in the model's own code"
+        yield f"{size(one.change)} is made {where}."
     for line in (row for row in tables["lines"][:1] if row.change / seen >= _NOTABLE):
         yield f"{line.name} makes {size(line.change)}: `{line.remark}`."
     if tables["kinds"][0].name == GROWN:

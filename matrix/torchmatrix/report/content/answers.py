@@ -41,10 +41,6 @@ def line_of(answer: Answer) -> Line:
     return Line(question.name, question.title, marks[style], style, answer.summary + accepted, page)
 
 
-def on_arrival(answer: Answer, names_case: bool, names_column: bool) -> str:
-    return "  ".join(["", *[answer.case] * names_case, *[answer.column] * names_column, str(line_of(answer))])
-
-
 def sign_offs(results: Results) -> list[SignOff]:
     """Return each column's answers."""
     found = []
