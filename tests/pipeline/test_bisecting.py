@@ -3,9 +3,12 @@ import re
 
 import pytest
 
+from fakes import world as fake
 from fakes.world import World
 from torchmatrix.errors import InputError
+from torchmatrix.jobs.explain.job import explain
 from torchmatrix.measure.workers.interface import CellEnded
+from torchmatrix.portable.names import MISSING
 
 RELEASES = [f"2.{minor}.0" for minor in range(12)]
 
@@ -130,3 +133,18 @@ def test_a_later_release_that_fixes_it_is_named(tmp_path):
     assert found.cases[0].answer.startswith("4 made") and "--among left out 3" in found.cases[0].answer
     assert "The last good release to pin is 2." in found.cases[0].answer
     assert world.bisect(out="all", find_fix=True).steps[0].fixed_in == "6"
+
+
+def test_a_release_whose_clock_could_not_be_patched_is_not_blamed(tmp_path, monkeypatch):
+    def set_up(child, *order):
+        return real(child, *order) | {
+            "gaps": {"time": {"time.perf_counter": MISSING}} if child.column == "2.5.0" else {}
+        }
+
+    real = fake._Child.set_up
+    monkeypatch.setattr(fake._Child, "set_up", set_up)
+    found = World(tmp_path, RELEASES, work=since("2.5.0", 2e-4)).bisect()
+    assert (found.outcome, steps(found)) == ("range", [("2.4.0", "2.6.0")])
+    assert [each.message for each in found.cases[0].probes if each.message] == ["no verdict without time.perf_counter"]
+    pair = World(tmp_path, ["2.4.0", "2.5.0"], work=since("2.5.0", 2e-4))
+    assert explain(pair.plan("explain", out="explained")).findings.explanation is None

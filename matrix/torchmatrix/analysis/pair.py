@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from torchmatrix.analysis import series
 from torchmatrix.config.settings import Settings
+from torchmatrix.model.answers import TIME
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import MAIN, Checked, Ended, Gap, Round
 from torchmatrix.model.run_log import RunLog
@@ -80,7 +81,7 @@ class Pair(NamedTuple):
 
     def judged(self) -> Judgement:
         """Return the verdict on the main part, without a correction for other pairs."""
-        return judge(self.observations(), self.threshold)
+        return judge(() if self.gaps(TIME) else self.observations(), self.threshold)
 
 
 def matrix_pairs(log: RunLog, settings: Settings, case: Case, columns: Sequence[str]) -> list[Pair]:

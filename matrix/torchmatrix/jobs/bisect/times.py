@@ -10,6 +10,7 @@ from torchmatrix.analysis.pair import Pair
 from torchmatrix.errors import InputError
 from torchmatrix.jobs.launch import OpenRun
 from torchmatrix.measure.stages import Stage, StoppingRule
+from torchmatrix.model.answers import TIME
 from torchmatrix.model.records import Round, Sample
 from torchmatrix.model.results import TOTAL
 from torchmatrix.model.thresholds import as_threshold
@@ -53,8 +54,8 @@ class TimeChange:
         return (size.mirrored() if self._sought == "speedup" else size).ratios()
 
     def trouble(self, column: str) -> str:
-        ended = self._log.ending(self._case.id, column)
-        return ended.message if ended else ""
+        ended, gaps = self._log.ending(self._case.id, column), self._log.gaps.get((TIME, self._case.id, column))
+        return ended.message if ended else f"no verdict without {gaps[0].name}" if gaps else ""
 
     def parts(self) -> list[str]:
         return series.parts(self._log.rounds[ENDS, self._case.id])
@@ -76,7 +77,7 @@ class TimeChange:
         alive = self._log.alive(pair.stage, self._case.id, pair.sides)
         if late and self._sought != "cliff" and {*alive, *late} == set(pair.sides):
             return self._bound(pair, late)
-        if len(alive) < 2:
+        if len(alive) < 2 or pair.gaps(TIME):
             return None
         seen = self._observations(pair)
         return self._nothing_to_read() if not seen and pair.stage == ENDS and pair.rounds else seen or None
