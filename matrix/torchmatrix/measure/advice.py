@@ -69,7 +69,7 @@ def word_failure(
             message = f"{where} imports {module}, which this column lacks; {step}"
             message += "" if column.recipe else f" (--with {package} adds it to a release's environment)"
     elif (
-        ended.status == "timeout" and mode_of(case).runs_program and case.steps != "all" and "compiling" not in message
+        ended.status == "timeout" and mode_of(case).runs_program and case.steps != "all" and ended.doing != "compiling"
     ):
         message += ". If the program has a main loop, name the function that it calls with --step"
     elif reply.get("type") == "EOFError" and "reading a line" in message:

@@ -14,10 +14,10 @@ _NOT_THE_USERS = re.compile(r"-packages/|^<|/lib/python3|/torchmatrix/worker/|/c
 _RUNS_COMPILED_CODE = re.compile(r"runtime_wrappers|/output_code\.py|/_inductor/(utils|cudagraph_trees)\.py")
 
 
-def activity(stack: str) -> str:
-    """Return such as "compiling, at train.py:31". The stack has its innermost frame first."""
+def activity(stack: str) -> tuple[str, str]:
+    """Return such as "compiling" and ", at train.py:31". The stack has its innermost frame first."""
     frames = _FRAME.findall(stack)
     own = next((at for at, frame in enumerate(frames) if not _NOT_THE_USERS.search(frame[0])), len(frames))
     below = [file for file, _, _ in frames[:own] if not _RUNS_COMPILED_CODE.search(file)]
     doing = next((word for word, pattern in _KNOWN.items() if any(map(pattern.search, below))), "running")
-    return doing + "".join(f", at {os.path.basename(file)}:{line}" for file, line, _ in frames[own : own + 1])
+    return doing, "".join(f", at {os.path.basename(file)}:{line}" for file, line, _ in frames[own : own + 1])

@@ -18,6 +18,7 @@ class CellEnded(Exception):
         self.status = status
         self.message = message
         self.reply: Failure = reply or {}
+        self.doing = ""  # when its time ran out, such as "compiling"
 
     @property
     def lacks_memory(self) -> bool:

@@ -191,10 +191,13 @@ class ChildProcess:
                 stack = self._stack()
                 self._reap()
                 logs.note(self._log, stack)
-                message = f"it took over {self._timeout_s:g} s in one round, and was {activity(stack)}; see --timeout"
-                raise self._ended("timeout", message)
+                doing, where = activity(stack)
+                message = f"it took over {self._timeout_s:g} s in one round, and was {doing}{where}; see --timeout"
+                ended = self._ended("timeout", message)
+                ended.doing = doing
+                raise ended
             if time.monotonic() - asked > _SILENCE_S:
-                self._on_silence(activity(self._stack()))
+                self._on_silence("".join(activity(self._stack())))
                 asked = time.monotonic()
             try:
                 return self._channel.receive()
