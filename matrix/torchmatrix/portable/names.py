@@ -15,6 +15,7 @@ LOOP, GRAPH = "loop", "graph"
 # The causes of a gap. What is `UNSEEN` is left out of the comparison, so it may hide a change but cannot fake one.
 MISSING, BYPASSED, UNSEEN = "missing", "bypassed", "unseen"
 
+MAX_STEPS = 100_000  # of a sequence
 OPAQUE = "opaque"  # the dtype of a value that cannot be looked into
 OUTSIDE = "outside modules"  # the place of time that no module takes
 LEFT_OUT = "…"  # in place of a printed number that is no result, such as a time

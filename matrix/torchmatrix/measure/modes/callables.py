@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from torchmatrix.measure.modes.base import Looked, LookOrder, ProfileOrder, Seen, TimingMode
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.records import Checked, Timing
 from torchmatrix.model.results import FIRST, LATER, TOTAL
-from torchmatrix.portable.messages import Check, Profile, Ready, StepsTaken, Task
+from torchmatrix.portable.messages import Check, Profile, Ready, Task
 
 STEADY, SEQUENCE = "steady", "sequence"
 TITLES = {
@@ -50,19 +49,6 @@ def profiling_options(order: ProfileOrder, column: str, divisor: int | None = No
     trace: Task = {"trace": order.traces[column]} if column in order.traces else {}
     calls = divisor or (order.calls if order.timing.kind == STEADY else 1)
     return {"watch": {"profile": {**order.options, **trace, "file": order.case.file, "calls": calls}}, **trace}
-
-
-def with_queue_view(order: LookOrder, looked: Looked) -> Looked:
-    """Add a sequence's steps as a script without synchronization would time them."""
-    columns = [column for column in looked.seen if column not in looked.ended]
-    task: Task = {"do": "time", "unsynchronized": True}
-    with order.workers.children(columns, task, order.case, order.sharing) as children:
-        children.start(Ready)
-        careless = children.each({"steps": 0}, StepsTaken)
-    for column, reply in careless.items():
-        seen, steps_s = looked.seen[column], tuple(step["seconds"] for step in reply["steps"])
-        looked.seen[column] = seen._replace(checked=replace(seen.checked, unsynchronized_s=steps_s))
-    return looked._replace(ended=looked.ended | children.ended)
 
 
 def _seen(case: str, column: str, reply: Mapping[str, Any]) -> Seen:

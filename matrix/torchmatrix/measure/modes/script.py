@@ -15,7 +15,7 @@ from torchmatrix.measure.workers.children import Children, shuffled
 from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Readings, Sample, StepPlan, Timing
+from torchmatrix.model.records import Readings, Sample, StepPlan
 from torchmatrix.model.results import IMPORT, STARTUP, STEP, TOTAL
 from torchmatrix.portable.messages import Profile, ScriptRan, ScriptTurn, Task
 from torchmatrix.portable.stopping import StopRule
@@ -37,12 +37,10 @@ class Script(TimingMode):
     def look(self, order: LookOrder) -> Looked:
         seen, ended, plan, has_earlier_phase = survey(order)
         if plan and plan.stop_at:
-            timing = replace(Steps().timing(order.case), steps=plan, beside=(TOTAL,) if has_earlier_phase else ())
+            timing = replace(Steps().timing(order.case), main=STEP, beside=(TOTAL,) if has_earlier_phase else ())
         else:
-            timing = replace(
-                Script().timing(order.case), steps=plan, titles={**Script.titles, **(_STEP_TITLES if plan else {})}
-            )
-        return Looked(seen, ended, timing if seen.keys() - ended.keys() else None)
+            timing = replace(Script().timing(order.case), titles={**Script.titles, **(_STEP_TITLES if plan else {})})
+        return Looked(seen, ended, replace(timing, steps=plan) if seen.keys() - ended.keys() else None)
 
     def play(self, order: RoundOrder) -> Played:
         plan = order.timing.steps
@@ -60,10 +58,9 @@ class Script(TimingMode):
     def profile(self, order: ProfileOrder) -> dict[str, Profile]:
         plan = order.timing.steps
         roles = {c: (c, profiling_options(order, c, order.calls if self.is_cut_short else 1)) for c in order.columns}
-        task: Task = {"do": "script", "boundary": plan.boundary if plan else "", "by_steps": True}
-        with order.workers.children(
-            order.columns, task | {"unsynchronized": self.is_cut_short}, order.case, roles=roles
-        ) as children:
+        task: Task = {"do": "script", "by_steps": True, "unsynchronized": self.is_cut_short}
+        task["boundary"] = plan.boundary if plan else ""
+        with order.workers.children(order.columns, task, order.case, roles=roles) as children:
             children.start(ScriptRan)
             last = self._profiled(children, order)
         children.require_all()
@@ -79,12 +76,14 @@ class Script(TimingMode):
         # A program that is cut short is not synchronized at its own timers, which on a GPU then mean nothing.
         own = {} if self.is_cut_short and end["used_device"] else timers(end["regions"], case)
         whole = {TOTAL: Readings(seconds=(end["seconds"],), is_sum=True)}
+        # Columns that started side by side have slowed each other's start.
+        disturbed = {name: Readings(seconds=()) for name in (STARTUP, TOTAL) if end.get("overlapped")}
         endings = [
             *(f"left at line {line}" for line in end["left_at"]),
             *(f"started {e}" for e in end["failed_helpers"]),
         ]
         return Sample(
-            parts={**whole, **steps, **own, IMPORT: Readings(seconds=(end["import_s"],))},
+            parts={**whole, **steps, **own, IMPORT: Readings(seconds=(end["import_s"],)), **disturbed},
             busy_s=busy_s,
             steps=len(end["steps_s"]),
             warm_up=warm_up,
@@ -105,9 +104,6 @@ class Steps(Script):
     titles: Mapping[str, str] = {TOTAL: "From the start to the last step seen", **_STEP_TITLES}
     times_imports, is_cut_short = False, True
 
-    def timing(self, case: Case) -> Timing:
-        return replace(super().timing(case), main=STEP, beside=())
-
     def _run(self, children: Children, order: RoundOrder) -> tuple[dict[str, ScriptRan], int]:
         """Start the columns side by side once each has a `startup`, unless they would take each other's cores."""
         has_startup = all(series.readings(order.earlier, STARTUP, column) for column in order.columns)
@@ -116,13 +112,6 @@ class Steps(Script):
         first = children.at_once({column: {"until": 1} for column in children.columns}, ScriptRan)
         last, turns = _run_to_the_end(children, _TURN_OF_STEPS_S, {c: e for c, e in first.items() if e.get("done")})
         return {column: end | {"overlapped": True} for column, end in last.items()}, turns
-
-    def sample(
-        self, end: ScriptRan, case: Case, steps: dict[str, Readings], warm_up: int = 0, busy_s: float = 0.0
-    ) -> Sample:
-        found = super().sample(end, case, steps, warm_up, busy_s)
-        spoiled = (STARTUP, TOTAL) if end.get("overlapped") else ()
-        return replace(found, parts=found.parts | {name: Readings(seconds=()) for name in spoiled})
 
     def _profiled(self, children: Children, order: ProfileOrder) -> dict[str, ScriptRan]:
         assert order.timing.steps and order.timing.steps.stop_at

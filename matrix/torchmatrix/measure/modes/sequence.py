@@ -7,16 +7,17 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from torchmatrix.measure.modes.base import Looked, LookOrder, Played, RoundOrder
-from torchmatrix.measure.modes.callables import SEQUENCE, TITLES, CallableMode, with_queue_view
+from torchmatrix.measure.modes.callables import SEQUENCE, TITLES, CallableMode
 from torchmatrix.measure.modes.steady import by_phase
 from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.generation import Sharing
 from torchmatrix.model.records import Readings, Sample
 from torchmatrix.model.results import FIRST, LATER, TOTAL
-from torchmatrix.portable.messages import Ready, StepsTaken, Timed
+from torchmatrix.portable.messages import Ready, StepsTaken, Task, Timed
+from torchmatrix.portable.names import MAX_STEPS
 from torchmatrix.stats.pace import BURST_S
 
-# A hand-over slows the step after it, so short steps go several to a turn.
+# A switch between columns slows the step after it, so short steps go several to a turn.
 _MOST_STEPS_A_TURN = 200
 
 
@@ -26,11 +27,23 @@ class SequenceOfSteps(CallableMode):
     sharing = Sharing.SET_UP
 
     def look(self, order: LookOrder) -> Looked:
+        """On a device with a queue, also time the steps as a script without synchronization would."""
         looked = super().look(order)
-        is_first = order.workers.device.kind != "cpu" and order.is_first
-        return (
-            with_queue_view(order, looked) if is_first and looked.timing and looked.timing.mode == self.name else looked
-        )
+        if (
+            order.workers.device.kind == "cpu"
+            or not order.is_first
+            or not looked.timing
+            or looked.timing.mode != self.name
+        ):
+            return looked
+        columns = [column for column in looked.seen if column not in looked.ended]
+        task: Task = {"do": "time", "unsynchronized": True}
+        with order.workers.children(columns, task, order.case, order.sharing) as children:
+            children.start(Ready)
+            for column, reply in children.each({"steps": MAX_STEPS}, StepsTaken).items():
+                seen, steps_s = looked.seen[column], tuple(step["seconds"] for step in reply["steps"])
+                looked.seen[column] = seen._replace(checked=replace(seen.checked, unsynchronized_s=steps_s))
+        return looked._replace(ended=looked.ended | children.ended)
 
     def play(self, order: RoundOrder) -> Played:
         with order.workers.children(order.columns, {"do": "time"}, order.case, order.sharing) as children:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import operator
 import sys
 from typing import Any, Callable
 
@@ -54,7 +55,7 @@ def overridden_flags(task: Task) -> list[str]:
 
 def _differs(path: str, value: Any) -> bool:
     try:
-        now = functools.reduce(getattr, path.split("."), sys.modules["torch"])
+        now = operator.attrgetter(path)(sys.modules["torch"])
     except RuntimeError:  # `allow_tf32` from 2.9 on, once the case has set `fp32_precision`
         return True
     return not callable(now) and now != value
@@ -79,21 +80,20 @@ class _Metal:
         sys.modules["torch"].ones(1, device="mps").cpu()
 
 
-def synchronize_if_used() -> None:
-    """Wait for any device that is in use, and start none. Scripts choose their own."""
-    for backend in () if is_capturing() else _in_use():
-        backend.synchronize()
+def started() -> list[Any]:
+    """Return torch's module for each accelerator that is in use, and start none. Scripts choose their own."""
+    known = getattr(sys.modules.get("torch"), "__dict__", {})
+    backends: list[Any] = [known.get(name) for name in ("cuda", "xpu")]
+    return [each for each in backends if hasattr(each, "is_initialized") and each.is_initialized()]
 
 
 def is_used() -> bool:
-    return bool(_in_use())
+    return _Metal.is_chosen or bool(started())
 
 
-def _in_use() -> list[Any]:
-    known = getattr(sys.modules.get("torch"), "__dict__", {})
-    backends = [known.get(name) for name in ("cuda", "xpu")]
-    found = [each for each in backends if each and hasattr(each, "is_initialized") and each.is_initialized()]
-    return [*found, _Metal] if _Metal.is_chosen else found
+def synchronize_if_used() -> None:
+    for backend in () if is_capturing() else started() + [_Metal] * _Metal.is_chosen:
+        backend.synchronize()
 
 
 def is_capturing() -> bool:

@@ -9,9 +9,10 @@ import os
 import posix  # its functions are not redirected, and so are quick
 import re
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from torchmatrix import signals
+from torchmatrix.worker.column import device
 
 _LIBC = ctypes.CDLL(None)
 _CODE = re.compile(r"\.so(\.|$)|/bin/|^/dev/|^/usr/|^/memfd:|^/SYSV")
@@ -34,13 +35,17 @@ if _heap:
     _heap.restype = _Heap  # not a patch
 
 
-def _counters(path: str) -> dict[str, int]:
+def _read(path: str, most_bytes: int) -> str:
     with contextlib.suppress(OSError):
         descriptor = posix.open(path, os.O_RDONLY)
-        text = posix.read(descriptor, 8192).decode(errors="replace")
+        text = posix.read(descriptor, most_bytes).decode(errors="replace")
         posix.close(descriptor)
-        return {name: int(size) * 1024 for name, size in re.findall(r"(\w+):\s+(\d+) kB", text)}
-    return {}
+        return text
+    return ""
+
+
+def _counters(path: str) -> dict[str, int]:
+    return {name: int(size) * 1024 for name, size in re.findall(r"(\w+):\s+(\d+) kB", _read(path, 8192))}
 
 
 def host() -> Host:
@@ -54,12 +59,8 @@ def host() -> Host:
 
 def own_bytes() -> int:
     """Return the resident memory that no file backs. Quick enough to ask around every import."""
-    with contextlib.suppress(OSError):
-        descriptor = posix.open("/proc/self/statm", os.O_RDONLY)
-        _, resident, shared, *_ = posix.read(descriptor, 256).split()
-        posix.close(descriptor)
-        return (int(resident) - int(shared)) * mmap.PAGESIZE
-    return 0
+    _, resident, shared, *_ = (_read("/proc/self/statm", 256) or "0 0 0").split()
+    return (int(resident) - int(shared)) * mmap.PAGESIZE
 
 
 def release_pools() -> None:
@@ -73,13 +74,13 @@ def reset_peaks(on_host: bool = True) -> None:
             descriptor = posix.open("/proc/self/clear_refs", os.O_WRONLY)
             posix.write(descriptor, b"5")
             posix.close(descriptor)
-    if allocator := _allocator():
+    for allocator in device.started():
         allocator.reset_peak_memory_stats()
 
 
 def on_device() -> tuple[int, int, int]:
     """Return what is allocated, and the peaks of that and of what is reserved."""
-    if allocator := _allocator():
+    for allocator in device.started():
         found = allocator.memory_stats_as_nested_dict()
         allocated, reserved = (found[name]["all"] for name in ("allocated_bytes", "reserved_bytes"))
         return allocated["current"], allocated["peak"], reserved["peak"]
@@ -88,8 +89,8 @@ def on_device() -> tuple[int, int, int]:
 
 def of_the_card() -> dict[str, int]:
     """Return the card's size, and what is taken of it outside torch's allocator, by this process or by others."""
-    allocator = _allocator()
-    with contextlib.suppress(Exception):  # the device may have failed
+    with contextlib.suppress(Exception):  # there may be none, or it has failed
+        allocator = device.started()[0]
         free, total = allocator.mem_get_info()
         return {"card": total, "outside": total - free - allocator.memory_reserved()}
     return {}
@@ -129,9 +130,3 @@ def _text(path: str) -> str:
     with contextlib.suppress(OSError), open(path, errors="replace") as file:
         return file.read()
     return ""
-
-
-def _allocator() -> Any:
-    known = getattr(sys.modules.get("torch"), "__dict__", {})
-    backends = (known.get(name) for name in ("cuda", "xpu"))
-    return next((each for each in backends if hasattr(each, "is_initialized") and each.is_initialized()), None)  # type: ignore[union-attr]

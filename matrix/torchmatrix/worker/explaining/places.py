@@ -20,7 +20,7 @@ from torchmatrix.worker.column import device
 from torchmatrix.worker.explaining.modules import ModuleNames, Named
 from torchmatrix.worker.explaining.rows import add_row
 from torchmatrix.worker.process import dynamo, project
-from torchmatrix.worker.process.failures import is_library
+from torchmatrix.worker.process.failures import is_library, outwards
 
 LOADER, OPTIMIZER = "the data loader", "the optimizer"
 LATER = "not known until a node ends"
@@ -50,9 +50,10 @@ class Places:
         """Begin a turn. Tracing stays on between turns, since the frames around a step are still being followed."""
         if not self._is_tracing:
             self._is_tracing = True
-            for frame in reversed([each for each in _outwards(sys._getframe()) if self._kind(each.f_code) == _USERS]):
-                frame.f_trace = self._inside
-                self.stack.append(Place(line=(frame.f_code.co_filename, frame.f_lineno)))
+            for frame, file, line in reversed(list(outwards(sys._getframe()))):
+                if self._kind(frame.f_code) == _USERS:
+                    frame.f_trace = self._inside
+                    self.stack.append(Place(line=(file, line)))
         for seconds in self.seconds:
             seconds.clear()
         self.restart()
@@ -87,13 +88,8 @@ class Places:
                 add_row(tables["areas"], module, seconds, 1)
         for at, seconds in by_line.items():
             if isinstance(at, tuple):
-                add_row(
-                    tables["lines"],
-                    f"{short_name(at[0], self._script)}:{at[1]}",
-                    seconds,
-                    1,
-                    linecache.getline(*at).strip(),
-                )
+                name = f"{short_name(at[0], self._script)}:{at[1]}"
+                add_row(tables["lines"], name, seconds, 1, linecache.getline(*at).strip())
         return tables
 
     def charge(self) -> None:
@@ -202,12 +198,6 @@ def _node_of(tensor: Any) -> Any:
         return tensor.grad_fn
     except RuntimeError:  # one of several views whose base has changed, and which the program may never use again
         return None
-
-
-def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
 
 
 def unpacked(values: Iterable[Any], depth: int = 2) -> Iterator[Any]:

@@ -8,7 +8,8 @@ import os
 import sysconfig
 import threading
 import traceback
-from typing import Any, Iterable
+from types import FrameType
+from typing import Any, Iterable, Iterator
 
 import torchmatrix
 from torchmatrix.portable.messages import Failure, Place
@@ -40,8 +41,15 @@ def users_place(inwards: Iterable[tuple[str, int | None]]) -> Place | None:
     return (own[-1][0], own[-1][1] or 0, linecache.getline(own[-1][0], own[-1][1] or 0).strip()) if own else None
 
 
-def place_of(frame: Any) -> Place | None:
-    return users_place(reversed([(each.f_code.co_filename, line) for each, line in traceback.walk_stack(frame)]))
+def outwards(frame: FrameType | None) -> Iterator[tuple[FrameType, str, int]]:
+    """Yield a frame and its callers, each with its file and line."""
+    while frame is not None:
+        yield frame, frame.f_code.co_filename, frame.f_lineno
+        frame = frame.f_back
+
+
+def place_of(frame: FrameType | None) -> Place | None:
+    return users_place(reversed([(file, line) for _, file, line in outwards(frame)]))
 
 
 def failure(error: BaseException, frames: list[traceback.FrameSummary] | None = None) -> Failure:

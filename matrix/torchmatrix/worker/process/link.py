@@ -18,18 +18,18 @@ class Link:
     def __init__(self, channel: Channel, core: int | None, conclude: Callable[[Reply], Reply]) -> None:
         self._channel, self._core = channel, core
         self._conclude: Callable[[Reply], Reply] = lambda reply: conclude(commit.concluded(reply))
-        self._speaking = threading.Lock()
+        self._lock = threading.Lock()
         self.on_failure: Callable[[], Any] = dict  # gives what was seen up to a failure
 
     def hand_over(self, reply: Reply) -> Any:
         """End this turn with a reply, and return the message that begins the next."""
-        with self._speaking, placement.waiting_on(self._core):
+        with self._lock, placement.waiting_on(self._core):
             self._channel.send(reply)
             return self._channel.receive()
 
     def last(self, reply: Reply) -> Reply:
         """Return a task's last reply as it is to be sent, with the `gaps` of this process."""
-        _flush_output()
+        flush_output()
         seen = self.on_failure() if "error" in reply else {}
         whole: Any = {**seen, **reply, "gaps": patches.gaps()}
         return self._conclude(whole)
@@ -41,7 +41,7 @@ class Link:
         _exit(0)
 
 
-def _flush_output() -> None:
+def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()

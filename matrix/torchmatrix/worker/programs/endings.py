@@ -14,11 +14,12 @@ from typing import Any, Callable, NoReturn
 from torchmatrix.portable.names import SCRATCH
 from torchmatrix.worker import events, patches
 from torchmatrix.worker.process.errors import Misuse
+from torchmatrix.worker.process.link import flush_output
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGKILL)
 _NEEDED_BY = ("failure",)
 _SERVERS = ("multiprocessing.", "concurrent.", "joblib.", "loky.")
-_LAST_WORDS_BYTES = 20_000
+_TAIL_BYTES = 20_000
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.M)
 _FAILED_TEST = re.compile(r"^(?:FAIL|ERROR): .*|^FAILED \S+::.*", re.M)
 _ERROR = re.compile(r"^[\w.]*(?:Error|Exception)\b.*", re.M)
@@ -92,7 +93,7 @@ def _how(status: int) -> str:
     return f"exited with status {status}" if status > 0 else f"was killed by {signal.Signals(-status).name}"
 
 
-def take_over_exits(end: Callable[[BaseException], NoReturn]) -> None:
+def intercept_exits(end: Callable[[BaseException], NoReturn]) -> None:
     """Call `end` in place of leaving or replacing this process. Its forked copies still can."""
     pid = os.getpid()
 
@@ -107,19 +108,17 @@ def take_over_exits(end: Callable[[BaseException], NoReturn]) -> None:
         patches.replace_on(os, name, ending(error), needed_by=_NEEDED_BY)
 
 
-def last_words(code: object, log: str, start: int, is_users: Callable[[str], bool]) -> Misuse:
-    """Return the failure of a program that exits with an error, in the words that it printed last."""
+def exit_failure(code: object, log: str, start: int, is_users: Callable[[str], bool]) -> Misuse:
+    """Return the failure of a program that exits with an error, from the end of its output."""
     if not isinstance(code, int):
         return Misuse(str(code).replace(f"{sys.executable}: ", ""))  # how runpy says that there is no such module
     text = ""
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
+    flush_output()
     with contextlib.suppress(OSError), open(log, "rb") as file:
-        file.seek(max(start, os.path.getsize(log) - _LAST_WORDS_BYTES))
+        file.seek(max(start, os.path.getsize(log) - _TAIL_BYTES))
         text = os.fsdecode(file.read())
-    said = [*_FAILED_TEST.findall(text)[-1:], *_ERROR.findall(text)[-1:]] or text.strip().splitlines()[-1:]
+    lines = [*_FAILED_TEST.findall(text)[-1:], *_ERROR.findall(text)[-1:]] or text.strip().splitlines()[-1:]
     advice = "; arguments go in --args" if re.search(r"(?im)^usage:", text) else ""
-    error = Misuse(": ".join([f"it exited with status {int(code)}", *said]) + advice)
+    error = Misuse(": ".join([f"it exited with status {int(code)}", *lines]) + advice)
     error.place = next(((file, int(line)) for file, line in reversed(_FRAME.findall(text)) if is_users(file)), None)
     return error

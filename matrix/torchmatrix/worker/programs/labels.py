@@ -6,6 +6,7 @@ import inspect
 from types import FrameType
 from typing import Any, Collection, Iterator, Mapping
 
+from torchmatrix.worker.process.failures import outwards
 from torchmatrix.worker.programs.rewriting import Loop
 
 MOST_LABELS = 40  # a loop with more values runs over data, not over things to compare
@@ -15,13 +16,11 @@ _LONGEST = 40
 def label(frame: FrameType | None, loops: Mapping[str, list[Loop]], started_in: Collection[int]) -> str:
     """Return the label. `started_in` holds the lines that led to the timer's start, which must be in the loop too."""
     words: list[str] = []
-    while frame is not None:
-        line = frame.f_lineno
-        for loop in reversed(loops.get(frame.f_code.co_filename, ())):
+    for outer, file, line in outwards(frame):
+        for loop in reversed(loops.get(file, ())):
             is_around = loop.variables and loop.first_line <= line <= loop.last_line
             if is_around and any(loop.first_line <= start <= loop.last_line for start in started_in):
-                words[:0] = _words({name: frame.f_locals.get(name) for name in loop.variables})
-        frame = frame.f_back
+                words[:0] = _words({name: outer.f_locals.get(name) for name in loop.variables})
     return ", ".join(words)
 
 

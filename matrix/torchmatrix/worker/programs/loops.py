@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any, Callable, NamedTuple
 
 from torchmatrix.portable.names import LOOP
+from torchmatrix.worker.process.failures import outwards
 
 _WITHOUT_END = ("count", "cycle")
 _LEAVES = ("exit", "_exit", "quit")
@@ -100,13 +101,10 @@ class Loops:
 
     def outlast(self, seconds: float, frame: FrameType | None) -> bool:
         """Return whether a loop around this frame, or a progress bar, will run for this long yet."""
-        while frame is not None:
-            around = self._texts.get(frame.f_code.co_filename, ())
-            if any(
-                each.first_line <= frame.f_lineno <= each.last_line and self._left_s(each) > seconds for each in around
-            ):
+        for _, file, line in outwards(frame):
+            around = (each for each in self._texts.get(file, ()) if each.first_line <= line <= each.last_line)
+            if any(self._left_s(each) > seconds for each in around):
                 return True
-            frame = frame.f_back
         bars = list(getattr(getattr(sys.modules.get("tqdm"), "tqdm", None), "_instances", ()))
         states = [bar.format_dict for bar in bars if getattr(bar, "total", None) and hasattr(bar, "start_t")]
         return any(each["rate"] and (each["total"] - each["n"]) / each["rate"] > seconds for each in states)

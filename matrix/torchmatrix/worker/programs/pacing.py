@@ -12,8 +12,8 @@ from typing import Callable
 from torchmatrix.worker.column import device
 
 _PASSED, _PAUSES_AT, _FIRST_RANK = 0, 1, 2
-_NAP_S = 1e-4
-_PATIENCE_S = 5  # of a process's own running; then the ranks are taken to pass different boundaries
+_POLL_S = 1e-4
+_TIMEOUT_S = 5  # of a process's own running; then the ranks are taken to pass different boundaries
 
 
 class Pacing:
@@ -21,7 +21,7 @@ class Pacing:
 
     def __init__(self, ranks: int) -> None:
         self._shared = memoryview(mmap.mmap(-1, 8 * (_FIRST_RANK + ranks))).cast("q")
-        self._ranks, self._count, self._is_on = ranks, 0, ranks > 1
+        self._count, self._is_on = 0, ranks > 1
         self.rank = 0
 
     def follow(self) -> None:
@@ -42,10 +42,10 @@ class Pacing:
     def passed(self, step: int) -> None:
         self._shared[_PASSED] = step
 
-    def _await(self, is_so: Callable[[], bool]) -> None:
-        """Count naps and not the clock, which runs on while the ranks are stopped."""
-        for _ in range(round(_PATIENCE_S / _NAP_S)):
-            if is_so():
+    def _await(self, condition: Callable[[], bool]) -> None:
+        """Count polls and not the clock, which runs on while the ranks are stopped."""
+        for _ in range(round(_TIMEOUT_S / _POLL_S)):
+            if condition():
                 return
-            time.sleep(_NAP_S)
+            time.sleep(_POLL_S)
         self._is_on = False

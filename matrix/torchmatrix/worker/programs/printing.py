@@ -12,6 +12,7 @@ from typing import Callable, Mapping, cast
 from torchmatrix.portable.messages import Line
 from torchmatrix.portable.names import UNSEEN
 from torchmatrix.worker import events, patches
+from torchmatrix.worker.process.failures import outwards
 from torchmatrix.worker.programs.templates import Templates, without_times
 
 _KEPT_LINES = 150  # from each end
@@ -25,7 +26,7 @@ class Printed:
         self._line, self._templates = "", cast("Templates | None", None)
         self._first: list[Line] = []
         self._last: collections.deque[Line] = collections.deque(maxlen=_KEPT_LINES)
-        self._odd: list[Line] = []  # the first with a NaN or an infinity, wherever it comes
+        self._not_finite: list[Line] = []  # the first with a NaN or an infinity, wherever it comes
         self._stream = sys.stdout
         events.PRINT.subscribe(self._on_print, needed_by=["result"])
 
@@ -38,26 +39,20 @@ class Printed:
         if sys.stdout is not self._stream and type(sys.stdout) is io.TextIOWrapper:  # a tee has its own class
             patches.note_missing("prints to a new sys.stdout", needed_by=["result"], why=UNSEEN)
         self._take("\n", None)
-        return [*self._first, *(each for each in self._odd if each not in self._last), *self._last]
+        return [*self._first, *(each for each in self._not_finite if each not in self._last), *self._last]
 
     def _take(self, text: str, frame: FrameType | None) -> None:
         # Only the nearest of the user's lines counts: further out, `main()` holds every clock.
-        while frame and frame.f_code.co_filename not in self._clock_lines:
-            frame = frame.f_back
-        known = self._clock_lines[frame.f_code.co_filename].get(frame.f_lineno) if frame else None
+        _, file, number = next((each for each in outwards(frame) if each[1] in self._clock_lines), (None, "", 0))
+        known = self._clock_lines[file].get(number) if file else None
         self._templates = self._templates if known is None else known
         *ended, rest = (self._line + str(text)).split("\n")
         for line in (each.rstrip() for each in ended if each.strip() and "\r" not in each.rstrip()):
             shown = line if self._templates is None else without_times(line, self._templates)
-            kept = (
-                shown[:_LONGEST_LINE],
-                self._now_s(),
-                frame.f_code.co_filename if frame else "",
-                frame.f_lineno if frame else 0,
-            )
+            kept = shown[:_LONGEST_LINE], self._now_s(), file, number
             if len(self._first) < _KEPT_LINES:
                 self._first.append(kept)
             else:
                 self._last.append(kept)
-                self._odd = self._odd or ([kept] if _NOT_FINITE.search(shown) else [])
+                self._not_finite = self._not_finite or ([kept] if _NOT_FINITE.search(shown) else [])
         self._line, self._templates = rest[:_LONGEST_LINE], self._templates if rest else None

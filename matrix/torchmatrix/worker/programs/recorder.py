@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import threading
 from types import FrameType
@@ -11,7 +12,7 @@ from torchmatrix.portable.messages import Region
 from torchmatrix.portable.names import TIMER
 from torchmatrix.worker.column import device
 from torchmatrix.worker.process import project
-from torchmatrix.worker.process.failures import is_library
+from torchmatrix.worker.process.failures import is_library, outwards
 from torchmatrix.worker.programs import labels
 from torchmatrix.worker.programs.rewriting import Loop
 from torchmatrix.worker.programs.turns import Turns
@@ -67,13 +68,8 @@ class Recorder:
         """Return where a frame is, if it is in the user's code and in the script's own process."""
         if frame is None or not self.is_users(frame.f_code.co_filename) or not self.turns.is_own_process:
             return None
-        callers: list[int] = []
-        outer = frame.f_back
-        while outer is not None and len(callers) < _MAX_CALLERS:
-            if self.is_users(outer.f_code.co_filename):
-                callers.append(outer.f_lineno)
-            outer = outer.f_back
-        return Place(frame.f_code.co_filename, frame.f_lineno, tuple(callers))
+        callers = (line for _, file, line in outwards(frame.f_back) if self.is_users(file))
+        return Place(frame.f_code.co_filename, frame.f_lineno, tuple(itertools.islice(callers, _MAX_CALLERS)))
 
     def mark(self, place: Place, on_device: bool = False, own_clock: bool = False) -> Mark:
         """Note a reading of a clock, and wait there for the next turn if this one is over.

@@ -48,9 +48,11 @@ class Rewriter:
         tree: Any = compile(source, path, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
         taint, nodes = Taint(tree), list(ast.walk(tree))
         self.loops[path] = [_loop(node) for node in nodes if isinstance(node, ast.For)]
-        said = [node for node in nodes if isinstance(node, ast.Expr) and taint.touches(node)]
+        statements = [node for node in nodes if isinstance(node, ast.Expr) and taint.touches(node)]
         self.clock_lines[path] = {
-            line: templates(node, taint) for node in said for line in range(node.lineno, (node.end_lineno or 0) + 1)
+            line: templates(node, taint)
+            for node in statements
+            for line in range(node.lineno, (node.end_lineno or 0) + 1)
         }
         self._main_loops.add(path, hook_loops(tree, path, self._hooks_loop))
         hooked = _Hooking(taint, self._step, _entry_points(tree) if is_main else None).visit(tree)
@@ -61,7 +63,7 @@ class Rewriter:
         code: CodeType = compile(ast.fix_missing_locations(hooked), path, "exec", flags, dont_inherit=True)
         return code
 
-    def take_over_imports(self, is_users: Callable[[str], bool], turns: Turns) -> None:
+    def rewrite_imports(self, is_users: Callable[[str], bool], turns: Turns) -> None:
         """Compile the user's own modules here too. Their bytecode is not stored, so no cache holds our calls."""
 
         def get_code(real: Any, own: Any, name: str) -> Any:

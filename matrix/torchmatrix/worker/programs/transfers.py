@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 from time import perf_counter
-from types import FrameType
 from typing import Any, Callable
 
 from torchmatrix.portable.messages import Transfers
 from torchmatrix.worker import patches
 from torchmatrix.worker.column import device
+from torchmatrix.worker.process.failures import outwards
 from torchmatrix.worker.programs.recorder import Recorder
 
 
@@ -49,15 +49,12 @@ class TransferWatch:
         patches.replace(path, patches.around(watched), needed_by=())
 
     def _count(self, kind: str, seconds: float, size_bytes: int) -> None:
-        frame: FrameType | None = sys._getframe(3)
-        if frame and frame.f_code.co_filename.endswith("module.py"):
-            return  # moving a model copies each of its parameters, once
-        while frame and not self._recorder.is_users(frame.f_code.co_filename):
-            frame = frame.f_back
-        if frame:
-            key = (kind, frame.f_code.co_filename, frame.f_lineno)
-            empty = Transfers(kind=kind, file=key[1], line=key[2], count=0, seconds=0.0, size_bytes=0)
-            counted = self.found.setdefault(key, empty)
+        frame = sys._getframe(3)
+        place = next(((file, line) for _, file, line in outwards(frame) if self._recorder.is_users(file)), None)
+        # Moving a model copies each of its parameters, once.
+        if place and not frame.f_code.co_filename.endswith("module.py"):
+            empty = Transfers(kind=kind, file=place[0], line=place[1], count=0, seconds=0.0, size_bytes=0)
+            counted = self.found.setdefault((kind, *place), empty)
             counted["count"] += 1
             counted["seconds"] += seconds
             counted["size_bytes"] += size_bytes

@@ -11,7 +11,7 @@ from typing import Callable
 from torchmatrix.portable.messages import ScriptRan, ScriptTurn
 from torchmatrix.worker.process.link import Link
 
-# A hand-over empties the device's queue, and lets each sleeping helper finish its nap. Long turns dilute both.
+# A pause drains the device's queue, and lets the sleeps of a loader's workers run out. Long turns make both negligible.
 _FEWEST_TICKS = 8
 _TICKS_A_HELPER = 8
 _LONG_TURN_S = 1.0
@@ -63,7 +63,7 @@ class Turns:
         return not has_queue or ticks >= _FEWEST_TICKS or taken_s >= 2 * _LONG_TURN_S
 
     def wait(self) -> None:
-        """Hand over. The controller stops the whole process group, so that no thread or worker gets ahead."""
+        """End this turn. The controller stops the whole process group, so that no thread or worker gets ahead."""
         began = perf_counter()
         self._turn = self._link.hand_over({**self._pausing(), "ticks": self.ticks})
         self._resumed(self._turn)

@@ -29,14 +29,14 @@ _WATCHED_S, _WATCHED_CALLS = 0.05, 40  # a steady call is repeated up to the fir
 
 def perform(link: Link, task: Task) -> Check:
     began = perf_counter()
-    check = _Check(task, Surroundings(lambda: perf_counter() - began, task=task))
+    check = _Check(task, Surroundings(task, lambda: perf_counter() - began))
     link.on_failure = check.seen
     return loading.with_case(task, check.run)
 
 
 class _Check:
     def __init__(self, task: Task, clock: Surroundings) -> None:
-        self._task, self._clock, self._watchers = task, clock, Watchers(task, clock)
+        self._task, self._clock, self._watchers = task, clock, Watchers(clock)
         self._output, self._inputs = Fingerprint(), hashlib.sha256()
         self._elements = elements.Elements(task["elements"]) if "elements" in task else None
         self._found: Check = {"drew_inputs": False, "drew": False, "inputs": "", "stamps_s": []}

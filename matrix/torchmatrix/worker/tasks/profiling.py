@@ -17,7 +17,7 @@ from torchmatrix.worker.watchers.profile import Watcher
 
 
 def perform(link: Link, task: Task) -> Check:
-    watcher = Watcher(task["watch"]["profile"], Surroundings(perf_counter, task=task))
+    watcher = Watcher(task["watch"]["profile"], Surroundings(task, perf_counter))
     return loading.with_case(task, partial(_profile, link, task, watcher))
 
 

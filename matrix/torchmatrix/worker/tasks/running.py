@@ -30,7 +30,7 @@ def perform(link: Link, task: Task) -> ScriptRan:
 
     def exit_error(leaving: SystemExit, frames: list[traceback.FrameSummary]) -> Misuse | None:
         if leaving.code not in (None, 0):
-            return endings.last_words(leaving.code, task["log"], log_start, watch.recorder.is_users)
+            return endings.exit_failure(leaving.code, task["log"], log_start, watch.recorder.is_users)
         watch.recorder.left_at.update(
             [each.lineno or 0 for each in frames if watch.recorder.is_users(each.filename)][-1:]
         )
@@ -46,7 +46,7 @@ def perform(link: Link, task: Task) -> ScriptRan:
     watch.wait_for_turn()
     watch.pacing.rank = ranks.start()
     if not watch.pacing.rank:
-        endings.take_over_exits(end_at_once)
+        endings.intercept_exits(end_at_once)
         watch.begin()
     try:
         try:

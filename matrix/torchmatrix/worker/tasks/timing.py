@@ -8,13 +8,13 @@ from time import perf_counter
 from typing import Any, Callable, Iterator
 
 from torchmatrix.portable.messages import BurstTurn, Finished, StepsTaken, StepsTurn, Task, Timed
+from torchmatrix.portable.names import MAX_STEPS
 from torchmatrix.worker.callables import laziness
 from torchmatrix.worker.callables.bench import Bench, Step
 from torchmatrix.worker.process.errors import Misuse
 from torchmatrix.worker.process.link import Link
 from torchmatrix.worker.tasks import loading
 
-MAX_STEPS = 100_000
 _LONGEST_RESETTING_S = 0.02  # a burst ends early, since a reset may take a thousand times as long as its call
 
 
@@ -25,13 +25,10 @@ def perform(link: Link, task: Task) -> Finished | StepsTaken:
 def _time(link: Link, task: Task, bench: Bench, made: Any) -> Finished | StepsTaken:
     if not loading.is_sequence(made):
         return _serve_bursts(link, bench, made)
-    if task.get("unsynchronized"):
-        link.hand_over({"is_sequence": True})
-        return _unsynchronized(bench, loading.steps(made))
-    return _serve_steps(link, bench, loading.steps(made), task.get("phased", False))
+    return _serve_steps(link, bench, loading.steps(made), task)
 
 
-def burst(bench: Bench, call: Callable[[], Any], loops: int) -> tuple[float, float]:
+def burst(bench: Bench, call: Callable[[], Any], loops: int, waits: bool = True) -> tuple[float, float]:
     """Time some calls, and return the seconds a call: until the device had finished, and until the call returned."""
     if bench.reset and loops > 1:
         deadline_s, times = perf_counter() + _LONGEST_RESETTING_S, [burst(bench, call, 1)]
@@ -41,13 +38,13 @@ def burst(bench: Bench, call: Callable[[], Any], loops: int) -> tuple[float, flo
         return sum(done_s) / len(times), sum(returned_s) / len(times)
     if bench.reset:
         bench.reset()
-    calls = repeat(None, loops)
-    bench.synchronize()
+    calls, synchronize = repeat(None, loops), bench.synchronize if waits else int
+    synchronize()
     began = perf_counter()
     for _ in calls:
         call()
     returned = perf_counter()
-    bench.synchronize()
+    synchronize()
     return (perf_counter() - began) / loops, (returned - began) / loops
 
 
@@ -74,7 +71,7 @@ def _serve_bursts(link: Link, bench: Bench, call: Callable[[], Any]) -> Finished
     return {}
 
 
-def _serve_steps(link: Link, bench: Bench, steps: Iterator[Step], phased: bool) -> StepsTaken:
+def _serve_steps(link: Link, bench: Bench, steps: Iterator[Step], task: Task) -> StepsTaken:
     """Take as many steps as each turn asks for. No step is warmed or repeated."""
     step: Step | None = next(steps)
     bench.synchronize()
@@ -84,31 +81,17 @@ def _serve_steps(link: Link, bench: Bench, steps: Iterator[Step], phased: bool) 
         taken: list[Timed] = []
         for _ in range(turn["steps"]):
             assert step is not None
-            if phased:
+            if task.get("phased"):
                 taken.append(_phased(bench, step.call, 1))
             else:
-                seconds, returned_s = burst(bench, step.call, 1)
+                seconds, returned_s = burst(bench, step.call, 1, waits=not task.get("unsynchronized"))
                 taken.append({"seconds": seconds, "returned_s": returned_s, "work": step.work})
             index += 1
             if index > MAX_STEPS:
                 raise Misuse(f"the sequence has more than {MAX_STEPS} steps")
             step = next(steps, None)
             if step is None:
+                bench.synchronize()
                 return {"steps": taken, "done": True, "has_phases": bench.has_phases}
         bench.synchronize()  # the next step's set-up must not run on into another column's turn
         turn = link.hand_over({"steps": taken})
-
-
-def _unsynchronized(bench: Bench, steps: Iterator[Step]) -> StepsTaken:
-    """Return what a script without synchronization would print for each step."""
-    steps_s: list[float] = []
-    for step in steps:
-        if bench.reset:
-            bench.reset()
-        if not steps_s:
-            bench.synchronize()
-        began = perf_counter()
-        step.call()
-        steps_s.append(perf_counter() - began)
-    bench.synchronize()
-    return {"steps": [{"seconds": seconds} for seconds in steps_s], "done": True}

@@ -46,7 +46,7 @@ class Watch:
         self.recorder.takes_turns = not task.get("by_steps")
         self.helpers, self._transfers, self._shapes = Helpers(), TransferWatch(self.recorder), InputShapes()
         self._imports = ImportWatch(turns)
-        self._watchers = Watchers(task, Surroundings(turns.since_start_s, lambda: self._imports.size_bytes, task=task))
+        self._watchers = Watchers(Surroundings(task, turns.since_start_s, lambda: self._imports.size_bytes))
         self._printed = Printed(self.rewriter.clock_lines, turns.since_start_s) if task.get("keep_printed") else None
         self.pacing = Pacing(task.get("nproc") or 0)
         self._steps = Steps(turns, self.pacing, boundary, rule, self._stop)
@@ -136,6 +136,6 @@ class Watch:
         dynamo.watch()
         timers.install(self.recorder)
         clocks.install(self.recorder, self._boundaries.named.wrap, self._loops, self._task.get("clock_rate", 1))
-        self.rewriter.take_over_imports(self.recorder.is_users, self._turns)
+        self.rewriter.rewrite_imports(self.recorder.is_users, self._turns)
         if self._task.get("watch_transfers"):
             self._transfers.install()

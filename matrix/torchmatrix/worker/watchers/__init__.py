@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 from torchmatrix.portable.messages import Task
 
@@ -30,20 +30,19 @@ class BaseWatcher:
         """Return what was seen, as plain data."""
 
 
-class Surroundings:
+class Surroundings(NamedTuple):
     """What a watcher knows of its process."""
 
-    def __init__(self, now_s: Callable[[], float], import_bytes: Callable[[], int] = int, *, task: Task) -> None:
-        self.task = task
-        self.now_s = now_s  # since the case began; the controller turns such times into steps
-        self.import_bytes = import_bytes  # the memory that imported libraries have taken
+    task: Task
+    now_s: Callable[[], float]  # since the case began; the controller turns such times into steps
+    import_bytes: Callable[[], int] = int  # the memory that imported libraries have taken
 
 
 class Watchers:
-    def __init__(self, task: Task, around: Surroundings) -> None:
+    def __init__(self, around: Surroundings) -> None:
         self._all: dict[str, BaseWatcher] = {
             name: importlib.import_module(f"{__name__}.{name}").Watcher(options, around)
-            for name, options in task.get("watch", {}).items()
+            for name, options in around.task.get("watch", {}).items()
         }
 
     def begin(self) -> None:

@@ -1,4 +1,4 @@
-"""Counts what Dynamo does: graphs, breaks, recompiles and giving up. A program that compiles nothing pays nothing."""
+"""Counts what Dynamo does: graphs, breaks, recompiles and reaching their limit. It imports nothing itself."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ _PHASES = {
 }
 _NEEDED_BY = ("compile",)
 _watching: list[Watcher] = []  # only the current case's, as cases may share a process
+_failures_seen: dict[Any, int] = {}  # by a frame's code: how many of its guards' failures are noted
 
 
 class Watcher(BaseWatcher):
@@ -102,7 +103,7 @@ def _counts() -> dict[str, Any]:
     }
 
 
-class _GivingUp(logging.Handler):
+class _RecompileLimit(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         _watching[-1].gave_up |= "hit config." in str(record.msg)
 
@@ -110,67 +111,57 @@ class _GivingUp(logging.Handler):
 def _patch_dynamo(module: Any) -> None:
     if getattr(module.config, "report_guard_failures", True) is False:
         module.config.report_guard_failures = True  # not a patch
-    logging.getLogger("torch._dynamo.convert_frame").addHandler(_GivingUp(logging.WARNING))
-    patches.replace("torch._dynamo:convert_frame._compile", _noting_compiles, needed_by=_NEEDED_BY)
-    patches.replace("torch._dynamo:exc.Unsupported.add_to_stats", _noting_breaks, needed_by=_NEEDED_BY)
+    logging.getLogger("torch._dynamo.convert_frame").addHandler(_RecompileLimit(logging.WARNING))
+    patches.replace("torch._dynamo:convert_frame._compile", patches.around(_on_frame), needed_by=_NEEDED_BY)
+    patches.replace("torch._dynamo:exc.Unsupported.add_to_stats", patches.around(_on_break), needed_by=_NEEDED_BY)
     # Without it, a guard's line is found in the guard's text.
-    patches.replace("torch._dynamo:guards.CheckFunctionManager.__init__", _noting_guards, needed_by=())
+    patches.replace("torch._dynamo:guards.CheckFunctionManager.__init__", patches.around(_on_guards), needed_by=())
 
 
-def _noting_breaks(real: Any) -> Any:
-    def add_to_stats(error: Any, category: str = "unimplemented") -> None:
-        real(error, category)
-        if category == "graph_break":
-            _watching[-1].note_break(getattr(error, "real_stack", None), error.msg)
-
-    return add_to_stats
+def _on_break(real: Any, error: Any, category: str = "unimplemented") -> None:
+    real(error, category)
+    if category == "graph_break":
+        _watching[-1].note_break(getattr(error, "real_stack", None), error.msg)
 
 
-def _noting_guards(real: Any) -> Any:
-    def make_guards(manager: Any, *arguments: Any, **options: Any) -> None:
-        for graph in (each for each in (*arguments, *options.values()) if hasattr(each, "guards")):
-            for guard in graph.guards or ():
-                if place := _place_in(getattr(guard, "user_stack", None)):
-                    _watching[-1].guards.setdefault(_plain(guard.name), place[:2])
-        real(manager, *arguments, **options)
-
-    return make_guards
+def _on_guards(real: Any, /, *arguments: Any, **options: Any) -> None:
+    for graph in (each for each in (*arguments[1:], *options.values()) if hasattr(each, "guards")):
+        for guard in graph.guards or ():
+            if place := _place_in(getattr(guard, "user_stack", None)):
+                _watching[-1].guards.setdefault(_plain(guard.name), place[:2])
+    real(*arguments, **options)
 
 
 def _place_in(stack: Any) -> Place | None:
     return users_place((each.filename, each.lineno) for each in stack or ())
 
 
-def _noting_compiles(real: Any) -> Any:
-    failures_seen: dict[Any, int] = {}
+def _on_frame(real: Any, code: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Note one compilation, with the graph breaks in it and the failed guard that has caused it."""
+    watcher = _watching[-1]
+    event = {"at_s": watcher.around.now_s(), "is_eager": False, "is_nested": bool(watcher.depth)}
+    known, watcher.depth, began = len(_break_reasons()), watcher.depth + 1, perf_counter()
+    try:
+        return real(code, *arguments, **options)
+    except Exception as error:
+        event["is_eager"] = True
+        if getattr(error, "real_stack", None) and not watcher.gave_up:
+            watcher.note_break(error.real_stack, error)  # type: ignore[attr-defined]
+        raise
+    finally:
+        watcher.depth -= 1
+        for each in _break_reasons()[known:]:
+            watcher.note_break(each.user_stack, each.reason)
+        failed = (patches.find("torch._dynamo:utils.guard_failures", needed_by=_NEEDED_BY) or {}).get(code, [])
+        new, _failures_seen[code] = failed[_failures_seen.get(code, 0) :], len(failed)
+        guard = {"guard": _guard(watcher, code, str(new[0]))} if new else {}
+        if len(watcher.events) < _MOST:
+            seconds = watcher.around.now_s() - event["at_s"]
+            watcher.events.append({**event, **guard, "seconds": seconds, "import_s": perf_counter() - began - seconds})
 
-    def compile_frame(code: Any, *arguments: Any, **options: Any) -> Any:
-        watcher = _watching[-1]
-        reasons = patches.find("torch._dynamo:utils.graph_break_reasons", needed_by=_NEEDED_BY)
-        reasons = [] if reasons is None else reasons
-        event = {"at_s": watcher.around.now_s(), "is_eager": False, "is_nested": bool(watcher.depth)}
-        known, watcher.depth, began = len(reasons), watcher.depth + 1, perf_counter()
-        try:
-            return real(code, *arguments, **options)
-        except Exception as error:
-            event["is_eager"] = True
-            if getattr(error, "real_stack", None) and not watcher.gave_up:
-                watcher.note_break(error.real_stack, error)  # type: ignore[attr-defined]
-            raise
-        finally:
-            watcher.depth -= 1
-            for each in reasons[known:]:
-                watcher.note_break(each.user_stack, each.reason)
-            failed = (patches.find("torch._dynamo:utils.guard_failures", needed_by=_NEEDED_BY) or {}).get(code, [])
-            new, failures_seen[code] = failed[failures_seen.get(code, 0) :], len(failed)
-            guard = {"guard": _guard(watcher, code, str(new[0]))} if new else {}
-            if len(watcher.events) < _MOST:
-                seconds = watcher.around.now_s() - event["at_s"]
-                watcher.events.append(
-                    {**event, **guard, "seconds": seconds, "import_s": perf_counter() - began - seconds}
-                )
 
-    return compile_frame
+def _break_reasons() -> Any:
+    return patches.find("torch._dynamo:utils.graph_break_reasons", needed_by=_NEEDED_BY) or ()
 
 
 def _guard(watcher: Watcher, code: Any, reason: str) -> list[Any]:
@@ -183,10 +174,12 @@ def _guard(watcher: Watcher, code: Any, reason: str) -> list[Any]:
         key=len,
         default="",
     )
-    said = users_place(
+    in_text = users_place(
         (os.path.abspath(file), int(line)) for file, line in _IN_A_GUARD.findall(reason)[:1] if os.path.isfile(file)
     )
-    place = watcher.guards.get(named) or said or users_place([(code.co_filename, _line_using(code, text))]) or ("", 0)
+    place = (
+        watcher.guards.get(named) or in_text or users_place([(code.co_filename, _line_using(code, text))]) or ("", 0)
+    )
     return [*place[:2], text]
 
 
