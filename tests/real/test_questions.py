@@ -158,7 +158,7 @@ def test_a_failure_is_bisected_with_no_round_and_a_new_warning_has_its_line(real
 
 
 @pytest.mark.parametrize(
-    "release", ["2.4.0", *(pytest.param(each, marks=pytest.mark.slow) for each in ("2.1.2", "2.8.0"))]
+    "release", ["2.4.0", *(pytest.param(each, marks=pytest.mark.slow) for each in ("2.1.2", "2.8.0", "2.16.0"))]
 )
 def test_a_graph_break_and_a_recompile_get_their_lines(real_command, release, monkeypatch):
     target, columns = real_command.write("p.py", COMPILED), ("--torch", release, *SIDES[2:])
