@@ -26,6 +26,8 @@ PROGRAM = """
     held = torch.ones(20_000_000 if FAULT else 1)
     if FAULT:
         warnings.warn("going away", FutureWarning)
+        with torch._logging.hide_warnings():
+            warnings.warn("no user sees this")
     for step in itertools.count():
         optimizer.zero_grad()
         loss_of(model(torch.randn(8, 16)), str(min(step, 2) * FAULT)).backward()

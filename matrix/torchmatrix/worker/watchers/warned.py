@@ -27,6 +27,8 @@ class Watcher(BaseWatcher):
         events.WARNING.subscribe(self._on_warning, needed_by=["failure"])
 
     def _on_warning(self, call: events.Call) -> events.Listening:
+        if str(getattr(warnings.showwarning, "__module__", "")).startswith("torch."):
+            return  # how newer releases hide what their own code causes, as when Dynamo reads `.grad`
         warning = call.arguments[0]
         file, line, _ = place_of(sys._getframe()) or ("", 0, "")
         if len(self._seen) < _MOST and not issubclass(warning.category, ResourceWarning):
