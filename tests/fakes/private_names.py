@@ -10,7 +10,7 @@ import sysconfig
 from pathlib import Path
 
 PRIVATE = r"_[A-Za-z]\w*"
-TORCH = r"""(?:sys\.modules\['torch'\]|self\._torch|torch)"""
+TORCH = r"""(?:sys\.modules\['torch'\]|self\._torch|torch)(?=\.)"""
 
 
 def used_in(folder):

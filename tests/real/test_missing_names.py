@@ -13,7 +13,7 @@ from torchmatrix import worker
 
 pytestmark = [pytest.mark.real, pytest.mark.counted, pytest.mark.timeout(1800)]
 WORKER = Path(worker.__file__).parent
-OF_OTHER_LIBRARIES = ("_attr_sources", "_setups", "_instances")
+NOT_TORCHS = ("_attr_sources", "_setups", "_instances", "_torchmatrix")  # asv's, tqdm's and ours
 # What the workers do without in older releases, by the start of its name. The newest release must have it all.
 NOT_IN_2_1 = (
     "torch._dynamo.utils.calculate_time_spent",  # the phases of compiling are left out
@@ -55,7 +55,7 @@ SKIPS_CUDA_GRAPHS = """
 def test_a_release_has_every_private_name_that_the_workers_need(tmp_path, release, optional):
     script = Path(shutil.copy(private_names.__file__, tmp_path))
     lacking = json.loads(plain(release, script, WORKER))
-    assert [name for name in lacking if not name.startswith(optional + OF_OTHER_LIBRARIES)] == []
+    assert [name for name in lacking if not name.startswith(optional + NOT_TORCHS)] == []
 
 
 def test_a_name_is_found_however_the_source_spells_it(tmp_path):
