@@ -11,7 +11,7 @@ from pathlib import Path
 
 WORKER = Path(__file__).parents[1] / "matrix/torchmatrix/worker"
 REGISTRY = "patches.py"
-NOT_CONVERTED = ("comparing/", "watchers/lockstep.py", "publishing/", "network/")
+NOT_CONVERTED = ("comparing/", "watchers/lockstep.py")
 MARK = "# not a patch"
 DATA = ("node", "tree", "frame", "error", "call")  # variables that hold syntax trees, frames, exceptions and events
 
@@ -48,6 +48,7 @@ def patched_lines(source: str, own_fields: set[str]) -> list[int]:
             is_function = any(isinstance(each, ast.Lambda) or getattr(each, "id", "") in functions for each in given)
             is_wrapper = ast.unparse(target) in (ast.unparse(each) for each in given if each)
             is_own = target.attr in own_fields and owner not in {*foreign, "torch"}
+            is_own |= target.attr.startswith("_torchmatrix")  # a note of ours on another's object
             if owner not in DATA and (not is_own or is_wrapper or (is_function and owner != "self")):
                 found.add(target.lineno)
     lines = source.splitlines()

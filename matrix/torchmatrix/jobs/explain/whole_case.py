@@ -8,8 +8,7 @@ from pathlib import Path
 from torchmatrix.measure.modes.base import TimingMode
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.portable.notebook import MAGICS
-from torchmatrix.portable.reading import read_program
+from torchmatrix.portable.reading import MAGICS, read_program
 from torchmatrix.questions.reproducer import variable_lines
 from torchmatrix.resources import PACKAGE
 from torchmatrix.targets.syntax import SourceFile

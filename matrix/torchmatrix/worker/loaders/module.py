@@ -7,7 +7,7 @@ import sys
 from types import ModuleType
 
 from torchmatrix.portable.messages import Task
-from torchmatrix.portable.program_text import ScriptText
+from torchmatrix.portable.reading import ScriptText
 from torchmatrix.worker.programs.recorder import Recorder
 
 

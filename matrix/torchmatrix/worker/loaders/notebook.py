@@ -7,10 +7,8 @@ import os
 import sys
 from types import ModuleType
 
-from torchmatrix.portable import notebook
 from torchmatrix.portable.messages import Task
-from torchmatrix.portable.program_text import ScriptText
-from torchmatrix.portable.reading import read_program
+from torchmatrix.portable.reading import MAGICS, ScriptText, read_program
 from torchmatrix.worker.process import project
 from torchmatrix.worker.programs.magics import Magics
 from torchmatrix.worker.programs.recorder import Recorder
@@ -22,5 +20,5 @@ def prepare(task: Task, main: ModuleType, recorder: Recorder) -> ScriptText:
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     text = read_program(path)
     linecache.cache[path] = (len(text.code), None, [line + "\n" for line in text.shown], path)
-    vars(main).update({notebook.MAGICS: Magics(recorder), "display": print})
+    vars(main).update({MAGICS: Magics(recorder), "display": print})
     return text._replace(file=path)

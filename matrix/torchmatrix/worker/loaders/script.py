@@ -8,8 +8,7 @@ import sys
 from types import ModuleType
 
 from torchmatrix.portable.messages import Task
-from torchmatrix.portable.program_text import ScriptText
-from torchmatrix.portable.reading import read_program
+from torchmatrix.portable.reading import ScriptText, read_program
 from torchmatrix.worker.process import project
 from torchmatrix.worker.programs.recorder import Recorder
 
