@@ -10,8 +10,9 @@ from fakes.world import World, verdicts
 from torchmatrix.errors import InputError
 from torchmatrix.measure import devices, gpus
 from torchmatrix.measure.devices import choose_device, disturbances
-from torchmatrix.measure.workers.cores import quota_cores
+from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.model.columns import Recipe
+from torchmatrix.portable.cgroups import free_bytes, quota_cores
 from torchmatrix.worker.column import device as workers_device
 from torchmatrix.worker.column.describing import read_setting
 
@@ -132,11 +133,41 @@ def test_builds_without_cuda_are_known_without_a_suffix(fields):
     ],
 )
 def test_the_cpu_quota_is_read_from_either_kind_of_cgroup(tmp_path, files, cores):
+    assert quota_cores(with_cgroups(tmp_path, files)) == cores
+
+
+def with_cgroups(root, files):
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (files | {"proc/self/cgroup": "3:cpu,cpuacct:/docker/x\n0::/job/step\n"}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert quota_cores(tmp_path) == cores
+    own = "4:memory:/slurm/job/task\n3:cpu,cpuacct:/docker/x\n0::/job/step\n"
+    for name, text in (files | {"proc/self/cgroup": own}).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+@pytest.mark.parametrize(
+    ("folder", "files", "free"),
+    [
+        ("job", {"max": "800\n", "current": "500\n", "stat": "anon 200\nactive_file 100\ninactive_file 200\n"}, 600),
+        ("job/step", {"max": "max\n", "current": "500\n"}, 1000),
+        ("job/other", {"max": "10\n"}, 1000),
+        ("memory/slurm/job", {"limit_in_bytes": "800", "usage_in_bytes": "500", "stat": "total_active_file 100"}, 400),
+        ("memory", {"limit_in_bytes": "700"}, 700),
+    ],
+)
+def test_the_memory_limit_is_that_of_the_processs_own_cgroup_or_one_above(tmp_path, folder, files, free):
+    root = with_cgroups(tmp_path, {f"{folder}/memory.{name}": text for name, text in files.items()})
+    assert free_bytes(1000, root) == free
+
+
+def test_a_jobs_memory_limit_keeps_columns_from_running_all_at_once(tmp_path, monkeypatch):
+    root, widths = with_cgroups(tmp_path, {"job/memory.max": "2000000000"}), []
+    monkeypatch.setattr("torchmatrix.portable.cgroups.free_bytes", lambda _: free_bytes(10**12, root))
+    start = Workers.start
+    monkeypatch.setattr(Workers, "start", lambda *given: (widths.append(len(given[1])), start(*given)))
+    (tmp_path / "world").mkdir()
+    World(tmp_path / "world", ["a", "b", "c", "d"], flat=lambda _: 1e-4).run()
+    assert max(widths) == 2
 
 
 def test_more_threads_than_the_quota_are_warned_of(tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """`torchmatrix doctor`: what this machine offers, and how noisy it is. It changes no setting."""
 
 import contextlib
-import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -21,8 +20,9 @@ from torchmatrix.jobs.planning import plan_columns
 from torchmatrix.measure.devices import choose_device, needs_of, unseen_gpu
 from torchmatrix.measure.gpus import visible_gpus
 from torchmatrix.measure.progress import Progress, Silent
-from torchmatrix.measure.workers.cores import quota_cores
+from torchmatrix.measure.workers.cores import free_memory_bytes, usable_cores
 from torchmatrix.model.results import TOTAL, Results
+from torchmatrix.portable.cgroups import quota_cores
 from torchmatrix.portable.cpu import cpu_name
 
 _CASES = ("overhead.add_scalars", "matmul.square[n=256]", "elementwise.add[dtype=float32]")
@@ -31,7 +31,7 @@ _BUSY_PERCENT = 15
 
 
 def check_up(settings: Settings, spec: str | None, progress: Progress) -> Iterator[tuple[str, str]]:
-    yield "CPU", f"{cpu_name()}, {os.cpu_count()} cores, {psutil.virtual_memory().available / 1e9:.0f} GB free"
+    yield "CPU", f"{cpu_name()}, {usable_cores()} cores, {free_memory_bytes() / 1e9:.0f} GB free"
     yield "GPU", ", ".join(gpu.name for gpu in visible_gpus()) or "none that NVML shows"
     if needs := needs_of(choose_device("auto")):
         yield "It can run", _runnable(settings, needs)

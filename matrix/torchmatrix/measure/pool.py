@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
-import psutil
 from msgspec.structs import replace
 
 from torchmatrix.envs import Environments
@@ -16,12 +15,13 @@ from torchmatrix.measure.advice import word_failure
 from torchmatrix.measure.devices import disturbances, exclusive, takes_one_context
 from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.progress import Progress
-from torchmatrix.measure.workers.cores import quota_cores, usable_cores
+from torchmatrix.measure.workers.cores import free_memory_bytes, usable_cores
 from torchmatrix.measure.workers.generation import WORKER_LOG, ColumnLost, Conditions, ReadyColumn, Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import Described
+from torchmatrix.portable.cgroups import quota_cores
 from torchmatrix.portable.messages import ListedCase, Listing, Task
 from torchmatrix.privacy import scrub, scrubbed
 
@@ -45,7 +45,7 @@ class ColumnPool:
     ) -> None:
         self._environments, self._conditions, self._log, self._progress = environments, conditions, log, progress
         self._budget = conditions.budget
-        self._cap_bytes = memory_cap_bytes or psutil.virtual_memory().available * _SHARE_OF_FREE_MEMORY
+        self._cap_bytes = memory_cap_bytes or free_memory_bytes() * _SHARE_OF_FREE_MEMORY
         self.takes_one_context = takes_one_context(conditions.device)
         self._spares: list[Workers] = []
         self._described: set[str] = set()
@@ -154,7 +154,7 @@ class ColumnPool:
             describing.require_unchanged(stored, found)
         if (quota := quota_cores()) and (found.threads or 1) > math.ceil(quota):
             self._log.notice(
-                f"This container may use {quota:g} cores, and torch starts {found.threads} threads, which are "
+                f"This container or job may use {quota:g} cores, and torch starts {found.threads} threads, which are "
                 f"then throttled unevenly. Give --threads {max(1, int(quota))}."
             )
         self._described.add(column.id)

@@ -1,17 +1,18 @@
-"""Counts the usable cores, and chooses the one on which turns begin. `worker/process/placement.py` says why."""
+"""Counts the usable cores and memory, and chooses the core where turns begin (see `worker/process/placement.py`)."""
 
 import contextlib
 import math
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
+
+from torchmatrix.portable import cgroups
 
 
 def usable_cores() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(allowed, math.ceil(quota_cores() or allowed))
+    return min(allowed, math.ceil(cgroups.quota_cores() or allowed))
 
 
 def idle_cores() -> float:
@@ -21,25 +22,8 @@ def idle_cores() -> float:
     return len(allowed) - sum(percent for core, percent in enumerate(percents) if core in allowed) / 100
 
 
-def quota_cores(root: Path = Path("/")) -> float | None:
-    """Return how many cores' time this process's cgroup, or one above it, may use."""
-    quotas = []
-    for _, controllers, path in (line.split(":", 2) for line in _text(root / "proc/self/cgroup").splitlines()):
-        for group in (Path(path.lstrip("/")), *Path(path.lstrip("/")).parents):
-            folder = root / "sys/fs/cgroup" / controllers / group
-            words = "".join(
-                _text(folder / name) for name in ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
-            ).split()
-            if len(words) == 2 and words[0].isdigit():
-                quotas.append(int(words[0]) / int(words[1]))
-    return min(quotas, default=None)
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text()
-    except OSError:
-        return ""
+def free_memory_bytes() -> int:
+    return cgroups.free_bytes(psutil.virtual_memory().available)
 
 
 @contextlib.contextmanager

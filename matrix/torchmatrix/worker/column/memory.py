@@ -12,6 +12,7 @@ import sys
 from typing import NamedTuple
 
 from torchmatrix import signals
+from torchmatrix.portable import cgroups
 from torchmatrix.worker.column import device
 
 _LIBC = ctypes.CDLL(None)
@@ -118,8 +119,7 @@ def mapped_data() -> int:
 
 
 def free_on_host() -> int:
-    limits = [_text(f"/sys/fs/cgroup/{name}").strip() for name in ("memory.max", "memory/memory.limit_in_bytes")]
-    return min([_counters("/proc/meminfo").get("MemAvailable", 0), *map(int, filter(str.isdigit, limits))])
+    return cgroups.free_bytes(_counters("/proc/meminfo").get("MemAvailable", 0))
 
 
 def _threads() -> list[str]:
