@@ -1,5 +1,6 @@
 """What torch itself writes and reads, and how 1.13.0 counts the chosen GPU."""
 
+import glob
 import subprocess
 
 import pytest
@@ -34,7 +35,7 @@ SAVES = """
     assert tokens[0] == 1 and os.path.getsize(f"{out}/trace.json")
 """
 TALKS_TO_ITSELF = """
-    import os, socket, subprocess, sys, torch
+    import glob, os, socket, subprocess, sys, torch
     import torch.distributed as dist
 
     def rank():
@@ -49,11 +50,13 @@ TALKS_TO_ITSELF = """
         for strategy in ("file_descriptor", "file_system"):
             torch.multiprocessing.set_sharing_strategy(strategy)
             assert sum(torch.utils.data.DataLoader(torch.ones(8), num_workers=2)) == 8
+        kept = torch.ones(1).share_memory_()
+        assert glob.glob(pattern := f"/dev/shm/torch_{os.getpid()}_*")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = f"--master_port={probe.getsockname()[1]}"
         subprocess.check_call([sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2", port, __file__])
         torch.hub.download_url_to_file(os.environ["WEIGHTS"], "weights")
-        raise SystemExit("went through: " + open("weights").read())
+        raise SystemExit(f"went through: {open('weights').read()} {pattern}")
 """
 COUNTS = """
 import torch
@@ -90,14 +93,15 @@ def test_checkpoints_anywhere_stay_as_they_are(real_command, tmp_path_factory, r
 
 @pytest.mark.counted
 @pytest.mark.parametrize("release", ["2.4.0", pytest.param("1.13.0", marks=pytest.mark.slow)])
-def test_loaders_torchrun_and_downloads_need_no_option(real_command, release):
+def test_loaders_torchrun_and_downloads_need_no_option_and_leave_nothing(real_command, release):
     command = take(real_command, "mirror")
     with servers.web() as server:
         command.variables |= {"WEIGHTS": f"http://{server.address}/weights", "no_proxy": "127.0.0.1"}
         script = command.write("s.py", TALKS_TO_ITSELF)
         command("run", script, "--torch", release, "--device", "cpu", "--timeout", "120", "--out", "run", status=3)
     results = command.read("run/results.json")
-    assert "went through: ok" in cells(results, 0)["s"]["message"]
+    said, _, shared = cells(results, 0)["s"]["message"].rpartition(" ")
+    assert said == "went through: ok" and glob.glob(shared) == []
     assert [each for each in results["warnings"] if "Refused" in each] == []
 
 

@@ -23,6 +23,7 @@ from torchmatrix import signals
 from torchmatrix.portable.channel import Channel
 from torchmatrix.portable.messages import Fork, Preload, Reap, Reaped, Start, Started
 from torchmatrix.portable.names import SCRATCH
+from torchmatrix.worker.files.shared_memory import Leftovers
 from torchmatrix.worker.network.supervisor import Supervisor
 from torchmatrix.worker.serving import child, preloading
 
@@ -34,6 +35,7 @@ class _Child(NamedTuple):
     process: signals.Process
     scratch: str
     supervisor: Supervisor
+    leftovers: Leftovers
 
 
 def serve(descriptor: int) -> None:
@@ -98,6 +100,7 @@ def _import_torch(timed: bool) -> Started:
 def _fork(channel: Channel, request: Fork, others: Collection[_Child]) -> _Child:
     task, scratch = channel.descriptors.pop(), tempfile.mkdtemp(prefix="torchmatrix-")
     ours, theirs = socket.socketpair()
+    leftovers = Leftovers(scratch)
     sys.stdout.flush()
     sys.stderr.flush()
     pid = os.fork()
@@ -107,7 +110,7 @@ def _fork(channel: Channel, request: Fork, others: Collection[_Child]) -> _Child
         # Both sides set the group, so that it exists whichever of them runs first.
         with contextlib.suppress(OSError):
             os.setpgid(pid, pid)
-        return _Child(signals.identify(pid), scratch, Supervisor(ours, pid, scratch))
+        return _Child(signals.identify(pid), scratch, Supervisor(ours, pid, scratch), leftovers)
     try:
         os.setpgid(0, 0)
         channel.close()
@@ -134,6 +137,7 @@ def _reap(forked: _Child, is_last: bool) -> Reaped:
             orphan.send(signal.SIGKILL)
         time.sleep(0.001)
     forked.supervisor.close()
+    forked.leftovers.remove()
     refused = forked.supervisor.record.refusals()
     shutil.rmtree(forked.scratch, ignore_errors=True)
     return {"status": -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status), "refused": refused}

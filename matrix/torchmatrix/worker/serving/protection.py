@@ -8,7 +8,7 @@ import socket
 
 from torchmatrix.portable.messages import Protection
 from torchmatrix.portable.names import SCRATCH
-from torchmatrix.worker.files import hooks, natives, private, redirect
+from torchmatrix.worker.files import allowed, hooks, natives, private, redirect, shared_memory
 from torchmatrix.worker.files.view import Layout, View
 from torchmatrix.worker.network import guarding
 from torchmatrix.worker.process import commit, compiler_caches, project
@@ -34,7 +34,7 @@ def protect(protection: Protection, runs_program: bool, parent: socket.socket) -
     with parent:
         terms = guarding.begin(protection["network"], parent) if layout else None
     if layout:
-        _adopt(scratch, protection["may_publish"], terms)
+        _adopt(layout, scratch, protection["may_publish"], terms)
         os.environ[_INHERITED] = json.dumps([layout, scratch, protection["may_publish"], terms])
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_SITE, os.environ.get("PYTHONPATH")]))
 
@@ -45,14 +45,16 @@ def inherit() -> None:
         layout, scratch, may_publish, terms = json.loads(os.environ[_INHERITED])
         prepare()
         hooks.view = hooks.view or View(Layout(*layout))
-        _adopt(scratch, may_publish, guarding.Terms(*terms) if terms else None)
+        _adopt(Layout(*layout), scratch, may_publish, guarding.Terms(*terms) if terms else None)
         project.adopt()
 
 
-def _adopt(scratch: str, may_publish: bool, terms: guarding.Terms | None) -> None:
+def _adopt(layout: Layout, scratch: str, may_publish: bool, terms: guarding.Terms | None) -> None:
     natives.install()
     commit.watch()
     compiler_caches.gather()
+    if layout.direct.get(allowed.SHARED_MEMORY) is False:  # not made --writable
+        shared_memory.watch(scratch)
     if terms:
         guarding.adopt(terms, scratch)
         hub.download_through_python()
