@@ -45,6 +45,7 @@ class Environments:
     has_gpu: bool = True  # set it before planning: it chooses conda's and the nightly's kind of build
     gpu: GpuNeeds | None = None  # likewise: the one that the run is on, if that is known
     target_files = TargetFiles()  # likewise: what a commit's column takes from the working tree
+    requirements_files: Sequence[Path] = ()  # likewise: those whose packages are among the sources'
 
     def __init__(self, sources: Sources, tell: Callable[[str], None], project: ProjectWanted | None = None) -> None:
         self._sources, self._project = sources, project
@@ -101,6 +102,7 @@ class Environments:
         newest = (f"{kind}:" if kind else "") + "latest" + "".join(version.partition("+")[1:])
         quiet = Environments(replace(self._sources, python=first.recipe.python), lambda _: None, self._project)
         quiet.has_gpu, quiet.target_files = self.has_gpu, self.target_files
+        quiet.requirements_files = self.requirements_files
         try:
             return quiet.candidates(first.spec, newest, (), vary, threads)
         except TorchmatrixError:  # it is the newest, or the index cannot be asked
@@ -207,7 +209,9 @@ class Environments:
         return Resolver(self._catalog, self._sources, self._tell, self.has_gpu, self.gpu)
 
     def _planner(self) -> Planner:
-        return Planner(self._cache, self._sources, self._tell, self._project, self.target_files.programs)
+        return Planner(
+            self._cache, self._sources, self._tell, self._project, self.target_files.programs, self.requirements_files
+        )
 
     def _existing(self, column: Column) -> Environment:
         python = os.path.expanduser(column.interpreter or "")
@@ -219,7 +223,8 @@ class Environments:
         with self._cache.changing(self._tell) as lock:
             if ready := entry.ready():  # the process that we waited for built it
                 return ready
-            indexes = self._live.for_packages(named_by_user(recipe.requirements))
+            is_closed = recipe.pip and recipe.pip.is_closed
+            indexes = self._live.for_packages(() if is_closed else named_by_user(recipe.requirements))
             share = _UNSHARED_PART if self._is_downloaded(recipe) else 1
             self._space.make_room(round(self._disk_bytes(recipe) * share))
             self._tell(f"Installing {name}...")

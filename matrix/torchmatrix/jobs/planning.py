@@ -72,6 +72,7 @@ def environments_for(settings: Settings, targets: Targets, progress: Progress) -
     sources = replace(settings.sources, packages=tuple(dict.fromkeys([*packages, *targets.needs])))
     environments = Environments(sources, progress.tell, project)
     environments.target_files = targets.by_part
+    environments.requirements_files = [Path(path) for path in settings.requirements]
     environments.has_gpu = bool(visible_gpus() or settings.slurm.gpus)
     # A cluster's GPUs are not this machine's.
     if settings.executor == "local" and settings.devices[0].startswith(("auto", "cuda")) and visible_gpus():

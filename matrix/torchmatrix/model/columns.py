@@ -15,6 +15,14 @@ class OwnIndex(Struct, frozen=True, kw_only=True, order=True):
     package: str = ""  # comes from it and from no other; without one, it is asked first for every package
 
 
+class PipOptions(Struct, frozen=True, kw_only=True):
+    """What requirements files say of where packages come from, besides their indexes."""
+
+    links: tuple[str, ...] = ()
+    trusted: tuple[str, ...] = ()  # hosts
+    is_closed: bool = False  # the user's packages come only from the links and the recipe's indexes
+
+
 class Recipe(Struct, frozen=True, kw_only=True):
     """Everything that decides an environment's contents. Equal recipes share one environment."""
 
@@ -28,6 +36,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     variant: str = ""  # "cpu" or "cuda" on conda-forge, where both builds have the same version
     locked: bool = False  # the requirements are every package, so nothing is resolved
     indexes: tuple[OwnIndex, ...] = ()
+    pip: PipOptions | None = None
 
     @property
     def is_for_cpu(self) -> bool:

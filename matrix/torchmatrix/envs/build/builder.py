@@ -166,6 +166,7 @@ def _verified(entry: Entry, recipe: Recipe) -> Ready:
             recipe,
             requirements=tuple(map(scrub, recipe.requirements)),
             indexes=tuple(replace(index, url=scrub(index.url)) for index in recipe.indexes),
+            pip=replace(recipe.pip, links=tuple(map(scrub, recipe.pip.links))) if recipe.pip else None,
         ),
         # nox renames the folder when the path is long.
         python=str((python.parent.resolve() / python.name).relative_to(folder)),

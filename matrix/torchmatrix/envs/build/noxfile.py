@@ -25,7 +25,10 @@ threading.Thread(target=die_with_controller, daemon=True).start()
 def build(session: nox.Session) -> None:
     """Install torch and what goes with it, then run an operator."""
     session.chdir(ORDER["folder"])  # nox starts in this file's folder, which may lie in site-packages
+    install = [ORDER["uv"], "pip", "install", "--python", os.path.join(session.bin, "python")]
     if ORDER["install"]:
-        python = os.path.join(session.bin, "python")
-        session.run(ORDER["uv"], "pip", "install", "--python", python, *ORDER["install"], external=True)
+        session.run(*install, *ORDER["install"], external=True)
+    if ORDER["install_closed"]:
+        variables = {name: value or None for name, value in ORDER["closed_variables"].items()}
+        session.run(*install, *ORDER["install_closed"], env=variables, external=True)
     session.run("python", *ORDER["probe"])

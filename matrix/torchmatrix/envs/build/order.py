@@ -1,19 +1,21 @@
 """Spells a recipe out for the packaged noxfile: what to create, install and check."""
 
+import dataclasses
 import json
 import os
 from pathlib import Path
 from typing import TypedDict
 
+from msgspec.structs import replace
 from packaging.requirements import Requirement
 
 from torchmatrix.envs import pythons
 from torchmatrix.envs.cache.downloads import uv_program
 from torchmatrix.envs.cache.layout import Cache, Entry
 from torchmatrix.envs.index import conda
-from torchmatrix.envs.index.settings import Indexes, local_path, login_variables, without_login
+from torchmatrix.envs.index.settings import BEST_OF_ALL, Indexes, local_path, login_variables, without_login
 from torchmatrix.envs.plan.extras import name_of
-from torchmatrix.envs.plan.needs import COMPANIONS
+from torchmatrix.envs.plan.needs import BASIC, COMPANIONS
 from torchmatrix.model.columns import OwnIndex, Recipe
 
 ANSWER = "probe.json"
@@ -38,6 +40,8 @@ class Order(TypedDict):
     venv_params: list[str]
     uv: str
     install: list[str]
+    install_closed: list[str]  # afterwards, with these variables in place of those that name the user's indexes
+    closed_variables: dict[str, str]
     probe: list[str]
 
 
@@ -51,6 +55,13 @@ def write_order(entry: Entry, recipe: Recipe, indexes: Indexes) -> Order:
     if not is_conda:
         by_uv.insert(0, _torch_requirement(recipe))
     wanted = _tied_to_indexes(entry, recipe, by_uv)
+    install, closed = [*_uv_options(entry, recipe, indexes), *wanted], list[str]()
+    if by_uv and recipe.pip and recipe.pip.is_closed:
+        # As with `pip install torch` and then `pip install -r`: a private place seldom has every release of torch.
+        closed = install if _searched(recipe) or "--no-index" in install else ["--no-index", *install]
+        by_uv = [each for each in by_uv if name_of(each) == "torch" or name_of(each) in BASIC]
+        options = _uv_options(entry, replace(recipe, locked=False), indexes)
+        install = [*options, *_tied_to_indexes(entry, recipe, by_uv, folder="first")]
     uv_params = ["--no-project", f"--directory={entry.folder}"]
     return Order(
         folder=str(entry.folder),
@@ -58,7 +69,9 @@ def write_order(entry: Entry, recipe: Recipe, indexes: Indexes) -> Order:
         python=recipe.python if is_conda else pythons.find(recipe.python) or recipe.python,
         venv_params=_conda_arguments(recipe, by_conda, indexes) if is_conda else uv_params,
         uv=uv_program(),
-        install=[*_uv_options(entry, recipe, indexes), *wanted] if by_uv else [],
+        install=install if by_uv else [],
+        install_closed=closed,
+        closed_variables=_only_own_indexes(recipe),
         # -I keeps PYTHONPATH and the user's site-packages out, and PYTHONDONTWRITEBYTECODE with them.
         probe=[
             "-I",
@@ -79,14 +92,27 @@ def installer_variables(
         kept.setdefault("CONDA_OVERRIDE_CUDA", _CONDA_CUDA)  # a login node has no driver for conda to find
     ours = {"UV_CACHE_DIR": str(cache.uv), "UV_LINK_MODE": "hardlink", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
     ours |= conda.variables(cache.conda) if recipe and recipe.variant else {}
-    own = recipe.indexes if recipe else ()
-    for index in own:
+    for index in recipe.indexes if recipe else ():
         ours |= login_variables(index.name, index.url)
-    first = [f"{each.name}={without_login(each.url)}" for each in own if not each.package]
-    return kept | indexes.for_uv(torch_index, first) | ours
+    if recipe and (pip := recipe.pip):
+        indexes = dataclasses.replace(
+            indexes, links=(*pip.links, *indexes.links), trusted=(*pip.trusted, *indexes.trusted)
+        )
+    return kept | indexes.for_uv(torch_index, _searched(recipe) if recipe else ()) | ours
 
 
-def _tied_to_indexes(entry: Entry, recipe: Recipe, requirements: list[str]) -> list[str]:
+def _searched(recipe: Recipe) -> list[str]:
+    """Return the recipe's indexes that serve any package, as uv's variables name them."""
+    return [f"{each.name}={without_login(each.url)}" for each in recipe.indexes if not each.package]
+
+
+def _only_own_indexes(recipe: Recipe) -> dict[str, str]:
+    *first, last = _searched(recipe) or [""]
+    variables = {"UV_INDEX": " ".join(first), "UV_DEFAULT_INDEX": last, "UV_INDEX_STRATEGY": BEST_OF_ALL}
+    return variables | {"UV_NO_CONFIG": "1", "UV_CONFIG_FILE": ""}
+
+
+def _tied_to_indexes(entry: Entry, recipe: Recipe, requirements: list[str], folder: str = "") -> list[str]:
     """Return the arguments that take some packages from one index each, and from no other: torch's from its channel.
 
     uv ties a package to an index only in a project file. Any other requirement may hold a login, and stays out of it.
@@ -101,10 +127,15 @@ def _tied_to_indexes(entry: Entry, recipe: Recipe, requirements: list[str]) -> l
     lines = ["[project]", 'name = "column"', 'version = "0"', f"dependencies = {json.dumps(tied)}"]
     for name, url in {index.name: without_login(index.url) for index in origins.values()}.items():
         lines += ["[[tool.uv.index]]", f"name = {json.dumps(name)}", f"url = {json.dumps(url)}", "explicit = true"]
-        lines += ['format = "flat"'] if (folder := local_path(url)) and any(folder.glob("*.whl")) else []
+        lines += ['format = "flat"'] if (path := local_path(url)) and any(path.glob("*.whl")) else []
     lines += ["[tool.uv.sources]", *(f"{name} = {{ index = {json.dumps(i.name)} }}" for name, i in origins.items())]
-    (entry.folder / "pyproject.toml").write_text("\n".join(lines))
-    return ["--requirements=pyproject.toml", "--", *(each for each in requirements if each not in tied)]
+    (entry.folder / folder).mkdir(exist_ok=True)
+    (entry.folder / folder / "pyproject.toml").write_text("\n".join(lines))
+    return [
+        f"--requirements={Path(folder, 'pyproject.toml')}",
+        "--",
+        *(each for each in requirements if each not in tied),
+    ]
 
 
 def _torch_requirement(recipe: Recipe) -> str:

@@ -14,6 +14,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import InvalidVersion, Version
 
 from torchmatrix.envs.index.settings import read_indexes, without_login
+from torchmatrix.envs.plan.pip_options import OptionLine, with_options
 from torchmatrix.envs.project import origins
 from torchmatrix.envs.project.manifest import read_text
 from torchmatrix.errors import InputError
@@ -21,12 +22,11 @@ from torchmatrix.model.columns import OwnIndex
 from torchmatrix.privacy import scrub
 
 _INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*(.+)")
-# These choose where packages come from and in what form, which is for the user's pip or uv settings to say.
+# These choose where packages come from and in what form.
 _SOURCE_OPTION = re.compile(
-    r"-[if]|--(index-url|extra-index-url|find-links|trusted-host|pre|prefer-binary|no-index"
+    r"-[if]|--(index-url|pypi-url|extra-index-url|find-links|trusted-host|pre|prefer-binary|no-index"
     r"|require-hashes|only-binary|no-binary|use-feature)\b"
 )
-_INDEX_OPTION = re.compile(r"(?:-i|--(?:extra-)?index-url)[\s=]*(\S+)")
 _OWN_OPTIONS = re.compile(r"(?<=\S)\s+(?:--[a-z]|-C).*")  # after a package, such as its hashes
 # A folder in place of a package, with its extras: `.`, `-e .` or `../mine[test]`.
 LOCAL_PROJECT = re.compile(
@@ -61,6 +61,14 @@ def read_requirements(path: Path) -> list[str]:
     return without_torch(read_file(path, []))
 
 
+def places_in(files: Iterable[Path]) -> origins.Needs:
+    """Return where requirements files take their packages from."""
+    options: list[OptionLine] = []
+    for path in files:
+        read_file(path, options)
+    return with_options([], options)
+
+
 def inline_requirements(script: Path) -> list[str]:
     """Return the dependencies in a script's PEP 723 block, apart from torch and its GPU libraries."""
     block = _script_block(script)
@@ -76,11 +84,6 @@ def inline_requirements(script: Path) -> list[str]:
         )
     folders = (f"{folder}[{','.join(own)}]" if own else str(folder) for folder, own in needs.folders.values())
     return without_torch([*needs.requirements, *folders])
-
-
-def searched_first(addresses: Iterable[str]) -> list[OwnIndex]:
-    """Return the indexes that a requirements file names, apart from the public one and PyTorch's."""
-    return [origins.declared_index({"url": each}, Path.cwd()) for each in addresses if origins.is_private(each)]
 
 
 def beyond_settings(indexes: Sequence[OwnIndex]) -> list[OwnIndex]:
@@ -99,29 +102,31 @@ def without_torch(requirements: Iterable[str]) -> list[str]:
     ]
 
 
-def read_file(path: Path, indexes: list[str], parents: tuple[Path, ...] = ()) -> list[str]:
+def read_file(path: Path, options: list[OptionLine], parents: tuple[Path, ...] = ()) -> list[str]:
     if path.resolve() in parents:
         raise InputError(f"{path} includes itself.")
-    return read_lines(read_text(path).replace("\\\n", " ").splitlines(), path.absolute(), indexes, parents)
+    return read_lines(read_text(path).replace("\\\n", " ").splitlines(), path.absolute(), options, parents)
 
 
-def read_lines(lines: Iterable[str], path: Path, indexes: list[str], parents: tuple[Path, ...] = ()) -> list[str]:
-    """Return the requirements in some lines of a file, and add the addresses of its indexes to `indexes`."""
+def read_lines(
+    lines: Iterable[str], path: Path, options: list[OptionLine], parents: tuple[Path, ...] = ()
+) -> list[str]:
+    """Return the requirements in some lines of a file, and add those that hold pip's options to `options`."""
     requirements = []
     for raw in lines:
         line = re.sub(r"(^|\s)#.*", "", raw).strip()
         line = re.sub(r"\$\{(\w+)\}", lambda variable: os.environ.get(variable[1], variable[0]), line)
         if include := _INCLUDE.fullmatch(line):
-            requirements += read_file(path.parent / include[1], indexes, (*parents, path.resolve()))
-        elif index := _INDEX_OPTION.fullmatch(line):
-            indexes.append(index[1])
+            requirements += read_file(path.parent / include[1], options, (*parents, path.resolve()))
+        elif _SOURCE_OPTION.match(line):
+            options.append(OptionLine(line, path))
         elif local := LOCAL_PROJECT.fullmatch(line):
             requirements.append(
                 line
                 if os.path.isabs(local[1]) or local[1][0] == "~"
                 else f"{Path(local[1]).absolute()}{local[2] or ''}"
             )
-        elif line and not _SOURCE_OPTION.match(line):
+        elif line:
             requirements.append(_standard(_OWN_OPTIONS.sub("", line), path.parent, f" in {path}"))
     return requirements
 

@@ -18,6 +18,7 @@ from packaging.utils import canonicalize_name
 from torchmatrix.envs.cache.downloads import uv_program
 from torchmatrix.envs.index.releases import tags_for
 from torchmatrix.envs.plan import extras
+from torchmatrix.envs.plan.pip_options import OptionLine, with_options
 from torchmatrix.envs.project import origins
 from torchmatrix.envs.project.manifest import read_text, read_toml
 from torchmatrix.envs.project.origins import Needs
@@ -42,11 +43,11 @@ class Lock(NamedTuple):
                 return self._of_pylock(table, python) if "lock-version" in table else self._of_uv(table, python)
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{self.path} is no uv.lock, pylock.toml or requirements file: it lacks {error}") from None
-        addresses: list[str] = []
-        pins = [each for each in extras.read_file(self.path, addresses) if not extras.LOCAL_PROJECT.fullmatch(each)]
+        options: list[OptionLine] = []
+        pins = [each for each in extras.read_file(self.path, options) if not extras.LOCAL_PROJECT.fullmatch(each)]
         if not pins:
             raise InputError(f"{self.path} names no package. Did the command that wrote it fail?")
-        return Needs(pins, extras.searched_first(addresses), {})
+        return with_options(pins, options)
 
     def torch(self) -> str:
         table = self._table()

@@ -29,6 +29,7 @@ _SETUPTOOLS = (
 # Companion: (its major version, how far its minor runs ahead of torch 2's, the minor of torch from which its builds
 # serve later releases too and its numbers stop keeping step).
 _NUMBERING = {"torchvision": (0, 15, 14), "torchaudio": (2, 0, 11)}
+BASIC = ("numpy", "setuptools", "pytest", *COMPANIONS)  # what torch or a target needs
 
 
 def requirements_for(torch: str, python: str, packages: Sequence[str], numpy: str | None = None) -> tuple[str, ...]:
@@ -44,7 +45,7 @@ def requirements_for(torch: str, python: str, packages: Sequence[str], numpy: st
 def named_by_user(requirements: Sequence[str]) -> list[str]:
     """Return the names of the packages that an index is asked for, apart from those that torch or a target needs."""
     names = [name_of(each) for each in requirements if not Requirement(each).url]
-    return [name for name in names if name not in ("numpy", "setuptools", "pytest", *COMPANIONS)]
+    return [name for name in names if name not in BASIC]
 
 
 def usable_pythons(torch: str, pythons: Sequence[str], packages: Sequence[str]) -> tuple[str, ...]:

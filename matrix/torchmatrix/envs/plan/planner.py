@@ -15,7 +15,7 @@ from packaging.version import Version
 from torchmatrix.config.settings import Sources
 from torchmatrix.envs import pythons
 from torchmatrix.envs.cache.layout import Cache
-from torchmatrix.envs.plan import extras, needs
+from torchmatrix.envs.plan import extras, needs, pip_options
 from torchmatrix.envs.plan.axes import Setting
 from torchmatrix.envs.plan.locks import Lock
 from torchmatrix.envs.plan.project import WORKING_TREE, ProjectWanted
@@ -43,10 +43,12 @@ class Planner:
         tell: Callable[[str], None],
         project: ProjectWanted | None,
         programs: Sequence[Path],
+        requirements_files: Sequence[Path],
     ) -> None:
         self._cache = cache
         self._tell = functools.cache(tell)  # columns share most of what there is to say
         self._project, self._programs = project, programs
+        self._places = extras.places_in(requirements_files)
         self._python = pythons.parse_python(sources.python) if sources.python else None
         self._packages = extras.checked(sources.packages)
 
@@ -69,6 +71,7 @@ class Planner:
         values = {setting.kind: setting.value for setting in settings}
         project = self._project or (ProjectWanted(Path.cwd()) if "git" in values else None)
         python = column.recipe.python if column.recipe else None
+        column = replace(column, recipe=_with_origins(column.recipe, self._places)) if column.recipe else column
         if project:
             copy, wanted = project.at(values.get("git", WORKING_TREE), refs, python)
             if copy.commit and self._programs:  # whose own lists of packages are the commit's too
@@ -165,13 +168,15 @@ def lock_of(typed: str, project: ProjectWanted | None) -> Lock:
 
 def _with_origins(recipe: Recipe, stated: Needs) -> Recipe:
     """Return the recipe with these indexes, and with the packages that lie in folders barred from every index."""
-    searched = extras.beyond_settings([each for each in stated.indexes if not each.package])
+    pip = pip_options.merged([*stated.pip, *filter(None, [recipe.pip])])
+    searched = [each for each in stated.indexes if not each.package]
+    searched = searched if pip and pip.is_closed else extras.beyond_settings(searched)
     tied = {each.package: each for each in (*recipe.indexes, *stated.indexes) if each.package}
     indexes = dict.fromkeys([*searched, *(each for each in recipe.indexes if not each.package), *sorted(tied.values())])
     # Another package may ask for one of them. An override that never applies is uv's way to drop that.
     barred = stated.folders.keys() - set(map(extras.name_of, (*recipe.overrides, *recipe.requirements)))
     overrides = sorted([*recipe.overrides, *(f'{name}; sys_platform == "never"' for name in barred)])
-    return replace(recipe, indexes=tuple(indexes), overrides=tuple(overrides))
+    return replace(recipe, indexes=tuple(indexes), overrides=tuple(overrides), pip=pip)
 
 
 def forced(column: Column, requirement: str) -> Column:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from torchmatrix.envs.plan import extras
+from torchmatrix.envs.plan.pip_options import OptionLine, with_options
 from torchmatrix.envs.project import git
 from torchmatrix.envs.project.manifest import Locate, ProjectFiles
 from torchmatrix.envs.project.origins import Needs
@@ -27,15 +28,16 @@ class ProjectWanted(NamedTuple):
         """Return the project at one of the compared refs, and all its dependencies there, torch's own among them."""
         commits = {each: "" if each == WORKING_TREE else git.resolve(self.folder, each) for each in (ref, *refs)}
         commit, locate = commits[ref], self.locator(commits[ref])
-        needs = Needs([], [], {})
-        self._gather(needs, python, locate, set())
+        needs, options = Needs([], [], {}), list[OptionLine]()
+        self._gather(needs, options, python, locate, set())
+        places = with_options([], options)
         project = Project(
             folder=str(self.folder),
             commit=commit,
             compared=tuple(sorted(set(commits.values()) - {commit})),
             needs=tuple(str(folder) for folder, _ in needs.folders.values() if folder != self.folder),
         )
-        return project, needs
+        return project, needs._replace(indexes=[*needs.indexes, *places.indexes], pip=places.pip)
 
     def locator(self, commit: str) -> Locate:
         if not commit:
@@ -45,22 +47,24 @@ class ProjectWanted(NamedTuple):
             raise InputError(f"--vary git: commit {commit[:10]} has no folder {self.folder.relative_to(tree.top)}")
         return tree.locate
 
-    def _gather(self, needs: Needs, python: str | None, locate: Locate, seen: set["ProjectWanted"]) -> None:
+    def _gather(
+        self, needs: Needs, options: list[OptionLine], python: str | None, locate: Locate, seen: set["ProjectWanted"]
+    ) -> None:
         """Add its dependencies, and those of the ones that are given by path."""
         seen.add(self)
-        files, addresses = ProjectFiles(locate(self.folder)), list[str]()
+        files = ProjectFiles(locate(self.folder))
         listed = files.requirements(self.extras, self.groups)
-        listed = extras.read_lines(listed, files.folder / "pyproject.toml", addresses)
+        listed = extras.read_lines(listed, files.folder / "pyproject.toml", options)
         listed = [each for each in listed if not extras.LOCAL_PROJECT.fullmatch(each)]
         own = files.origins(self.extras, self.groups, self.folder, locate).apply(listed, python, locate)
         needs.requirements.extend(own.requirements)
-        needs.indexes.extend([*own.indexes, *extras.searched_first(addresses)])
+        needs.indexes.extend(own.indexes)
         needs.folders.update(own.folders)
         for name, (folder, asked) in own.folders.items():
             if canonicalize_name(ProjectFiles(locate(folder)).name or name) != name:
                 raise InputError(f"{self.folder} takes {name} from {folder}, where another project lies")
             if (other := ProjectWanted(folder, tuple(sorted(asked)))) not in seen:
-                other._gather(needs, python, locate, seen)
+                other._gather(needs, options, python, locate, seen)
 
 
 def with_project(

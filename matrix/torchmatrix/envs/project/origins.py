@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from torchmatrix.envs.index.catalog import PYTORCH_INDEX
 from torchmatrix.envs.index.settings import as_address, local_path
 from torchmatrix.errors import InputError
-from torchmatrix.model.columns import OwnIndex
+from torchmatrix.model.columns import OwnIndex, PipOptions
 
 COMPANIONS = ("torchvision", "torchaudio")
 # `pip freeze` lists these too, in versions that fit only the torch that was frozen.
@@ -28,6 +28,7 @@ class Needs(NamedTuple):
     requirements: list[str]
     indexes: list[OwnIndex]
     folders: dict[str, tuple[Path, tuple[str, ...]]]  # dependencies that lie on this machine, each with its extras
+    pip: Sequence[PipOptions] = ()
 
 
 class Origins(NamedTuple):
