@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from torchmatrix.typed_secrets import Secret, named, secrets_in
+from torchmatrix.secret_values import KNOWN_TOKEN, SHORTEST_SECRET, could_be_secret, is_path, parts_of
+from torchmatrix.typed_secrets import Secret, keys_among, named, says_secret, secrets_in
 
 T = TypeVar("T")
 
@@ -20,23 +21,49 @@ HIDDEN = "***"
 _SECRET_NAME = re.compile(r"(^|_)(\w*TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|API_?KEY|ACCESS_KEY|KEY)($|_)", re.I)
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]+@")
 _URL_SECRET = re.compile(r"([?&](?:\w*token|\w*key|password|sig\w*)=)[^&\s'\"]+", re.I)
-_KNOWN_TOKEN = re.compile(r"\b(?:gh[pousr]_|github_pat_|hf_|glpat-|pypi-|sk-)[A-Za-z0-9_-]{20,}")
-# A shorter value, such as "1" or "true", would be hidden wherever it occurs by chance.
-_SHORTEST_SECRET = 8
+_PASSWORD, _SHORTEST_PASSWORD = re.compile(r"PASS|PWD|SECRET", re.I), 4
+_A_KEYS_NAME = re.compile(r"KEY", re.I)  # which is often a field's, or a cache's
+_A_SWITCH = re.compile(r"true|false|none|null|\d{1,4}", re.I)
+_INHERITED = "$"  # the name under which an argument is noted that a variable holds too
+_TELLING_START = 20  # characters of a longer secret
 # Fields that hold a word of ours, and fields by which one record refers to another.
 _OUR_WORDS = {"kind", "status", "verdict", "output", "against", "job", "bound", "outcome", "sought", "effect", "loader"}
 _OUR_WORDS |= {"question", "reproducer_for", "phase", "trips", "blocks", "unit", "only", "fail_on"}
 _NAMES = {"id", "case", "column", "base", "part", "name", "good", "bad", "version", "between", "probed", "candidates"}
 _NAMES |= {"function", "tags", "sum_of", "device", "spec", "specs", "torch", "log", "target", "created"}
+_NAMES |= {"build", "commit", "packages", "libraries", "env", "file"}
+_FOR_THE_CODE = ("args", "statement", "setup")  # settings that only the user's code reads
 _PLAIN_WORD = re.compile(r"[a-z_.]+|[\d.]+")
 
 
 _typed: set[Secret] = set()
+_subjects: set[str] = set()  # the other texts in the settings: targets, releases, commits and varied values
 
 
 def remember_secrets(settings: Any) -> None:
     """Find the secrets in a command's settings, so that they are hidden from now on wherever they turn up."""
     _typed.update(_secrets_of(settings))
+    for field, words in _texts_of(settings):
+        if field not in _FOR_THE_CODE:
+            _subjects.update(words)
+    inherited = [text for text, _ in _inherited(only_named=False) if not _PLAIN_WORD.fullmatch(text)]
+    for field, words in _texts_of(settings):
+        if field in _FOR_THE_CODE:
+            _typed.update(keys_among(words))
+            _typed.update(Secret(_INHERITED, text) for text in inherited if any(text in word for word in words))
+        elif field == "vary":
+            _typed.update(keys_among([word for word in words if word.startswith("env.")]))
+
+
+def _texts_of(node: Any, field: str = "") -> Iterator[tuple[str, tuple[str, ...]]]:
+    if isinstance(node, Struct):
+        yield from (found for each in node.__struct_fields__ for found in _texts_of(getattr(node, each), each))
+    elif isinstance(node, dict | tuple):
+        items = tuple(node.values() if isinstance(node, dict) else node)
+        yield field, tuple(item for item in items if isinstance(item, str))
+        yield from (found for item in items if not isinstance(item, str) for found in _texts_of(item, field))
+    elif isinstance(node, str):
+        yield field, (node,)
 
 
 def _secrets_of(node: Any) -> Iterator[Secret]:
@@ -64,7 +91,7 @@ def _forms(secret: str) -> set[str]:
 
 def _short_secrets() -> re.Pattern[str] | None:
     """Return a pattern for the typed secrets that could also occur by chance, which matches only after their names."""
-    short = [(name, value) for name, value in _typed if name and len(value) < _SHORTEST_SECRET]
+    short = [(name, value) for name, value in _typed if name and len(value) < SHORTEST_SECRET]
     names, values = ("|".join(map(re.escape, each)) for each in zip(*short, strict=True)) if short else ("", "")
     names = re.sub(r"\\-|_", "[-_]", names)
     return re.compile(rf"((?:{names})\W{{1,6}}?(?:[^\s,]+,)*?)(?:{values})(?!\w)", re.I) if short else None
@@ -74,30 +101,60 @@ def is_secret(variable: str) -> bool:
     return _SECRET_NAME.search(variable) is not None
 
 
-def scrubber(hide_home: bool = True, hide_words: bool = True) -> Callable[[str], str]:
-    """Return a function that hides this user's home, the typed secrets, those in this environment, and logins.
+@functools.cache
+def _secrets_of_variable(name: str, value: str) -> tuple[bool, list[str]]:
+    """Return whether its name says that it is secret, and the texts that give away a value that could be."""
+    is_named = (is_secret(name) or says_secret(name)) and not _A_SWITCH.fullmatch(value)
+    is_named &= len(value) >= (_SHORTEST_PASSWORD if _PASSWORD.search(name) else SHORTEST_SECRET)
+    if not (is_named or could_be_secret(name, value)) or (os.sep in value and is_path(value)):
+        return False, []
+    inner = (found.value for found in secrets_in([value]) if len(found.value) >= SHORTEST_SECRET)
+    return is_named, [*_forms(value), *parts_of(value), *inner]
+
+
+def _inherited(only_named: bool) -> Iterator[tuple[str, str]]:
+    """Yield each text that gives a variable's value away, with the name. What the run is about is no secret."""
+    subjects = "\0".join([*_subjects, os.environ.get("PWD", "")])
+    for name, value in sorted(os.environ.items()):
+        is_named, texts = _secrets_of_variable(name, value)
+        yield from ((text, name) for text in texts if is_named or not (only_named or text in subjects))
+
+
+def scrubber(hide_home: bool = True, hide_words: bool = True, of_names: bool = False) -> Callable[[str], str]:
+    """Return a function that hides this user's home, the typed secrets, inherited values and logins.
 
     Without `hide_words`, a value that is a plain word, as in CACHE_KEY=baseline, is not taken for a secret.
+    Names and settings must stay the same in another shell, so there only a variable with a telling name counts.
     """
-    secrets = [value for name, value in os.environ.items() if is_secret(name) and len(value) >= _SHORTEST_SECRET]
-    secrets = [secret for secret in secrets if hide_words or not _PLAIN_WORD.fullmatch(secret)]
-    secrets += [form for _, value in _typed if len(value) >= _SHORTEST_SECRET for form in _forms(value)]
-    secrets.sort(key=len, reverse=True)
-    short = _short_secrets()
+    secrets = {form: HIDDEN for _, value in _typed if len(value) >= SHORTEST_SECRET for form in _forms(value)}
+    for text, name in _inherited(only_named=of_names):
+        is_word = len(text) < SHORTEST_SECRET or _PLAIN_WORD.fullmatch(text)
+        if hide_words or not (is_word and (of_names or _A_KEYS_NAME.search(name))):
+            secrets[text] = HIDDEN if of_names else f"${name}"
+    longest_first, short = sorted(secrets, key=len, reverse=True), _short_secrets()
     home = str(Path.home())
     home_pattern = re.compile(rf"(?<![\w.-]){re.escape(home)}(?![\w-])") if hide_home and len(home) > 1 else None
 
     def clean(text: str) -> str:
+        for secret in longest_first:
+            text = _replaced(text, secret, secrets[secret]) if secret[:_TELLING_START] in text else text
         text = text.encode(errors="backslashreplace").decode()  # a lone surrogate cannot be stored
-        for secret in secrets:
-            text = text.replace(secret, HIDDEN)
         while short and short.search(text):
             text = short.sub(rf"\1{HIDDEN}", text)
         text = _URL_SECRET.sub(rf"\1{HIDDEN}", _URL_LOGIN.sub(f"{HIDDEN}@", text))
-        text = _KNOWN_TOKEN.sub(HIDDEN, text)
+        text = KNOWN_TOKEN.sub(HIDDEN, text)
         return home_pattern.sub("~", text) if home_pattern else text
 
     return clean
+
+
+def _replaced(text: str, secret: str, marker: str) -> str:
+    """Replace a secret: a short one only as a word, and a long one also where a line was cut in the middle of it."""
+    if len(secret) < SHORTEST_SECRET:
+        return re.sub(rf"(?<![\w.]){re.escape(secret)}(?!\w)", lambda _: marker, text)
+    start = re.escape(secret[:_TELLING_START])
+    text = text.replace(secret, marker)
+    return re.sub(rf"{start}.*", lambda rest: marker if secret.startswith(rest[0]) else rest[0], text)
 
 
 def scrub(text: str) -> str:
@@ -111,12 +168,12 @@ def without_secrets(text: str) -> str:
 
 def scrubbed(value: T) -> T:
     """Return a copy of a struct with the users' text in it scrubbed. Our own words stay, and so do plain names."""
-    return _cleaned(value, scrubber(), scrubber(hide_words=False))
+    return _cleaned(value, scrubber(), scrubber(hide_words=False, of_names=True))
 
 
 def without_typed_secrets(value: T) -> T:
     """Return a copy of settings or columns that can be stored, and that can be used again if it hides nothing."""
-    clean = scrubber(hide_home=False, hide_words=False)
+    clean = scrubber(hide_home=False, hide_words=False, of_names=True)
     return _cleaned(value, clean, clean)
 
 
@@ -136,9 +193,9 @@ def _cleaned(value: T, clean_text: Callable[[str], str], clean_name: Callable[[s
     text, name = functools.cache(clean_text), functools.cache(clean_name)
 
     def is_typed(under: Any, item: Any) -> bool:
-        return (
-            isinstance(under, str) and isinstance(item, str) and (under.lstrip("-").rpartition(".")[2], item) in _typed
-        )
+        if not (isinstance(under, str) and isinstance(item, str)):
+            return False
+        return (under.lstrip("-").rpartition(".")[2], item) in _typed or (_INHERITED, item) in _typed
 
     def walk(node: Any, clean: Callable[[str], str]) -> Any:
         if isinstance(node, str):

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from torchmatrix.secret_values import keys_in
+
 _ALWAYS = re.compile(
     r"(token|secret|password|passwd|passphrase|credentials?|(api|access|secret|private|auth|license)_?key)$"
     r"|(^|_)(key|pass|pwd|pw|auth|authorization|bearer|dsn|webhook(_url)?)$"
@@ -19,10 +21,11 @@ _WHOLE_WORD = re.compile(rf"[-+]{{0,2}}({_NAME})=(.*)", re.S)
 _ASSIGNED = re.compile(rf"""(?<![\w.-])({_NAME})["'\]]{{0,2}}(?:\s*[=:]\s*(?:"([^"]+)"|'([^']+)')|=([^\s,;&"')]+))""")
 _LOGIN = re.compile(r"://(?:[^/\s:@]*:)?([^/\s]+)@")
 _BEARER = re.compile(r"\b(Bearer|Basic) ([\w.~+/=-]{8,})")
+_OF_A_VERSION = re.compile(r"(rev|revision|commit|sha\d*|hash|checksum|md5|ref)[= ]+$", re.I)
 
 
 class Secret(NamedTuple):
-    name: str  # that it was typed under; empty for a login
+    name: str  # that it was typed under; empty for a login or a bare key
     value: str
 
 
@@ -40,6 +43,18 @@ def secrets_in(words: Sequence[str]) -> Iterator[Secret]:
             yield from named(name, "".join(values)) if any(values[:2]) or " " not in word else ()
         yield from (Secret("", form) for login in _LOGIN.findall(word) for form in (login, unquote(login)))
         yield from (Secret(*found) for found in _BEARER.findall(word))
+
+
+def keys_among(words: Sequence[str]) -> Iterator[Secret]:
+    """Yield the arguments that look like keys, apart from those that are given as a commit or a checksum."""
+    for before, word in itertools.pairwise(["", *words]):
+        for key in keys_in(word):
+            if not _OF_A_VERSION.search(f"{before} {word.partition(key)[0]}"):
+                yield Secret("", key)
+
+
+def says_secret(name: str) -> bool:
+    return _ALWAYS.search(name.lower()) is not None and not _OF_A_VOCABULARY.search(name.lower())
 
 
 def named(name: str, value: str) -> Iterator[Secret]:

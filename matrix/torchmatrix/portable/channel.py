@@ -16,10 +16,10 @@ class Channel:
         self.descriptors: list[int] = []
         self._buffer = bytearray()
 
-    def send(self, message: Request | Reply, descriptor: int | None = None) -> None:
+    def send(self, message: Request | Reply, *descriptors: int) -> None:
         line = json.dumps(message).encode() + b"\n"
-        if descriptor is not None:
-            attached = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [descriptor]))]
+        if descriptors:
+            attached = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))]
             line = line[self.connection.sendmsg([line], attached) :]
         if line:
             self.connection.sendall(line)
@@ -28,7 +28,7 @@ class Channel:
         """Return the next message, whose type follows from the one before. Raises EOFError once the peer is gone."""
         while not self._buffer.endswith(b"\n"):
             try:
-                data, attached, _, _ = self.connection.recvmsg(1 << 16, socket.CMSG_SPACE(4))
+                data, attached, _, _ = self.connection.recvmsg(1 << 16, socket.CMSG_SPACE(8))
             except ConnectionError as error:
                 raise EOFError from error
             if not data:

@@ -31,10 +31,9 @@ class Preload(TypedDict):
 
 
 class Fork(TypedDict):
-    """The child's socket is attached."""
+    """The child's socket and the file for its output are attached."""
 
     do: Literal["fork"]
-    log: str
     fresh: bool  # a new interpreter, which has not imported torch
 
 
@@ -85,7 +84,7 @@ class Task(TypedDict, total=False):
     """What a child is to do. Those who ask fill in `do` and its options; the column and the case are added for them."""
 
     do: str  # a key of worker.serving.child.TASKS
-    log: str
+    log: str  # set by the child: a path at which it can read its own output
     core: int | None  # on which its turns begin
     reused: bool  # other cases use the same process. The last reply then has `left_changes`
     # The column

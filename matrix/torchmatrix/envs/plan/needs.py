@@ -29,7 +29,7 @@ _SETUPTOOLS = (
 # Companion: (its major version, how far its minor runs ahead of torch 2's, the minor of torch from which its builds
 # serve later releases too and its numbers stop keeping step).
 _NUMBERING = {"torchvision": (0, 15, 14), "torchaudio": (2, 0, 11)}
-BASIC = ("numpy", "setuptools", "pytest", *COMPANIONS)  # what torch or a target needs
+BASIC = ("numpy", "setuptools", "pytest", "pytest-benchmark", *COMPANIONS)  # what torch or a target needs
 
 
 def requirements_for(torch: str, python: str, packages: Sequence[str], numpy: str | None = None) -> tuple[str, ...]:

@@ -213,7 +213,6 @@ class Workers:
     def _task(self, column: Column, task: Task, case: Case | None) -> Task:
         whole: Task = {"device": self.device.in_worker, "threads": column.threads, "flags": column.flags}
         whole["column"] = column.id
-        whole["log"] = str(self._conditions.folder.log(column.id, case.id if case else WORKER_LOG))
         if case:
             whole |= {"loader": case.loader, "case": case.id, "file": case.file, "function": case.function}
             whole |= {"typed": case.target, "args": case.args, "nproc": case.nproc}

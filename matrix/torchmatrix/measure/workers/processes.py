@@ -33,23 +33,24 @@ _STACK_S = 0.05
 
 class ParentProcess:
     def __init__(self, column: Column, environment: Environment, of_run: dict[str, str], log: Path, timed: bool):
-        self._log, self._kills = log, _memory_kills()
+        self._output, self._kills = logs.Output(log), _memory_kills()
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
         self._channel.send({"timed": timed})
         try:
-            with theirs, open(log, "ab") as output:
+            with theirs:
                 self._process = subprocess.Popen(
                     worker_command(environment, theirs.fileno()),
                     env=worker_variables(column, environment, of_run),
                     stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
+                    stdout=self._output.descriptor,
+                    stderr=self._output.descriptor,
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,  # Ctrl-C reaches the controller alone, which ends workers in order
                 )
         except OSError as error:
             ours.close()
+            self._output.close()
             raise ParentLost(f"cannot start {environment.python}: {error.strerror}") from None
         self._identity = signals.identify(self._process.pid)
         self._ready = False
@@ -57,7 +58,7 @@ class ParentProcess:
     def wait_until_ready(self) -> float:
         reply: Started = self._receive(_IMPORT_LIMIT_S)
         if reply["error"]:
-            logs.note(self._log, reply["error"])
+            logs.note(self._output.log, reply["error"])
             raise ParentLost(f"`import torch` failed: {reply['error'].strip().splitlines()[-1]}")
         self._ready = True
         return float(reply["import_s"])
@@ -68,18 +69,20 @@ class ParentProcess:
 
     def fork(self, log: Path, fresh: bool, timeout_s: float, budget: Budget) -> "ChildProcess":
         ours, theirs = socket.socketpair()
+        output = logs.Output(log)
         try:
             with theirs:
-                reply: Forked = self._ask({"do": "fork", "log": str(log), "fresh": fresh}, theirs.fileno())
+                reply: Forked = self._ask({"do": "fork", "fresh": fresh}, theirs.fileno(), output.descriptor)
         except BaseException:
             ours.close()
+            output.close()
             raise
         return ChildProcess(
             self,
             signals.Process(*reply["process"]),
             Channel(ours),
             Path(reply["scratch"], STACKS),
-            log,
+            output,
             timeout_s,
             budget,
         )
@@ -103,11 +106,11 @@ class ParentProcess:
         if self._process.poll() is None:
             signals.kill_tree(self._identity)
             self._process.wait()
-        logs.finish(self._log)
+        self._output.close()
 
-    def _ask(self, message: Fork | Reap, descriptor: int | None = None) -> Any:
+    def _ask(self, message: Fork | Reap, *descriptors: int) -> Any:
         try:
-            self._channel.send(message, descriptor)
+            self._channel.send(message, *descriptors)
         except OSError:
             raise ParentLost("its worker ended unexpectedly") from None
         return self._receive(_REPLY_LIMIT_S)
@@ -115,15 +118,18 @@ class ParentProcess:
     def _receive(self, limit_s: float) -> Any:
         self._channel.connection.settimeout(limit_s)
         try:
-            return self._channel.receive()
+            reply = self._channel.receive()
         except TimeoutError:
             raise ParentLost(f"its worker did not answer within {limit_s:g} s") from None
         except EOFError:
             how = _how_it_ended(self._process.wait(), self._kills)
-            raise ParentLost(f"its worker {how}: {logs.tail(self._log, 1)}") from None
+            self._output.copy()
+            raise ParentLost(f"its worker {how}: {logs.tail(self._output.log, 1)}") from None
         except BaseException:
             self._channel.close()  # interrupted: the reply that is still to come would answer the next question
             raise
+        self._output.copy(only_lines=True)
+        return reply
 
 
 class ChildProcess:
@@ -133,11 +139,11 @@ class ChildProcess:
         process: signals.Process,
         channel: Channel,
         stacks: Path,
-        log: Path,
+        output: logs.Output,
         timeout_s: float,
         budget: Budget,
     ):
-        self._parent, self._process, self._channel, self._log = parent, process, channel, log
+        self._parent, self._process, self._channel, self._output = parent, process, channel, output
         self._timeout_s, self._budget, self._kills = timeout_s, budget, _memory_kills()
         self._reaped: Reaped | None = None
         self._stacks = stacks
@@ -147,9 +153,8 @@ class ChildProcess:
 
     def take_on(self, log: Path, on_silence: Callable[[str], None]) -> None:
         self._on_silence = on_silence
-        if log != self._log:
-            logs.finish(self._log)
-        self._log, self.busy_s = log, 0.0
+        self._output.copy()
+        self._output.log, self.busy_s = log, 0.0
 
     def send(self, message: Request) -> None:
         self._began = time.monotonic()
@@ -166,6 +171,7 @@ class ChildProcess:
             self.busy_s += time.monotonic() - self._began
         # Stopped, it cannot slow another column with spinning OpenMP threads, nor get ahead with a loader.
         self._process.send_to_group(signal.SIGSTOP)
+        self._output.copy(only_lines=True)
         if not self._parent.is_alive():
             raise self._ended("failed", "its worker's parent process died while it ran")
         if "skip" in reply:
@@ -181,7 +187,7 @@ class ChildProcess:
     def close(self) -> None:
         self._reap()
         self._channel.close()
-        logs.finish(self._log)
+        self._output.close()
 
     def _wait(self, began: float) -> Any:
         asked = began
@@ -190,19 +196,20 @@ class ChildProcess:
             if self.busy_s + time.monotonic() - began > self._timeout_s:
                 stack = self._stack()
                 self._reap()
-                logs.note(self._log, stack)
+                logs.note(self._output.log, stack)
                 doing, where = activity(stack)
                 message = f"it took over {self._timeout_s:g} s in one round, and was {doing}{where}; see --timeout"
                 ended = self._ended("timeout", message)
                 ended.doing = doing
                 raise ended
             if time.monotonic() - asked > _SILENCE_S:
+                self._output.copy(only_lines=True)
                 self._on_silence("".join(activity(self._stack())))
                 asked = time.monotonic()
             try:
                 return self._channel.receive()
             except TimeoutError:
-                logs.cap(self._log)
+                self._output.copy_if_cheap()
                 if self._is_dead():  # something that it forked may still hold the connection open
                     with contextlib.suppress(TimeoutError):
                         return self._channel.receive()
@@ -226,12 +233,13 @@ class ChildProcess:
     def _reap(self) -> int:
         if self._reaped is None:
             self._reaped = self._parent.reap(self._process)
+            self._output.copy()
         return self._reaped["status"]
 
     def _ended(self, status: Literal["failed", "timeout"], message: str) -> CellEnded:
-        logs.cap(self._log)
-        reply: Failure = {"traceback": logs.tail(self._log), "refused": self._reaped["refused"] if self._reaped else []}
-        logs.note(self._log, message)
+        refused = self._reaped["refused"] if self._reaped else []
+        reply: Failure = {"traceback": logs.tail(self._output.log), "refused": refused}
+        logs.note(self._output.log, message)
         return CellEnded(status, message, reply)
 
 

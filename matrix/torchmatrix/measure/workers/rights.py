@@ -41,7 +41,7 @@ class Rights(NamedTuple):
 
     def protection(self, column: str, task: Task) -> Protection:
         """Return a task's protection, which lets it write what it was asked for."""
-        asked = [os.path.dirname(path) for path in (task["log"], task.get("trace")) if path]
+        asked = [os.path.dirname(trace)] if (trace := task.get("trace")) else []
         asked += filter(None, [task.get("exchange")])
         if kept := task.get("keep_files"):
             os.makedirs(kept, exist_ok=True)

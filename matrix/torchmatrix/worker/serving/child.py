@@ -55,7 +55,7 @@ def serve(descriptor: int, to_parent: int) -> None:
     channel, parent = Channel(socket.socket(fileno=descriptor)), socket.socket(fileno=to_parent)
     os.set_inheritable(descriptor, False)
     os.set_inheritable(to_parent, False)
-    pid = os.getpid()
+    pid, output = os.getpid(), os.dup(1)
     faulthandler.enable()
     # The controller asks what a silent case is doing. No program uses this signal for itself.
     stacks = os.open(os.path.join(os.environ[SCRATCH], STACKS), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -64,7 +64,8 @@ def serve(descriptor: int, to_parent: int) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         task: Task = channel.receive()
         while True:
-            write_to(task["log"])
+            write_to(output)  # an earlier case may have redirected it
+            task["log"] = f"/dev/fd/{output}"
             link = Link(channel, task["core"], partial(_concluded, task, SourceWatch(task)))
             failures.watch_threads(link)
             reply = _protected(link, task, parent)
@@ -74,12 +75,9 @@ def serve(descriptor: int, to_parent: int) -> None:
     _exit(0)
 
 
-def write_to(log: str) -> None:
-    """Send this process's output to the end of a file."""
-    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-    os.dup2(descriptor, 1)
-    os.dup2(descriptor, 2)
-    os.close(descriptor)
+def write_to(output: int) -> None:
+    os.dup2(output, 1)
+    os.dup2(output, 2)
 
 
 def _concluded(task: Task, sources: SourceWatch, reply: Reply) -> Reply:

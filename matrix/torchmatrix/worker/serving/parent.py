@@ -98,7 +98,8 @@ def _import_torch(timed: bool) -> Started:
 
 
 def _fork(channel: Channel, request: Fork, others: Collection[_Child]) -> _Child:
-    task, scratch = channel.descriptors.pop(), tempfile.mkdtemp(prefix="torchmatrix-")
+    output, task = channel.descriptors.pop(), channel.descriptors.pop()
+    scratch = tempfile.mkdtemp(prefix="torchmatrix-")
     ours, theirs = socket.socketpair()
     leftovers = Leftovers(scratch)
     sys.stdout.flush()
@@ -106,6 +107,7 @@ def _fork(channel: Channel, request: Fork, others: Collection[_Child]) -> _Child
     pid = os.fork()
     if pid:
         os.close(task)
+        os.close(output)
         theirs.close()
         # Both sides set the group, so that it exists whichever of them runs first.
         with contextlib.suppress(OSError):
@@ -118,7 +120,8 @@ def _fork(channel: Channel, request: Fork, others: Collection[_Child]) -> _Child
         for other in others:
             other.supervisor.close()
         os.environ[SCRATCH] = scratch
-        child.write_to(request["log"])
+        child.write_to(output)
+        os.close(output)
         if request.get("fresh"):
             os.set_inheritable(task, True)
             theirs.set_inheritable(True)
