@@ -15,6 +15,7 @@ from torchmatrix.worker import patches
 from torchmatrix.worker.process.failures import users_place
 
 _MARKED = re.compile(r"(?:graph_\d+_)?(\w+?)_from([0-9a-f]*)x_\d\w*")
+_GRAPH = re.compile(r"## Call CompiledFxGraph \w+ ##")
 _LONGEST = 60  # of the operators and of the place, since names become those of files
 
 
@@ -25,10 +26,10 @@ def mark_kernels() -> None:
 
 
 def readable(name: str) -> str:
-    """Return a generated kernel's name with its place and without its number, and any other name as it is."""
+    """Return a generated kernel's name with its place and without its number, and a graph's without its hash."""
     marked = _MARKED.fullmatch(name)
     if marked is None:
-        return name
+        return _GRAPH.sub("a compiled graph", name)
     place = bytes.fromhex(marked[2]).decode(errors="ignore")
     return f"{marked[1]} ({place})" if place else marked[1]
 
