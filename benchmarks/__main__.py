@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import gpu, peers, public, simulated, speed, sweeps, verdicts
+from benchmarks import gpu, layers, peers, public, simulated, speed, sweeps, verdicts
 from torchmatrix.measure.gpus import visible_gpus
 
 BENCHMARKS = {
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "threads": verdicts.threads,
     "uneven": verdicts.uneven,
     "programs": verdicts.programs,
+    "layers": layers.on_the_cpu,
     "start-up": speed.start_up,
     "overhead": speed.overhead,
     "hooks": speed.hooks,
@@ -25,7 +26,7 @@ BENCHMARKS = {
     "gate": simulated.gate,
     "bisection": simulated.bisection,
 }
-ON_A_GPU = {"gpu": gpu.gpu, "trainer": gpu.trainer}
+ON_A_GPU = {"gpu": gpu.gpu, "trainer": gpu.trainer, "layers-gpu": layers.on_a_gpu, "llama": layers.llama}
 BENCHMARKS |= ON_A_GPU if visible_gpus() else {}
 
 
