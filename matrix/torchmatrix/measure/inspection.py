@@ -62,7 +62,9 @@ class Inspector:
         others = [check for name in self._log.columns if (check := self._log.checks.get((case.id, name)))]
         steps = next((check.steps for check in others if asker and check.stopped and check.watched), None)
         timing = self._log.timings.get(case.id)
-        order = LookOrder(workers, case, columns, Sharing.NOTHING, timing, asker.options(case) if asker else {}, steps)
+        options = asker.options(case) if asker else {}
+        needs_steps = self._stage.is_timed or bool(options.get("watch"))
+        order = LookOrder(workers, case, columns, Sharing.NOTHING, timing, options, steps, needs_steps=needs_steps)
         sharing = sharing_for(case, self._log)
         sharing = (
             Sharing.NOTHING
