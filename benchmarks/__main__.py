@@ -40,12 +40,15 @@ def main() -> None:
         metavar="FOLDER",
         help=f"sign off the public programs there instead: {', '.join(public.PROGRAMS)}",
     )
+    parser.add_argument(
+        "--results", action="store_true", help="with --public: results alone, in 16 bits and with workers"
+    )
     options = parser.parse_args()
-    known = public.PROGRAMS if options.public else BENCHMARKS
+    known = (public.AS_TRAINED if options.results else public.PROGRAMS) if options.public else BENCHMARKS
     for name in set(options.names) - set(known):
         parser.error(f"unknown name {name!r}; choose from {', '.join(known)}")
     rows = (row for name in options.names or BENCHMARKS for row in BENCHMARKS[name](options.scale))
-    for measure, figure in public.public(options.public, options.names) if options.public else rows:
+    for measure, figure in public.public(options.public, options.names, options.results) if options.public else rows:
         print(f"{measure:64} {figure}", flush=True)
 
 

@@ -1,6 +1,7 @@
 """Signs off an upgrade for public programs, and runs each against itself.
 
-The programs' folder holds clones of karpathy/nanoGPT and pytorch/examples. They run in a copy, on made-up data.
+The programs' folder holds clones of karpathy/nanoGPT, karpathy/minGPT, pytorch/examples and
+huggingface/pytorch-image-models. They run in a copy, on made-up data.
 """
 
 import pickle
@@ -18,6 +19,7 @@ from torchmatrix.loading import load_findings
 
 NEWER = "2.8.0"
 _A_CELL_FAILED = 3  # which is an answer here
+_CLONES = ("nanoGPT", "minGPT", "examples", "pytorch-image-models")
 _FOR_CLONES = ("torchvision", "tiktoken")
 _FOR_LIBRARIES = ("transformers<5", "accelerate", "lightning", "timm")
 _SMALL_GPT = (
@@ -46,24 +48,44 @@ PROGRAMS = {
 }
 
 
-def public(folder: Path, names: Sequence[str]) -> Iterator[Row]:
+# For the answer on results alone: half of them compute in 16 bits, and six have loader workers.
+AS_TRAINED = {
+    "adder": Program("minGPT/projects/adder/adder.py"),
+    **{name: PROGRAMS[name] for name in ("nanogpt", "word_language_model")},
+    "imagenet": Program("examples/imagenet/main.py", "--dummy --no-accel -b 2 -j 2"),
+    "dcgan": Program("examples/dcgan/main.py", "--dataset fake --batchSize 8 --ngf 16 --ndf 16 --workers 2"),
+    "timm-train": Program(
+        "pytorch-image-models/train.py",
+        "--data-dir made --model test_vit --img-size 160 --num-classes 4 -b 4 -j 2 --device cpu --amp"
+        " --amp-dtype bfloat16 --opt adamw --drop-path 0.1 --clip-grad 1",
+        _FOR_LIBRARIES,
+    ),
+    **{name: PROGRAMS[name] for name in ("trainer", "generate", "lightning", "timm")},
+}
+
+
+def public(folder: Path, names: Sequence[str], results_alone: bool = False) -> Iterator[Row]:
     """Yield every answer. One run holds the baseline, the baseline again, and the newer release."""
     copy = _prepared(folder)
-    for name in names or PROGRAMS:
-        file, args, packages = PROGRAMS[name]
+    programs = AS_TRAINED if results_alone else PROGRAMS
+    variables = {"HALF": str(int(results_alone)), "PYTHONPATH": str(copy / "minGPT")}
+    for name in names or programs:
+        file, args, packages = programs[name]
         flags = [*(f"--with={each}" for each in packages), *[f"--args={args}"] * bool(args)]
+        flags += ["--only=result", "--threads=1"] * results_alone
         words = ("run", Path(file).name, "--torch", f"{RELEASE},{RELEASE},{NEWER}", *flags)
-        found = run_command(*words, folder=(copy / file).parent, statuses=(0, _A_CELL_FAILED))
+        found = run_command(*words, folder=(copy / file).parent, statuses=(0, _A_CELL_FAILED), **variables)
         yield name, f"{found.wall_s:.0f} s, {found.path}"
-        for each in load_findings(found.path).results.answers:
+        for each in (each for each in load_findings(found.path).results.answers if each.is_asked):
             yield f"  {each.column}: {each.question}", f"{each.status}: {each.summary}"
 
 
 def _prepared(folder: Path) -> Path:
     """Return a copy of the programs with their data, and with a checkpoint to sample from."""
     copy = new_folder().absolute()
-    for source in (folder / "nanoGPT", folder / "examples", WORKLOADS / "libraries"):
-        shutil.copytree(source, copy / source.name, ignore=shutil.ignore_patterns(".git", "data"))
+    for source in (*(folder / each for each in _CLONES), WORKLOADS / "libraries"):
+        shutil.copytree(source, copy / source.name, ignore=shutil.ignore_patterns(".git"))
+    _write_images(copy / "pytorch-image-models/made")
     _write_tokens(copy / "nanoGPT/data/made")
     _write_words(copy / "examples/word_language_model/made")
     with environment(RELEASE, _FOR_CLONES) as built:
@@ -82,6 +104,15 @@ def _write_tokens(folder: Path) -> None:
         )
     numbers = {letter: number for number, letter in letters.items()}
     (folder / "meta.pkl").write_bytes(pickle.dumps({"vocab_size": len(letters), "itos": letters, "stoi": numbers}))
+
+
+def _write_images(folder: Path) -> None:
+    """Write bitmaps under a name that image folders accept. Their readers go by the content."""
+    draw = random.Random(0)
+    for part, count in (("train", 400), ("validation", 8)):
+        for number in range(count):
+            (label := folder / part / str(number % 4)).mkdir(parents=True, exist_ok=True)
+            (label / f"{number}.png").write_bytes(b"P6 32 32 255\n" + draw.randbytes(32 * 32 * 3))
 
 
 def _write_words(folder: Path) -> None:

@@ -1,4 +1,6 @@
-"""Lightning's Trainer on a small classifier and random data."""
+"""Lightning's Trainer on a small classifier and random data. HALF=1 gives it bfloat16 and loader workers."""
+
+import os
 
 import lightning
 import torch
@@ -23,4 +25,6 @@ class Classifier(lightning.LightningModule):
 
 lightning.seed_everything(0)
 rows = TensorDataset(torch.rand(8192, 784), torch.randint(0, 10, (8192,)))
-lightning.Trainer(max_epochs=1000).fit(Classifier(), DataLoader(rows, batch_size=64, shuffle=True))
+half = os.environ.get("HALF") == "1"
+loader = DataLoader(rows, batch_size=64, shuffle=True, num_workers=2 * half)
+lightning.Trainer(max_epochs=1000, precision="bf16-mixed" if half else None).fit(Classifier(), loader)

@@ -72,7 +72,7 @@ def _first_rule(order: LookOrder, known: StepPlan | None) -> StopRule:
     steps, is_watched = order.case.steps, bool(order.options)
     limit_s = {"auto": min(RUNS_WHOLE_S, order.workers.timeout_s / 2), "all": math.inf}.get(steps, _FINDS_STEPS_S)
     rule = StopRule(limit_s=limit_s if order.is_first else math.inf)
-    rule = rule if order.needs_steps else rule._replace(enough=0)
+    rule = rule if order.needs_steps else rule._replace(enough=0, enough_s=_FINDS_STEPS_S)
     if steps.isdigit():
         rule = rule._replace(most=int(steps), fewest=int(steps) if is_watched else 0)
     if known and (most := order.steps or (known.stop_at and (known.stop_at if is_watched else _FIRST_STEPS))):

@@ -12,14 +12,19 @@ _MOST_POINTS = 100
 _TOLERANCE = "the tolerance"
 
 
+def outputs(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """Yield the inexact outputs whose error is their own layer's."""
+    found = (each for each in entries if each.measured.key.role == OUTPUT)
+    return (each for each in found if each.measured.least and each.measured.on_equal_inputs)
+
+
 def curves(pair: Pair, losses: Sequence[Sequence[tuple[float, float]]], entries: Sequence[Entry]) -> Iterator[Curves]:
     """`losses` has each step's, in both columns."""
     first = [step[0] for step in losses if step]
     stride = math.ceil(len(first) / _MOST_POINTS) or 1
     by_column = {side: [each[at] for each in first[::stride]] for at, side in enumerate(pair.sides)}
     yield from _drawn(pair, "The loss, each step from an equal state", by_column, len(first))
-    outputs = [each for each in entries if each.measured.key.role == OUTPUT and each.measured.least]
-    judged = [each for each in outputs if each.outcome in ("agrees", "differs")]
+    judged = [each for each in outputs(entries) if each.outcome in ("agrees", "differs")]
     for along, group in (("step", lambda each: each.step), ("layer", lambda each: each.measured.part)):
         worst, count = _worst(judged, group)
         series = {pair.column: [each.measured.error for each in worst], _TOLERANCE: [each.tolerance for each in worst]}

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from torchmatrix.model.answers import Divergence
-from torchmatrix.portable.compared import OUTPUT, PROGRAM, StepCompared, layer_of
+from torchmatrix.portable.compared import GRADIENT, OUTPUT, PROGRAM, StepCompared, layer_of
 from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab, Pair
-from torchmatrix.questions.result.curves import curves
+from torchmatrix.questions.result.curves import curves, outputs
 from torchmatrix.questions.result.judging import IN_A_ROW, Judged, Noise, Step, judge, needs_noise, order_of
 from torchmatrix.questions.result.lockstep import FOLLOWER, Lockstep, Plan, lockstep
 from torchmatrix.questions.result.observed import Compared, Limit
@@ -26,16 +26,19 @@ def compare(lab: Lab, pair: Pair) -> Compared:
     if not pair.steps and has_failed:
         return Compared(gaps=[Limit("fails at once")])
     found = _followed(lab, pair)
+    judged, printed, again = _judged(lab, pair, found)
+    if _is_likely_fault(found.steps) and not judged.divergences and not found.error:
+        found = lockstep(lab, pair, found.plan)
+        judged, printed, again = _judged(lab, pair, found)
     if found.failure.get("has_stalled"):
         return Compared(gaps=[Limit("stalled", step=len(found.steps) + 1, text=found.error)])
     if found.error and not has_failed:
         return Compared(gaps=[Limit("failed", text=found.error[:300])])
-    judged, printed, again = _judged(lab, pair, found)
     if again and again.error and not has_failed:
         return Compared(gaps=[Limit("noise failed", text=again.error[:300])])
     steps = len(found.steps) - (found.is_whole and pair.steps > 0)
     layers = {each.measured.part for each in judged.entries if each.measured.key.role == OUTPUT}
-    agreeing = (each for each in judged.having("agrees") if each.measured.error and each.measured.key.role == OUTPUT)
+    agreeing = (each for each in outputs(judged.entries) if each.outcome == "agrees" and each.measured.error)
     closest = max(agreeing, key=lambda each: each.measured.error / each.tolerance, default=None)
     divergences = [*judged.divergences, *_of_outputs(found, printed, judged, steps), *_random(pair, found)]
     compared = Compared(
@@ -71,14 +74,14 @@ def differs(lab: Lab, pair: Pair, plan: Plan) -> bool | None:
 def _followed(lab: Lab, pair: Pair) -> Lockstep:
     """Follow the columns from the same seeds. Share their draws one by one only where their streams prove to differ."""
     if _is_same_build(pair):
-        return lockstep(lab, pair, Plan(*pair.sides))
+        return lockstep(lab, pair, Plan(*pair.sides), _is_likely_fault)
     drew = is_cut = has_differed = False
 
     def is_in_doubt(steps: Sequence[Step], report: StepCompared) -> bool:
         nonlocal drew, is_cut
         drew = drew or report.get("drew", False)
         is_cut = drew and any(each.key.phase != "backward" for each in needs_noise(steps[-1]))
-        return is_cut
+        return is_cut or _is_likely_fault(steps)
 
     first = lockstep(lab, pair, Plan(*pair.sides), is_in_doubt)
     if not (is_cut or (drew and compare_printed(*first.printed).differs)):
@@ -87,12 +90,21 @@ def _followed(lab: Lab, pair: Pair) -> Lockstep:
     def has_not_helped(steps: Sequence[Step], report: StepCompared) -> bool:
         nonlocal has_differed
         has_differed = has_differed or bool(report.get("random") or report.get("unmatched"))
-        return len(steps) >= len(first.steps) and not has_differed
+        return (len(steps) >= len(first.steps) and not has_differed) or _is_likely_fault(steps)
 
     shared = lockstep(lab, pair, first.plan._replace(shares_draws=True), has_not_helped)
     if has_differed and not shared.error:
         return shared
-    return lockstep(lab, pair, first.plan) if is_cut else first
+    return lockstep(lab, pair, first.plan, _is_likely_fault) if is_cut else first
+
+
+def _is_likely_fault(steps: Sequence[Step], _: object = None) -> bool:
+    """Return whether to stop and measure the noise first. In a large model, all layers after a fault would need turns.
+
+    A parameter's gradient does not count, since many are zero but for rounding.
+    """
+    suspects = needs_noise(steps[-1]) if steps and steps[-1].is_sampled else ()
+    return any(each.on_equal_inputs and not each.may_jump and each.key.role != GRADIENT for each in suspects)
 
 
 def _is_same_build(pair: Pair) -> bool:
@@ -102,7 +114,8 @@ def _is_same_build(pair: Pair) -> bool:
 def _judged(lab: Lab, pair: Pair, found: Lockstep) -> tuple[Judged, Printed, Lockstep | None]:
     """Judge the tensors and the printed lines. The baseline's noise is measured only if something differs."""
     printed, suspects = compare_printed(*found.printed), [needs_noise(step) for step in found.steps]
-    if printed.is_exact and not any(suspects):
+    is_broken = found.failure.get("has_stalled") or (found.error and not any(map(pair.failure, pair.sides)))
+    if is_broken or (printed.is_exact and not any(suspects)):
         return judge(found.steps, Noise()), printed, None
     last = max((number for number, each in enumerate(suspects, 1) if each), default=0)
 

@@ -17,7 +17,6 @@ from torchmatrix.worker.programs.loops import Loops
 from torchmatrix.worker.programs.turns import Turns
 
 _FOR_AN_OPTIMIZER = 3  # times the time limit, until one that exists has stepped twice: gradients may be accumulating
-_ENOUGH_S = 6  # the time limit of a program that is known to run far beyond its own
 _FAR_BEYOND = 2  # times the time limit
 _SETTLES_IN = 3  # passes of any boundary, since a backward pass is compiled only when it first runs
 _MOST_COMPILATIONS = 8
@@ -83,9 +82,9 @@ class Survey:
         if not (best := leader(seen, goes_on=True)):
             return False
         has_stepped = any(kind_of(name) == OPTIMIZER and each["count"] > 1 for name, each in seen.items())
-        has_enough = _ENOUGH_S < rule.limit_s < math.inf and any(e["count"] >= rule.enough for e in seen.values())
+        has_enough = rule.enough_s < rule.limit_s < math.inf and any(e["count"] >= rule.enough for e in seen.values())
         if self._has_optimizer and not has_stepped:
             rule = rule._replace(most=math.inf, limit_s=_FOR_AN_OPTIMIZER * rule.limit_s)
         elif has_enough and self._loops.outlast(_FAR_BEYOND * rule.limit_s, sys._getframe()):
-            rule = rule._replace(limit_s=_ENOUGH_S)
+            rule = rule._replace(limit_s=rule.enough_s)
         return rule.is_met(best, seen[best]["count"], now_s - max(seen[best]["stamps_s"][0], self._settled_s))
