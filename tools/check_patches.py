@@ -11,7 +11,6 @@ from pathlib import Path
 
 WORKER = Path(__file__).parents[1] / "matrix/torchmatrix/worker"
 REGISTRY = "patches.py"
-NOT_CONVERTED = ("comparing/", "watchers/lockstep.py")
 MARK = "# not a patch"
 DATA = ("node", "tree", "frame", "error", "call")  # variables that hold syntax trees, frames, exceptions and events
 
@@ -61,7 +60,7 @@ def main() -> int:
     found = [
         f"{path}:{line}: replace it through worker/patches.py, or mark the line with `{MARK}`"
         for path, source in sources.items()
-        if not path.relative_to(WORKER).as_posix().startswith((REGISTRY, *NOT_CONVERTED))
+        if path != WORKER / REGISTRY
         for line in patched_lines(source, own_fields)
     ]
     print("\n".join(found) or "All patches go through the registry.")

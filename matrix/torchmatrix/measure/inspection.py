@@ -63,8 +63,8 @@ class Inspector:
         steps = next((check.steps for check in others if asker and check.stopped and check.watched), None)
         timing = self._log.timings.get(case.id)
         options = asker.options(case) if asker else {}
-        needs_steps = self._stage.is_timed or bool(options.get("watch"))
-        order = LookOrder(workers, case, columns, Sharing.NOTHING, timing, options, steps, needs_steps=needs_steps)
+        is_brief = not self._stage.is_timed and not options.get("watch")
+        order = LookOrder(workers, case, columns, Sharing.NOTHING, timing, options, steps, is_brief=is_brief)
         sharing = sharing_for(case, self._log)
         sharing = (
             Sharing.NOTHING

@@ -27,7 +27,7 @@ class LookOrder(NamedTuple):
     options: Task = {}  # noqa: RUF012  (what the questions watch)
     steps: int | None = None  # a program is followed so far, where that is known
     is_first: bool = True
-    needs_steps: bool = True  # many of them, as times, leaks and recompiles do
+    is_brief: bool = False  # nothing is timed or watched, so it need only find the program's steps
 
 
 class Seen(NamedTuple):

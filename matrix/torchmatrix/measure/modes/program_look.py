@@ -13,7 +13,7 @@ from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Checked, StepPlan
 from torchmatrix.portable.boundaries import common_boundary, kind_of
-from torchmatrix.portable.messages import ScriptRan, Task
+from torchmatrix.portable.messages import ScriptRan, ScriptTurn, Task
 from torchmatrix.portable.names import NAMED, TIMER
 from torchmatrix.portable.stopping import StopRule
 from torchmatrix.privacy import drop_files_with_secrets, scrub
@@ -35,14 +35,15 @@ class Survey(NamedTuple):
 
 def survey(order: LookOrder) -> Survey:
     """Run the columns one after the other. None goes further than the first, unless that one has failed."""
-    replies: dict[str, Mapping[str, Any]] = {}
     ended: dict[str, CellEnded] = {}
     known = order.timing.steps if order.timing else None
     wanted = known.boundary if known else order.case.step and f"{NAMED}:{order.case.step}"
     rule = _first_rule(order, known)
     is_settled = bool(rule.boundary)
-    for column in order.columns:
-        own: Task = {"do": "script", "unsynchronized": True, "surveys": True, "boundary": wanted, "stop_rule": rule}
+    task: Task = {"do": "script", "unsynchronized": True, "surveys": True, "boundary": wanted}
+    replies = _side_by_side(order, task | {"stop_rule": rule})
+    for column in () if replies else order.columns:
+        own: Task = task | {"stop_rule": rule}
         if order.workers.keeps_files and not replies and order.timing is None:
             own["keep_files"] = str(order.workers.folder.kept_files(order.case.id))
         with order.workers.children([column], order.options | own, order.case) as children:
@@ -67,12 +68,24 @@ def survey(order: LookOrder) -> Survey:
     return Survey(seen, ended, plan, any(_has_earlier_phase(each) for each in ran))
 
 
+def _side_by_side(order: LookOrder, task: Task) -> dict[str, Mapping[str, Any]]:
+    """Run two columns at once, where nothing is measured. Return nothing if one fails, perhaps through the other."""
+    workers = order.workers
+    if not order.is_brief or len(order.columns) != 2 or workers.keeps_files or not workers.has_room(order.columns):
+        return {}
+    with workers.children(order.columns, order.options | task, order.case) as children:
+        children.start(ScriptRan)
+        replies = children.at_once({column: ScriptTurn() for column in children.columns}, ScriptRan)
+    workers.preload_if_wanted()
+    return {} if children.ended else {column: replies[column] for column in order.columns}
+
+
 def _first_rule(order: LookOrder, known: StepPlan | None) -> StopRule:
     """Return how far the first column goes. A run that answers no question need only show that the column works."""
     steps, is_watched = order.case.steps, bool(order.options)
     limit_s = {"auto": min(RUNS_WHOLE_S, order.workers.timeout_s / 2), "all": math.inf}.get(steps, _FINDS_STEPS_S)
     rule = StopRule(limit_s=limit_s if order.is_first else math.inf)
-    rule = rule if order.needs_steps else rule._replace(enough=0, enough_s=_FINDS_STEPS_S)
+    rule = rule._replace(enough=0, enough_s=_FINDS_STEPS_S) if order.is_brief else rule
     if steps.isdigit():
         rule = rule._replace(most=int(steps), fewest=int(steps) if is_watched else 0)
     if known and (most := order.steps or (known.stop_at and (known.stop_at if is_watched else _FIRST_STEPS))):

@@ -94,5 +94,6 @@ class Gradients:
         def hook(gradient: Any) -> Any:
             return gradient if gradient is None or dynamo.is_tracing() else dynamo.untraced(compare, gradient)
 
-        hook.__torch_unserializable__ = True  # type: ignore[attr-defined]  # or torch.save warns of it
+        # Without this mark, torch.save warns of the hook.
+        hook.__torch_unserializable__ = True  # type: ignore[attr-defined]  # not a patch
         return hook

@@ -168,7 +168,7 @@ class State:
             if place in self._written or tensor.device.type != "cpu" or tensors.is_wrapper(tensor):
                 tensors.write(tensors.dense(tensor), values)
             else:
-                tensor.data = tensors.copy_with(tensor.data, values)
+                tensor.data = tensors.copy_with(tensor.data, values)  # not a patch
         with tensors.unseen():
             own = sketch(tensors.dense(tensor))
         self._last[place] = own, met.theirs

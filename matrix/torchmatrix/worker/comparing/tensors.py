@@ -105,7 +105,7 @@ def with_own_gradient(tensor: Any, values: Any, on_gradient: Callable[[Any], Any
 @functools.lru_cache(maxsize=None)
 def _passing() -> Any:
     def forward(context: Any, tensor: Any, more: Any) -> Any:
-        values, context.on_gradient = more
+        values, context.on_gradient = more  # not a patch
         context.set_materialize_grads(False)
         return tensor.data if values is None else copy_with(tensor, values)
 
