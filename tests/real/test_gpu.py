@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import layers
 from fakes.command import parts
 from torchmatrix.measure.gpus import visible_gpus
 
@@ -61,3 +62,10 @@ def test_audit(real_command, script, kinds):
     found = real_command.read("run/audit.json")
     assert {finding["kind"] for finding in found["findings"]} - ({"first-call"} if kinds else set()) == kinds
     assert any(region["misleading"] for region in found["regions"]) == bool(kinds)
+
+
+@pytest.mark.parametrize("name", ["pinned", "graphs", "graphs, gradient", "sharded, beta"])
+def test_results_of_real_training(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (_, figure), _ = layers.answered(name, layers.ON_A_GPU[name])
+    assert figure.startswith("right")
