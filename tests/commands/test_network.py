@@ -294,6 +294,7 @@ TARGETS = {
     "case": (["s.py::posts"], "def posts(bench):\n    return lambda: {}\n"),
     "import of a case file": (["s.py"], "from torchmatrix import case\n{}\n@case\ndef idle(bench):\n    return int\n"),
     "test": (["test_s.py"], "def test_posts(benchmark):\n    benchmark(lambda: {})\n"),
+    "asv suite": (["suite/s.py"], "def time_posts():\n    {}\n"),
     "statement": (["-c"], "{}"),
     "program that crashes": (["s.py"], "import os, torch\ntry: {}\nfinally: os.abort()\n"),
 }
@@ -305,6 +306,9 @@ def test_a_failure_names_the_host_the_line_and_the_option(command, world, kind):
     file = target[0].partition(":")[0]
     if kind != "statement":
         command.write(file, source)
+    if kind == "asv suite":
+        command.write("suite/__init__.py", "")
+        target, file = [command.write("asv.conf.json", '{"benchmark_dir": "suite"}')], "s.py"
     output = command._complete("run", *target, *[source] * (kind == "statement"), "--torch", command.spec)[1]
     place = "<statement>:1" if kind == "statement" else f"{file}:2"
     said = f"Refused a POST to {world.http.address}, at {place}. --allow-network {world.http.address} allows it."

@@ -35,15 +35,31 @@ PUBLISHES = """
         child.join()
         raise SystemExit("went through" if child.exitcode == 0 else "the tracker failed")
 """
+ABOUT = {"id": "team/base", "sha": "1" * 40}
 
 
 class Handler(BaseHTTPRequestHandler):
     def answer(self):
         self.server.requests.append(f"{self.command} {self.path}")
         body = {"url": f"{self.server.address}/team/model"} if self.path == "/api/repos/create" else {}
+        if self.path.startswith("/api/models/team/base"):
+            file = {
+                "type": "file",
+                "path": "model.safetensors",
+                "rfilename": "model.safetensors",
+                "size": 2,
+                "oid": "2",
+            }
+            body = [file] if "/tree/" in self.path or "/paths-info/" in self.path else ABOUT | {"siblings": [file]}
         data = json.dumps(body).encode()
-        self.send_response(200)
-        for name, value in {"Content-Length": len(data), "ETag": '"1"', "X-Repo-Commit": "1" * 40}.items():
+        headers = {"Content-Length": len(data), "ETag": '"1"', "X-Repo-Commit": "1" * 40}
+        if is_large := self.path.endswith(".safetensors"):  # the Hub offers such a file through Xet, or by a redirect
+            headers |= {"X-Linked-Etag": f'"{"2" * 64}"', "X-Linked-Size": 2, "X-Xet-Hash": "3" * 64}
+            headers["X-Xet-Refresh-Route"] = f"{self.server.address}/api/xet-read-token"
+            headers["Location"] = f"http://localhost:{self.server.server_port}/stored"
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.send_response(302 if is_large else 200)
+        for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(b"" if self.command == "HEAD" else data)
@@ -60,7 +76,7 @@ def server(command, tmp_path_factory):
         server.requests, server.address = [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         command.variables |= dict.fromkeys(("HF_ENDPOINT", "WANDB_BASE_URL"), server.address)
-        command.variables |= {"HF_HOME": str(tmp_path_factory.mktemp("hf")), "NO_PROXY": "127.0.0.1"}
+        command.variables |= {"HF_HOME": str(tmp_path_factory.mktemp("hf")), "NO_PROXY": "127.0.0.1,localhost"}
         command.variables |= {"WANDB_ERROR_REPORTING": "false", "HF_HUB_DISABLE_TELEMETRY": "1"}
         command.variables["PYTHONPATH"] = os.path.dirname(os.path.dirname(pytest.__file__))
         yield server
@@ -80,6 +96,18 @@ def test_nothing_is_published_and_downloads_work(command, server):
     assert [each for each in server.requests if not each.startswith(("GET", "HEAD"))] == []
     said = " ".join(results["warnings"])
     assert "wandb" in said and "Hugging Face Hub" in said and "--allow-publishing" in said
+
+
+def test_a_whole_model_is_downloaded_by_default(command, server):
+    source = """
+        import pathlib, huggingface_hub as hub, torch
+        assert hub.get_paths_info("team/base", ["model.safetensors"])[0].size == 2
+        raise SystemExit("got " + pathlib.Path(hub.snapshot_download("team/base"), "model.safetensors").read_text())
+    """
+    command.variables["HF_HUB_DISABLE_XET"] = "0"
+    results = run_once(command, source)
+    assert (cells(results, 0)["s"]["message"], results["warnings"]) == ("got {}", [])
+    assert "GET /stored" in server.requests
 
 
 def test_an_option_allows_it(command, server):
