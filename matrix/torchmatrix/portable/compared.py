@@ -10,6 +10,8 @@ PROGRAM = "(program)"  # in place of a layer's name: the code outside all module
 # What a tensor is to the module that its key names.
 STATE, ARGUMENT, OUTPUT, LOSS = "state", "argument", "output", "loss"
 INTO, OUT_OF, GRADIENT, CHANGE = "gradient of the output", "gradient of the input", "gradient", "change"
+DRAWN_FROM = "drawn from"  # such as the probabilities of a random choice
+TRAINING = "(training)"  # in place of a class: a backward pass or an update
 HEARTBEAT = "heartbeat"  # a file in the folder, which both processes touch while they compare
 _JOINT = "\t"
 _COARSE = 1e-4  # a dtype that rounds by more has 16 bits or fewer
@@ -107,6 +109,8 @@ class StepCompared(TypedDict, total=False):
     overflows: bool  # a float16 gradient is not finite
     random: list[Draw]  # that came out differently from the same state of the generator
     unmatched: list[Draw]  # whose numbers could not be taken over
+    in_threads: dict[str, tuple[int, int]]  # by class: how many calls other threads made, and how many were compared
+    unreadable: list[str]  # the models that return something whose values cannot be read
     losses: list[tuple[float, float]]  # the leader's, and the follower's
     drew: bool
     has_helpers: bool

@@ -204,6 +204,7 @@ class ScriptTurn(TypedDict, total=False):
 
     for_s: float
     until: int  # the number of a tick: a step, or a reading of its clocks
+    fewest_in_threads: int  # ticks in a turn that another thread than the main one ends
     stop: bool
     orders: dict[str, Any]  # for its watchers
 

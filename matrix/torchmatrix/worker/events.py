@@ -25,6 +25,7 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import sys
 import threading
 from typing import Any, Callable, Collection, Generator
 
@@ -191,7 +192,34 @@ class _CompiledCalls(_Derived):
             call.result = self.wrap(call.result, model)
 
 
+class _ForwardCalls(_Derived):
+    """Dynamo reads a class's `forward` itself, so these end when it is first used."""
+
+    def _on_made(self, call: Call) -> Listening:
+        yield
+        owner = next(each for each in type(call.arguments[0]).__mro__ if "forward" in vars(each))
+        is_own = inspect.isfunction(vars(owner)["forward"]) and owner is not sys.modules["torch"].nn.Module
+        if is_own and not dynamo.is_used():
+            patches.replace_on(owner, "forward", self._replacement, needed_by=())
+            dynamo.on_first_use[:] = [lambda: patches.undo(self._replacement)]
+
+    def _replacement(self, real: Any) -> Any:
+        return _OutsideTorch(real, self.wrap(real))
+
+
+class _OutsideTorch:
+    """A method that is the real one to torch's own code, such as `Module.__call__` and TorchScript."""
+
+    def __init__(self, real: Any, announced: Any) -> None:
+        self._real, self._announced = real, announced
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        is_torch = instance is None or sys._getframe(1).f_globals.get("__name__", "").startswith("torch.")
+        return (self._real if is_torch else self._announced).__get__(instance, owner)
+
+
 MODULE_CALL = _ModuleCalls()  # nested calls too, and those of a compiled module, whose class is OptimizedModule
+FORWARD_CALL = _ForwardCalls(Source("torch:nn.Module.__init__"))  # `module.forward(...)`, and `super().forward(...)`
 BACKWARD = Source("torch:autograd.backward")
 OPTIMIZER_MADE = Source("torch:optim.Optimizer.__init__")
 OPTIMIZER_STEP = _OptimizerSteps(OPTIMIZER_MADE)  # a step that calls its base class's step may give a nested event

@@ -15,12 +15,11 @@ from torchmatrix.questions.remedies import Remedy, changed_defaults, default, se
 from torchmatrix.questions.result import callables
 from torchmatrix.questions.result.lockstep import FOLLOWER, LEADER, Plan, lockstep
 from torchmatrix.questions.result.observed import Compared, Limit
-from torchmatrix.questions.result.programs import differs
 from torchmatrix.questions.result.reproducing import reproduced
+from torchmatrix.questions.result.trial import Trial
 from torchmatrix.questions.result.wording import figure
 
 _MOST_TRIED = 24
-_PAST = 3  # steps after the first that differs, through which a remedy must hold
 _ROUNDINGS, _COARSE_ROUNDINGS = 100, 2  # a single call is at fault beyond so many rounding errors
 
 
@@ -36,7 +35,11 @@ def explain(lab: Lab, pair: Pair, gathered: Any, divergences: Sequence[Divergenc
     plan = Plan(*pair.sides, shares_draws=compared.shares_draws, runs_on=False, only=only, is_apart=compared.is_apart)
     if pair.is_program and first.phase in ("forward", "backward", "update"):
         found, said = _located(lab, pair, plan, first)
-    experiments = _tried(lab, pair, plan, first) if pair.settings.experiments else []
+    trial = Trial.showing(lab, pair, plan, first) if pair.settings.experiments and pair.is_program else None
+    can_try = pair.settings.experiments and bool(trial or not pair.is_program)
+    experiments = _tried(lab, pair, trial, trial.plan.steps if trial else None) if can_try else []
+    if pair.settings.experiments and not can_try:
+        said.append("No remedy was tried, as a second comparison does not show the change at the same place.")
     if experiments and experiments[-1].workaround:
         said.append(f"The result is restored {experiments[-1].name}.")
     elif experiments:
@@ -110,13 +113,12 @@ def _culprit(
     return next(iter(extra[-1:] or lacking[-1:]), None)
 
 
-def _tried(lab: Lab, pair: Pair, plan: Plan, first: Divergence) -> list[Experiment]:
+def _tried(lab: Lab, pair: Pair, trial: Trial | None, steps: int | None) -> list[Experiment]:
     """Try the defaults that differ, and then the back ends' switches, until one restores the result."""
-    steps = max(1, first.step) + _PAST if first.phase != "output" and pair.is_program else None
-    steps = min(steps, pair.steps) or None if steps else None
-    called = (
-        lab.watch(pair.case, pair.column, {"watch": {"called": {}}}, steps).reply.get("watched", {}).get("called") or []
+    watched = lab.watch(
+        pair.case, pair.column, {"watch": {"called": {}}}, steps if steps and steps <= pair.steps else None
     )
+    called = watched.reply.get("watched", {}).get("called") or []
     before, after = (signatures(lab, side, called) for side in pair.sides)
     changed = [
         (path, *each) for path in called for each in changed_defaults(before.get(path) or {}, after.get(path) or {})
@@ -124,13 +126,9 @@ def _tried(lab: Lab, pair: Pair, plan: Plan, first: Divergence) -> list[Experime
     suspects = [default(*each[:3]) for each in sorted(changed, key=lambda each: None in each[2:])]
 
     def attempt(remedy: Remedy) -> Experiment:
-        if pair.is_program:
-            extra = {FOLLOWER: remedy.applied()}
-            still = differs(lab, pair, plan._replace(steps=steps, runs_on=steps is None, extra=extra))
-        else:
-            still = callables.differs(lab, pair, remedy.applied())
+        still = trial.differs(remedy.applied()) if trial else callables.differs(lab, pair, remedy.applied())
         if still is None:
-            return remedy.tried(None, "It fails with that.")
+            return remedy.tried(None, "With that it fails, or cannot be compared where it differed.")
         return remedy.tried(not still, "It still differs." if still else "The result is then the baseline's.")
 
     return search([*suspects, *switches(lab, pair.sides)][:_MOST_TRIED], attempt)

@@ -99,7 +99,14 @@ def judge(steps: Sequence[Step], noise: Noise) -> Judged:
 
 
 def order_of(divergence: Divergence) -> tuple[int, int]:
-    return divergence.step, ("start", "input", "forward", "backward", "update", "output").index(divergence.phase)
+    return divergence.step + (divergence.phase == "start"), (
+        "start",
+        "input",
+        "forward",
+        "backward",
+        "update",
+        "output",
+    ).index(divergence.phase)
 
 
 def _entry(number: int, measured: Measured, step: Step, noise: Noise) -> Entry:
@@ -170,7 +177,7 @@ def _divergence(entry: Entry) -> Divergence:
     figures: Any = {"error": measured.error, "noise": entry.noise, "tolerance": entry.tolerance}
     return Divergence(
         kind=_kind(measured),
-        step=0 if phase == "start" else entry.step,
+        step=entry.step - (phase == "start"),  # a model's first call may come after any number of steps
         phase=phase,  # type: ignore[arg-type]
         module=key.module if is_parameter or phase == "input" else maker,
         parameter=".".join(filter(None, [key.module, key.item])) if is_parameter else None,

@@ -21,6 +21,7 @@ STEPS = 100  # of a program that goes on
 _FEWEST_STEPS = 3
 _LIMIT_S = 10  # after the first step, once every layer has been compared
 _PATIENCE_S, _SLOWER = 20, 2  # a process has stalled if it is silent for so long beyond so many times its own pace
+_THREADS_TURN = 32  # steps that threads end in any order are compared so many at a time, so that calls find partners
 _DISK_SHARE = 0.5  # of what is free
 LEADER, FOLLOWER = "leader", "follower"
 Reply = Mapping[str, Any]
@@ -135,7 +136,7 @@ class _Following:
 
     def _take_step(self, processes: Processes, roles: Sequence[str], order: StepOrder) -> None:
         """The first step has the program's start-up, which the two go through side by side."""
-        turn = {"until": order["step"], "orders": {"lockstep": order}}
+        turn = {"until": order["step"], "fewest_in_threads": _THREADS_TURN, "orders": {"lockstep": order}}
         for role in roles if order["step"] == 1 else ():
             processes.send(role, turn)
         for role in roles:

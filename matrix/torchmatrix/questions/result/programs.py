@@ -1,12 +1,13 @@
 """Compares what a program computes in two columns, with the lightest watching that can tell."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from torchmatrix.model.answers import Divergence
-from torchmatrix.portable.compared import GRADIENT, OUTPUT, PROGRAM, StepCompared, layer_of
+from torchmatrix.portable.compared import DRAWN_FROM, GRADIENT, OUTPUT, PROGRAM, TRAINING, StepCompared, layer_of
 from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab, Pair
 from torchmatrix.questions.result.curves import curves, outputs
@@ -22,14 +23,23 @@ _MOST_NAMES = 20
 
 
 def compare(lab: Lab, pair: Pair) -> Compared:
-    has_failed = any(map(pair.failure, pair.sides))
-    if not pair.steps and has_failed:
+    if not pair.steps and any(map(pair.failure, pair.sides)):
         return Compared(gaps=[Limit("fails at once")])
     found = _followed(lab, pair)
     judged, printed, again = _judged(lab, pair, found)
     if _is_likely_fault(found.steps) and not judged.divergences and not found.error:
         found = lockstep(lab, pair, found.plan)
         judged, printed, again = _judged(lab, pair, found)
+    return _summed_up(pair, found, judged, printed, again)
+
+
+def concluded(lab: Lab, pair: Pair, found: Lockstep) -> Compared:
+    """Return what the steps that were followed show."""
+    return _summed_up(pair, found, *_judged(lab, pair, found))
+
+
+def _summed_up(pair: Pair, found: Lockstep, judged: Judged, printed: Printed, again: Lockstep | None) -> Compared:
+    has_failed = any(map(pair.failure, pair.sides))
     if found.failure.get("has_stalled"):
         return Compared(gaps=[Limit("stalled", step=len(found.steps) + 1, text=found.error)])
     if found.error and not has_failed:
@@ -58,17 +68,6 @@ def compare(lab: Lab, pair: Pair) -> Compared:
         curves=list(curves(pair, [each["losses"] for _, each in found.reports], judged.entries)),
     )
     return _with_gaps(pair, compared, found, judged)
-
-
-def differs(lab: Lab, pair: Pair, plan: Plan) -> bool | None:
-    """Return whether the columns still part under a plan; None where one of them fails."""
-    found = lockstep(lab, pair, plan)
-    if found.error:
-        return None
-    if any(each.odd == "nan" for step in found.steps for each in needs_noise(step)):
-        return True
-    judged, printed, _ = _judged(lab, pair, found)
-    return bool(judged.divergences or judged.having("unexplained")) or printed.differs
 
 
 def _followed(lab: Lab, pair: Pair) -> Lockstep:
@@ -134,7 +133,8 @@ def _judged(lab: Lab, pair: Pair, found: Lockstep) -> tuple[Judged, Printed, Loc
     only = {each.part for step in suspects for each in step} if any(step.is_sampled for step in found.steps) else None
     extra: dict[str, Task] = {FOLLOWER: {"clock_rate": _CLOCK_RATE}}
     runs_on = found.ran_on and not printed.is_exact
-    plan = Plan(column, column, False, True, len(found.steps), runs_on, extra, only, found.plan.is_apart)
+    shares_draws = any(each.key.role == DRAWN_FROM for step in suspects for each in step)
+    plan = Plan(column, column, shares_draws, True, len(found.steps), runs_on, extra, only, found.plan.is_apart)
     again = lockstep(lab, pair, plan, is_settled)
     if not printed.is_exact:
         lines = again.printed[1] if column == pair.base else found.printed[0]
@@ -168,6 +168,9 @@ def _random(pair: Pair, found: Lockstep) -> Iterator[Divergence]:
 def _limits(pair: Pair, found: Lockstep, judged: Judged, printed: Printed) -> Iterator[Limit]:
     if any(step.is_sampled for step in found.steps):
         yield Limit("sampled")
+    met, compared = (each.total() for each in _in_threads(found))
+    if compared < met:
+        yield Limit("some threads", count=compared, of=met)
     if ties := judged.having("tie"):
         yield Limit("ties", count=len(ties))
     for each in judged.having("jumps")[:1]:
@@ -186,12 +189,34 @@ def _with_gaps(pair: Pair, compared: Compared, found: Lockstep, judged: Judged) 
     if first and (gap := _unshared(pair, first, found)):
         kept = [each for each in compared.divergences if each.kind not in ("value", "text")]
         return replace(compared, divergences=kept, gaps=[gap])
+    if first and first.kind in ("value", "text") and TRAINING in _in_threads(found)[0]:
+        return replace(compared, divergences=[], gaps=[Limit("trains in a thread")])
     if first is None and (names := list(dict.fromkeys(map(layer_of, judged.uncovered)))):
         layers = [each for each in names if each != PROGRAM]
         return replace(compared, gaps=[Limit("uncovered", tuple(layers[:_MOST_NAMES]), len(layers))])
+    if first is None and (gaps := list(_not_followed(found))):
+        return replace(compared, gaps=gaps)
     if first is None and not compared.tensors and not compared.lines:
         return replace(compared, gaps=[Limit("nothing to compare")])
     return compared
+
+
+def _in_threads(found: Lockstep) -> tuple[Counter[str], Counter[str]]:
+    """Return by class how many calls other threads made, and how many of those were compared."""
+    met, compared = Counter[str](), Counter[str]()
+    for name, counts in (each for _, report in found.reports for each in report.get("in_threads", {}).items()):
+        met[name], compared[name] = met[name] + counts[0], compared[name] + counts[1]
+    return met, compared
+
+
+def _not_followed(found: Lockstep) -> Iterator[Limit]:
+    met, compared = _in_threads(found)
+    if TRAINING in met:
+        yield Limit("trains in a thread")
+    elif names := tuple(name for name in met if not compared[name]):
+        yield Limit("threads", names)
+    if names := tuple(dict.fromkeys(name for _, report in found.reports for name in report.get("unreadable", ()))):
+        yield Limit("unreadable", names[:_MOST_NAMES], len(names))
 
 
 def _unshared(pair: Pair, first: Divergence, found: Lockstep) -> Limit | None:

@@ -27,10 +27,14 @@ _LIMITS = {
     " With num_workers=0 they can.",
     "uncovered": "Nothing was found to differ, but {layers} could not be compared on equal inputs, or the baseline"
     " does not repeat its own result there.",
+    "threads": "Nothing was found to differ, but what {classes} computes in other threads could not be compared.",
+    "trains in a thread": "It trains in another thread than the main one, which cannot be compared.",
+    "unreadable": "Nothing was found to differ, but what {layers} returns could not be read.",
     "nothing to compare": "It calls no model and prints no result that repeats.",
     "nan in some runs": "Later on it printed NaN or infinity in {count} of {of} runs in {names[0]}, and in none in"
     " {names[1]}. That may be chance: seed the program to tell.",
     "sampled": "The model is large, so its layers took turns at being given equal inputs.",
+    "some threads": "Of {of} calls in other threads, {count} had a partner in the baseline and were compared.",
     "ties": "In {calls} the largest output is another, on a near tie.",
     "jump": "A gradient was off by {error} in step {step} alone, as when an activation changes its sign.",
     "inputs vary": "Its inputs or first weights vary in the baseline itself, so both columns were given the same.",
@@ -71,6 +75,7 @@ def sentence(found: Divergence) -> str:
     if found.phase == "input":
         where = f"what {f'`{found.module}`' if found.module else 'the model'} is given"
     when = _WHEN[found.phase].format(found.step)
+    when = f"When its model is first called, after step {found.step}" if found.phase == "start" and found.step else when
     if found.kind != "value":
         what = "NaN or infinity" if found.kind == "nan" else "Another shape or dtype"
         return f"{what} {when[0].lower()}{when[1:]}, in {where}: {_oddity(found)}."
@@ -133,6 +138,7 @@ def _limit(limit: Limit) -> str:
         error=percent(limit.error),
         inside="".join(f" in {each}" for each in names),
         layers=units.listed([*names[:3], *more] if more else names) or "the code outside the model",
+        classes=units.listed(limit.names),
         calls=units.count(limit.count, "call"),
         lines=units.count(limit.count, "printed line"),
     )

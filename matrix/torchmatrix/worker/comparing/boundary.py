@@ -58,7 +58,7 @@ class Boundary:
 
     def returned(self, outputs: Sequence[tuple[Any, str]]) -> dict[int, Any]:
         """Compare the outputs, and return by their ids what the code around the layer gets."""
-        measured = self._side.found["measured"]
+        measured = self._side.measured
         first = len(measured)
         used = {id(each): self._returned(each, item) for each, item in outputs}
         # An argument that differs is no finding if the layer's result does not.
@@ -90,7 +90,7 @@ class Boundary:
     def _handed_on(self, tensor: Any, values: Any, key: Key, maker: Frame, user: Frame) -> Any:
         """Both sides cut the graph alike, so that the gradient at the cut sums the same paths in each."""
         is_parameter = isinstance(tensor, sys.modules["torch"].nn.Parameter)
-        if _has_gradient(tensor) and not is_parameter and tensors.is_own_memory(tensor):
+        if _has_gradient(tensor) and not (is_parameter or self._side.scope) and tensors.is_own_memory(tensor):
             return self._gradients.at_boundary(tensor, values, key, maker, user)
         return tensor if values is None else tensors.copy_with(tensor, values)
 

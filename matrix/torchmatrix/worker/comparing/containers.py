@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import sys
+import types
 from typing import Any, Iterator, Mapping, MutableMapping
 
-from torchmatrix.worker.comparing.tensors import is_traced
+from torchmatrix.worker.comparing.tensors import dense, is_traced
 
 _DEPTH, _MOST_ITEMS = 4, 256  # of the containers that are searched
 
@@ -25,6 +27,23 @@ def found_in(value: Any, path: str = "", depth: int = _DEPTH) -> Iterator[tuple[
         yield path, value
     for key, each in _items(value) if depth else ():
         yield from found_in(each, f"{path}.{key}" if path else str(key), depth - 1)
+
+
+def numbers_in(value: Any, path: str = "", depth: int = _DEPTH) -> Iterator[tuple[Any, str]]:
+    """Yield a new tensor for each number, array, text or tensor in any object, with the keys that lead to it."""
+    torch: Any = sys.modules["torch"]
+    if isinstance(value, torch.Tensor):
+        pieces = value.unbind() if value.is_nested else [value]
+        yield from ((plain.clone(), f"{path} {at}") for at, plain in enumerate(map(dense, pieces)) if plain is not None)
+        return
+    with contextlib.suppress(TypeError, ValueError, RuntimeError, OverflowError):
+        # Python's floats become float32, since they have most often come from one.
+        made = torch.tensor(list(value.encode()) if isinstance(value, str) else value)
+        yield made, path
+        return
+    is_plain = not isinstance(value, (type, types.ModuleType, torch.nn.Module)) and not callable(value)
+    for key, each in (_items(value) or list(getattr(value, "__dict__", {}).items())) if depth and is_plain else ():
+        yield from numbers_in(each, f"{path}.{key}" if path else str(key), depth - 1)
 
 
 def replaced(value: Any, new: Mapping[int, Any], undo: list[Any], depth: int = _DEPTH) -> Any:

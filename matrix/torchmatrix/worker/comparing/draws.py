@@ -23,6 +23,7 @@ _ONLY_DRAWS = re.compile(
     r"(bernoulli|uniform|normal|randn?|randint|randperm|random|exponential|multinomial|poisson|geometric|cauchy"
     r"|log_normal|binomial|_standard_gamma|_sample_dirichlet)(_like|_)?|native_dropout"
 )
+_NOT_OF_THE_DRAW = ("dtype", "layout", "pin_memory", "memory_format", "out", "input")  # the last is dropout's
 _DECOMPOSED = re.compile(r"(feature_|alpha_|feature_alpha_)?dropout_?")  # arrive whole under inference_mode
 _BEYOND_ROUNDING = 1e-2  # of a normal draw, whose last bits follow the release's logarithm
 _FAR_OFF = 8  # standard errors between two draws' means, which no other stream explains
@@ -86,10 +87,16 @@ def share_state(side: Side, name: str, generator: Any) -> None:
 class Draws:
     """Sees every operator, under a dispatch mode. That is used only once the columns' streams are in doubt."""
 
-    def __init__(self, side: Callable[[], Side | None], where: Callable[[], tuple[str, str | None]]) -> None:
+    def __init__(
+        self,
+        side: Callable[[], Side | None],
+        where: Callable[[], tuple[str, str | None]],
+        compare: Callable[[Side, str, Any], None],
+    ) -> None:
+        """`compare` gets each tensor that a draw depends on."""
         from torch.utils._python_dispatch import TorchDispatchMode
 
-        self._side, self._where = side, where
+        self._side, self._where, self._compare = side, where, compare
         self._tag = sys.modules["torch"].Tag.nondeterministic_seeded
         self._draws: dict[Any, bool] = {}
 
@@ -117,11 +124,16 @@ class Draws:
         size = list(held.shape) if held is not None else next((each for each in args if isinstance(each, list)), [])
         key = side.numbered(f"draw {size}" if is_pure else "fused draw")
         share_state(side, f"before {key}", generator)
+        given = _by_name(function, args, kwargs) if is_pure else {}
+        for argument in (each for each in given if tensors.dense(given[each]) is not None):
+            # A tensor that is filled, or whose shape is copied, holds nothing that matters.
+            if argument != "self" or not name.endswith(("_", "_like")):
+                self._compare(side, f"{name.rstrip('_')} {argument}", given[argument])
         before, result = generator.get_state(), function(*args, **kwargs)
         after = generator.get_state()
         if is_pure:
             drawn = result[1] if name == "native_dropout" else result
-            settings = [each for each in args if type(each) is float]
+            settings = {argument: each for argument, each in given.items() if type(each) in (int, float, bool)}
             plain = tensors.dense(drawn) if tensors.is_own_memory(drawn) else None
             if plain is not None and self._take_over(side, key, name, plain, settings, after) and drawn is not result:
                 result[0].copy_(args[0] * drawn * (1 / (1 - args[1]) if args[1] < 1 else 0))
@@ -129,7 +141,7 @@ class Draws:
             side.found["unmatched"].append(self._described(name))
         return result
 
-    def _take_over(self, side: Side, key: str, name: str, drawn: Any, settings: list[float], after: Any) -> bool:
+    def _take_over(self, side: Side, key: str, name: str, drawn: Any, settings: dict[str, float], after: Any) -> bool:
         """Return whether the follower's numbers were replaced."""
         their_settings, theirs = side.tell(key, settings, drawn)
         _, their_after = side.tell(f"after {key}", True, after)
@@ -137,7 +149,10 @@ class Draws:
             side.found["unmatched"].append(self._described(name))
         if side.leads or theirs is None or theirs.shape != drawn.shape or not drawn.numel() or drawn.is_complex():
             return False
-        if any(a != b for a, b in zip(their_settings, settings)):
+        shared = their_settings.keys() & settings.keys()
+        if (their_settings and settings and not shared) or any(
+            their_settings[each] != settings[each] for each in shared
+        ):
             return False  # it was asked for other numbers
         own, wide = drawn.cpu().double(), theirs.double()
         differs = (
@@ -154,3 +169,13 @@ class Draws:
     def _described(self, operator: str) -> Draw:
         (phase, module), (file, line, _) = self._where(), place_of(sys._getframe()) or ("", 0, "")
         return {"operator": operator, "module": module, "phase": phase, "file": file, "line": line}
+
+
+def _by_name(function: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    """Return an operator's arguments with their defaults, under names that its overloads share."""
+    declared = function._schema.arguments
+    found = {each.name: each.default_value for each in declared if each.has_default_value()}
+    found.update({**{each.name: value for each, value in zip(declared, args)}, **kwargs})
+    if function.__name__.startswith("randint"):
+        found.setdefault("low", 0)
+    return {name: each for name, each in found.items() if name not in _NOT_OF_THE_DRAW}

@@ -17,8 +17,8 @@ class Frame:
     also the gradients of its outputs and of those layers' arguments.
     """
 
-    def __init__(self, name: str, call: str = "") -> None:
-        self.name, self.call = name, call
+    def __init__(self, name: str, call: str = "", module: int = 0) -> None:
+        self.name, self.call, self.module = name, call, module  # the last is an id
         self.rounding = 0.0  # of the coarsest dtype that it computes in
         self.has_equal_values = self.has_equal_gradients = True
         self.has_gradient = False  # that of an output has arrived

@@ -6,7 +6,7 @@ import contextlib
 import sys
 from typing import Any, Callable, Iterator
 
-from torchmatrix.portable.compared import LOSS, PROGRAM, Key
+from torchmatrix.portable.compared import DRAWN_FROM, LOSS, PROGRAM, Key
 from torchmatrix.worker.comparing import containers, tensors
 from torchmatrix.worker.comparing.boundary import Boundary
 from torchmatrix.worker.comparing.choices import Choices
@@ -23,9 +23,9 @@ _MOST_CALLS = 10_000  # of layers in a step; later ones are part of the code aro
 
 
 class Modules:
-    def __init__(self, side: Callable[[], Side | None]) -> None:
+    def __init__(self, side: Callable[[], Side | None], names: Names | None = None) -> None:
         self._torch, self._side = sys.modules["torch"], side
-        self.names, self._choices = Names(), Choices()
+        self.names, self._choices = names or Names(), Choices()
         self.state, self.program = State(self.names), Frame(PROGRAM)
         self.gradients = Gradients(side, self.names, self.state, self.program)
         self._stack = [self.program]
@@ -69,12 +69,23 @@ class Modules:
         finally:
             self._stack.pop()
 
+    def is_innermost(self, module: Any) -> bool:
+        return self._stack[-1].module == id(module)
+
+    def compare_drawn_from(self, side: Side, name: str, tensor: Any) -> None:
+        """Compare what a draw depends on, since taking over its result would hide a difference there."""
+        around, plain = self._stack[-1], tensors.dense(tensor)
+        key = Key("forward", DRAWN_FROM, around.name, name, side.numbered(f"{DRAWN_FROM} {around.name} {name}"))
+        met = None if plain is None else side.meet(key.text, plain, [], around.rounding)
+        if met and met.fits:
+            side.record(key, met, around.name, around.has_equal_values)
+
     def name_of(self, side: Side, call: Call) -> str | None:
         """Return the name of the module that is being called, or None if the call is left to the code around it."""
         module, given = call.arguments[0], containers.found_in([call.arguments, call.options])
         if side.count("calls of layers") > _MOST_CALLS or any(tensors.is_traced(each) for _, each in given):
             return None
-        if len(self._stack) == 1:
+        if len(self._stack) == 1 and not side.scope:
             self.state.before_model(side, self.names.model_of(module))
         return self.names.of(module)
 
@@ -98,9 +109,9 @@ class Modules:
 
     @contextlib.contextmanager
     def _in_layer(self, side: Side, call: Call, name: str, parts: list[Any], named: Any) -> Iterator[None]:
-        around, frame = self._stack[-1], Frame(name, str(side.count(f"layer {name}")))
+        around, frame = self._stack[-1], Frame(name, str(side.count(f"layer {name}")), id(parts[0]) if parts else 0)
         frame.has_equal_values = self.state.unequal.isdisjoint(map(id, parts))
-        self.gradients.of_parameters(parts)
+        self.gradients.of_parameters(() if side.scope else parts)
         arguments = containers.by_tensor(named)
         self._note_precision(frame, parts, [each for each, _ in arguments])
         boundary = Boundary(side, self.gradients, self._choices, around, frame, around is self.program)
@@ -121,7 +132,17 @@ class Modules:
         if self._side() is side:
             self.state.note_call(frame)
             outputs = containers.by_tensor((call.result,) if self._torch.is_tensor(call.result) else call.result)
+            if around is self.program and not any(tensors.dense(each) is not None for each, _ in outputs):
+                outputs = self._in_other_forms(side, name, call.result)
             call.result = containers.replaced(call.result, boundary.returned(outputs), [])
+
+    def _in_other_forms(self, side: Side, name: str, result: Any) -> list[tuple[Any, str]]:
+        """Return copies of the numbers in what a model returns instead of plain tensors."""
+        with tensors.unseen():
+            found = list(containers.numbers_in(result))
+        if not found and result is not None:
+            side.found.setdefault("unreadable", []).append(name)
+        return found
 
     def _note_precision(self, frame: Frame, parts: list[Any], arguments: list[Any]) -> None:
         parameters = [each for part in parts for each in part._parameters.values() if each is not None]

@@ -64,6 +64,6 @@ def named_arguments(module: Any, arguments: Any, options: Any) -> dict[str, Any]
 
 @functools.lru_cache(maxsize=None)
 def _parameters(module_class: type) -> list[str]:
-    forward = inspect.getattr_static(module_class, "forward", None)
+    forward = getattr(module_class, "forward", None)
     found = list(inspect.signature(forward).parameters.values())[1:] if inspect.isfunction(forward) else []
     return [each.name for each in found if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import collections
+import copy
 import functools
 import math
 import pathlib
+import threading
 import time
 from typing import Any, NamedTuple, Sequence
 
@@ -70,7 +72,26 @@ class Side:
         self._needed: dict[str, dict[Sketch, int]] = collections.defaultdict(dict)
         self._sample_bytes, self._beaten_s = 0, 0.0
         self.is_all_equal = True  # so far the follower has had the leader's value of every tensor
-        self.found = StepCompared(measured=[], random=[], unmatched=[], losses=[])
+        self.measured: list[Measured] = []
+        self.found = StepCompared(measured=self.measured, random=[], unmatched=[], losses=[], in_threads={})
+        self.scope = ""  # of a call in another thread
+        self._lock, self._closed = threading.RLock(), threading.Event()
+
+    def within(self, scope: str) -> Side:
+        """Return a side for one call in another thread, whose tensors have names and counts of their own."""
+        scoped = copy.copy(self)
+        scoped.scope, scoped.measured, scoped._counts = scope, [], collections.Counter()
+        scoped._sample_bytes, scoped.is_all_equal = self._writer.size_bytes if self._writer else 0, True
+        return scoped
+
+    def note_thread(self, called: str, scoped: Side | None) -> None:
+        """Count a call in another thread, and keep what was measured if it could be compared."""
+        with self._lock:
+            if not self._closed.is_set():
+                met, compared = self.found["in_threads"].get(called, (0, 0))
+                self.found["in_threads"][called] = met + 1, compared + bool(scoped)
+                for each in scoped.measured if scoped else ():
+                    self.measured.append(each._replace(key=each.key._replace(item=f"{each.key.item} in a thread")))
 
     def count(self, name: str) -> int:
         """Return which occurrence of a name in the step this is."""
@@ -89,13 +110,14 @@ class Side:
         """
         self.beat()
         with unseen():
-            own = sketch(plain)
-            stored = self._sampled(own, plain, users) if self._writer and users else None
+            own, name = sketch(plain), self.scope + name
         rounding = max(rounding, rounding_of(plain)) if rounding_of(plain) else 0.0
         if is_gradient and rounding == _FLOAT16 and own.not_finite:
             self.found["overflows"] = True
         if self._writer:
-            self._writer.put(name, (own, rounding), stored)
+            with self._lock, unseen():
+                if not self._closed.is_set():
+                    self._writer.put(name, (own, rounding), self._sampled(own, plain, users) if users else None)
             return None
         theirs = self._reader.data(name)
         return Met(name, own, theirs[0], min(rounding, theirs[1])) if theirs else None
@@ -106,11 +128,12 @@ class Side:
         The second part says whether they are the leader's. They are not where the sample has left them out.
         """
         disturbs = self._disturbs and bool(met.rounding) and not is_exact
-        with unseen():
-            is_needed = (met.error or disturbs) and met.fits and is_own_memory(tensor)
+        with self._lock, unseen():
+            is_needed = (met.error or disturbs) and met.fits and is_own_memory(tensor) and not self._closed.is_set()
             theirs = self._reader.tensor(met.name) if is_needed else None
-            if theirs is not None and disturbs:
-                theirs = disturbed(theirs.to(tensor.device, copy=True), met.rounding)
+            if theirs is not None and (disturbs or self.scope):  # another thread may go on after the file is used again
+                theirs = theirs.to(tensor.device, copy=True)
+                theirs = disturbed(theirs, met.rounding) if disturbs else theirs
         is_equal = theirs is not None or not met.error
         self.is_all_equal &= is_equal
         return theirs, is_equal
@@ -118,25 +141,25 @@ class Side:
     def record(self, key: Key, met: Met, part: str, on_equal_inputs: bool, **more: Any) -> Measured:
         odd = dict(zip(("odd", "before", "after"), met.odd or ()))
         fields = {"least": met.least, "norm": met.theirs.norm, "size": math.prod(met.own.shape), **odd, **more}
-        self.found["measured"].append(
-            measured := Measured(key, part, met.error, on_equal_inputs=on_equal_inputs, **fields)
-        )
+        self.measured.append(measured := Measured(key, part, met.error, on_equal_inputs=on_equal_inputs, **fields))
         return measured
 
     def tell(self, name: str, data: Any, tensor: Any = None) -> tuple[Any, Any]:
         """Return the leader's plain data and tensor under a name, whatever the sample."""
-        with unseen():
+        with self._lock, unseen():
             if self._writer:
-                has_room = tensor is not None and self._has_room(tensor)
+                has_room = tensor is not None and not self._closed.is_set() and self._has_room(tensor)
                 self._writer.put(name, data, tensor if has_room else None)
                 return data, tensor
             return self._reader.data(name), self._reader.tensor(name)
 
     def close(self) -> StepCompared:
-        if self._writer:
-            self._writer.close()
-            self.found["needs_bytes"] = {part: sum(sizes.values()) for part, sizes in self._needed.items()}
-            self.found["written_bytes"] = self._writer.size_bytes
+        with self._lock:
+            self._closed.set()
+            if self._writer:
+                self._writer.close()
+                self.found["needs_bytes"] = {part: sum(sizes.values()) for part, sizes in self._needed.items()}
+                self.found["written_bytes"] = self._writer.size_bytes
         return self.found
 
     @functools.cached_property

@@ -92,7 +92,8 @@ class State:
 
     def _owner_of(self, parameter: Any) -> tuple[Any, str] | None:
         owner = self._owners.get(id(parameter))
-        return owner if owner and owner[0]._parameters.get(owner[1]) is parameter else None
+        is_still = owner and owner[1] in owner[0]._parameters and owner[0]._parameters[owner[1]] is parameter
+        return owner if is_still else None
 
     def _held(self, root: Any, kind: str) -> Iterator[tuple[Any, str, Any]]:
         for module in (each for each in root.modules() if self._names.of(each) is not None):

@@ -14,6 +14,7 @@ from torchmatrix.worker import patches
 F = TypeVar("F", bound=Callable[..., Any])
 _NEEDED_BY = ("result", "compile", "memory", "time")  # a hook that Dynamo traces changes the program's graphs
 _skipped: set[Any] = set()
+on_first_use: list[Callable[[], Any]] = []
 _skip_code: Callable[[Any], Any] = id  # Dynamo's, once it is used
 
 
@@ -55,6 +56,8 @@ def _noting_use(real: Any) -> Any:
     def init(*arguments: Any, **options: Any) -> None:
         if not is_used():
             _hide_hooks()
+            for each in on_first_use:
+                each()
         real(*arguments, **options)
 
     return init

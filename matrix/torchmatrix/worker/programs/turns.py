@@ -53,7 +53,10 @@ class Turns:
         if not self.may_pause or not self._turn.keys() & {"until", "for_s"}:
             return False
         if "until" in self._turn:
-            return self.ticks >= self._turn["until"]
+            fewest = (
+                0 if threading.current_thread() is threading.main_thread() else self._turn.get("fewest_in_threads", 0)
+            )
+            return self.ticks >= max(self._turn["until"], self._began_tick + fewest)
         taken_s, ticks = perf_counter() - self._began_s, self.ticks - self._began_tick
         if taken_s < self._turn["for_s"]:
             return False

@@ -9,7 +9,7 @@ import sys
 import threading
 from typing import Any, Iterator
 
-from torchmatrix.portable.compared import StepCompared
+from torchmatrix.portable.compared import TRAINING, StepCompared, StepOrder
 from torchmatrix.worker import events, patches
 from torchmatrix.worker.column import device
 from torchmatrix.worker.column.describing import read_setting
@@ -17,6 +17,7 @@ from torchmatrix.worker.comparing import draws
 from torchmatrix.worker.comparing.calls import Calls
 from torchmatrix.worker.comparing.modules import Modules
 from torchmatrix.worker.comparing.side import Side
+from torchmatrix.worker.comparing.threads import Threads
 from torchmatrix.worker.events import Call, Listening
 from torchmatrix.worker.process import dynamo
 from torchmatrix.worker.process.failures import place_of
@@ -38,29 +39,27 @@ class Watcher(BaseWatcher):
         self._side: Side | None = None
         self._process, self._thread = os.getpid(), threading.get_ident()
         self._states: list[bytes] = []
+        self._has_turn = threading.Event()
         self._modules: Modules | None = None
         self._draws: draws.Draws | None = None
         self._calls: Calls | None = None
         self._step, self._phase, self._was_all_equal = 0, "start", True
-        self._compiled_depth = 0
+        self._compiled_depth, self._threads = 0, Threads()
         self._updating: list[Any] = []  # the optimizers whose step is running
         draws.seed_everything()
         patches.after_import("torch", self._adopt)
         sys.addaudithook(self._on_audit)
 
     def resumed(self, order: Any) -> None:
-        if not order:
-            return
-        options, self._step = self.options, order["step"]
-        side = self._side = Side(options["folder"], order, options["leads"], options["disturbs"])
-        # The first step begins from one seed, and so the follower need not wait while the program starts up.
-        for number, generator in enumerate(draws.generators() if self._step > 1 else ()):
-            draws.share_state(side, f"generator {number}", generator)
-        self._states = draws.states()
-        if self._modules:
-            self._modules.begin_step(self._was_all_equal)
+        if order:
+            self._begin_step(order)
+        self._has_turn.set()
 
     def pausing(self) -> StepCompared | None:
+        self._has_turn.clear()
+        return self.read()
+
+    def read(self) -> StepCompared | None:
         side, self._side = self._side, None
         if side is None:
             return None
@@ -76,7 +75,15 @@ class Watcher(BaseWatcher):
                 cuda.empty_cache()
         return found
 
-    read = pausing
+    def _begin_step(self, order: StepOrder) -> None:
+        options, self._step = self.options, order["step"]
+        side = self._side = Side(options["folder"], order, options["leads"], options["disturbs"])
+        # The first step begins from one seed, and so the follower need not wait while the program starts up.
+        for number, generator in enumerate(draws.generators() if self._step > 1 else ()):
+            draws.share_state(side, f"generator {number}", generator)
+        self._states = draws.states()
+        if self._modules:
+            self._modules.begin_step(self._was_all_equal)
 
     def _adopt(self, torch: Any) -> None:
         if not hasattr(torch, "autograd"):  # a stand-in for torch, whose prints are all that can be compared
@@ -86,6 +93,7 @@ class Watcher(BaseWatcher):
         modules.begin_step(True)
         for source, subscriber in (
             (events.MODULE_CALL, self._on_module),
+            (events.FORWARD_CALL, self._on_forward),
             (events.COMPILED_CALL, self._on_compiled),
             (events.GRAPH_REPLAY, self._on_replay),
             (events.BACKWARD, self._on_backward),
@@ -93,7 +101,9 @@ class Watcher(BaseWatcher):
         ):
             source.subscribe(functools.partial(subscriber, modules), needed_by=["result"])
         if self.options["shares_draws"]:
-            self._draws = draws.Draws(self._current, lambda: (self._phase, modules.innermost))
+            self._draws = draws.Draws(
+                self._current, lambda: (self._phase, modules.innermost), modules.compare_drawn_from
+            )
             self._draws.mode.__enter__()
         if self.options.get("suspect", {}).get("phase") in ("forward", "backward"):
             self._calls = Calls(functools.partial(self._in_suspect, modules), lambda: modules.innermost)
@@ -109,10 +119,26 @@ class Watcher(BaseWatcher):
 
     def _in_charge(self) -> Side | None:
         """Return the side in the program's main thread, or in one that runs its backward pass."""
-        is_followed = threading.get_ident() == self._thread or (self._phase == "backward" and _is_native_thread())
-        return self._current() if is_followed and not self._is_tracing_script() else None
+        return self._current() if self._is_main() and not self._is_tracing_script() else None
+
+    def _in_other_thread(self) -> Side | None:
+        """Threads that a model starts itself, as DataParallel does, are part of that model."""
+        if self._is_main() or _is_started_by_torch() or os.getpid() != self._process or self._is_tracing_script():
+            return None
+        self._has_turn.wait()  # or its call would fall between two steps
+        return self._current()
+
+    def _is_main(self) -> bool:
+        return threading.get_ident() == self._thread or (self._phase == "backward" and _is_native_thread())
+
+    def _note_training(self) -> None:
+        if side := self._in_other_thread():
+            side.note_thread(TRAINING, None)
 
     def _on_module(self, modules: Modules, call: Call) -> Listening:
+        if side := self._in_other_thread():
+            yield from self._threads.on_module(side, call)
+            return
         side, module = None if self._compiled_depth else self._in_charge(), call.arguments[0]
         name = modules.name_of(side, call) if side else None
         if side is None or name is None:
@@ -123,6 +149,11 @@ class Watcher(BaseWatcher):
         as_compiled = self._compiled(modules, side) if is_compiled else _NOTHING
         with self._in_phase("forward"), modules.in_module(side, call, name, is_compiled), as_compiled:
             yield
+
+    def _on_forward(self, modules: Modules, call: Call) -> Listening:
+        is_innermost = self._threads.is_innermost if self._in_other_thread() else modules.is_innermost
+        if not is_innermost(call.arguments[0]):
+            yield from self._on_module(modules, call)
 
     def _on_compiled(self, modules: Modules, call: Call) -> Listening:
         if not self._compiled_depth and (side := self._in_charge()):
@@ -135,11 +166,13 @@ class Watcher(BaseWatcher):
         yield
 
     def _on_backward(self, modules: Modules, call: Call) -> Listening:
+        self._note_training()
         if side := self._in_charge():
             with self._in_phase("backward"), modules.in_backward(side, call.arguments[:1]), self._without_mode():
                 yield
 
     def _on_update(self, modules: Modules, call: Call) -> Listening:
+        self._note_training()
         optimizer = call.arguments[0]
         closure: Any = call.options.get("closure", (*call.arguments, None)[1])
         if any(each is optimizer for each in self._updating) or not (side := self._in_charge()):
@@ -220,3 +253,8 @@ class Watcher(BaseWatcher):
 def _is_native_thread() -> bool:
     """Return whether Python did not start this thread. Such a one is a daemon named Dummy to `threading`."""
     return threading.current_thread().name.startswith("Dummy-")
+
+
+def _is_started_by_torch() -> bool:
+    target = getattr(threading.current_thread(), "_target", None)
+    return str(getattr(target, "__module__", "")).startswith("torch.nn.")
