@@ -1,9 +1,10 @@
 """Runs the named benchmarks, or all of them, and prints their figures. Keep the machine otherwise idle."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
-from benchmarks import gpu, layers, peers, public, simulated, speed, sweeps, verdicts
+from benchmarks import gpu, layers, mutation, peers, public, simulated, speed, sweeps, verdicts
 from torchmatrix.measure.gpus import visible_gpus
 
 BENCHMARKS = {
@@ -28,27 +29,26 @@ BENCHMARKS = {
 }
 ON_A_GPU = {"gpu": gpu.gpu, "trainer": gpu.trainer, "layers-gpu": layers.on_a_gpu, "llama": layers.llama}
 BENCHMARKS |= ON_A_GPU if visible_gpus() else {}
+ON_PUBLIC = {
+    "sign-off": (public.PROGRAMS, public.public),
+    "results": (public.AS_TRAINED, partial(public.public, results_alone=True)),
+    "mutation": (mutation.PROGRAMS, partial(mutation.mutation, explains=False)),
+    "remedies": (mutation.PROGRAMS, partial(mutation.mutation, explains=True)),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="nox -s benchmark --", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of cells and simulations")
-    parser.add_argument(
-        "--public",
-        type=Path,
-        metavar="FOLDER",
-        help=f"sign off the public programs there instead: {', '.join(public.PROGRAMS)}",
-    )
-    parser.add_argument(
-        "--results", action="store_true", help="with --public: results alone, in 16 bits and with workers"
-    )
+    parser.add_argument("--public", type=Path, metavar="FOLDER", help="run the public programs there instead")
+    parser.add_argument("--for", dest="purpose", choices=ON_PUBLIC, default="sign-off", help="what to do with them")
     options = parser.parse_args()
-    known = (public.AS_TRAINED if options.results else public.PROGRAMS) if options.public else BENCHMARKS
+    known, on_public = ON_PUBLIC[options.purpose] if options.public else (BENCHMARKS, None)
     for name in set(options.names) - set(known):
         parser.error(f"unknown name {name!r}; choose from {', '.join(known)}")
     rows = (row for name in options.names or BENCHMARKS for row in BENCHMARKS[name](options.scale))
-    for measure, figure in public.public(options.public, options.names, options.results) if options.public else rows:
+    for measure, figure in on_public(options.public, options.names) if on_public else rows:
         print(f"{measure:64} {figure}", flush=True)
 
 

@@ -66,7 +66,7 @@ AS_TRAINED = {
 
 def public(folder: Path, names: Sequence[str], results_alone: bool = False) -> Iterator[Row]:
     """Yield every answer. One run holds the baseline, the baseline again, and the newer release."""
-    copy = _prepared(folder)
+    copy = prepared(folder)
     programs = AS_TRAINED if results_alone else PROGRAMS
     variables = {"HALF": str(int(results_alone)), "PYTHONPATH": str(copy / "minGPT")}
     for name in names or programs:
@@ -80,7 +80,7 @@ def public(folder: Path, names: Sequence[str], results_alone: bool = False) -> I
             yield f"  {each.column}: {each.question}", f"{each.status}: {each.summary}"
 
 
-def _prepared(folder: Path) -> Path:
+def prepared(folder: Path) -> Path:
     """Return a copy of the programs with their data, and with a checkpoint to sample from."""
     copy = new_folder().absolute()
     for source in (*(folder / each for each in _CLONES), WORKLOADS / "libraries"):
