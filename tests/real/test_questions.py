@@ -171,6 +171,29 @@ def test_a_graph_break_and_a_recompile_get_their_lines(real_command, release, mo
     assert after["graphs"] == int(plain(release, real_command.folder / target))
 
 
+@pytest.mark.parametrize(
+    "release", ["2.4.0", *(pytest.param(each, marks=pytest.mark.slow) for each in ("2.1.2", "2.8.0", "2.16.0"))]
+)
+def test_an_export_is_no_compilation(real_command, release):
+    source = """
+        import os, torch
+        class Gate(torch.nn.Module):
+            def forward(self, x):
+                return torch.cond(x.sum() > 0, lambda x: x + 1, lambda x: x - 1, (x,))
+        torch.compile(lambda x: 2 * x, backend="eager")(torch.ones(2))
+        if os.environ["SIDE"] == "b":
+            torch._dynamo.export(torch.nn.ReLU())(torch.ones(2))
+            for options in [{}] if torch.__version__ < "2.4" else [{"strict": True}, {"strict": False}]:
+                torch.export.export(torch.nn.Linear(2, 2), (torch.ones(2),), **options)
+                if options:
+                    torch.export.export(Gate(), (torch.ones(2),), **options)
+    """
+    target, columns = real_command.write("p.py", source), ("--torch", release, *SIDES[2:])
+    real_command("run", target, *columns, "--only", "compile", *ON_THE_CPU)
+    found = real_command.read("run/results.json")["compiles"]
+    assert [(each["graphs"], each["breaks"], each["recompiles"]) for each in found] == [(1, [], [])] * 2
+
+
 def test_a_leak_is_traced_to_its_module_and_line(real_command):
     columns = ("--torch", "1.13.0", "--vary", "env.X=a,b")
     results, found = explained(

@@ -70,7 +70,8 @@ class RoundPlayer:
     def _keep(self, workers: Workers, case: Case, played: Played, wall_s: float, in_company: bool) -> None:
         mode, stage, samples = mode_of(case, self._log.timings), self._stage.name, played.samples
         for column, ended in played.ended.items():
-            self._log.end_cell(stage, case, self._stage.column(column), ended, len(ended.reply.get("steps_s", ())))
+            steps = ended.reply.get("steps_done") or len(ended.reply.get("steps_s", ()))
+            self._log.end_cell(stage, case, self._stage.column(column), ended, steps)
         for notice in disturbances(workers.device, own_processes=1):
             self._log.notice(notice)
         # An import is one observation, however many rounds its parent serves.

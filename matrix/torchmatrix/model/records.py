@@ -101,6 +101,7 @@ class Checked(Struct, frozen=True, kw_only=True, tag="checked"):
     unsynchronized_s: tuple[float, ...] = ()  # a sequence's steps on a device with a queue
     steps: int = 0  # that a program took, or the calls of a callable
     stopped: bool = False  # the program would have gone on
+    is_lost: bool = False  # the process crashed or hung, so that only its steps are known
     seconds: float | None = None  # that all of those took, while they were watched
     step_s: float | None = None  # the mean of the steady ones among them
     longest_s: float | None = None  # among them, the start-up and what follows the last

@@ -138,6 +138,9 @@ class Failure(Guarded, total=False):
     traceback: str
     turned_off: list[str]
     loads_dynamo: bool
+    is_lost: bool  # this and the next two are filled in by the controller, for a process that sent no reply
+    passes: dict[str, Passes]
+    steps_done: int
     steps_s: list[float]  # this and more of a ScriptRan or a Check, as far as the task came
 
 

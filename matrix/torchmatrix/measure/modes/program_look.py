@@ -96,7 +96,7 @@ def _first_rule(order: LookOrder, known: StepPlan | None) -> StopRule:
 def _later_rule(rule: StopRule, reply: Mapping[str, Any], boundary: str) -> StopRule:
     """Return how far later columns go: as far as one that was stopped, and past the step in which one has failed."""
     steps = reply["passes"][boundary]["count"] if boundary in reply["passes"] else 0
-    if "error" not in reply:
+    if "error" not in reply and not reply.get("is_lost"):
         return rule._replace(boundary=boundary, most=steps) if reply.get("stopped") and steps else rule
     if not steps:
         return rule._replace(limit_s=_FINDS_STEPS_S)
@@ -111,7 +111,7 @@ def _boundary(replies: Sequence[Mapping[str, Any]]) -> str:
 def _seen(case: Case, column: str, reply: Mapping[str, Any], boundary: str) -> Seen:
     passes = reply["passes"].get(boundary, {"stamps_s": [], "count": 0})
     steps_s = _steps_s(passes["stamps_s"])
-    compiling = _last_compiling(passes["stamps_s"], reply["compiled_s"])
+    compiling = _last_compiling(passes["stamps_s"], reply.get("compiled_s", 0.0))
     steady_s = steps_s[max(compiling, stepping.warm_up(steps_s)) :] if steps_s else []
     checked = Checked(
         case=case.id,
@@ -122,7 +122,8 @@ def _seen(case: Case, column: str, reply: Mapping[str, Any], boundary: str) -> S
         step_s=fmean(steady_s) if steady_s else None,
         longest_s=max(_steps_s([*passes["stamps_s"], reply.get("seconds") or passes.get("last_s", 0.0)])),
         has_compiled=reply.get("has_compiled", False),
-        shapes=tuple(map(tuple, reply["shapes"])),
+        shapes=tuple(map(tuple, reply.get("shapes", ()))),
+        is_lost=reply.get("is_lost", False),
         written=tuple(map(scrub, reply.get("written", ()))),
     )
     return Seen(checked, reply, passes["stamps_s"])

@@ -19,6 +19,7 @@ from torchmatrix.measure.workers.activity import activity
 from torchmatrix.measure.workers.interface import CellEnded, ParentLost
 from torchmatrix.measure.workers.staging import worker_command, worker_variables
 from torchmatrix.model.columns import Column, Environment
+from torchmatrix.portable import progress
 from torchmatrix.portable.channel import Channel
 from torchmatrix.portable.messages import Failure, Fork, Forked, Reap, Reaped, Request, Started
 from torchmatrix.portable.names import STACKS
@@ -81,7 +82,7 @@ class ParentProcess:
             self,
             signals.Process(*reply["process"]),
             Channel(ours),
-            Path(reply["scratch"], STACKS),
+            Path(reply["scratch"]),
             output,
             timeout_s,
             budget,
@@ -138,7 +139,7 @@ class ChildProcess:
         parent: ParentProcess,
         process: signals.Process,
         channel: Channel,
-        stacks: Path,
+        scratch: Path,
         output: logs.Output,
         timeout_s: float,
         budget: Budget,
@@ -146,7 +147,7 @@ class ChildProcess:
         self._parent, self._process, self._channel, self._output = parent, process, channel, output
         self._timeout_s, self._budget, self._kills = timeout_s, budget, _memory_kills()
         self._reaped: Reaped | None = None
-        self._stacks = stacks
+        self._scratch, self._stacks = scratch, scratch / STACKS
         self._on_silence: Callable[[str], None] = print
         self.busy_s = self._began = 0.0
         channel.connection.settimeout(_WATCH_S)
@@ -166,7 +167,8 @@ class ChildProcess:
         try:
             reply = self._wait(self._began)
         except EOFError:
-            raise self._ended("failed", f"the process {_how_it_ended(self._reap(), self._kills)}") from None
+            reached = self._reached()
+            raise self._ended("failed", f"the process {_how_it_ended(self._reap(), self._kills)}", reached) from None
         finally:
             self.busy_s += time.monotonic() - self._began
         # Stopped, it cannot slow another column with spinning OpenMP threads, nor get ahead with a loader.
@@ -194,12 +196,12 @@ class ChildProcess:
         while True:
             self._budget.check()
             if self.busy_s + time.monotonic() - began > self._timeout_s:
-                stack = self._stack()
+                stack, reached = self._stack(), self._reached()
                 self._reap()
                 logs.note(self._output.log, stack)
                 doing, where = activity(stack)
                 message = f"it took over {self._timeout_s:g} s in one round, and was {doing}{where}; see --timeout"
-                ended = self._ended("timeout", message)
+                ended = self._ended("timeout", message, reached)
                 ended.doing = doing
                 raise ended
             if time.monotonic() - asked > _SILENCE_S:
@@ -224,6 +226,11 @@ class ChildProcess:
             return os.fsdecode(self._stacks.read_bytes())
         return ""
 
+    def _reached(self) -> Failure:
+        """Return how far a child has come that will not reply. Reaping it removes that."""
+        passes, steps = progress.read(str(self._scratch))
+        return {"is_lost": True, "passes": passes, "steps_done": steps} if passes else {"steps_done": steps}
+
     def _is_dead(self) -> bool:
         try:
             return not self._process.is_ours() or psutil.Process(self._process.pid).status() == psutil.STATUS_ZOMBIE
@@ -236,11 +243,11 @@ class ChildProcess:
             self._output.copy()
         return self._reaped["status"]
 
-    def _ended(self, status: Literal["failed", "timeout"], message: str) -> CellEnded:
+    def _ended(self, status: Literal["failed", "timeout"], message: str, reached: Failure | None = None) -> CellEnded:
         refused = self._reaped["refused"] if self._reaped else []
         reply: Failure = {"traceback": logs.tail(self._output.log), "refused": refused}
         logs.note(self._output.log, message)
-        return CellEnded(status, message, reply)
+        return CellEnded(status, message, reply | (reached or {}))
 
 
 def _memory_kills() -> int:

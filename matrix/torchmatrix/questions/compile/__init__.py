@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from torchmatrix.model import units as units
-from torchmatrix.model.answers import Compiles
+from torchmatrix.model.answers import Compiles, Evidence
 from torchmatrix.model.cases import Case
 from torchmatrix.model.results import Comparison as Comparison
 from torchmatrix.model.results import Results as Results
@@ -45,13 +45,16 @@ class Compile(Question[Compiled]):
     def find(self, pair: Pair, gathered: Any) -> Finding[Compiled]:
         before, after = both = _with_times(pair, gathered)
         adds = {"compiles": (compiled := [each for each in both if each.cold_s])}
-        if pair.failures and (len(compiled) == 1 or not (compiled or pair.steps)):
+        is_lost = any(pair.check(side).is_lost for side in pair.sides)
+        if pair.failures and (is_lost or len(compiled) == 1 or not (compiled or pair.steps)):
             return Finding("unchecked", Unchecked("fails", pair.failures[0].column), adds=adds)
         slower = slower_by(*gathered["cold"]) if gathered.get("cold") else None
         facts = Compiled(before, after, slower)
+        processes = (len(gathered["cold"][0]) if gathered.get("cold") else 1) + ("warm" in gathered)
+        evidence = Evidence(steps=pair.steps, processes=processes)
         if facts.worse:
-            return Finding("changed", facts, True, adds=adds, size=slower)
-        return Finding("changed" if facts.is_better else "same", facts, adds=adds)
+            return Finding("changed", facts, True, adds=adds, size=slower, evidence=evidence)
+        return Finding("changed" if facts.is_better else "same", facts, adds=adds, evidence=evidence)
 
     def change(
         self, ends: Pair, of_ends: Finding[Compiled], pair: Pair, found: Finding[Compiled]

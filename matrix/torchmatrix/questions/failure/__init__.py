@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torchmatrix.model import units as units
-from torchmatrix.model.answers import NewWarning
+from torchmatrix.model.answers import Evidence, NewWarning
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Ended as Ended
 from torchmatrix.model.results import Results as Results
@@ -39,11 +39,14 @@ class Failure(Question[Runs]):
 
     def find(self, pair: Pair, gathered: Any) -> Finding[Runs]:
         before, after = map(pair.failure, pair.sides)
+        steps = after.step if after and after.step else pair.check(pair.column).steps
+        evidence = Evidence(steps=steps, processes=pair.case.nproc or 1)
         if before:
-            return Finding("unchecked" if after else "changed", Runs(before, after))
+            return Finding("unchecked" if after else "changed", Runs(before, after), evidence=evidence)
         warnings = _new_warnings(pair)
         trips, adds = ("warning",) * bool(warnings), {"new_warnings": warnings}
-        return Finding("changed" if after else "same", Runs(None, after, warnings), bool(after), trips, adds=adds)
+        facts = Runs(None, after, warnings)
+        return Finding("changed" if after else "same", facts, bool(after), trips, adds=adds, evidence=evidence)
 
     def change(self, ends: Pair, of_ends: Finding[Runs], pair: Pair, found: Finding[Runs]) -> bool | Finding[Runs]:
         """Follow the error that one end has. A release with another error hides whether it has that one."""

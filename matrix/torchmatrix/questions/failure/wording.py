@@ -33,10 +33,12 @@ def first_sentence(text: str) -> str:
 
 
 def _failed(pair: Pair, ended: Ended) -> str:
-    when = f"after step {ended.step}" if ended.step else "before its first step"
+    # Without a step in any column, it may have steps that were not seen, as in a process that it starts.
+    is_at_once = not pair.check(ended.column).steps and any(pair.check(side).steps for side in pair.sides)
+    when = f", after step {ended.step}" if ended.step else ", before its first step" * is_at_once
     where = f" at {place(ended.file, ended.line)}, `{ended.code}`" if ended.file else ""
     verb = "times out" if ended.status == "timeout" else "fails"
-    return f"In {ended.column} it {verb}{where}{f', {when}' if pair.is_program else ''}: {ended.message.rstrip('.')}."
+    return f"In {ended.column} it {verb}{where}{when * pair.is_program}: {ended.message.rstrip('.')}."
 
 
 def _how_far(pair: Pair) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torchmatrix.model import units as units
-from torchmatrix.model.answers import Curves
+from torchmatrix.model.answers import Curves, Evidence
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Ended
 from torchmatrix.model.results import Memory
@@ -42,20 +42,22 @@ class MemoryQuestion(Question[Sides | Ended]):
     def find(self, pair: Pair, gathered: Any) -> Finding[Sides | Ended]:
         failures = pair.failures
         if len(failures) == 1 and OUT_OF_MEMORY.search(failures[0].message):
-            return Finding("changed", failures[0], is_worse=failures[0].column == pair.column)
-        if failures and not pair.steps:
+            is_worse = failures[0].column == pair.column
+            return Finding("changed", failures[0], is_worse, evidence=Evidence(steps=pair.steps, processes=1))
+        sides = sides_of(pair, gathered)
+        if failures and not (pair.steps and sides):
             return Finding("unchecked", Unchecked("fails", failures[0].column))
-        if (sides := sides_of(pair, gathered)) is None:
+        if sides is None:
             return Finding("unchecked", Unchecked("platform"))
+        evidence = Evidence(steps=min(pair.steps, sides.steps_seen), processes=sides.processes)
         found = list(changes(pair, sides))
         adds: dict[str, Any] = {"memory": found, "curves": list(_curves(pair, sides)) if pair.is_program else []}
         worse, better = ([each for each in found if each.verdict == verdict] for verdict in ("more", "less"))
         if worse or better:
             sizes = (each.column_bytes / each.base_bytes for each in worse or better if each.base_bytes)
-            return Finding("changed", sides, bool(worse), adds=adds, size=max(sizes, default=None))
-        return Finding(
-            "unchecked" if any(each.verdict == "inconclusive" for each in found) else "same", sides, adds=adds
-        )
+            return Finding("changed", sides, bool(worse), adds=adds, size=max(sizes, default=None), evidence=evidence)
+        is_open = any(each.verdict == "inconclusive" for each in found)
+        return Finding("unchecked" if is_open else "same", sides, adds=adds, evidence=evidence)
 
     def explain(self, lab: Lab, pair: Pair, gathered: Any) -> dict[str, Any]:
         if failures := pair.failures:

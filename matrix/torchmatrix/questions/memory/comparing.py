@@ -28,6 +28,15 @@ class Sides(NamedTuple):
     usages: list[list[Usage]]
     steps: float
 
+    @property
+    def steps_seen(self) -> int:
+        return min(each.steps[-1] for side in self.usages for each in side)
+
+    @property
+    def processes(self) -> int:
+        """How many were read in each column: those of all runs, with the workers that they had."""
+        return min(sum(each.processes for each in side) for side in self.usages)
+
     def peaks(self, kind: str) -> list[list[int]]:
         return [[each.peaks(self.steps).get(kind, 0) for each in side] for side in self.usages]
 

@@ -25,6 +25,7 @@ class Usage(Struct, kw_only=True, omit_defaults=True):
     free: int = 0
     card: int = 0
     outside: int = 0
+    processes: int = 1  # the most at once, with those below it
 
     def up_to(self, name: str, steps: float) -> list[int]:
         return self.series.get(name, [])[: max(1, bisect.bisect_right(self.steps, steps))]

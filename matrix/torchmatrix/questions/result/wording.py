@@ -16,7 +16,7 @@ _WHEN = {
 }
 _SMALLEST_PERCENT = 1e-6
 _LIMITS = {
-    "fails at once": "It fails before its first step.",
+    "fails at once": "It fails before any step was seen.",
     "failed": "It failed while it was compared: {text}.",
     "stalled": "The comparison stalled in step {step}: {text}.",
     "noise failed": "It failed while the tolerances were measured: {text}.",

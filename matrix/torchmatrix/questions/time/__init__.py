@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from torchmatrix.analysis.index import CHANGED, lead
-from torchmatrix.model.answers import TIME
+from torchmatrix.model.answers import TIME, Evidence
 from torchmatrix.model.results import Comparison
 from torchmatrix.questions.base import Finding, Pair, Question, Unchecked
 from torchmatrix.questions.time import wording
@@ -40,8 +40,15 @@ class Time(Question[Sequence[Comparison]]):
             blocks=(*sorted(blocks), *[TIME] * ("slower" in blocks)),
             accepted="" if gated else leading.accepted,
             size=max(each.ratio or 1 for each in parts),
+            evidence=_evidence(pair, leading),
             is_undecided=leading.verdict == "inconclusive" and leading.ratio is not None,
         )
+
+
+def _evidence(pair: Pair, leading: Comparison) -> Evidence:
+    """A round is one process in each column. The steps are those of one round, where the case has any."""
+    steps = (each.samples[side].steps for each in pair.rounds for side in pair.sides)
+    return Evidence(steps=min(steps, default=0) or None, processes=leading.rounds)
 
 
 def _is_unsettled(each: Comparison, word: str, threshold: float) -> bool:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from msgspec.structs import astuple
+
 from torchmatrix.analysis.index import BROKEN, Index, lead
 from torchmatrix.model import units
 from torchmatrix.model.answers import COUNTED
@@ -84,7 +86,7 @@ def _verdicts(index: Index) -> list[str]:
         warned = len({(each.category, each.message, each.file, each.line) for each in index.results.new_warnings})
         besides = f", besides {units.count(warned, 'new warning')}" * bool(warned)
         changed = [f"Nothing that was checked has got worse{besides}."] * (not worst(index.results))
-        return changed if checked else ["Nothing was compared."]
+        return changed if checked else [_checked_in_part(index) or "Nothing was compared."]
     if len(index.cases) == 1:
         leading = [each for each in index.leads.values() if each]
         said = [text for each in leading for text in (sentence(each), _meaning(index, each)) if text]
@@ -93,6 +95,14 @@ def _verdicts(index: Index) -> list[str]:
     if compared < len(index.cases):
         rest += f", {len(index.cases) - compared} not compared"
     return [_how_many_slower(index, counts), rest + ".", *_worst(index), *_accepted(index), *_slowed_later(index)]
+
+
+def _checked_in_part(index: Index) -> str:
+    """Name the unchecked answers that rest on something. A case that fails at once has shown nothing."""
+    broken = {cell.case for cell in index.results.cells if cell.status in BROKEN}
+    begun = (each for each in index.results.answers if each.evidence.steps or each.case not in broken)
+    titles = dict.fromkeys(f"`{ALL[each.question].title}`" for each in begun if any(astuple(each.evidence)))
+    return f"No question is settled: {units.listed([*titles])} could be checked only in part." if titles else ""
 
 
 def _meaning(index: Index, comparison: Comparison) -> str:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import threading
 from typing import Any, Callable
 
+from torchmatrix.portable.names import SCRATCH
+from torchmatrix.portable.progress import step_counter
 from torchmatrix.portable.stopping import StopRule
 from torchmatrix.worker.column import device
 from torchmatrix.worker.programs.pacing import Pacing
@@ -27,6 +30,7 @@ class Steps:
         self._stamps_s: list[float] = []
         self._events: list[Any] = []
         self.count, self._noting = 0, threading.RLock()
+        self._kept_count = step_counter(os.environ[SCRATCH])
 
     def begin(self) -> None:
         self._events = [_event()] if device.cuda_started() else []
@@ -38,7 +42,7 @@ class Steps:
         if not self._turns.is_own_process:
             return self._pacing.follow() if self._pacing.rank else None
         with self._noting:
-            self.count += 1
+            self._kept_count[0] = self.count = self.count + 1
             self._stamps_s.append(self._turns.now_s())
             if self._events:
                 self._events.append(_event())

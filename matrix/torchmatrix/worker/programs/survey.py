@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import os
 import sys
 from typing import Callable
 
 from torchmatrix.portable.boundaries import kind_of, leader
 from torchmatrix.portable.messages import Passes
-from torchmatrix.portable.names import OPTIMIZER, TIMER
+from torchmatrix.portable.names import OPTIMIZER, SCRATCH, TIMER
+from torchmatrix.portable.progress import MOST_STAMPS, PassesFile
 from torchmatrix.portable.stopping import StopRule
 from torchmatrix.worker import events
 from torchmatrix.worker.column import device
@@ -20,7 +22,6 @@ _FOR_AN_OPTIMIZER = 3  # times the time limit, until one that exists has stepped
 _FAR_BEYOND = 2  # times the time limit
 _SETTLES_IN = 3  # passes of any boundary, since a backward pass is compiled only when it first runs
 _MOST_COMPILATIONS = 8
-_MOST_STAMPS = 50_000
 _MOST_REPORTED = 24
 _BETWEEN_CHECKS_S = 0.05  # of the time limit
 
@@ -34,6 +35,7 @@ class Survey:
         self.compiled_s, self._frames = 0.0, 0
         self._compilations, self._unsettled, self._settled_s = 0, 0, 0.0
         self._passes: dict[str, Passes] = {}
+        self._file = PassesFile(os.environ[SCRATCH])
         self._checked_s, self._has_optimizer = 0.0, False
         if not wanted:
             events.OPTIMIZER_MADE.subscribe(self._on_optimizer, needed_by=["time"])
@@ -50,8 +52,9 @@ class Survey:
         passes = self._passes.setdefault(boundary, {"stamps_s": [], "count": 0, "last_s": 0.0, "calls_model": False})
         passes["calls_model"] |= calls_model
         passes["count"], passes["last_s"] = passes["count"] + 1, now_s
-        if passes["count"] <= _MOST_STAMPS:
+        if passes["count"] <= MOST_STAMPS:
             passes["stamps_s"].append(now_s)
+        self._file.note(boundary, passes)
         if dynamo.is_used():
             self._note_compiling(now_s)
         self.on_pass()

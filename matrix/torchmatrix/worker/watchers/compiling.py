@@ -1,8 +1,12 @@
-"""Counts what Dynamo does: graphs, breaks, recompiles and reaching their limit. It imports nothing itself."""
+"""Counts what torch.compile does: graphs, breaks, recompiles and reaching their limit. It imports nothing itself.
+
+Exporting runs Dynamo too, in some releases and modes only. That is no compilation, and is left out.
+"""
 
 from __future__ import annotations
 
 import dis
+import inspect
 import linecache
 import logging
 import os
@@ -15,12 +19,13 @@ from torchmatrix.portable.messages import Place
 from torchmatrix.portable.names import SCRATCH, UNSEEN
 from torchmatrix.worker import events, patches
 from torchmatrix.worker.process import compiler_caches, dynamo
-from torchmatrix.worker.process.failures import users_place
+from torchmatrix.worker.process.failures import outwards, users_place
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
 
 _MOST = 2000  # events
 _LONGEST = 300
 _IN_A_GUARD = re.compile(r"#\s*(\S+\.py):(\d+) in ")
+_EXPORTS = re.compile(r"torch\.(_?export|onnx)\b.*:.*export")  # a module, and a function in it
 _PHASES = {
     "entire_frame_compile": "Dynamo and the back end",
     "backend_compile": "the back end",
@@ -40,7 +45,7 @@ class Watcher(BaseWatcher):
         self.events: list[dict[str, Any]] = []
         self.breaks: dict[tuple[str, int], str] = {}
         self.guards: dict[str, tuple[str, int]] = {}  # where the value behind each was first used
-        self.gave_up, self.depth = False, 0
+        self.gave_up, self.depth, self.graphs = False, 0, 0
         self._before, self._wants_cuda_graphs = _counts(), False
         events.COMPILE.subscribe(self._on_compile, needed_by=_NEEDED_BY)
         if options.get("cold"):
@@ -67,7 +72,7 @@ class Watcher(BaseWatcher):
             "events": self.events,
             "breaks": [[*place, reason] for place, reason in self.breaks.items()],
             "gave_up": self.gave_up,
-            "graphs": counts.get("graphs", 0),
+            "graphs": self.graphs,
             "skipped_cuda_graphs": counts.get("skipped_cuda_graphs", 0) if self._counts_skips() else None,
             "kernels": patches.find("torch._inductor.metrics:generated_kernel_count", needed_by=()) or 0,
             "phases_s": {_PHASES[name]: counts[name] for name in _PHASES if counts.get(name)},
@@ -97,10 +102,14 @@ def _counts() -> dict[str, Any]:
         return {}
     phases_s = patches.find("torch._dynamo:utils.calculate_time_spent", needed_by=()) or dict  # from 2.4 on
     return {
-        "graphs": counters["stats"]["unique_graphs"],
         "skipped_cuda_graphs": counters["inductor"]["cudagraph_skips"],
         **phases_s(),
     }
+
+
+def _graphs() -> int:
+    counters = patches.find("torch._dynamo:utils.counters", needed_by=_NEEDED_BY)
+    return int(counters["stats"]["unique_graphs"]) if counters is not None else 0
 
 
 class _RecompileLimit(logging.Handler):
@@ -120,7 +129,7 @@ def _patch_dynamo(module: Any) -> None:
 
 def _on_break(real: Any, error: Any, category: str = "unimplemented") -> None:
     real(error, category)
-    if category == "graph_break":
+    if category == "graph_break" and not _is_inside_an_export():
         _watching[-1].note_break(getattr(error, "real_stack", None), error.msg)
 
 
@@ -138,7 +147,9 @@ def _place_in(stack: Any) -> Place | None:
 
 def _on_frame(real: Any, code: Any, /, *arguments: Any, **options: Any) -> Any:
     """Note one compilation, with the graph breaks in it and the failed guard that has caused it."""
-    watcher = _watching[-1]
+    if _is_inside_an_export() or inspect.signature(real).bind(code, *arguments, **options).arguments.get("export"):
+        return real(code, *arguments, **options)
+    watcher, graphs = _watching[-1], _graphs()
     event = {"at_s": watcher.around.now_s(), "is_eager": False, "is_nested": bool(watcher.depth)}
     known, watcher.depth, began = len(_break_reasons()), watcher.depth + 1, perf_counter()
     try:
@@ -150,6 +161,7 @@ def _on_frame(real: Any, code: Any, /, *arguments: Any, **options: Any) -> Any:
         raise
     finally:
         watcher.depth -= 1
+        watcher.graphs += 0 if watcher.depth else _graphs() - graphs
         for each in _break_reasons()[known:]:
             watcher.note_break(each.user_stack, each.reason)
         failed = (patches.find("torch._dynamo:utils.guard_failures", needed_by=_NEEDED_BY) or {}).get(code, [])
@@ -158,6 +170,12 @@ def _on_frame(real: Any, code: Any, /, *arguments: Any, **options: Any) -> Any:
         if len(watcher.events) < _MOST:
             seconds = watcher.around.now_s() - event["at_s"]
             watcher.events.append({**event, **guard, "seconds": seconds, "import_s": perf_counter() - began - seconds})
+
+
+def _is_inside_an_export() -> bool:
+    """An export that does not trace with Dynamo still calls torch.compile for operators such as `torch.cond`."""
+    frames = (frame for frame, _, _ in outwards(sys._getframe()))
+    return any(_EXPORTS.match(f"{each.f_globals.get('__name__')}:{each.f_code.co_name}") for each in frames)
 
 
 def _break_reasons() -> Any:

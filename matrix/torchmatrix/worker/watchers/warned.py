@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 import warnings
+from types import FrameType
 from typing import Any
 
 from torchmatrix.worker import events
-from torchmatrix.worker.process.failures import place_of
+from torchmatrix.worker.process.failures import is_library, is_ours, outwards, place_of
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
 
 _MOST = 200
@@ -29,6 +31,8 @@ class Watcher(BaseWatcher):
     def _on_warning(self, call: events.Call) -> events.Listening:
         if str(getattr(warnings.showwarning, "__module__", "")).startswith("torch."):
             return  # how newer releases hide what their own code causes, as when Dynamo reads `.grad`
+        if _is_of_torchs_import(sys._getframe()):
+            return
         warning = call.arguments[0]
         file, line, _ = place_of(sys._getframe()) or ("", 0, "")
         if len(self._seen) < _MOST and not issubclass(warning.category, ResourceWarning):
@@ -40,3 +44,21 @@ class Watcher(BaseWatcher):
         events.WARNING.unsubscribe(self._on_warning)
         self._before.__exit__(None, None, None)
         return [[*key, at_s] for key, at_s in self._seen.items()]
+
+
+def _is_of_torchs_import(frame: FrameType) -> bool:
+    """Return whether a warning comes from torch loading itself or what it needs, which no line of a program can mend.
+
+    A deprecated module of torch's that warns by itself, when the program or a library imports it, is the program's.
+    """
+    inside = itertools.takewhile(lambda each: is_library(each[1]) or _is_torchs(each[0]), outwards(frame))
+    frames = [each for each, file, _ in inside if not is_ours(file) and each.f_globals is not vars(warnings)]
+    in_torch = list(itertools.dropwhile(lambda each: not _is_torchs(each), reversed(frames)))
+    if not any(each.f_code.co_name == "<module>" and "__spec__" in each.f_globals for each in in_torch):
+        return False
+    entered = in_torch[0].f_globals
+    return entered["__name__"] == "torch" or any(each.f_globals is not entered for each in in_torch)
+
+
+def _is_torchs(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] == "torch"
