@@ -90,4 +90,6 @@ def test_a_release_that_does_not_count_skipped_cuda_graphs_is_no_better(real_com
     assert [each["skipped_cuda_graphs"] for each in compiles] == [None, 1]
     assert (answer["status"], answer["is_worse"]) == ("unchecked", False)
     assert "In 2.1.2, torchmatrix cannot see skipped CUDA graphs" in answer["summary"]
-    assert "`compile` could be checked only in part" in real_command("report", "run", "--format", "md")
+    assert "No question is settled: compile could be checked only in part" in real_command(
+        "report", "run", "--format", "md"
+    )

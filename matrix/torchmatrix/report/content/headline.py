@@ -101,7 +101,7 @@ def _checked_in_part(index: Index) -> str:
     """Name the unchecked answers that rest on something. A case that fails at once has shown nothing."""
     broken = {cell.case for cell in index.results.cells if cell.status in BROKEN}
     begun = (each for each in index.results.answers if each.evidence.steps or each.case not in broken)
-    titles = dict.fromkeys(f"`{ALL[each.question].title}`" for each in begun if any(astuple(each.evidence)))
+    titles = dict.fromkeys(ALL[each.question].title for each in begun if any(astuple(each.evidence)))
     return f"No question is settled: {units.listed([*titles])} could be checked only in part." if titles else ""
 
 
