@@ -16,7 +16,7 @@ from torchmatrix.portable.compared import is_coarse
 
 _SUMS = 127
 _WIDTH = 16381  # of a row; a prime, so that no shape of the program's lines up with it
-_PADDED = 129 * _SUMS
+_SMALL = 1 << 18  # elements
 _MIXES = 4  # of the rows. With one, an error that is equal in all rows would rest on a single random sum
 _ROWS = {"cpu": 16}  # at a time, so that they stay in the cache
 _DEVICE_ROWS = 1024
@@ -70,21 +70,25 @@ def sketch(tensor: Any) -> Sketch:
 
 
 def _summed(flat: Any) -> tuple[Sequence[float], float]:
+    """A small tensor's elements each have a sign of their own. A large one's rows are mixed first."""
     torch: Any = sys.modules["torch"]
-    rows, rest = divmod(len(flat), _WIDTH)
-    across, tail = _signs(flat.device, 0, _WIDTH), flat[rows * _WIDTH :].double()
-    row = tail.new_zeros(_PADDED if rows else rest + -rest % _SUMS)
-    torch.mul(tail, across[0, :rest], out=row[:rest])
+    rows = len(flat) // _WIDTH if len(flat) > _SMALL else 0
+    rest = len(flat) - rows * _WIDTH
+    length = _WIDTH if rows else rest
+    row = torch.zeros(length + -length % _SUMS, dtype=torch.float64, device=flat.device)
+    tail = row[:rest].copy_(flat[rows * _WIDTH :])
     squares = tail.dot(tail)
+    tail.mul_(_signs(flat.device, 0, _SMALL // _MIXES).view(-1)[:rest])
     if rows:
         down, mixed = _signs(flat.device, 1, _MOST_ROWS), tail.new_zeros(_MIXES, _WIDTH)
         at_a_time = _ROWS.get(flat.device.type, _DEVICE_ROWS)
+        wide = tail.new_empty(min(rows, at_a_time), _WIDTH)
         for first in range(0, rows, at_a_time):
-            chunk = flat[first * _WIDTH : min(rows, first + at_a_time) * _WIDTH].double()
-            count, start = len(chunk) // _WIDTH, first % _MOST_ROWS
-            mixed.addmm_(down[:, start : start + count], chunk.view(count, _WIDTH))
+            count, start = min(at_a_time, rows - first), first % _MOST_ROWS
+            chunk = wide[:count].view(-1).copy_(flat[first * _WIDTH : (first + count) * _WIDTH])
+            mixed.addmm_(down[:, start : start + count], wide[:count])
             squares += chunk.dot(chunk)
-        row[:_WIDTH] += (mixed * across.roll(1, 1)).sum(0) / math.sqrt(_MIXES)
+        row[:_WIDTH].add_(mixed.mul_(_signs(flat.device, 3, _WIDTH)).sum(0), alpha=1 / math.sqrt(_MIXES))
     *sums, squares = torch.cat([row.view(-1, _SUMS).sum(0), squares[None]]).tolist()
     return tuple(sums), math.sqrt(squares)
 
