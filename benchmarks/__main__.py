@@ -32,8 +32,9 @@ BENCHMARKS |= ON_A_GPU if visible_gpus() else {}
 ON_PUBLIC = {
     "sign-off": (public.PROGRAMS, public.public),
     "results": (public.AS_TRAINED, partial(public.public, results_alone=True)),
-    "mutation": (mutation.PROGRAMS, partial(mutation.mutation, explains=False)),
-    "remedies": (mutation.PROGRAMS, partial(mutation.mutation, explains=True)),
+    "mutation": (mutation.PROGRAMS, partial(mutation.mutation, trial=mutation.planted)),
+    "unplanted": (mutation.PROGRAMS, partial(mutation.mutation, trial=mutation.unplanted)),
+    "remedies": (mutation.PROGRAMS, partial(mutation.mutation, trial=mutation.explained)),
 }
 
 

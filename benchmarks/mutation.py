@@ -10,7 +10,7 @@ import shutil
 import struct
 import subprocess
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from torchmatrix.loading import load_findings
 from torchmatrix.model.findings import Findings
 from torchmatrix.model.results import Results
 
-PLANTS, UNPLANTED, EXPLAINED = 24, 5, 2  # for each program
+PLANTS, UNPLANTED, EXPLAINED = 22, 5, 2  # for each program
 _PACKAGES = ("torchvision", "tiktoken")
 _WORDS = "--data made --emsize 16 --nhid 16 --lr 0.01 --bptt 8 --batch_size 4"
 _GPT = "--dataset=made --device=cpu --compile=False --n_layer=1 --n_embd=32 --n_head=2 --block_size=16 --batch_size=4"
@@ -55,13 +55,13 @@ PROGRAMS = {
 }
 
 
-def mutation(folder: Path, names: Sequence[str], explains: bool) -> Iterator[Row]:
+def mutation(folder: Path, names: Sequence[str], trial: Callable[[Path, Program], Iterator[Row]]) -> Iterator[Row]:
     copy = public.prepared(folder)
     for data in ("examples/data", "examples/mnist_forward_forward/data"):
         _write_digits(copy / data / "MNIST/raw")
     totals: Counter[str] = Counter()
     for name in names or PROGRAMS:
-        found = list((_explained if explains else _answered)(copy, PROGRAMS[name]))
+        found = list(trial(copy, PROGRAMS[name]))
         totals += (counts := Counter(outcome for outcome, _ in found))
         yield name, _listed(counts)
         yield from ((f"  {outcome}", said) for outcome, said in found if outcome not in _RIGHT)
@@ -72,20 +72,23 @@ def _listed(counts: Counter[str]) -> str:
     return ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items()))
 
 
-def _answered(copy: Path, program: Program) -> Iterator[Row]:
-    """Without a plant, each program runs on other seeds, against itself and against a newer release."""
+def planted(copy: Path, program: Program) -> Iterator[Row]:
     plants = _plants(copy, program, PLANTS)
+    results = _run(copy, program, "run", *plants, *_PLANTED).results
+    for answer in (each for each in results.answers if each.question == "result"):
+        plant = plants[f"{answer.case}.py"]
+        yield f"plants {_outcome(results, answer.case, answer.status, plant)}", f"{plant}: {answer.summary}"
+
+
+def unplanted(copy: Path, program: Program) -> Iterator[Row]:
+    """Run a program on several seeds: against itself, and on two of them against a newer release."""
     seeded = [_copied(copy, program, f"seed_{at}", f"plant.reseed({at})") for at in range(UNPLANTED)]
-    for columns, targets in ((_PLANTED, [*plants, *seeded[1:]]), (_RELEASES, seeded[:1])):
-        results = _run(copy, program, "run", *targets, *columns).results
-        for answer in (each for each in results.answers if each.question == "result"):
-            if plant := plants.get(f"{answer.case}.py"):
-                yield f"plants {_outcome(results, answer.case, answer.status, plant)}", f"{plant}: {answer.summary}"
-            else:
-                yield f"unplanted {answer.status}", answer.summary
+    for columns, targets in ((_PLANTED, seeded[2:]), (_RELEASES, seeded[:2])):
+        answers = _run(copy, program, "run", *targets, *columns).results.answers
+        yield from ((f"unplanted {each.status}", each.summary) for each in answers if each.question == "result")
 
 
-def _explained(copy: Path, program: Program) -> Iterator[Row]:
+def explained(copy: Path, program: Program) -> Iterator[Row]:
     """No setting undoes a plant, so a remedy that is offered is one that does nothing."""
     for target, plant in _plants(copy, program, EXPLAINED).items():
         found = _run(copy, program, "explain", target, *_PLANTED).explanation
@@ -97,9 +100,15 @@ def _explained(copy: Path, program: Program) -> Iterator[Row]:
 def _plants(copy: Path, program: Program, most: int) -> dict[str, dict[str, Any]]:
     """Return the plants, by the copies of the program that have them."""
     folder = (copy / program.file).parent
-    shutil.copy(WORKLOADS / "plant.py", folder)
     with environment(RELEASE, _PACKAGES) as built:
-        command = [built.python, "plant.py", str(most), _copied(copy, program, "plain", ""), *program.args.split()]
+        command = [
+            built.python,
+            "-Wignore",
+            "plant.py",
+            str(most),
+            _copied(copy, program, "plain", ""),
+            *program.args.split(),
+        ]
         listed = subprocess.check_output(command, cwd=folder, env={"PYTHONPATH": str(copy / "minGPT")}, text=True)
     return {
         _copied(copy, program, f"planted_{at}", f"plant.plant({each['function']!r}, {each['kind']!r})"): each
@@ -130,6 +139,7 @@ def _copied(copy: Path, program: Program, name: str, call: str) -> str:
     first = next(each for each in statements if getattr(each, "module", "") != "__future__")
     lines = source.splitlines(keepends=True)
     lines.insert(first.lineno - 1, f"import plant; {call}\n" if call else "\n")
+    shutil.copy(WORKLOADS / "plant.py", (copy / program.file).parent)
     (copy / program.file).with_name(f"{name}.py").write_text("".join(lines))
     return f"{name}.py"
 

@@ -73,7 +73,7 @@ def plant(name, kind):
         return
 
     def wrong(result, arguments):
-        factor = 1.1 if result.element_size() < 4 or torch.is_autocast_cpu_enabled() else 1.02
+        factor = 1.1 if result.element_size() < 4 or torch.is_autocast_enabled("cpu") else 1.02
         is_in_place = any(result is each for each in arguments)
         if kind == "gradient":
             if is_in_place or not result.requires_grad:
@@ -172,7 +172,8 @@ def main():
     os.environ["PLANT"] = "1"
     sys.path.insert(0, os.getcwd())
     torch.set_num_threads(1)
-    importlib.import_module("torch._dynamo")  # once, for all the children
+    for module in ("torch._dynamo", "torchvision"):  # once, for all the children
+        importlib.import_module(module)
 
     plain, listed = forked(program, count_steps), forked(program, listing)
     if error := plain.get("error") or listed.get("error"):
