@@ -144,6 +144,7 @@ class MemoryChange(Struct, frozen=True, kw_only=True):
     base_bytes: int
     column_bytes: int
     verdict: Literal["more", "less", "same", "inconclusive"]
+    floor_bytes: int | None = None  # a smaller change counts as the same
 
 
 class Results(Struct, frozen=True, kw_only=True):

@@ -18,7 +18,7 @@ from torchmatrix.questions.base import place as place
 from torchmatrix.questions.memory import wording
 from torchmatrix.questions.memory.comparing import WATCH, Sides, changes, confirm, sides_of
 from torchmatrix.questions.memory.explaining import explain, explain_failure
-from torchmatrix.questions.memory.readings import Growth as Growth
+from torchmatrix.questions.memory.leaks import Growth as Growth
 from torchmatrix.questions.memory.readings import Usage as Usage
 from torchmatrix.questions.memory.readings import usage
 

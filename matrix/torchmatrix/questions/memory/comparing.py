@@ -10,7 +10,8 @@ import msgspec
 from torchmatrix.model.results import MemoryChange
 from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab, Pair
-from torchmatrix.questions.memory.readings import Growth, Usage, growth, usage
+from torchmatrix.questions.memory.leaks import Growth, growth, growth_of
+from torchmatrix.questions.memory.readings import Usage, usage
 
 WATCH: Task = {"watch": {"memory": {}}}
 _SLACK_BYTES = 4 << 20  # allocators round up, so a smaller difference says nothing about the case
@@ -42,8 +43,20 @@ class Sides(NamedTuple):
 
     def growths(self) -> list[Growth]:
         """Return each column's growth. It is a leak only where every process shows one."""
-        found = [[growth(each, int(min(self.steps, each.steps[-1] - 1))) for each in side] for side in self.usages]
-        return [min(side, key=lambda each: (each.is_leak, each.bytes_a_step)) for side in found]
+        found = [[growth(each, self._steps_of(each)) for each in side] for side in self.usages]
+        both = [min(side, key=lambda each: (each.is_leak, each.bytes_a_step)) for side in found]
+        return [self._beside(own, other, side) for own, other, side in zip(both, both[::-1], self.usages, strict=True)]
+
+    def _beside(self, own: Growth, other: Growth, usages: Sequence[Usage]) -> Growth:
+        """A column that still grows about as fast as the other leaks has that leak too, if less evenly."""
+        if own.is_leak or not other.is_leak:
+            return own
+        late = median_low(growth_of(other.source, each, self._steps_of(each)).late_bytes_a_step for each in usages)
+        is_alike = other.bytes_a_step <= _OTHER_RATE * late <= _OTHER_RATE**2 * other.bytes_a_step
+        return own._replace(source=other.source, bytes_a_step=late, is_leak=True) if is_alike else own
+
+    def _steps_of(self, found: Usage) -> int:
+        return int(min(self.steps, found.steps[-1] - 1))
 
 
 def sides_of(pair: Pair, further: Any) -> Sides | None:
@@ -95,19 +108,16 @@ def changes(pair: Pair, sides: Sides) -> Iterator[MemoryChange]:
     for kind in ("host", "allocated", "reserved"):
         before, after = sides.peaks(kind)
         if kind == "host" or any(before + after):
-            yield _change(pair, kind, median_low(before), median_low(after), _verdict(pair, kind, before, after))
+            slack = _slack(pair, sides, kind)
+            yield _of_sizes(pair, kind, before, after, slack, varies=kind == "host")
     if pair.log.timings.get(pair.case.id, pair.case).kind == "sequence":
         before, after = ([_held_more(each) for each in side] for side in sides.usages)
-        yield _change(pair, "growth", median_low(before), median_low(after), _verdict(pair, "allocated", before, after))
+        yield _of_sizes(pair, "growth", before, after)
     elif pair.is_program or any(each.is_leak for each in sides.growths()):
         old, new = (each.bytes_a_step if each.is_leak else 0 for each in sides.growths())
-        yield _change(
-            pair,
-            "growth",
-            old,
-            new,
-            "more" if new > _OTHER_RATE * old else "less" if old > _OTHER_RATE * new else "same",
-        )
+        verdict = "more" if new > _OTHER_RATE * old else "less" if old > _OTHER_RATE * new else "same"
+        floor = max((_OTHER_RATE - 1) * old, *(each.floor_bytes_a_step for each in sides.growths()))
+        yield _change(pair, "growth", old, new, verdict, floor)
 
 
 def changes_in_rounds(pair: Pair) -> Iterator[MemoryChange]:
@@ -115,7 +125,7 @@ def changes_in_rounds(pair: Pair) -> Iterator[MemoryChange]:
     for kind in ("host", "allocated", "reserved", "growth"):
         before, after = (getattr(pair.check(side).memory, f"{kind}_bytes", None) for side in pair.sides)
         if before is not None and after is not None:
-            yield _change(pair, kind, before, after, _verdict(pair, "allocated", [before], [after]))
+            yield _of_sizes(pair, kind, [before], [after])
 
 
 def _held_more(found: Usage) -> int:
@@ -124,21 +134,43 @@ def _held_more(found: Usage) -> int:
     return max(0, held[max(0, len(held) - 2)] - held[0])
 
 
-def _verdict(pair: Pair, kind: str, before: Sequence[int], after: Sequence[int]) -> str:
-    slack = _BESIDE_A_GPU_BYTES if kind == "host" and pair.log.columns[pair.base].device != "cpu" else _SLACK_BYTES
+def _slack(pair: Pair, sides: Sides, kind: str) -> int:
+    if kind != "host":
+        return _SLACK_BYTES
+    workers = min(max(each.processes for each in side) for side in sides.usages) - 1
+    return (
+        _SLACK_BYTES if pair.log.columns[pair.base].device == "cpu" else _BESIDE_A_GPU_BYTES
+    ) + workers * _SLACK_BYTES
+
+
+def _of_sizes(
+    pair: Pair, kind: str, before: Sequence[int], after: Sequence[int], slack: int = _SLACK_BYTES, varies: bool = False
+) -> MemoryChange:
+    """Compare a size that each process of both columns has. One that `varies` needs several, unless it is plain."""
+
+    def floor(size: int) -> float:
+        return size * pair.settings.memory_threshold_percent / 100 + slack
 
     def exceeds(more: int, less: int) -> bool:
-        return more > less * (1 + pair.settings.memory_threshold_percent / 100) + slack
+        return more > less + floor(less)
 
-    if not exceeds(min(after), min(before)) and not exceeds(min(before), min(after)):
-        return "same"
     is_plain = abs(after[0] - before[0]) > max(_PLAIN_BYTES, min(after[0], before[0]))
-    if kind == "host" and len(before) < _PROCESSES and not is_plain and not pair.failures:
-        return "inconclusive"
-    return (
-        "more" if exceeds(min(after), max(before)) else "less" if exceeds(min(before), max(after)) else "inconclusive"
+    if not exceeds(min(after), min(before)) and not exceeds(min(before), min(after)):
+        verdict = "same"
+    elif varies and len(before) < _PROCESSES and not is_plain and not pair.failures:
+        verdict = "inconclusive"
+    else:
+        is_more, is_less = exceeds(min(after), max(before)), exceeds(min(before), max(after))
+        verdict = "more" if is_more else "less" if is_less else "inconclusive"
+    return _change(pair, kind, median_low(before), median_low(after), verdict, floor(min(before)))
+
+
+def _change(pair: Pair, kind: Any, before: int, after: int, verdict: Any, floor: float) -> MemoryChange:
+    return MemoryChange(
+        **pair.names(),
+        kind=kind,
+        base_bytes=before,
+        column_bytes=after,
+        verdict=verdict,
+        floor_bytes=round(floor) or None,
     )
-
-
-def _change(pair: Pair, kind: Any, before: int, after: int, verdict: Any) -> MemoryChange:
-    return MemoryChange(**pair.names(), kind=kind, base_bytes=before, column_bytes=after, verdict=verdict)

@@ -9,7 +9,8 @@ from torchmatrix.model.results import MemoryChange
 from torchmatrix.portable.messages import RecordedCall
 from torchmatrix.questions.base import Lab, Pair, Reproducer
 from torchmatrix.questions.memory.comparing import WATCH, Sides, steps_to_repeat
-from torchmatrix.questions.memory.readings import growth, usage
+from torchmatrix.questions.memory.leaks import growth
+from torchmatrix.questions.memory.readings import usage
 from torchmatrix.questions.remedies import Remedy, search, switches, variable
 from torchmatrix.questions.reproducer import figures
 

@@ -7,9 +7,11 @@ from torchmatrix.model.records import Ended
 from torchmatrix.model.results import MemoryChange
 from torchmatrix.questions.base import Pair, over_steps, place
 from torchmatrix.questions.memory.comparing import Sides, changes
-from torchmatrix.questions.memory.readings import Growth, Usage
+from torchmatrix.questions.memory.leaks import Growth
+from torchmatrix.questions.memory.readings import Usage
 
 _WHERE = {"host": "on the host", "allocated": "on the device", "reserved": "reserved on the device"}
+_LEAKS_IN = {"segments": "in shared memory", "proportional": "in its workers"}
 _WORTH_NAMING = 0.1  # of the host's peak
 
 
@@ -17,7 +19,16 @@ def summary(pair: Pair, facts: Sides | Ended) -> str:
     if isinstance(facts, Ended):
         where = f"in {facts.column}, at {place(facts.file, facts.line)}"
         return f"It runs out of memory {where}, with no other column alive."
-    return " ".join(_sentences(pair, facts, list(changes(pair, facts))))
+    found = list(changes(pair, facts))
+    return " ".join([*_sentences(pair, facts, found), *_floors(pair, found)])
+
+
+def _floors(pair: Pair, found: Sequence[MemoryChange]) -> Iterator[str]:
+    if all(each.verdict == "same" for each in found):
+        what = _WHERE | {"growth": "a step" if pair.is_program else "of growth"}
+        named = (each for each in found if each.floor_bytes and each.kind != "reserved")
+        floors = [f"{units.size(each.floor_bytes)} {what[each.kind]}" for each in named]
+        yield f"Changes under {units.listed(floors)} count as the same."
 
 
 def _sentences(pair: Pair, sides: Sides, found: Sequence[MemoryChange]) -> Iterator[str]:
@@ -47,7 +58,7 @@ def _sentences(pair: Pair, sides: Sides, found: Sequence[MemoryChange]) -> Itera
         yield f"{left} of the card is left; it and others take {units.size(own.outside)} outside torch's allocator."
     if pair.is_program and not after.is_leak:
         steps = over_steps(pair, min(after.steps, pair.steps))
-        grows = f"It grows by {units.size(after.bytes_a_step)} a step {steps}, but not steadily as a leak would."
+        grows = f"It grows by {units.size(after.bytes_a_step)} a step {steps}, but not as a leak would."
         yield (
             grows
             if after.bytes_a_step
@@ -65,7 +76,7 @@ def _leak(pair: Pair, found: Growth, own: Usage, also: str) -> str:
         if room > 0
         else ""
     )
-    rate = f"{units.size(found.bytes_a_step)} a {unit} {_WHERE[found.kind]}"
+    rate = f"{units.size(found.bytes_a_step)} a {unit} {_LEAKS_IN.get(found.source) or _WHERE[found.kind]}"
     return f"It leaks {rate}{also}, seen {over_steps(pair, found.steps)}.{fills}"
 
 

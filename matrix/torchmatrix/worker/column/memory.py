@@ -11,7 +11,6 @@ import re
 import sys
 from typing import NamedTuple
 
-from torchmatrix import signals
 from torchmatrix.portable import cgroups
 from torchmatrix.worker.column import device
 
@@ -25,10 +24,12 @@ class Host(NamedTuple):
     files: int  # resident, and mapped from files
     peak: int  # of both together, since the last reset
     in_use: int  # handed out by the allocators, without what they keep in their pools
+    heap: int  # the size of glibc's, whether or not it is resident
+    addresses: int  # all that is mapped
 
 
 class _Heap(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_size_t) for name in ("a", "b", "c", "d", "mapped", "e", "f", "used", "g", "h")]
+    _fields_ = [(name, ctypes.c_size_t) for name in ("arenas", "b", "c", "d", "mapped", "e", "f", "used", "g", "h")]
 
 
 _heap = getattr(_LIBC, "mallinfo2", None)
@@ -45,17 +46,18 @@ def _read(path: str, most_bytes: int) -> str:
     return ""
 
 
-def _counters(path: str) -> dict[str, int]:
+def counters(path: str) -> dict[str, int]:
     return {name: int(size) * 1024 for name, size in re.findall(r"(\w+):\s+(\d+) kB", _read(path, 8192))}
 
 
 def host() -> Host:
-    found = _counters("/proc/self/status")
+    found = counters("/proc/self/status")
     own = found.get("RssAnon", 0) + found.get("RssShmem", 0)
     heap = _heap() if _heap else None
     # Another allocator than glibc's, or an old one, leaves only what is resident.
     in_use = heap.used + heap.mapped + _PYTHON_BLOCK_BYTES * sys.getallocatedblocks() if heap and heap.used else own
-    return Host(own, found.get("RssFile", 0), found.get("VmHWM", 0), in_use)
+    size = heap.arenas + heap.mapped if heap and heap.used else 0
+    return Host(own, found.get("RssFile", 0), found.get("VmHWM", 0), in_use, size, found.get("VmSize", 0))
 
 
 def own_bytes() -> int:
@@ -69,13 +71,13 @@ def release_pools() -> None:
     getattr(_LIBC, "malloc_trim", int)(0)
 
 
-def reset_peaks(on_host: bool = True) -> None:
+def reset_peaks(on_host: bool = True, on_device: bool = True) -> None:
     with contextlib.suppress(OSError):
         if on_host:
             descriptor = posix.open("/proc/self/clear_refs", os.O_WRONLY)
             posix.write(descriptor, b"5")
             posix.close(descriptor)
-    for allocator in device.started():
+    for allocator in device.started() if on_device else ():
         allocator.reset_peak_memory_stats()
 
 
@@ -97,36 +99,20 @@ def of_the_card() -> dict[str, int]:
     return {}
 
 
-def of_helpers() -> int:
-    """Return what the processes below this one, such as a loader's workers, hold for themselves.
-
-    Inductor's are left out. They hold little but a second import of torch, which shows only until they have forked.
-    """
-    if not any(_text(f"/proc/self/task/{thread}/children") for thread in _threads()):
-        return 0
-    folders = (f"/proc/{each.pid}" for each in signals.descendants(signals.identify(os.getpid())))
-    own = (each for each in folders if "_inductor/compile_worker" not in _text(f"{each}/cmdline"))
-    return sum(_counters(f"{each}/smaps_rollup").get("Private_Dirty", 0) for each in own)
-
-
 def mapped_data() -> int:
     """Return the resident part of mapped files that are no libraries, such as weights."""
     maps = re.findall(
         r"(?m)^[0-9a-f]+-\S+(?: \S+){4} +(/.*)\n(?:.*\n)*?Rss: +(\d+)(?:.*\n)*?Anonymous: +(\d+)",
-        _text("/proc/self/smaps"),
+        text("/proc/self/smaps"),
     )
     return sum(int(resident) - int(own) for path, resident, own in maps if not _CODE.search(path)) * 1024
 
 
 def free_on_host() -> int:
-    return cgroups.free_bytes(_counters("/proc/meminfo").get("MemAvailable", 0))
+    return cgroups.free_bytes(counters("/proc/meminfo").get("MemAvailable", 0))
 
 
-def _threads() -> list[str]:
-    return posix.listdir("/proc/self/task") if sys.platform == "linux" else []
-
-
-def _text(path: str) -> str:
+def text(path: str) -> str:
     with contextlib.suppress(OSError), open(path, errors="replace") as file:
         return file.read()
     return ""

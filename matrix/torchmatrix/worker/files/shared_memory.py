@@ -9,7 +9,7 @@ import contextlib
 import os
 import posix  # its functions are not redirected
 import re
-from typing import Any
+from typing import Any, Iterator
 
 from torchmatrix.worker import patches
 from torchmatrix.worker.files.allowed import SHARED_MEMORY
@@ -59,14 +59,18 @@ class Leftovers:
         self._journal, self._earlier = Journal(scratch, _JOURNAL), _names()
 
     def remove(self) -> None:
+        for name in self.names():
+            with contextlib.suppress(OSError):
+                posix.unlink(os.path.join(SHARED_MEMORY, name))
+
+    def names(self) -> Iterator[str]:
         entries = self._journal.entries()
         pids = {entry[1] for entry in entries if entry[0] == "process"}
         inodes = {entry[1]: entry[2] for entry in entries if entry[0] == "file"}  # a name may be another's by now
         for name in _names():
             maker = None if name in self._earlier else _NAMED_BY_MAKER.match(name)
             if (maker and int(maker[1]) in pids) or (name in inodes and inodes[name] == _inode(name)):
-                with contextlib.suppress(OSError):
-                    posix.unlink(os.path.join(SHARED_MEMORY, name))
+                yield name
 
 
 def _names() -> set[str]:

@@ -20,6 +20,8 @@ class ImportWatch:
     def __init__(self, turns: Turns) -> None:
         self._turns, self._thread = turns, threading.get_ident()
         self.listeners: list[Callable[[Any], None]] = []
+        self.before_library: Callable[[], None] = lambda: None  # not called for what a library imports in turn
+        self._loading: list[str] = []
         self.size_bytes = 0  # of the memory that the libraries took
         patches.replace("importlib:_bootstrap._find_and_load", self._timing, needed_by=["memory", "time"])
 
@@ -30,12 +32,29 @@ class ImportWatch:
     def _find_and_load(self, name: str, importer: Any) -> Any:
         if name in sys.modules:
             return self._real(name, importer)
+        if threading.get_ident() != self._thread:
+            return self._load(name, importer)
+        if not any(map(_is_library, reversed(self._loading))):
+            self.before_library()
         before_s, began, other_bytes = self._turns.import_s, perf_counter(), own_bytes() - self.size_bytes
-        module = self._real(name, importer)
-        for listener in self.listeners:
-            listener(module)
-        file = getattr(getattr(module, "__spec__", None), "origin", None) or ""
-        if threading.get_ident() == self._thread and (is_library(file) or name.partition(".")[0] == "torch"):
+        self._loading.append(name)
+        try:
+            module = self._load(name, importer)
+        finally:
+            self._loading.pop()
+        if _is_library(name):
             self.size_bytes = own_bytes() - other_bytes
             self._turns.import_s = before_s + perf_counter() - began
         return module
+
+    def _load(self, name: str, importer: Any) -> Any:
+        module = self._real(name, importer)
+        for listener in self.listeners:
+            listener(module)
+        return module
+
+
+def _is_library(name: str) -> bool:
+    """Return whether a module that is loaded, or whose code is running, is a library's."""
+    file = getattr(getattr(sys.modules.get(name), "__spec__", None), "origin", None) or ""
+    return name in sys.modules and (is_library(file) or name.partition(".")[0] == "torch")

@@ -32,6 +32,8 @@ from torchmatrix.worker.programs.transfers import TransferWatch
 from torchmatrix.worker.programs.turns import Turns
 from torchmatrix.worker.watchers import Surroundings, Watchers
 
+_FIRST_CALLS = 8  # of models
+
 
 class Watch:
     def __init__(self, link: Link, task: Task) -> None:
@@ -47,6 +49,7 @@ class Watch:
         self.helpers, self._transfers, self._shapes = Helpers(), TransferWatch(self.recorder), InputShapes()
         self._imports = ImportWatch(turns)
         self._watchers = Watchers(Surroundings(task, turns.since_start_s, lambda: self._imports.size_bytes))
+        self._imports.before_library = self._watchers.loading
         self._printed = Printed(self.rewriter.clock_lines, turns.since_start_s) if task.get("keep_printed") else None
         self.pacing = Pacing(task.get("nproc") or 0)
         self._steps = Steps(turns, self.pacing, boundary, rule, self._stop)
@@ -125,6 +128,8 @@ class Watch:
 
     def _on_model_call(self, call: Call) -> None:
         self._loops.model_calls += 1
+        if self._loops.model_calls <= _FIRST_CALLS:
+            self._watchers.loading()
         self._shapes.note(call.arguments, call.options)
 
     def _install(self, names_library: bool) -> None:

@@ -17,6 +17,9 @@ class BaseWatcher:
     def begin(self) -> None:
         """Called when a callable is set up, or a program is about to start. Also after work of our own."""
 
+    def loading(self) -> None:
+        """Called before a program imports a library, and before its first calls of a model, which page in code."""
+
     def passed(self) -> None:
         """Called after each call of a callable, and wherever a program's step may have ended."""
 
@@ -48,6 +51,10 @@ class Watchers:
     def begin(self) -> None:
         for each in self._all.values():
             each.begin()
+
+    def loading(self) -> None:
+        for each in self._all.values():
+            each.loading()
 
     def passed(self) -> None:
         for each in self._all.values():

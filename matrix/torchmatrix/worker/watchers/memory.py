@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import array
+import bisect
 from typing import Any
 
-from torchmatrix.worker.column import device, memory
+from torchmatrix.worker.column import device, memory, outside
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
 
-FIELDS = ("at_s", "host", "host_peak", "in_use", "allocated", "allocated_peak", "reserved_peak", "helpers")
+FIELDS = (
+    *("at_s", "host", "host_peak", "in_use", "heap", "addresses", "segments"),
+    *("allocated", "allocated_peak", "reserved_peak", "helpers"),
+)
 _MOST = 4000  # readings; then every other one is dropped
 _SHARE_OF_TIME = 0.1  # that reading may take
-_HELPERS_S = 0.25  # between looks at other processes
+# Other processes are slow to read. That is done after so long, or once there are so many times as many readings.
+_BELOW_S, _BELOW_RATIO = 0.25, 1.1
 
 
 class Watcher(BaseWatcher):
@@ -20,7 +25,11 @@ class Watcher(BaseWatcher):
         self._rows = array.array("d", bytes(8 * len(FIELDS) * _MOST))  # made once, so as not to look like a leak
         self._count, self._next_s, self._every_s = 0, 0.0, 0.0
         self._start: memory.Host | None = None
-        self._helpers, self._helpers_at_s = 0, -_HELPERS_S
+        self._earlier_peak = 0  # since the last reading
+        self._segments = outside.Segments()
+        self._below, self._most_below, self._below_due = outside.Below(), 0, (0.0, 0.0)
+        self._proportional: list[tuple[float, int]] = []  # of the processes below, with the time
+        outside.note_forks()
 
     def begin(self) -> None:
         if self._start is None:
@@ -28,15 +37,23 @@ class Watcher(BaseWatcher):
             self._start = memory.host()
         memory.reset_peaks()
 
+    def loading(self) -> None:
+        """Settle the peak so far. What is loaded after a peak must not be taken off it."""
+        if self._start is not None:
+            self._earlier_peak = self._peak(memory.host(), self._start)
+            memory.reset_peaks(on_device=False)
+
     def passed(self, is_last: bool = False) -> None:
-        now_s = self.around.now_s()
-        if self._start is None or (now_s < self._next_s and not is_last) or device.is_capturing():
+        now_s, start = self.around.now_s(), self._start
+        if start is None or (now_s < self._next_s and not is_last) or device.is_capturing():
             return
-        if now_s - self._helpers_at_s >= _HELPERS_S:
-            self._helpers, self._helpers_at_s = memory.of_helpers(), now_s
         host, libraries = memory.host(), self.around.import_bytes()
-        own = [host.own - self._start.own - libraries, host.peak - host.files - self._start.own - libraries]
-        self._add([now_s, *own, host.in_use - self._start.in_use, *memory.on_device(), self._helpers])
+        if now_s >= self._below_due[0] or self._count >= self._below_due[1]:
+            self._read_below(now_s, start.own + libraries)
+        own = [host.own - start.own - libraries, self._peak(host, start), host.in_use - start.in_use]
+        taken = [host.heap - start.heap, host.addresses - start.addresses, self._segments.size_bytes()]
+        self._add([now_s, *own, *taken, *memory.on_device(), self._below.peak])
+        self._earlier_peak = 0
         memory.reset_peaks()
         taken_s = self.around.now_s() - now_s
         self._next_s = now_s + (max(self._every_s, taken_s / _SHARE_OF_TIME) if self._count > _MOST // 8 else 0)
@@ -47,7 +64,21 @@ class Watcher(BaseWatcher):
             return None
         width = len(FIELDS)
         series = {name: self._rows[at : self._count * width : width].tolist() for at, name in enumerate(FIELDS)}
-        return {**series, "mapped": memory.mapped_data(), "free": memory.free_on_host(), **memory.of_the_card()}
+        known = list({bisect.bisect_left(series["at_s"], at_s): size for at_s, size in self._proportional}.items())
+        series["proportional"] = [_between(known, at) for at in range(self._count)]
+        sizes = {"mapped": memory.mapped_data(), "free": memory.free_on_host(), **memory.of_the_card()}
+        return {**series, **sizes, "processes": 1 + self._most_below}
+
+    def _peak(self, host: memory.Host, start: memory.Host) -> int:
+        return max(self._earlier_peak, host.peak - host.files - start.own - self.around.import_bytes())
+
+    def _read_below(self, now_s: float, libraries: int) -> None:
+        self._below = outside.below(libraries)
+        self._most_below = max(self._most_below, self._below.count)
+        if self._below.count:
+            self._proportional.append((now_s, self._below.proportional))
+        wait_s = max(_BELOW_S, (self.around.now_s() - now_s) / _SHARE_OF_TIME)
+        self._below_due = now_s + wait_s, self._count * _BELOW_RATIO + 1
 
     def _add(self, row: list[float]) -> None:
         width = len(FIELDS)
@@ -59,3 +90,12 @@ class Watcher(BaseWatcher):
             self._count, self._every_s = _MOST // 2, 2 * row[0] / _MOST
         self._rows[self._count * width : (self._count + 1) * width] = array.array("d", row)
         self._count += 1
+
+
+def _between(known: list[tuple[int, int]], at: int) -> float:
+    """Return the value on the line through the nearest two that are known."""
+    if len(known) < 2 or at <= known[0][0]:
+        return known[0][1] if known else 0
+    after = min(bisect.bisect_left(known, (at,)), len(known) - 1)
+    (start, first), (end, second) = known[after - 1 : after + 1]
+    return first + (second - first) * (min(at, end * _BELOW_RATIO + 1) - start) / (end - start)

@@ -1,0 +1,101 @@
+"""Reads the memory that a program holds outside its own process: in its workers, and in shared segments."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import posix  # its functions are not redirected, and so are quick
+import re
+from typing import Iterator, NamedTuple
+
+from torchmatrix.portable.names import SCRATCH
+from torchmatrix.worker.column import memory
+from torchmatrix.worker.files.allowed import SHARED_MEMORY
+from torchmatrix.worker.files.journal import Journal
+from torchmatrix.worker.files.shared_memory import Leftovers
+
+_INHERITED = "inherited-memory"
+_SEGMENT = re.compile(rf"(?m)^(\w+)-(\w+) ...s \S+ \S+ (\d+) +{SHARED_MEMORY}/")
+
+
+class Below(NamedTuple):
+    """The processes below this one, such as a loader's workers."""
+
+    count: int = 0
+    peak: int = 0  # the sum of the most that each has added to what it began with
+    proportional: int = 0  # what they add to the proportional set size of all, without files
+
+
+@functools.lru_cache(maxsize=None)
+def note_forks() -> None:
+    """Have each forked copy note how much it has inherited."""
+    os.register_at_fork(
+        after_in_child=lambda: Journal(os.environ[SCRATCH], _INHERITED).add(os.getpid(), memory.own_bytes())
+    )
+
+
+def below(libraries: int) -> Below:
+    """Read all processes below this one, whose libraries take so many bytes.
+
+    A worker's libraries count as little as this process's, whether it imports them anew or copies their pages by
+    touching them. Inductor's workers are left out: they hold little else.
+    """
+    inherited = {each[0]: each[1] for each in Journal(os.environ[SCRATCH], _INHERITED).entries()}
+    count = peak = proportional = 0
+    for pid in _descendants("self"):
+        command, status = memory.text(f"/proc/{pid}/cmdline"), memory.counters(f"/proc/{pid}/status")
+        if "_inductor/compile_worker" in command or "VmHWM" not in status:
+            continue
+        if int(pid) in inherited and command == memory.text("/proc/self/cmdline"):
+            began_with = inherited[int(pid)]
+        else:
+            began_with = libraries if "libtorch" in memory.text(f"/proc/{pid}/maps") else 0
+        pages = memory.counters(f"/proc/{pid}/smaps_rollup")
+        added = status["VmHWM"] - status.get("RssFile", 0) - began_with
+        count, peak = count + 1, peak + max(0, added, pages.get("Private_Dirty", 0) - libraries)
+        proportional += _proportional(pages)
+    if not count:
+        return Below()
+    return Below(
+        count, peak, proportional + _proportional(memory.counters("/proc/self/smaps_rollup")) - memory.host().own
+    )
+
+
+class Segments:
+    """The program's files in /dev/shm. A process's counters have only those pages of them that it has touched."""
+
+    def __init__(self) -> None:
+        self._named = Leftovers(os.environ[SCRATCH])
+        self._free_blocks, self._bytes = -1, 0
+
+    def size_bytes(self) -> int:
+        with contextlib.suppress(OSError):
+            if (free_blocks := posix.statvfs(SHARED_MEMORY).f_bfree) != self._free_blocks:
+                self._free_blocks, self._bytes = free_blocks, sum(self._by_inode().values())
+        return self._bytes
+
+    def _by_inode(self) -> dict[int, int]:
+        mapped = _SEGMENT.findall(memory.text("/proc/self/maps"))
+        sizes = {int(inode): int(end, 16) - int(start, 16) for start, end, inode in mapped}
+        for name in self._named.names():
+            with contextlib.suppress(OSError):
+                found = posix.stat(os.path.join(SHARED_MEMORY, name))
+                sizes[found.st_ino] = found.st_size
+        return sizes
+
+
+def _proportional(pages: dict[str, int]) -> int:
+    return pages.get("Pss", 0) - pages.get("Pss_File", 0) + pages.get("SwapPss", 0)
+
+
+def _children(pid: str) -> Iterator[str]:
+    with contextlib.suppress(OSError):
+        for thread in posix.listdir(f"/proc/{pid}/task"):
+            yield from memory.text(f"/proc/{pid}/task/{thread}/children").split()
+
+
+def _descendants(pid: str) -> Iterator[str]:
+    for child in _children(pid):
+        yield child
+        yield from _descendants(child)
