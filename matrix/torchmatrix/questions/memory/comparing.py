@@ -6,6 +6,7 @@ from statistics import median_low
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from torchmatrix.model.results import MemoryChange
 from torchmatrix.portable.messages import Task
@@ -125,7 +126,7 @@ def changes_in_rounds(pair: Pair) -> Iterator[MemoryChange]:
     for kind in ("host", "allocated", "reserved", "growth"):
         before, after = (getattr(pair.check(side).memory, f"{kind}_bytes", None) for side in pair.sides)
         if before is not None and after is not None:
-            yield _of_sizes(pair, kind, [before], [after])
+            yield replace(_of_sizes(pair, kind, [before], [after]), floor_bytes=None)
 
 
 def _held_more(found: Usage) -> int:

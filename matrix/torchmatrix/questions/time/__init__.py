@@ -47,7 +47,8 @@ class Time(Question[Sequence[Comparison]]):
 
 def _evidence(pair: Pair, leading: Comparison) -> Evidence:
     """A round is one process in each column. The steps are those of one round, where the case has any."""
-    steps = (each.samples[side].steps for each in pair.rounds for side in pair.sides)
+    rounds = () if pair.log.has_only_times else pair.rounds  # such a run's results.json has no steps
+    steps = (each.samples[side].steps for each in rounds for side in pair.sides)
     return Evidence(steps=min(steps, default=0) or None, processes=leading.rounds)
 
 

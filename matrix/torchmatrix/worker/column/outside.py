@@ -22,7 +22,7 @@ _SEGMENT = re.compile(rf"(?m)^(\w+)-(\w+) ...s \S+ \S+ (\d+) +{SHARED_MEMORY}/")
 class Below(NamedTuple):
     """The processes below this one, such as a loader's workers."""
 
-    count: int = 0
+    processes: int = 0
     peak: int = 0  # the sum of the most that each has added to what it began with
     proportional: int = 0  # what they add to the proportional set size of all, without files
 

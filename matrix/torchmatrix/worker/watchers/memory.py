@@ -74,8 +74,8 @@ class Watcher(BaseWatcher):
 
     def _read_below(self, now_s: float, libraries: int) -> None:
         self._below = outside.below(libraries)
-        self._most_below = max(self._most_below, self._below.count)
-        if self._below.count:
+        self._most_below = max(self._most_below, self._below.processes)
+        if self._below.processes:
             self._proportional.append((now_s, self._below.proportional))
         wait_s = max(_BELOW_S, (self.around.now_s() - now_s) / _SHARE_OF_TIME)
         self._below_due = now_s + wait_s, self._count * _BELOW_RATIO + 1
