@@ -9,7 +9,7 @@ from torchmatrix.analysis.sweep.summary import sweep_of
 from torchmatrix.config.rerun import rerun_flags
 from torchmatrix.config.settings import Settings
 from torchmatrix.model.answers import COUNTED, TIME
-from torchmatrix.model.findings import Audit, Bisection, Findings
+from torchmatrix.model.findings import Audit, Findings
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.sweep import Sweep
@@ -27,7 +27,7 @@ def load_findings(path: Path) -> Findings:
         name=folder.path.resolve().name,
         results=results,
         sweep=_sweep(folder) if results.job == "sweep" else None,
-        bisection=folder.read(names.BISECTION, Bisection) if folder.has(names.BISECTION) else None,
+        bisection=folder.bisection() if folder.has(names.BISECTION) else None,
         explanation=folder.explanation() if folder.has(names.EXPLANATION) else None,
         audit=folder.read(names.AUDIT, Audit) if folder.has(names.AUDIT) else None,
     )

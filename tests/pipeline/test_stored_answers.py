@@ -108,3 +108,10 @@ def test_a_sweeps_stored_difference_is_still_said(tmp_path):
     (tmp_path / "samples.jsonl").write_text(f"{json.dumps(stored | {'difference': said})}\n{json.dumps(stored)}\n")
     changed, same = RunFolder(tmp_path).records()
     assert (str(changed.difference), same.difference) == (said, None)
+
+
+def test_a_stored_answer_gets_its_first_sentence_as_its_headline():
+    findings = load_findings(FOLDERS[0].with_name("bisect"))
+    for each in (*findings.bisection.cases, findings.explanation):
+        assert each.headline.endswith(".") and ". " not in each.headline
+        assert each.answer.startswith(f"{each.headline} ")

@@ -76,3 +76,11 @@ def test_the_story_tells_a_fix_from_a_partial_one(recovery, word):
         compared("a", "faster", recovery, base="2.2.2", column="2.4.0", against="previous"),
     )
     assert story(Index(findings.results), "a") == f"slower in 2.2.2 (2.00x), {word} in 2.4.0 ({recovery:.2f}x)"
+
+
+def test_a_full_stop_in_a_name_does_not_end_the_headline():
+    first = "No. 2 is 3.10x slower in 2.2.0 than in 2.1.1."
+    explanation = replace(invented.explanation(), answer=f"{first} The operator is aten::sort.", headline=first)
+    findings = replace(run_of(job="explain"), explanation=explanation)
+    found = headline(findings, Index(findings.results))
+    assert (found.answer, found.details) == (first, ("The operator is aten::sort.",))

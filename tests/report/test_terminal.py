@@ -122,3 +122,10 @@ def test_many_cases_fit_one_screen_and_no_slowdown_is_left_out():
 def test_a_timer_is_named_by_what_it_times(part, source, title):
     cell = Cell(case="a", column="1.13.0", status="ok", parts=(Part(name=part, seconds=1.0, source=source),))
     assert part_title(Index(run_of(compared("a", "same", 1.0), cells=(cell,)).results), "a", part) == title
+
+
+def test_a_cell_is_coloured_by_its_verdict_and_never_by_its_text():
+    findings = run_of(compared("a", "slower", 2.0, column="faster build"))
+    header, row = shown(findings, force_terminal=True, color_system="standard", no_color=False).splitlines()[:2]
+    assert "\x1b[1;31mslower" in row
+    assert "faster build" in header and "34m" not in header

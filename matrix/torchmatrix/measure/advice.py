@@ -60,6 +60,8 @@ def word_failure(
     if device_kind != "cuda" and _NO_CUDA.search(ended.message):
         return f"{where} needs a CUDA GPU, and this run has none", ""
     message = _cut(ended.message)
+    if advice := reply.get("advice"):
+        message = f"{message.rstrip('.')}. {advice}"
     if module := (reply.get("module") or "").partition(".")[0]:
         package = _DISTRIBUTIONS.get(module, module)
         if folder := _own_package(module, case):
@@ -112,8 +114,7 @@ def _cut(error: str) -> str:
     """Return an error on one line, whole or cut at the end of a sentence."""
     text = " ".join(re.sub(r"\x1b\[[\d;]*m", "", error).split())
     ends = [found.end() for found in re.finditer(r"(?<=[^\d\s][.!?])(?=\s)", text[:_LONGEST_ERROR])]
-    advice = text[text.rfind(". ", 0, text.rfind(". ")) + 1 :] if "--writable" in text[_LONGEST_ERROR - 200 :] else ""
-    return text if len(text) <= _LONGEST_ERROR or not ends else text[: ends[-1]] + advice
+    return text if len(text) <= _LONGEST_ERROR or not ends else text[: ends[-1]]
 
 
 def _own_package(module: str, case: Case) -> str:

@@ -43,6 +43,7 @@ class CaseBisection(Struct, frozen=True, kw_only=True):
     part: str
     outcome: Outcome
     answer: str  # one or two whole sentences
+    headline: str = ""  # the first of them
     steps: tuple[Step, ...] = ()
     whole: Step | None = None  # the two ends against each other
     probes: tuple[Probe, ...] = ()  # by version
@@ -171,6 +172,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     base: str = ""
     column: str = ""
     answer: str = ""  # one to three whole sentences
+    headline: str = ""  # the first of them
     verdict: Verdict = "inconclusive"
     ratio: float | None = None
     low: float | None = None

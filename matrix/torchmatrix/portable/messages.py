@@ -130,6 +130,7 @@ class Skipped(TypedDict):
 
 class Failure(Guarded, total=False):
     error: str
+    advice: str  # ours, where the error comes from a refused write
     type: str
     module: str | None  # the one that could not be found
     place: Place | None  # the innermost of the user's own

@@ -2,25 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
-from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
 from torchmatrix.report.content.answers import TITLE_WIDTH, Line
-from torchmatrix.report.content.grid import SIGNS
 from torchmatrix.report.content.notices import Notice
 from torchmatrix.report.content.run_tables import CONFIDENCE, is_cut
 from torchmatrix.report.content.summary import summary
-from torchmatrix.report.content.table import Block, Table
+from torchmatrix.report.content.table import Block, Marked, Table
 from torchmatrix.report.content.text import one_line, printable
 
 _GAP = "  "
 _COUNTED = ("stories", "warned", "compiles", "memory", "notes", "skips")  # beside many cases, unless they are few
 _FEW = 2
 _STYLES = {"slower": "bold red", "faster": "blue", "inconclusive": "yellow", "misleading": "bold red"}
-_STYLES |= {sign: _STYLES[verdict] for verdict, sign in SIGNS.items() if verdict in _STYLES}
 _ANSWER_STYLES = {"worse": "bold red", "better": "blue", "same": "green", "unchecked": "yellow"}
 _ASCII = str.maketrans("µ▲▼", "u^v")
 _TITLE_STYLES = {"failures": "bold red", "warnings": "bold yellow"}
@@ -97,24 +94,26 @@ def _block(block: Block, width: int) -> Iterator[Text]:
 
 
 def _table(table: Table, width: int) -> Iterator[Text]:
-    rows = [[one_line(cell) for cell in row] for row in (table.headers, *table.rows)]
-    widths = [max(map(cell_len, cells)) for cells in zip(*rows, strict=True)]
+    rows = [[_cell(cell) for cell in row] for row in (table.headers, *table.rows)]
+    widths = [max(cell.cell_len for cell in cells) for cells in zip(*rows, strict=True)]
     # A name too long for what the figures leave gets a line of its own. Free text may overhang instead.
     measured = [each for position, each in enumerate(widths) if position and each <= _LONGEST_FIGURE]
     widths[0] = min(widths[0], max(_SHORT_NAME, width - sum(measured) - len(_GAP) * len(measured)))
     for position, row in enumerate(rows):
         style = "" if position else "dim"
-        if cell_len(row[0]) > widths[0]:
-            yield Text(row[0], style)
-            row[0] = ""
+        if row[0].cell_len > widths[0]:
+            yield Text(row[0].plain, style)
+            row[0] = Text()
         yield _row(row, widths, table, style)
 
 
-def _row(cells: Sequence[str], widths: Sequence[int], table: Table, style: str) -> Text:
-    line = Text(style=style)
+def _cell(text: str) -> Text:
+    return Text(one_line(text), _STYLES.get(text.mark, "") if isinstance(text, Marked) else "")
+
+
+def _row(cells: Sequence[Text], widths: Sequence[int], table: Table, style: str) -> Text:
     for position, (cell, width) in enumerate(zip(cells, widths, strict=True)):
-        padding = " " * (width - cell_len(cell))
-        padded = padding + cell if position in table.numeric else cell + padding
-        line.append(padded + _GAP, _STYLES.get(cell.partition(" ")[0]) if position else None)
+        cell.align("right" if position in table.numeric else "left", width)
+    line = Text(_GAP, style).join(cells)
     line.rstrip()
     return line

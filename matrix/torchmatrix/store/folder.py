@@ -15,12 +15,18 @@ import msgspec
 from torchmatrix.atomic import UNFINISHED, write_atomically
 from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.model import FORMAT
-from torchmatrix.model.findings import Explanation
+from torchmatrix.model.findings import Bisection, Explanation
 from torchmatrix.model.records import Notice, Record
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.store.manifest import Manifest
-from torchmatrix.store.upgrade import earlier_records, upgraded_explanation, upgraded_log, upgraded_results
+from torchmatrix.store.upgrade import (
+    earlier_records,
+    upgraded_bisection,
+    upgraded_explanation,
+    upgraded_log,
+    upgraded_results,
+)
 
 T = TypeVar("T")
 
@@ -138,6 +144,9 @@ class RunFolder:
 
     def results(self) -> Results:
         return upgraded_results(self.read(RESULTS, Results))
+
+    def bisection(self) -> Bisection:
+        return upgraded_bisection(self.read(BISECTION, Bisection))
 
     def explanation(self) -> Explanation:
         return upgraded_explanation(self.read(EXPLANATION, Explanation))

@@ -1,6 +1,7 @@
 """Reads what earlier releases stored in other shapes. The files themselves are never rewritten."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from statistics import median_low
 from typing import Any
@@ -9,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from torchmatrix.model.answers import TIME
-from torchmatrix.model.findings import Explanation
+from torchmatrix.model.findings import Bisection, CaseBisection, Explanation
 from torchmatrix.model.records import (
     MAIN,
     Checked,
@@ -166,7 +167,16 @@ def upgraded_results(results: Results) -> Results:
 def upgraded_explanation(found: Explanation) -> Explanation:
     """Return an explanation with the question of its first reproducer, which only its sentences used to name."""
     question = next((name for name, said in found.answers.items() if "reproducer.py" in said), found.reproducer_for)
-    return replace(found, reproducer_for=question, others=tuple(map(upgraded_explanation, found.others)))
+    others = tuple(map(upgraded_explanation, found.others))
+    return replace(found, headline=_headline(found), reproducer_for=question, others=others)
+
+
+def upgraded_bisection(found: Bisection) -> Bisection:
+    return replace(found, cases=tuple(replace(case, headline=_headline(case)) for case in found.cases))
+
+
+def _headline(found: CaseBisection | Explanation) -> str:
+    return found.headline or re.split(r"(?<=\.) (?=[A-Z\d`])", found.answer)[0]
 
 
 def log_of(results: Results) -> RunLog:

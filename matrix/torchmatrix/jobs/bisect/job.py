@@ -75,7 +75,8 @@ def _search(plan: Plan, run: OpenRun, prober: Prober, cases: int) -> tuple[CaseB
         inner = [replace(probe, message=probe.message or f"{searched_on} alone") for probe in on_call]
         found = replace(found, probes=(found.probes[0], *inner, found.probes[-1]))
     found = replace(found, steps=tuple(_followed_up(plan, run, prober, shortcut, step) for step in found.steps))
-    return replace(found, answer=" ".join(sentences(prober, answer, found, searched_on))), answer
+    said = list(sentences(prober, answer, found, searched_on))
+    return replace(found, answer=" ".join(said), headline=said[0]), answer
 
 
 def _followed_up(plan: Plan, run: OpenRun, prober: Prober, shortcut: Shortcut, step: Step) -> Step:

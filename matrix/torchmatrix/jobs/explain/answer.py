@@ -15,14 +15,14 @@ _WORTH_NAMING = 0.05  # of the gap, which a busy machine widens more than it doe
 _LONGEST_NAME = 80
 
 
-def answer(found: Explanation, file: str) -> str:
+def sentences(found: Explanation, file: str) -> list[str]:
     assert found.ratio is not None
     if found.verdict == "same":
-        return f"{found.case} is the same in {found.column} as in {found.base}, so there is no gap to explain."
+        return [f"{found.case} is the same in {found.column} as in {found.base}, so there is no gap to explain."]
     if found.verdict == "inconclusive":
-        return f"No change in {found.case} was proven, so the differences below may be noise."
+        return [f"No change in {found.case} was proven, so the differences below may be noise."]
     factor = found.ratio if found.verdict == "slower" else 1 / found.ratio
-    sentences = [
+    said = [
         f"{found.case} is {factor:.2f}x {found.verdict} in {found.column} than in {found.base}.",
         *(
             f"The gap is {'not there' if each.effect == 'closes' else 'there too'} {each.name}."
@@ -42,11 +42,11 @@ def answer(found: Explanation, file: str) -> str:
     if workarounds:
         best = min(workarounds, key=lambda experiment: experiment.gain or 1)
         where = " in the reproducer" if best.on_reproducer else ""
-        sentences.append(f"Measured workaround: {best.how} ({1 / (best.gain or 1):.2f}x faster{where}).")
-    return " ".join(filter(None, sentences))
+        said.append(f"Measured workaround: {best.how} ({1 / (best.gain or 1):.2f}x faster{where}).")
+    return said
 
 
-def crowded(threads: int, usual: Judgement, fewer: Judgement, is_there: bool) -> str:
+def on_fewer_threads(threads: int, usual: Judgement, fewer: Judgement, is_there: bool) -> str:
     """Say why fewer threads were tried, and give the verdict on the number that the answer is not about."""
     why = f"Other programs left cores for only {units.count(threads, 'thread')}"
     if is_there and usual.interval:

@@ -31,20 +31,20 @@ class GapExplainer:
     def __init__(self, plan: Plan, run: OpenRun) -> None:
         self._plan, self._run = plan, run
 
-    def explained(self, pair: Pair, file: str) -> dict[str, Any]:
-        """Return fields of explain.json. `file` is the name that a reproducer would get."""
+    def explained(self, pair: Pair, file: str) -> tuple[list[str], dict[str, Any]]:
+        """Return the sentences, and fields of explain.json. `file` is the name that a reproducer would get."""
         first, remark = pair.judged(), ""
         threads = None if first.verdict == "same" else self._free_threads(pair)
         if threads:
             self._plan.progress.tell(f"Other programs keep cores busy. Timing {pair.case.id} on fewer threads.")
             fewer = (calmer := self._on_threads(pair, threads)).judged()
             is_there = fewer.verdict in CHANGED and first.verdict in ("inconclusive", fewer.verdict)
-            remark = words.crowded(threads, first, fewer, is_there)
+            remark = words.on_fewer_threads(threads, first, fewer, is_there)
             pair, threads = (calmer, threads) if is_there else (pair, None)
         found = replace(self._explanation(pair), threads=threads)
-        found = replace(found, answer=f"{words.answer(found, file)} {remark}".strip(), leads=tuple(words.leads(found)))
-        apart = ("case", "base", "column", "differences", "links", "answers", "reproducers", "reproducer_for")
-        return {name: value for name, value in asdict(found).items() if name not in apart}
+        found = replace(found, leads=tuple(words.leads(found)))
+        fields = {name: value for name, value in asdict(found).items() if name not in ("differences", "reproducer_for")}
+        return [*words.sentences(found, file), remark], fields
 
     def _free_threads(self, pair: Pair) -> int | None:
         """Return for how many threads other programs leave cores, if that is fewer than the columns use.

@@ -17,7 +17,7 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Explanation
 from torchmatrix.privacy import scrubbed
 from torchmatrix.questions.answering import ALL, find
-from torchmatrix.questions.base import Pair, Question
+from torchmatrix.questions.base import Pair
 from torchmatrix.questions.wording import did
 from torchmatrix.store.folder import EXPLANATION, reproducer_file
 
@@ -67,8 +67,9 @@ class Explainer:
         answers, reproducers = {}, dict[str, str]()
         for name in [*questions, *[TIME] * (pair.judged().verdict in CHANGED or not questions)]:
             file = reproducer_file(name if reproducers else "")
-            fields = self._gaps.explained(pair, file) if name == TIME else self._of_question(pair, ALL[name], file)
-            answers[name] = fields.pop("answer")
+            said, fields = self._gaps.explained(pair, file) if name == TIME else self._of_question(pair, name, file)
+            answers[name] = " ".join(filter(None, said))
+            whole.setdefault("headline", said[0])
             if text := fields.pop("reproducer", ""):
                 reproducers[name] = text
             for key, value in fields.items():
@@ -77,21 +78,23 @@ class Explainer:
                 )
         if first := next(iter(reproducers), ""):
             whole |= {"reproducer": reproducers.pop(first), "reproducer_for": first, "reproducers": reproducers}
-        return Explanation(**whole, **pair.names(), answer=" ".join(answers.values()), answers=answers)
+        whole |= {**pair.names(), "answer": " ".join(answers.values()), "answers": answers}
+        return Explanation(**whole)
 
-    def _of_question(self, pair: Pair, question: Question[Any], file: str) -> dict[str, Any]:
+    def _of_question(self, pair: Pair, name: str, file: str) -> tuple[list[str], dict[str, Any]]:
+        question = ALL[name]
         self._plan.progress.tell(f"Looking for the cause in {pair.case.id}: {question.title}.")
         observed = pair.log.observed[question.name, *pair.key]
         fields = self._run.with_lab(pair, lambda lab: question.explain(lab, pair, observed))
         if fields is None:
             fields = {"answer": "Its cause was not looked for: the budget ended, or a column failed."}
-        said = [f"{pair.case.id} {did(question, find(question, pair))} in {pair.column}.", fields.get("answer", "")]
+        said = [f"{pair.case.id} {did(question, find(question, pair))} in {pair.column}.", fields.pop("answer", "")]
         if made := fields.pop("reproducer", None):
             fields["reproducer"] = made.text
             said.append(f"{file} {made.shows}")
         helped = (each for each in fields.get("experiments", ()) if each.workaround)
         said += [f"Measured workaround: {each.how}. {each.summary}" for each in helped]
-        return fields | {"answer": " ".join(filter(None, said))}
+        return said, fields
 
 
 def _rank(pair: Pair) -> tuple[bool, float]:

@@ -5,6 +5,7 @@ import re
 from torchmatrix.analysis.index import Index
 from torchmatrix.model import units
 from torchmatrix.model.results import LATER, TOTAL, Comparison
+from torchmatrix.report.content.table import Marked
 
 _TIMER = re.compile(r"lines (\d+)-(\d+)(.*?)(?: \[(.*)\])?")
 _LONGEST_CODE = 28
@@ -33,11 +34,11 @@ def part_title(index: Index, case: str, part: str) -> str:
     return f"{where}: {what if len(what) <= _LONGEST_CODE else what[: _LONGEST_CODE - 3] + '...'}" if what else where
 
 
-def verdict(comparison: Comparison) -> str:
+def verdict(comparison: Comparison) -> Marked:
     """Word a verdict. A ratio of 0.38 is easier to read as 2.6 times faster."""
     if comparison.verdict == "faster" and comparison.ratio:
-        return f"faster by {units.gain(comparison.ratio)}"
-    return comparison.verdict
+        return Marked("faster", f"faster by {units.gain(comparison.ratio)}")
+    return Marked(comparison.verdict)
 
 
 def sentence(comparison: Comparison) -> str:

@@ -1,6 +1,5 @@
 """Words the answer, in a sentence or two, and each case's story along the releases."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ from msgspec.structs import astuple
 from torchmatrix.analysis.index import BROKEN, Index, lead
 from torchmatrix.model import units
 from torchmatrix.model.answers import COUNTED
-from torchmatrix.model.findings import Bisection, CaseBisection, Findings
+from torchmatrix.model.findings import Bisection, CaseBisection, Explanation, Findings
 from torchmatrix.model.results import TOTAL, Comparison, Verdict
 from torchmatrix.questions.answering import ALL
 from torchmatrix.report.content import sweep
@@ -48,14 +47,17 @@ def headline(findings: Findings, index: Index) -> Headline:
 def _job_answers(findings: Findings) -> list[str]:
     if bisection := findings.bisection:
         cases = sorted(bisection.cases, key=lambda case: case.outcome != bisection.outcome)
-        answers = [case.answer if _names_its_case(bisection, case) else f"{case.case}: {case.answer}" for case in cases]
-        return _split(answers) or [_OUTCOMES[bisection.outcome]]
+        said = []
+        for case in cases:
+            first, *rest = _headline_first(case)
+            said += [first if _names_its_case(bisection, case) else f"{case.case}: {first}", *rest]
+        return said or [_OUTCOMES[bisection.outcome]]
     if findings.sweep:
         return sweep.answer(findings.sweep, findings.results)
     if audit := findings.audit:
         return [audit.answer or f"The audit has {units.count(len(audit.findings), 'finding')}."]
     if findings.results.job == "explain" and findings.explanation and findings.explanation.answer:
-        return _split([findings.explanation.answer])
+        return _headline_first(findings.explanation)
     return []
 
 
@@ -73,9 +75,10 @@ def _changed_answers(index: Index) -> Iterator[str]:
             yield f"{subject} {ALL[question].got_worse[len(cases) > 1]} in {units.listed(columns, WORST_NAMED)}."
 
 
-def _split(answers: list[str]) -> list[str]:
-    """Make the first sentence the answer, and all that follows its details."""
-    return [*re.split(r"(?<=\.) (?=[A-Z\d])", answers[0], maxsplit=1), *answers[1:]] if answers else []
+def _headline_first(found: CaseBisection | Explanation) -> list[str]:
+    """Return an answer in two pieces: its headline, and all that follows."""
+    first = found.headline or found.answer
+    return [first, *filter(None, [found.answer[len(first) :].lstrip()])]
 
 
 def _verdicts(index: Index) -> list[str]:

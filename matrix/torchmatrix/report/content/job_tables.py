@@ -22,7 +22,7 @@ from torchmatrix.model.findings import (
 )
 from torchmatrix.model.results import TOTAL
 from torchmatrix.report.content import causes
-from torchmatrix.report.content.table import Block, Sentences, Table
+from torchmatrix.report.content.table import Block, Marked, Sentences, Table
 
 # Changes fall off quickly down the list, and explain.json keeps the rest.
 OPERATORS_SHOWN = 8
@@ -220,7 +220,7 @@ def regions_table(audit: Audit) -> Table:
             region_name(region),
             units.seconds(region.as_written_s),
             units.seconds(region.synchronized_s),
-            reading(region),
+            Marked(reading(region)),
         )
         for region in audit.regions
     ]

@@ -7,7 +7,7 @@ from torchmatrix.model import units
 from torchmatrix.model.results import STARTUP, STARTUP_PARTS, TOTAL, Comparison
 from torchmatrix.report.content import grid
 from torchmatrix.report.content.comparisons import label, part_title, verdict
-from torchmatrix.report.content.table import Table
+from torchmatrix.report.content.table import Marked, Table
 from torchmatrix.stats.verdict import LOOK_ALPHA
 
 CONFIDENCE = f"Intervals have {1 - LOOK_ALPHA:.1%} confidence."
@@ -90,7 +90,9 @@ def _grid(index: Index) -> Table:
 
 
 def _grid_cell(entry: grid.Entry) -> str:
-    return entry.text + ("*" if entry.comparison and entry.comparison.part != TOTAL else "")
+    if entry.comparison is None:
+        return entry.text
+    return Marked(entry.comparison.verdict, entry.text + "*" * (entry.comparison.part != TOTAL))
 
 
 def _notable(index: Index, title: str, cases: Iterable[str], nested: bool) -> Table:

@@ -7,7 +7,7 @@ from torchmatrix.analysis.sweep.groups import Group, groups_of
 from torchmatrix.model import units
 from torchmatrix.model.results import Results
 from torchmatrix.model.sweep import Sweep, SweepFinding
-from torchmatrix.report.content.table import Block, Sentences, Table
+from torchmatrix.report.content.table import Block, Marked, Sentences, Table
 
 _WORST_NAMED = 3
 _ON_A_SCREEN = {"slower": 10, "other": 3}
@@ -101,8 +101,8 @@ def blocks(sweep: Sweep, brief: bool) -> list[Block]:
 
 def totals(sweep: Sweep) -> Table:
     rows = [
-        (each.column, units.seconds(each.seconds), units.ratio(each), units.interval(each), each.verdict or "base")
-        for each in sweep.totals
+        (e.column, units.seconds(e.seconds), units.ratio(e), units.interval(e), Marked(e.verdict or "base"))
+        for e in sweep.totals
     ]
     title = f"The sum of {units.count(sweep.in_totals, 'call')}, replayed: no loader, optimizer or Python"
     return Table(title, ("column", "a step", "ratio", "interval", "verdict"), rows, (1, 2))

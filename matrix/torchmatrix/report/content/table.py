@@ -4,6 +4,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 
+class Marked(str):
+    """A table's cell that holds a verdict or a status, which a format may show as a colour."""
+
+    mark: str
+
+    def __new__(cls, mark: str, text: str = "") -> "Marked":
+        cell = super().__new__(cls, text or mark)
+        cell.mark = mark
+        return cell
+
+
 @dataclass(frozen=True)
 class Table:
     title: str

@@ -10,7 +10,7 @@ from torchmatrix.model.results import FIRST, STARTUP_PARTS, TOTAL, CaseInfo, Cel
 from torchmatrix.report.content import commands
 from torchmatrix.report.content.answers import Line, line_of
 from torchmatrix.report.content.comparisons import part_title, verdict
-from torchmatrix.report.content.table import Table
+from torchmatrix.report.content.table import Marked, Table
 from torchmatrix.report.html.charts import release_chart
 from torchmatrix.report.html.curves import answer_charts, sequence_charts
 from torchmatrix.report.html.plot import Chart
@@ -79,7 +79,8 @@ def _part_table(index: Index, case: str, part: str) -> Table:
     for cell in index.cells_of(case):
         if (cell.status != "ok" and part != TOTAL) or (cell.status == "ok" and not cell.seconds):
             continue
-        time = units.seconds(index.paired_seconds(case, cell.column, part)) if cell.status == "ok" else cell.status
+        paired_s = index.paired_seconds(case, cell.column, part)
+        time = units.seconds(paired_s) if cell.status == "ok" else Marked(cell.status)
         baseline = _comparison(index, cell, part, "baseline")
         previous = _comparison(index, cell, part, "previous") if len(index.columns) > 2 else None
         checked = ("", "") if baseline is None or part != TOTAL else (_result(baseline), str(baseline.rounds or ""))
@@ -101,7 +102,7 @@ def _judged(comparison: Comparison | None) -> tuple[str, str]:
 def _result(comparison: Comparison) -> str:
     # A changed result is described among the case's notices already.
     if comparison.output == "different" or not comparison.output_note:
-        return comparison.output
+        return Marked(comparison.output)
     return f"{comparison.output}: {comparison.output_note}"
 
 

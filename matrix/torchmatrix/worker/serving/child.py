@@ -105,8 +105,7 @@ def _perform(link: Link, task: Task) -> Reply:
         reply = {"skip": str(skip)}
     except BaseException as error:
         advice = refusals.advice(error, task["log"])
-        failed = failures.failure(error)
-        reply = {**failed, "error": f"{failed['error'].rstrip('.')}. {advice}"} if advice else failed
+        reply = {**failures.failure(error), "advice": advice}
     return link.last(reply)
 
 
