@@ -3,12 +3,12 @@
 import subprocess
 
 import pytest
+from uv import find_uv_bin
 
 from envs.loopback import wheel
 from fakes.projects import commit, git
 from torchmatrix.config.settings import Sources
 from torchmatrix.envs import Environments
-from torchmatrix.envs.cache.downloads import uv_program
 from torchmatrix.envs.plan.extras import inline_requirements
 from torchmatrix.envs.plan.locks import Lock
 from torchmatrix.envs.plan.project import ProjectWanted
@@ -170,7 +170,7 @@ def test_a_script_takes_its_sources_or_is_refused(tmp_path, index, monkeypatch):
 
 def test_a_lock_installs_what_uv_itself_does(write, installed, tmp_path, monkeypatch):
     def uv(*words):
-        return subprocess.run([uv_program(), *words], cwd=folder, check=True, capture_output=True, text=True).stdout
+        return subprocess.run([find_uv_bin(), *words], cwd=folder, check=True, capture_output=True, text=True).stdout
 
     folder = write(WITH_UV)
     monkeypatch.delenv("UV_NO_CONFIG")

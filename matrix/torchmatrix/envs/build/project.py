@@ -8,20 +8,20 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
+from uv import find_uv_bin
 
-from torchmatrix.atomic import write_atomically
+from torchmatrix.atomic import draft_of, write_atomically
 from torchmatrix.envs.build.builder import append_to_log
-from torchmatrix.envs.cache.downloads import uv_program
 from torchmatrix.envs.project import git
 from torchmatrix.envs.project.checkout import Checkout, TargetFiles
 from torchmatrix.envs.project.manifest import Locate, ProjectFiles, read_toml
 from torchmatrix.errors import BuildError
+from torchmatrix.model import units
 from torchmatrix.model.columns import Environment, Project
 from torchmatrix.portable import checkout, names
 from torchmatrix.privacy import scrub
@@ -29,7 +29,6 @@ from torchmatrix.resources import cache_folder
 
 _NOT_SOURCE = {"build", "dist", "reports", "node_modules", "target", "__pycache__"}
 _LARGEST_SOURCE_BYTES = 20_000_000
-_MOST_NAMED = 5
 
 
 class _Files(NamedTuple):
@@ -72,7 +71,7 @@ class ProjectPaths:
         if not project.commit:
             return _Files(str(made.make()))
         if shared := made.shared_differing:
-            listed = ", ".join(shared[:_MOST_NAMED]) + (" and more" if len(shared) > _MOST_NAMED else "")
+            listed = units.listed(shared)
             self._tell_once(
                 f"Benchmarks come from the working tree, so the commits' changes to these are not timed: {listed}."
             )
@@ -124,34 +123,32 @@ def _built(
     target = cache_folder() / "projects" / digest.hexdigest()[:20]
     if not target.is_dir():
         tell(f"Building {files.name or 'the project'}...")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as draft:
+        with draft_of(target) as built:
             for source in sources:
-                Path(draft, "source", source).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(files.folder / source, Path(draft, "source", source))
-            _install(Path(draft), environment, installer, of_build, log)
-            _drop_unchanged(Path(draft, "built"), files.roots)
-            if not target.is_dir():
-                Path(draft, "built").rename(target)
+                (copy := built.parent / "source" / source).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(files.folder / source, copy)
+            _install(built, environment, installer, of_build, log)
+            _drop_unchanged(built, files.roots)
     return str(target)
 
 
 def _install(
-    draft: Path, environment: Environment, installer: dict[str, str], of_build: dict[str, str], log: Path
+    built: Path, environment: Environment, installer: dict[str, str], of_build: dict[str, str], log: Path
 ) -> None:
     """Build against the column's own torch, with the project's other build tools beside it."""
-    listed = read_toml(toml).get("build-system", {}) if (toml := draft / "source/pyproject.toml").is_file() else {}
+    scratch = built.parent
+    listed = read_toml(toml).get("build-system", {}) if (toml := scratch / "source/pyproject.toml").is_file() else {}
     tools = [each for each in listed.get("requires", ["setuptools", "wheel"]) if not each.lower().startswith("torch")]
-    (draft / "uv.toml").touch()
-    install = [uv_program(), "pip", "install", "--python", environment.python, "--target"]
-    path = os.pathsep.join([str(draft / "tools/bin"), os.path.dirname(environment.python), installer.get("PATH", "")])
-    variables = installer | {"PYTHONPATH": str(draft / "tools"), "PATH": path}
+    (scratch / "uv.toml").touch()
+    install = [find_uv_bin(), "pip", "install", "--python", environment.python, "--target"]
+    path = os.pathsep.join([str(scratch / "tools/bin"), os.path.dirname(environment.python), installer.get("PATH", "")])
+    variables = installer | {"PYTHONPATH": str(scratch / "tools"), "PATH": path}
     commands = [
         ([*install, "tools", "--", "ninja", "wheel", *tools], variables),
-        ([*install, "built", "--no-deps", "--no-build-isolation", "./source"], of_build | variables),
+        ([*install, built.name, "--no-deps", "--no-build-isolation", "./source"], of_build | variables),
     ]
     for command, given in commands:
-        done = subprocess.run(command, cwd=draft, env=given, capture_output=True, text=True, errors="replace")
+        done = subprocess.run(command, cwd=scratch, env=given, capture_output=True, text=True, errors="replace")
         append_to_log(log, output := scrub(done.stdout + done.stderr))
         if done.returncode:
             errors = [line.strip() for line in output.splitlines() if "error" in line.lower()] or ["it stopped early"]

@@ -2,25 +2,17 @@
 
 import base64
 import hashlib
+import importlib.metadata
 import os
 import shutil
 import subprocess
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name, canonicalize_version
+from uv import find_uv_bin
 
 from torchmatrix.envs.cache.layout import Cache
-
-if TYPE_CHECKING:
-    from importlib.metadata import PackagePath
-
-
-def uv_program() -> str:
-    from uv import find_uv_bin
-
-    return find_uv_bin()
 
 
 def sweep(cache: Cache) -> None:
@@ -59,8 +51,6 @@ def damaged_packages(folder: Path) -> set[str]:
 
     Changing a hard link changes the cache's copy.
     """
-    import importlib.metadata  # slow, and a run on ready environments never gets here
-
     places = [str(path) for path in folder.glob("*/lib/python*/site-packages")]
     return {
         canonicalize_name(distribution.name)
@@ -69,7 +59,7 @@ def damaged_packages(folder: Path) -> set[str]:
     }
 
 
-def _is_intact(file: "PackagePath") -> bool:
+def _is_intact(file: importlib.metadata.PackagePath) -> bool:
     if file.hash is None:
         return True
     try:
@@ -100,6 +90,6 @@ def _uv_cache(cache: Cache, action: str, *arguments: str) -> None:
 
     A failure is not an error: callers measure the space afterwards.
     """
-    command = [uv_program(), "cache", action, "--no-config", "--cache-dir", str(cache.uv), *arguments]
+    command = [find_uv_bin(), "cache", action, "--no-config", "--cache-dir", str(cache.uv), *arguments]
     variables = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
     subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, check=False)

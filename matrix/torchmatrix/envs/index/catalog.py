@@ -70,10 +70,9 @@ class Catalog:
     def remembered(self, channel: Channel) -> list[Release]:
         """Return what was seen last, however long ago. It never touches the network."""
         try:
-            listed = msgspec.json.decode(self._file(channel).read_bytes(), type=list[Release])
+            return msgspec.json.decode(self._file(channel).read_bytes(), type=list[Release])
         except (OSError, msgspec.DecodeError):
             return []
-        return listed
 
     def current(self, channel: Channel, *, recheck: bool = False) -> list[Release]:
         """Return what is offered now, or else what we know. `recheck` distrusts even a recent answer."""

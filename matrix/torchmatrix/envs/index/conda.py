@@ -1,5 +1,6 @@
 """conda-forge's builds, through micromamba with a root of our own."""
 
+import contextlib
 import json
 import os
 import re
@@ -55,13 +56,7 @@ def search(root: Path, variant: str) -> list[Release]:
     pythons: dict[Version, list[str]] = {}
     for package in packages:
         built = re.match(rf"{variant}.*py3(\d\d?)", package["build"])
-        if built and f"3.{built[1]}" in KNOWN and (version := _version(package["version"])):
-            pythons.setdefault(version, []).append(f"3.{built[1]}")
+        if built and f"3.{built[1]}" in KNOWN:
+            with contextlib.suppress(InvalidVersion):
+                pythons.setdefault(Version(package["version"]), []).append(f"3.{built[1]}")
     return [Release(version=str(version), pythons=in_order(pythons[version])) for version in sorted(pythons)]
-
-
-def _version(text: str) -> Version | None:
-    try:
-        return Version(text)
-    except InvalidVersion:
-        return None

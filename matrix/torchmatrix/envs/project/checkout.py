@@ -10,13 +10,13 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from torchmatrix.atomic import draft_of
 from torchmatrix.envs.project import git
 from torchmatrix.envs.project.manifest import ProjectFiles
 from torchmatrix.errors import InputError
@@ -77,11 +77,9 @@ class Checkout:
             digest.update(hashlib.sha256((self._top / name).read_bytes()).digest())
         root = self.tree.exported.parent / digest.hexdigest()[:20]
         if not root.is_dir():
-            with tempfile.TemporaryDirectory(dir=root.parent) as draft:
-                self._fill(Path(f"{draft}/root{self._top}"), copied, linked)
-                Path(draft, "root", CONTENTS).write_text(json.dumps(contents))
-                if not root.is_dir():  # another run may have been quicker
-                    Path(draft, "root").rename(root)
+            with draft_of(root) as draft:
+                self._fill(Path(f"{draft}{self._top}"), copied, linked)
+                (draft / CONTENTS).write_text(json.dumps(contents))
         self._link(root, [*linked, *(name for name in untracked if linked.isdisjoint(_above(name)))])
         return root
 

@@ -3,10 +3,10 @@
 import hashlib
 import os
 import subprocess
-import tempfile
 from functools import cached_property
 from pathlib import Path
 
+from torchmatrix.atomic import draft_of
 from torchmatrix.errors import InputError
 from torchmatrix.resources import cache_folder
 
@@ -30,15 +30,12 @@ class Tree:
         """A folder with the files as `git checkout` writes them. It is made once, in the cache."""
         copy = cache_folder() / "projects" / hashlib.sha256(ascii(self.files).encode()).hexdigest()[:20]
         if not copy.is_dir():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=copy.parent) as draft:
+            with draft_of(copy) as draft:
                 for number, (repository, commit, place) in enumerate(self._parts):
-                    (folder := Path(draft, "tree", place)).mkdir(parents=True, exist_ok=True)
+                    (folder := draft / place).mkdir(parents=True, exist_ok=True)
                     options = [f"--work-tree={folder}", *(word for each in _PLAINLY for word in ("-c", each))]
                     for command in (("read-tree", "--no-recurse-submodules", commit), ("checkout-index", "--all")):
-                        _git(repository, *options, *command, GIT_INDEX_FILE=f"{draft}/index{number}")
-                if not copy.is_dir():  # another run may have been quicker
-                    Path(draft, "tree").rename(copy)
+                        _git(repository, *options, *command, GIT_INDEX_FILE=f"{draft.parent}/index{number}")
         return copy.resolve()
 
     def locate(self, path: Path) -> Path:
@@ -53,7 +50,7 @@ class Tree:
             mode, _, target = details.split()
             if mode != _SUBMODULE:
                 self.files[place + name] = f"{mode} {target}"
-            elif (repository / name / ".git").exists() and _has(repository / name, target):
+            elif (repository / name / ".git").exists() and _or_nothing(repository / name, "cat-file", "-t", target):
                 self._add(repository / name, target, f"{place}{name}/")
             else:
                 self.unfetched.append(place + name)
@@ -76,24 +73,18 @@ def tracked_now(top: Path) -> list[str]:
 
 def contents(file: Path, ref: str) -> str:
     """Return a file's text at a ref, or nothing if it is not there."""
-    try:
-        return _git(file.absolute().parent, "cat-file", "blob", "--end-of-options", f"{ref}:./{file.name}")
-    except InputError:
-        return ""
+    return _or_nothing(file.absolute().parent, "cat-file", "blob", "--end-of-options", f"{ref}:./{file.name}")
 
 
 def latest_tag(folder: Path, commit: str) -> str:
+    return _or_nothing(folder, "describe", "--tags", "--abbrev=0", commit or "HEAD").strip()
+
+
+def _or_nothing(folder: Path, *arguments: str) -> str:
     try:
-        return _git(folder, "describe", "--tags", "--abbrev=0", commit or "HEAD").strip()
+        return _git(folder, *arguments)
     except InputError:
         return ""
-
-
-def _has(repository: Path, commit: str) -> bool:
-    try:
-        return bool(resolve(repository, commit))
-    except InputError:
-        return False
 
 
 def _git(folder: Path, *arguments: str, **variables: str) -> str:

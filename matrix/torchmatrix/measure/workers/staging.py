@@ -3,10 +3,9 @@
 import functools
 import hashlib
 import os
-import shutil
-import tempfile
 from pathlib import Path
 
+from torchmatrix.atomic import draft_of
 from torchmatrix.errors import TorchmatrixError
 from torchmatrix.model.columns import Column, Environment
 from torchmatrix.resources import PACKAGE, cache_folder
@@ -28,25 +27,13 @@ def worker_entry(cache: Path) -> Path:
     staged = cache / "worker" / hashlib.sha256(repr(sources).encode()).hexdigest()[:12]
     if not staged.is_dir():
         try:
-            _stage(sources, staged)
+            with draft_of(staged) as draft:
+                for name, source in sources.items():
+                    (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                    (draft / name).write_bytes(source)
         except OSError as error:
             raise TorchmatrixError(f"cannot write to {cache}: {error.strerror}; set TORCHMATRIX_CACHE") from None
     return staged / "torchmatrix" / "worker" / "__main__.py"
-
-
-def _stage(sources: dict[Path, bytes], staged: Path) -> None:
-    staged.parent.mkdir(parents=True, exist_ok=True)
-    draft = Path(tempfile.mkdtemp(dir=staged.parent)) / "draft"
-    try:
-        for name, source in sources.items():
-            (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            (draft / name).write_bytes(source)
-        draft.rename(staged)
-    except OSError:
-        if not staged.is_dir():  # otherwise another run staged the same files first
-            raise
-    finally:
-        shutil.rmtree(draft.parent, ignore_errors=True)
 
 
 def worker_command(environment: Environment, descriptor: int) -> list[str]:
