@@ -16,6 +16,6 @@ __version__ = "0.1.0"
 
 def load(run: str | os.PathLike[str]) -> Run:
     """Open a run folder: typed results, and pandas frames of its samples and comparisons."""
-    from torchmatrix.report.api import load as load_run
+    from torchmatrix.report.api import Run
 
-    return load_run(run)
+    return Run(run)

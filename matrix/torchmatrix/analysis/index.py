@@ -100,6 +100,11 @@ class Index:
         base_s = self.seconds(case, paired.base, part) if paired else None
         return base_s * paired.ratio if base_s and paired and paired.ratio else self.seconds(case, column, part)
 
+    def both_seconds(self, each: Comparison) -> tuple[float | None, float | None]:
+        """Return the base's time and the column's, so that they agree with the comparison's ratio."""
+        base_s = self.paired_seconds(each.case, each.base, each.part)
+        return base_s, base_s * each.ratio if base_s and each.ratio else self.seconds(each.case, each.column, each.part)
+
     def tally(self) -> dict[Verdict, int]:
         """Return how many cases have each verdict against the baseline."""
         counts = Counter(each.verdict for each in self.leads.values() if each)

@@ -30,9 +30,9 @@ def _differences(old: Sample, new: Sample, base: str, column: str) -> Iterator[s
         yield from [f"only {name} {ending}" for ending in one.endings if ending not in other.endings][:1]
 
 
-def other_inputs(base: Checked | None, column: Checked | None) -> str:
+def other_inputs(base: Checked, column: Checked) -> str:
     """Return how the shapes differ that two programs gave their models, beyond what varies from batch to batch."""
-    if not (base and column and base.shapes and column.shapes):
+    if not (base.shapes and column.shapes):
         return ""
     before, after = (sorted(check.shapes, key=math.prod) for check in (base, column))
     if set(before) & set(after) or (len(set(before + after)) > _FEW_SHAPES and _overlap(before, after)):

@@ -4,11 +4,7 @@ from pathlib import Path
 
 import click
 
-_config = click.option(
-    "--config",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="The configuration file to take the cache's cap from.",
-)
+from torchmatrix.cli import options
 
 
 @click.group()
@@ -22,7 +18,7 @@ def envs() -> None:
 
 
 @envs.command("list")
-@_config
+@options.CONFIG
 def list_environments(config: Path | None) -> None:
     """Show each environment with its size on disk.
 
@@ -34,10 +30,10 @@ def list_environments(config: Path | None) -> None:
     """
     from tabulate import tabulate
 
-    from torchmatrix.config import load_sources
+    from torchmatrix.config import load_settings
     from torchmatrix.envs.cache import pruning
 
-    rows, totals = pruning.listing(load_sources(config).cache_cap_bytes)
+    rows, totals = pruning.listing(load_settings({}, config).sources.cache_cap_bytes)
     click.echo(tabulate(rows, pruning.HEADINGS, disable_numparse=True) if rows else "No environments yet.")
     click.echo(totals)
 
@@ -46,7 +42,7 @@ def list_environments(config: Path | None) -> None:
 @click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
 @click.option("--all", "everything", is_flag=True, help="Remove every environment that is not in use.")
 @click.option("--cap", metavar="SIZE", help="Shrink the cache to this size, such as 20GB, not to the configured cap.")
-@_config
+@options.CONFIG
 def prune(dry_run: bool, everything: bool, cap: str | None, config: Path | None) -> None:
     """Free space: unfinished environments, unused downloads, and the longest unused environments above the cap.
 
@@ -54,9 +50,9 @@ def prune(dry_run: bool, everything: bool, cap: str | None, config: Path | None)
     Example:
       torchmatrix envs prune --cap 20GB --dry-run
     """
-    from torchmatrix.config import load_sources
+    from torchmatrix.config import load_settings
     from torchmatrix.config.values import size_bytes
     from torchmatrix.envs.cache import pruning
 
-    cap_bytes = load_sources(config).cache_cap_bytes if cap is None else size_bytes(cap)
+    cap_bytes = load_settings({}, config).sources.cache_cap_bytes if cap is None else size_bytes(cap)
     pruning.prune(cap_bytes, click.echo, everything=everything, dry_run=dry_run)

@@ -12,7 +12,7 @@ from torchmatrix.config.settings import Settings, defaults_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_CONFIG = click.option(
+CONFIG = click.option(
     "--config", type=click.Path(path_type=Path), metavar="FILE", help="[default: torchmatrix.toml or pyproject.toml]"
 )
 
@@ -21,7 +21,7 @@ def of(command: str, **own_help: str) -> Callable[[F], F]:
     """Return a decorator that adds the command's flags. `own_help` rewords some, by key."""
 
     def add(function: F) -> F:
-        function = _CONFIG(function)
+        function = CONFIG(function)
         for key, each in reversed(declared(Settings).items()):
             if command in each.option.commands:
                 function = _flag(each, own_help.get(key), defaults_of(command))(function)

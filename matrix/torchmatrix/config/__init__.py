@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from torchmatrix.config.file import read_file
 from torchmatrix.config.options import declared
 from torchmatrix.config.reading import read_options
-from torchmatrix.config.settings import Settings, Sources, defaults_of
+from torchmatrix.config.settings import Settings, defaults_of
 from torchmatrix.errors import InputError
 from torchmatrix.privacy import lacks_secrets, remember_secrets
 
@@ -37,10 +37,6 @@ def load_settings(
         shown = shlex.join(was) if isinstance(was, tuple) else was
         raise InputError(f"cannot resume yet: give {each.option.flag} again, as its secret was not stored ({shown})")
     return settings
-
-
-def load_sources(config: Path | None = None) -> Sources:
-    return load_settings({}, config).sources
 
 
 def _with(struct: S, place: Sequence[str], value: Any) -> S:

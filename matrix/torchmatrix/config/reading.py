@@ -10,7 +10,7 @@ from msgspec import inspect
 
 from torchmatrix.config.options import declared
 from torchmatrix.config.settings import Settings
-from torchmatrix.config.values import nearest, table, text
+from torchmatrix.config.values import nearest, one_of, table, text
 from torchmatrix.errors import InputError
 
 
@@ -52,9 +52,7 @@ def _evened(value: Any, kind: inspect.Type, folder: Path | None) -> Any:
         case inspect.StructType():
             return _entry(table(value), kind, folder)
         case inspect.LiteralType(values=choices):
-            if (word := text(value).strip().lower()) not in choices:
-                raise InputError(f"{value!r} is unknown; {nearest(word, list(map(str, choices)))}")
-            return word
+            return one_of(list(map(str, choices)))(value)
         case inspect.StrType():
             return text(value)
         case inspect.IntType():

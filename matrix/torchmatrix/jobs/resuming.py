@@ -15,18 +15,9 @@ from torchmatrix.privacy import lacks_secrets, without_typed_secrets
 from torchmatrix.store.folder import MANIFEST, RunFolder
 from torchmatrix.store.manifest import Manifest
 
-_CHOOSE_COLUMNS: tuple[str, ...] = (
-    "torch",
-    "vary",
-    "threads",
-    "sources",
-    "requirements",
-    "repeat",
-    "good",
-    "bad",
-    "among",
-)
-_CHOOSE_COLUMNS += ("project", "extras", "groups")
+# The settings from which the columns follow.
+_OF_RELEASES = ("torch", "good", "bad", "among", "repeat")
+_OF_ENVIRONMENTS = ("vary", "threads", "sources", "requirements", "project", "extras", "groups")
 
 
 def folder_to_resume(out: str | None, job: str) -> Path:
@@ -49,7 +40,7 @@ def stored_columns(settings: Settings) -> Sequence[Column]:
     stored = stored_manifest(Path(settings.out).expanduser()) if settings.resume and settings.out else None
     if stored is None or lacks_secrets(stored.columns):
         return ()
-    is_same = all(getattr(stored.settings, name) == getattr(settings, name) for name in _CHOOSE_COLUMNS)
+    is_same = all(getattr(stored.settings, name) == getattr(settings, name) for name in _OF_RELEASES + _OF_ENVIRONMENTS)
     return stored.columns if is_same else ()
 
 

@@ -82,32 +82,23 @@ def word_failure(
     return with_refusals(message, reply.get("refused", ()), case.short_name), reply.get("traceback", "")
 
 
-def _raised_in(reply: Failure) -> tuple[tuple[str, str], ...]:
-    """Return the installed modules and functions between the user's line and an error."""
-    below = itertools.takewhile(
-        lambda frame: "-packages/" in frame[0] or frame[0][0] == "<", reversed(reply.get("frames", ()))
-    )
-    names = [
-        (file.partition("-packages/")[2].removesuffix(".py").removesuffix("/__init__"), name) for file, _, name in below
-    ]
-    return tuple((module.replace("/", "."), name) for module, name in reversed(names) if module)
+def _raised_in(reply: Failure) -> list[tuple[str, str]]:
+    """Return the installed packages and their functions between the user's line and an error."""
+    outwards = reversed(reply.get("frames", ()))
+    below = list(itertools.takewhile(lambda frame: "-packages/" in frame[0] or frame[0][0] == "<", outwards))
+    return [(found[1], name) for file, _, name in reversed(below) if (found := re.search(r"-packages/([^/.]+)", file))]
 
 
 def _unfit_package(reply: Failure, log: Path | None) -> tuple[str, str] | None:
     """Return a package that fails while it is imported, with what it said of torch's version if it did."""
-    importing = [module.partition(".")[0] for module, name in _raised_in(reply) if name == "<module>"]
     said = next(filter(None, map(_NEEDS_TORCH.search, tail(log, 200).splitlines() if log else ())), None)
-    package = next((each for each in importing if each != "torch"), None)
-    if package is None and said and reply.get("type") in ("ImportError", "NameError", "AttributeError"):
-        package = next(
-            (module.partition(".")[0] for module, _ in _raised_in(reply) if not module.startswith("torch.")), None
-        )
-    about_torch = said or re.search(r"\btorch", reply.get("error", ""))
-    return (
-        (package, f', and said "{said.string.strip().rstrip(".")}"' if said else "")
-        if package and about_torch
-        else None
-    )
+    frames = [(package, function) for package, function in _raised_in(reply) if package != "torch"]
+    packages = [package for package, function in frames if function == "<module>"]
+    if said and reply.get("type") in ("ImportError", "NameError", "AttributeError"):
+        packages += [package for package, _ in frames]
+    if not packages or not (said or re.search(r"\btorch", reply.get("error", ""))):
+        return None
+    return packages[0], f', and said "{said.string.strip().rstrip(".")}"' if said else ""
 
 
 def _cut(error: str) -> str:
@@ -119,14 +110,9 @@ def _cut(error: str) -> str:
 
 def _own_package(module: str, case: Case) -> str:
     """Return the project around the case or the working folder that holds this package, if one does."""
-    for folder in (Path.cwd(), *Path(case.file).parents[:3]):
-        if any(
-            (folder / path).exists()
-            for root in (".", "src")
-            for path in (f"{root}/{module}/__init__.py", f"{root}/{module}.py")
-        ):
-            return os.path.relpath(folder)
-    return ""
+    paths = [Path(root, name) for root in (".", "src") for name in (f"{module}/__init__.py", f"{module}.py")]
+    folders = (Path.cwd(), *Path(case.file).parents[:3])
+    return next((os.path.relpath(folder) for folder in folders if any((folder / path).exists() for path in paths)), "")
 
 
 def word_device_failure(build: str, trial: DeviceTrial, device: str) -> str:

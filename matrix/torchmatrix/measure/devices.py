@@ -54,11 +54,7 @@ def choose_device(name: str, cpu_builds: bool = False, ranks: int = 1) -> Device
     """
     gpus = visible_gpus() if name == "auto" or name.startswith("cuda") else []
     if name == "auto":
-        return (
-            Device("cuda", gpus[0], ranks, tuple(gpus[1:ranks]))
-            if gpus and not cpu_builds
-            else Device("cpu", None, ranks)
-        )
+        name, gpus = ("cuda", gpus) if gpus and not cpu_builds else ("cpu", [])
     index = int(name.partition(":")[2] or 0)
     if name.startswith("cuda") and gpus and index >= len(gpus):
         raise InputError(f"there is no {name}: this machine shows {len(gpus)} GPU(s), numbered from 0")
@@ -144,25 +140,21 @@ def exclusive(device: Device, tell: Callable[[str], None]) -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def _locked(key: str, device: Device, tell: Callable[[str], None]) -> Iterator[None]:
+def _locked(key: str, device: Device, tell: Callable[[str], None]) -> contextlib.AbstractContextManager[object]:
     # Not under TMPDIR, which a cluster sets anew for each job.
     path = Path(os.environ.get("TORCHMATRIX_LOCKS", "/tmp"), f"torchmatrix-{os.getuid()}-{platform.node()}-{key}.lock")
     lock, holder = FileLock(path), path.with_suffix(".holder")
     try:
         try:
-            lock.acquire(blocking=False)
+            held = lock.acquire(blocking=False)
         except Timeout:
             who = holder.read_text(errors="replace") if holder.is_file() else "another run"
             tell(f"Waiting for {who} to finish timing on {device.name}.")
-            lock.acquire(poll_interval=0.25)
+            held = lock.acquire(poll_interval=0.25)
     except OSError as error:
         raise InputError(f"cannot lock {path}: {error.strerror}; name another folder in TORCHMATRIX_LOCKS") from None
-    try:
-        with contextlib.suppress(OSError):
-            holder.unlink(missing_ok=True)
-            with open(holder, "x", errors="replace") as file:  # never through a link that someone left there
-                file.write(f"another run (process {os.getpid()}, in {os.getcwd()})")
-        yield
-    finally:
-        lock.release()
+    with contextlib.suppress(OSError):
+        holder.unlink(missing_ok=True)
+        with open(holder, "x", errors="replace") as file:  # never through a link that someone left there
+            file.write(f"another run (process {os.getpid()}, in {os.getcwd()})")
+    return held

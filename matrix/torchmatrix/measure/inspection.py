@@ -65,14 +65,7 @@ class Inspector:
         options = asker.options(case) if asker else {}
         is_brief = not self._stage.is_timed and not options.get("watch")
         order = LookOrder(workers, case, columns, Sharing.NOTHING, timing, options, steps, is_brief=is_brief)
-        sharing = sharing_for(case, self._log)
-        sharing = (
-            Sharing.NOTHING
-            if self._apart
-            else sharing
-            if may_share or sharing is not Sharing.PROCESS
-            else Sharing.SET_UP
-        )
+        sharing = Sharing.NOTHING if self._apart else sharing_for(case, self._log, may_share)
         if mode.runs_program or workers.shares(sharing):
             looked = mode.look(order._replace(sharing=sharing))
             # A callable may have failed through another case's fault, or for want of room beside another column.

@@ -1,7 +1,6 @@
 """Runs the further processes that the questions need, on one generation of parents."""
 
 import contextlib
-import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -64,9 +63,7 @@ class WorkersLab:
         return self._workers.columns[name]
 
     def allowance_s(self, wanted_s: float) -> float:
-        return min(
-            wanted_s, _SHARE_OF_A_BUDGET * self._budget.left_s if math.isfinite(self._budget.left_s) else wanted_s
-        )
+        return min(wanted_s, _SHARE_OF_A_BUDGET * self._budget.left_s)
 
     def kept(self, name: str) -> str:
         return str(self._workers.folder.trace(name))

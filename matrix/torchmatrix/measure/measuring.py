@@ -98,10 +98,10 @@ class _StageWork:
         """Play one round of each case: first those that run alone, then the others in processes that they share."""
         sharers = [each for each in cases if self._player.may_share(each)]
         sharers = sharers if len(sharers) > 1 else []
-        in_company = {each.case.id for each in sharers}
-        for each in [*(each for each in cases if each.case.id not in in_company), *shuffled(sharers)]:
+        shares_process = {each.case.id for each in sharers}
+        for each in [*(each for each in cases if each.case.id not in shares_process), *shuffled(sharers)]:
             generation.report(each.case.id)
-            self._player.play(generation.workers, each, each.case.id in in_company, share_s)
+            self._player.play(generation.workers, each, each.case.id in shares_process, share_s)
             if mode_of(each.case, self._log.timings).runs_program:
                 generation.workers.preload_if_wanted()
             self._stage.on_measured(each.case)

@@ -36,12 +36,10 @@ class RoundPlayer:
         suits = sharing_for(case, self._log) is Sharing.PROCESS and self._spacing[case.id] is _Spacing.TOGETHER
         return suits and all(need.may_share for need in open_case.needs)
 
-    def play(self, workers: Workers, open_case: OpenCase, in_company: bool, start_s: float) -> None:
+    def play(self, workers: Workers, open_case: OpenCase, shares_process: bool, start_s: float) -> None:
         """Play one round for each open pair of a case. `start_s` is its share of starting the parents."""
         case, spacing = open_case.case, self._spacing[open_case.case.id]
-        mode, sharing = mode_of(case, self._log.timings), sharing_for(case, self._log)
-        if not in_company and sharing is Sharing.PROCESS:
-            sharing = Sharing.SET_UP
+        mode, sharing = mode_of(case, self._log.timings), sharing_for(case, self._log, shares_process)
         pairs = [need.columns for need in open_case.needs]
         for side in pairs if spacing is _Spacing.IN_PAIRS else [tuple(open_case.columns)]:
             columns = shuffled(self._log.alive(self._stage.name, case.id, side))
@@ -54,12 +52,12 @@ class RoundPlayer:
                 samples, ended, paired = mode.play(
                     RoundOrder(workers, case, together, earlier, sharing, threshold, timing, open_case.with_parts)
                 )
-                if workers.shares(sharing) and (ended or (in_company and case.id in workers.changers)):
+                if workers.shares(sharing) and (ended or (shares_process and case.id in workers.changers)):
                     return keep_apart(case, self._log)  # its next round tells whether it fails by itself
                 if len(together) > 1 and any(map(mode.may_clash, ended.values())):
                     return self._spread_out(case, len(together))
                 played = Played(played.samples | samples, played.ended | ended, paired and together == columns)
-            self._keep(workers, case, played, start_s + time.monotonic() - began, in_company)
+            self._keep(workers, case, played, start_s + time.monotonic() - began, shares_process)
         return None
 
     def _spread_out(self, case: Case, columns: int) -> None:
@@ -67,7 +65,7 @@ class RoundPlayer:
         how = "two" if columns > 2 else "one"
         self._log.notice(f"{case.id} failed with {columns} columns alive at once, so it ran {how} at a time.")
 
-    def _keep(self, workers: Workers, case: Case, played: Played, wall_s: float, in_company: bool) -> None:
+    def _keep(self, workers: Workers, case: Case, played: Played, wall_s: float, shares_process: bool) -> None:
         mode, stage, samples = mode_of(case, self._log.timings), self._stage.name, played.samples
         for column, ended in played.ended.items():
             steps = ended.reply.get("steps_done") or len(ended.reply.get("steps_s", ()))
@@ -80,7 +78,9 @@ class RoundPlayer:
         if samples:
             where = {"stage": stage, "case": case.id, "parents": workers.id}
             self._log.record(
-                Round(kind=mode.kind, samples=samples, wall_s=wall_s, shared=in_company, paired=played.paired, **where)
+                Round(
+                    kind=mode.kind, samples=samples, wall_s=wall_s, shared=shares_process, paired=played.paired, **where
+                )
             )
 
 

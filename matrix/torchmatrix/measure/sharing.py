@@ -9,12 +9,13 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.run_log import RunLog
 
 
-def sharing_for(case: Case, log: RunLog) -> Sharing:
-    """Return the most that a case may share."""
+def sharing_for(case: Case, log: RunLog, with_others: bool = True) -> Sharing:
+    """Return the most that a case may share. A process is shared only `with_others`."""
     timing = log.timings.get(case.id)
     if timing and timing.keeps_apart:
         return Sharing.NOTHING
-    return Sharing.SET_UP if case.own_process else mode_of(case, log.timings).sharing
+    most = mode_of(case, log.timings).sharing
+    return Sharing.SET_UP if case.own_process or (most is Sharing.PROCESS and not with_others) else most
 
 
 def keep_apart(case: Case, log: OpenLog) -> None:

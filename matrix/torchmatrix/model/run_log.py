@@ -103,9 +103,6 @@ class RunLog:
     def alive(self, stage: str, case: str, columns: Iterable[str]) -> list[str]:
         return [c for c in columns if (stage, case, c) not in self.ended and not self.column_failed(c)]
 
-    def check_pair(self, case: str, base: str, column: str) -> tuple[Checked | None, Checked | None]:
-        return self.checks.get((case, base)), self.checks.get((case, column))
-
     def rounds_of(self, stage: str, case: str, *columns: str) -> list[Round]:
         """Return the rounds in which all these columns took part."""
         return [round_ for round_ in self.rounds[stage, case] if all(c in round_.samples for c in columns)]

@@ -43,7 +43,7 @@ def _of_pair(pair: Pair, assessment: Assessment, costs_s: Sequence[float]) -> It
     found = find(result.QUESTION, pair) if is_answered else result.of_first_runs(pair)
     output, aside, eager = result.output_of(found), assessment.aside(pair), only_eager_side(pair)
     output_note = "" if output == "same" else summary(result.QUESTION, pair, found)
-    other_inputs = likeness.other_inputs(*pair.log.check_pair(*pair.key))
+    other_inputs = likeness.other_inputs(*map(pair.check, pair.sides))
     for part, judgement in assessment.judgements(pair).items():
         ratio, low, high = judgement.interval.ratios() if judgement.interval else (None, None, None)
         counts = part not in aside and part not in STARTUP_PARTS

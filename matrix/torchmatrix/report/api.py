@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import pandas as pd
@@ -20,10 +19,10 @@ _SAMPLE_FIELDS = ["stage", "case", "round", "parents", "column", "part", "index"
 class Run:
     """`results`, `bisection`, `explanation`, `audit` and `sweep` mirror the JSON files; the frames are tidy."""
 
-    def __init__(self, path: Path) -> None:
-        self._folder = run_folder(path)
-        self._findings = load_findings(path)
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._folder = run_folder(Path(path).expanduser())
         self.path = self._folder.path
+        self._findings = load_findings(self.path)
         self.results = self._findings.results
         self.bisection = self._findings.bisection
         self.explanation = self._findings.explanation
@@ -79,13 +78,8 @@ class Run:
         return fragment(self._findings)
 
 
-def load(run: str | os.PathLike[str]) -> Run:
-    return Run(Path(run).expanduser())
-
-
 def _frame(rows: Sequence[Answer | Cell | Comparison], fields: list[str]) -> pd.DataFrame:
-    records: list[dict[str, Any]] = [msgspec.structs.asdict(row) for row in rows]
-    return pd.DataFrame(records, columns=fields)
+    return pd.DataFrame([msgspec.structs.asdict(row) for row in rows], columns=fields)
 
 
 def _readings(sample: Sample) -> Iterator[tuple[str, Sequence[float]]]:

@@ -19,6 +19,7 @@ from torchmatrix.model.findings import Bisection, Explanation
 from torchmatrix.model.records import Notice, Record
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
+from torchmatrix.model.units import listed
 from torchmatrix.store.manifest import Manifest
 from torchmatrix.store.upgrade import (
     earlier_records,
@@ -43,7 +44,6 @@ KEPT = "files"
 TRACES = "traces"
 DATA = (MANIFEST, SAMPLES, RESULTS, BISECTION, EXPLANATION, AUDIT, SWEEP)
 _LOCK = ".lock"
-_MOST_NAMED = 5
 _RECORD = msgspec.json.Decoder(Record)
 
 
@@ -75,22 +75,16 @@ class RunFolder:
             advice = "add --resume to continue it, or choose" if self.has(MANIFEST) else "choose"
             raise InputError(f"{self.path} is not empty and is never overwritten; {advice} another --out")
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other writers out. The lock dies with its process."""
+    def locked(self) -> contextlib.AbstractContextManager[object]:
+        """Keep other writers out until the block ends. The lock dies with its process."""
         from filelock import FileLock, Timeout
 
-        lock = FileLock(self.path / _LOCK)
         try:
-            lock.acquire(blocking=False)
+            return FileLock(self.path / _LOCK).acquire(blocking=False)
         except Timeout:
             raise InputError(f"another torchmatrix is writing to {self.path}") from None
         except OSError as error:
             raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
-        try:
-            yield
-        finally:
-            lock.release()
 
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
@@ -165,8 +159,9 @@ class RunFolder:
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 damaged += [str(number)] if line.strip() else []
         if damaged:
-            which = ", ".join(damaged[:_MOST_NAMED]) + (" and more" if len(damaged) > _MOST_NAMED else "")
-            records.append(Notice(f"{SAMPLES} is damaged at line {which}; the results rest on its other lines."))
+            records.append(
+                Notice(f"{SAMPLES} is damaged at line {listed(damaged)}; the results rest on its other lines.")
+            )
         return records
 
     def read(self, name: str, kind: type[T]) -> T:

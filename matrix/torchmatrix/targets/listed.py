@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.model.cases import Case
@@ -21,17 +22,8 @@ def framework_cases(
     if not rows:
         raise InputError(f"{target.text} holds nothing to time")
     digests = {file: read_bytes(Path(file))[0] for file in {row["file"] for row in rows}}
-    own = {"loader": loader, "args": args, "own_process": True}
+    cases = [msgspec.convert({**row, "loader": loader, "args": args, "own_process": True}, Case) for row in rows]
     return [
-        msgspec.convert(
-            {
-                **row,
-                **own,
-                "digest": digests[row["file"]],
-                "source": row["source"][:LONGEST_SOURCE],
-                "target": typed_as(row["file"]),
-            },
-            Case,
-        )
-        for row in rows
+        replace(case, digest=digests[case.file], source=case.source[:LONGEST_SOURCE], target=typed_as(case.file))
+        for case in cases
     ]

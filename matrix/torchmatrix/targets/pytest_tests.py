@@ -10,18 +10,18 @@ from torchmatrix.config.values import nearest
 from torchmatrix.errors import InputError
 from torchmatrix.targets.listed import framework_cases
 from torchmatrix.targets.pytest_rules import OWN_FILES, Rules, rules_for
+from torchmatrix.targets.syntax import DEFINITIONS
 from torchmatrix.targets.typed import Found, Target, Unlisted
 
 LOADER = "pytest_tests"
 # With its plugin, since a project's `addopts` may hold that plugin's options.
 _NEEDS = ("pytest", "pytest-benchmark")
-_DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 def find(target: Target) -> Found:
     if not (target.is_file and holds_tests(target, rules := rules_for(target.path))):
         return ()
-    names = {node.name for node in ast.walk(target.python.tree) if isinstance(node, _DEFINITIONS)}
+    names = {node.name for node in ast.walk(target.python.tree) if isinstance(node, DEFINITIONS)}
     path = list(filter(None, target.wanted.partition("[")[0].split("::")))
     inherits = any(isinstance(node, ast.ClassDef) and node.bases for node in target.python.tree.body)
     for name in path[:1] if inherits else path:

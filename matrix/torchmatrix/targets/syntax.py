@@ -14,15 +14,8 @@ from torchmatrix.errors import InputError
 from torchmatrix.model.cases import Case
 from torchmatrix.targets.parsing import parse, read_source
 
-_DEFINITIONS = (
-    ast.Import,
-    ast.ImportFrom,
-    ast.FunctionDef,
-    ast.AsyncFunctionDef,
-    ast.ClassDef,
-    ast.Assign,
-    ast.AnnAssign,
-)
+DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_BINDINGS = DEFINITIONS | ast.Import | ast.ImportFrom | ast.Assign | ast.AnnAssign
 LOADER = "function"
 LONGEST_SOURCE = 20_000
 
@@ -44,13 +37,11 @@ class SourceFile:
     def only_defines(self) -> bool:
         """Whether running the file would call none of what it defines, and make nothing but constants and inputs."""
         body = self.tree.body[1:] if ast.get_docstring(self.tree) is not None else self.tree.body
-        defined = {
-            node.name for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-        }
+        defined = {node.name for node in body if isinstance(node, DEFINITIONS)}
         assigned = (node.value for node in body if isinstance(node, ast.Assign | ast.AnnAssign) and node.value)
         calls = [each for value in assigned for each in ast.walk(value) if isinstance(each, ast.Call)]
         runs_function = any(_name(call.func) in self.functions for call in calls)
-        return bool(defined) and all(isinstance(node, _DEFINITIONS) for node in body) and not runs_function
+        return bool(defined) and all(isinstance(node, _BINDINGS) for node in body) and not runs_function
 
     def decorator(self, function: ast.FunctionDef) -> ast.expr | None:
         return next((d for d in function.decorator_list if getattr(d, "func", d) in self._uses), None)
@@ -168,7 +159,7 @@ def _own_nodes(function: ast.AST) -> Iterator[ast.AST]:
     waiting = list(ast.iter_child_nodes(function))
     while waiting:
         yield (node := waiting.pop())
-        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef):
+        if not isinstance(node, DEFINITIONS | ast.Lambda):
             waiting += ast.iter_child_nodes(node)
 
 

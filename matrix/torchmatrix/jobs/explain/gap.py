@@ -131,9 +131,7 @@ class GapExplainer:
                 return
             pair, names = pair._replace(case=cheap.case), f"aten::{cheap.call.operator.rpartition('.')[2]}"
             experimenter = Experimenter(self._plan, self._run, pair, math.log(found.reduced.ratio))
-        infos, is_steady = (
-            [pair.log.columns[side] for side in pair.sides],
-            mode_of(pair.case, pair.log.timings).is_steady,
-        )
+        infos = [pair.log.columns[side] for side in pair.sides]
+        is_steady = mode_of(pair.case, pair.log.timings).is_steady
         for remedy in applicable(infos, names, is_steady, self._run.device.kind):
             yield from (replace(each, on_reproducer=on_reproducer) for each in experimenter.search([remedy]))

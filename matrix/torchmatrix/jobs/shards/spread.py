@@ -10,7 +10,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from torchmatrix.config.settings import Settings
-from torchmatrix.envs import Environments
 from torchmatrix.errors import BuildError, InputError
 from torchmatrix.jobs.handover import handing_over
 from torchmatrix.jobs.launch import Done, manifest_for, opened
@@ -19,7 +18,6 @@ from torchmatrix.jobs.shards.executors import SHARD_LOG, Executor, LocalExecutor
 from torchmatrix.jobs.shards.merging import join, read_shards
 from torchmatrix.measure.devices import choose_device
 from torchmatrix.measure.progress import Progress
-from torchmatrix.model.columns import Column
 from torchmatrix.privacy import without_typed_secrets
 from torchmatrix.store import folder as names
 from torchmatrix.store.folder import RunFolder
@@ -34,7 +32,7 @@ def is_spread(settings: Settings) -> bool:
 def spread(plan: Plan) -> Done:
     executor, devices = _executor(plan.settings)
     with opened(plan, None) as (folder, manifest), contextlib.ExitStack() as held:
-        _build_once(plan.environments, plan.columns, plan.progress, folder, held)
+        _build_once(plan, folder, held)
         shards = _prepare_shards(plan, folder, devices)
         with contextlib.closing(executor), handing_over(plan.settings, plan.columns):
             _see_through(plan.progress, executor, shards)
@@ -60,22 +58,16 @@ def _executor(settings: Settings) -> tuple[Executor, Sequence[str]]:
     return SlurmExecutor(settings.slurm), settings.devices * settings.slurm.shards
 
 
-def _build_once(
-    environments: Environments,
-    columns: Sequence[Column],
-    progress: Progress,
-    folder: RunFolder,
-    held: contextlib.ExitStack,
-) -> None:
+def _build_once(plan: Plan, folder: RunFolder, held: contextlib.ExitStack) -> None:
     """Build the environments here, where the index can be reached. They are held until the last shard has ended."""
-    if not environments.fit(columns):
+    if not plan.environments.fit(plan.columns):
         raise InputError("shards need all their environments at once, and these do not fit; raise --cache-cap")
-    environments.announce(columns)
-    for column in columns:
+    plan.environments.announce(plan.columns)
+    for column in plan.columns:
         try:
-            held.enter_context(environments.use(column, folder.log(column.id, "build")))
+            held.enter_context(plan.environments.use(column, folder.log(column.id, "build")))
         except BuildError as error:
-            progress.tell(f"{column.id} is left out: {error}")
+            plan.progress.tell(f"{column.id} is left out: {error}")
 
 
 def _prepare_shards(plan: Plan, folder: RunFolder, devices: Sequence[str]) -> list[RunFolder]:

@@ -86,15 +86,11 @@ class TimingMode(abc.ABC):
 
     name: str
     kind: Kind  # as results show it
-    titles: Mapping[str, str]  # by part
     runs_program = False  # a whole program, which takes arguments
     times_imports = False  # importing torch is a part, so the parents start one after the other
     is_steady = False  # every call is like the one before
     is_cut_short = False  # the case runs too long to be run whole
     sharing = Sharing.NOTHING  # the most that its rounds can do with
-
-    def timing(self, case: Case) -> Timing:
-        return Timing(case=case.id, kind=self.kind, mode=self.name, titles=dict(self.titles))
 
     @abc.abstractmethod
     def look(self, order: LookOrder) -> Looked:

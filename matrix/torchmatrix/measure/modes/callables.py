@@ -12,7 +12,7 @@ from torchmatrix.model.results import FIRST, LATER, TOTAL
 from torchmatrix.portable.messages import Check, Profile, Ready, Task
 
 STEADY, SEQUENCE = "steady", "sequence"
-TITLES = {
+_TITLES = {
     STEADY: {TOTAL: "A call", FIRST: "First call"},
     SEQUENCE: {TOTAL: "All steps", FIRST: "First step", LATER: "Later steps"},
 }
@@ -27,7 +27,7 @@ class CallableMode(TimingMode):
         ended = dict(children.ended)
         for column, reply in replies.items():
             kind = SEQUENCE if reply["is_sequence"] else STEADY
-            timing = timing or Timing(case=case.id, kind=kind, mode=kind, titles=TITLES[kind])
+            timing = timing or Timing(case=case.id, kind=kind, mode=kind, titles=_TITLES[kind])
             if kind != timing.kind:
                 ended[column] = CellEnded("failed", f"the case is {kind} here, and {timing.kind} in another column")
         failed = {column: each.reply for column, each in ended.items() if "watched" in each.reply}
@@ -52,12 +52,6 @@ def profiling_options(order: ProfileOrder, column: str, divisor: int | None = No
 
 
 def _seen(case: str, column: str, reply: Mapping[str, Any]) -> Seen:
-    fields = {
-        **reply,
-        "type": "checked",
-        "case": case,
-        "column": column,
-        "watched": {},
-        "steps": len(reply.get("stamps_s", ())),
-    }
-    return Seen(msgspec.convert(fields, Checked), reply, reply.get("stamps_s", ()))
+    stamps_s = reply.get("stamps_s", ())
+    fields = {**reply, "type": "checked", "case": case, "column": column, "watched": {}, "steps": len(stamps_s)}
+    return Seen(msgspec.convert(fields, Checked), reply, stamps_s)

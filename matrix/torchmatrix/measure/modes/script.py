@@ -15,7 +15,7 @@ from torchmatrix.measure.workers.children import Children, shuffled
 from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Readings, Sample, StepPlan
+from torchmatrix.model.records import Readings, Sample, StepPlan, Timing
 from torchmatrix.model.results import IMPORT, STARTUP, STEP, TOTAL
 from torchmatrix.portable.messages import Profile, ScriptRan, ScriptTurn, Task
 from torchmatrix.portable.stopping import StopRule
@@ -31,16 +31,16 @@ class Script(TimingMode):
     """A program that is run to its end."""
 
     name = kind = "script"
-    titles: Mapping[str, str] = {TOTAL: "The whole script"}
     runs_program = times_imports = True
 
     def look(self, order: LookOrder) -> Looked:
         seen, ended, plan, has_earlier_phase = survey(order)
+        titles = {TOTAL: "The whole script", **(_STEP_TITLES if plan else {})}
+        timing = Timing(case=order.case.id, kind=self.kind, mode=Script.name, titles=titles, steps=plan)
         if plan and plan.stop_at:
-            timing = replace(Steps().timing(order.case), main=STEP, beside=(TOTAL,) if has_earlier_phase else ())
-        else:
-            timing = replace(Script().timing(order.case), titles={**Script.titles, **(_STEP_TITLES if plan else {})})
-        return Looked(seen, ended, replace(timing, steps=plan) if seen.keys() - ended.keys() else None)
+            titles, beside = {**titles, TOTAL: "From the start to the last step seen"}, (TOTAL,) * has_earlier_phase
+            timing = replace(timing, mode=Steps.name, titles=titles, main=STEP, beside=beside)
+        return Looked(seen, ended, timing if seen.keys() - ended.keys() else None)
 
     def play(self, order: RoundOrder) -> Played:
         plan = order.timing.steps
@@ -101,7 +101,6 @@ class Steps(Script):
     """A program that would run too long, and is compared by its first steps."""
 
     name = "steps"
-    titles: Mapping[str, str] = {TOTAL: "From the start to the last step seen", **_STEP_TITLES}
     times_imports, is_cut_short = False, True
 
     def _run(self, children: Children, order: RoundOrder) -> tuple[dict[str, ScriptRan], int]:

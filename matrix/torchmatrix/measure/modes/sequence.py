@@ -2,12 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from torchmatrix.measure.modes.base import Looked, LookOrder, Played, RoundOrder
-from torchmatrix.measure.modes.callables import SEQUENCE, TITLES, CallableMode
+from torchmatrix.measure.modes.callables import SEQUENCE, CallableMode
 from torchmatrix.measure.modes.steady import by_phase
 from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.generation import Sharing
@@ -23,18 +23,13 @@ _MOST_STEPS_A_TURN = 200
 
 class SequenceOfSteps(CallableMode):
     name = kind = SEQUENCE
-    titles: Mapping[str, str] = TITLES[SEQUENCE]
     sharing = Sharing.SET_UP
 
     def look(self, order: LookOrder) -> Looked:
         """On a device with a queue, also time the steps as a script without synchronization would."""
         looked = super().look(order)
-        if (
-            order.workers.device.kind == "cpu"
-            or not order.is_first
-            or not looked.timing
-            or looked.timing.mode != self.name
-        ):
+        is_sequence = looked.timing and looked.timing.mode == self.name
+        if order.workers.device.kind == "cpu" or not (order.is_first and is_sequence):
             return looked
         columns = [column for column in looked.seen if column not in looked.ended]
         task: Task = {"do": "time", "unsynchronized": True}

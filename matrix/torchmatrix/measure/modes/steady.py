@@ -2,12 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 from torchmatrix.analysis import series
 from torchmatrix.measure.modes.base import Played, RoundOrder
-from torchmatrix.measure.modes.callables import STEADY, TITLES, CallableMode
+from torchmatrix.measure.modes.callables import STEADY, CallableMode
 from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.generation import Sharing
 from torchmatrix.model.records import Readings, Round, Sample
@@ -19,7 +19,6 @@ from torchmatrix.stats.pace import BURST_S, WARM_UP_S, PastRound, pace_for
 
 class Steady(CallableMode):
     name = kind = STEADY
-    titles: Mapping[str, str] = TITLES[STEADY]
     is_steady = True
     sharing = Sharing.PROCESS
 

@@ -182,11 +182,9 @@ class Workers:
             if not may_go_on:
                 self.end_children()
 
-    def ask_once(
-        self, column: str, task: Task, reply_type: type[T], case: Case | None = None, sharing: Sharing = Sharing.NOTHING
-    ) -> T:
+    def ask_once(self, column: str, task: Task, reply_type: type[T]) -> T:
         """Have one child do a task that takes no turns. Raises CellEnded."""
-        with self.children([column], task, case, sharing) as children:
+        with self.children([column], task) as children:
             replies = children.start(reply_type)
         children.require_all()
         return replies[column]

@@ -92,13 +92,10 @@ def newest_passing(results: Results) -> Iterator[str]:
 
 def _obstacles(answers: Sequence[Answer]) -> list[str]:
     open_ones = [each for each in answers if not each.accepted and each.is_asked]
-    worse = [f"{ALL[each.question].title} ({line_of(each).mark.lower()})" for each in open_ones if each.is_worse]
-    unknown = [
-        f"{ALL[each.question].title} ({line_of(each).mark.lower()})"
-        for each in open_ones
-        if each.question in each.blocks
+    found = [each for each in open_ones if each.is_worse] or [
+        each for each in open_ones if each.question in each.blocks
     ]
-    return list(dict.fromkeys(worse or unknown))
+    return list(dict.fromkeys(f"{line.title} ({line.mark.lower()})" for line in map(line_of, found)))
 
 
 def so_far(findings: Findings) -> Iterator[str]:

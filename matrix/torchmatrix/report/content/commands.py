@@ -31,12 +31,6 @@ def rerun(index: Index, case: str, job: str = "run") -> str:
     return _command(job, index.cases[case], results, *(("--torch", ",".join(specs)) if specs else ()))
 
 
-def bisect(index: Index, case: str) -> str:
-    """Return the command that bisects a case, if it is slower in one release than in another."""
-    worst = index.leads[case]
-    return bisect_for(index, worst) if worst and worst.verdict == "slower" else ""
-
-
 def bisect_for(index: Index, change: Comparison | Answer, *flags: str) -> str:
     columns = {column.id: column for column in index.results.columns}
     good, bad = columns.get(change.base), columns.get(change.column)

@@ -132,12 +132,9 @@ def reproducers(explanation: Explanation) -> Iterator[tuple[str, bool, str]]:
     """Yield each script with its title, and whether it is a short one."""
     for question, text in {explanation.reproducer_for: explanation.reproducer, **explanation.reproducers}.items():
         is_short = question != TIME or bool(explanation.reduced)
+        title = f"A reproducer that needs torch alone ({question})" if is_short else "The whole case, as a script"
         if text:
-            yield (
-                f"A reproducer that needs torch alone ({question})" if is_short else "The whole case, as a script",
-                is_short,
-                text,
-            )
+            yield title, is_short, text
 
 
 def memory_tables(explanation: Explanation) -> Iterator[Table]:

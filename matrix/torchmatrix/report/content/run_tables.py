@@ -59,9 +59,7 @@ def _named(index: Index, comparisons: Iterable[Comparison], nested: bool) -> Ite
 
 
 def _measured(index: Index, each: Comparison) -> tuple[str, ...]:
-    base_s = index.paired_seconds(each.case, each.base, each.part)
-    column_s = base_s * each.ratio if base_s and each.ratio else index.seconds(each.case, each.column, each.part)
-    return units.seconds(base_s), units.seconds(column_s), units.ratio(each), units.interval(each), verdict(each)
+    return *map(units.seconds, index.both_seconds(each)), units.ratio(each), units.interval(each), verdict(each)
 
 
 def _two_columns(index: Index, nested: bool, brief: bool) -> Table:

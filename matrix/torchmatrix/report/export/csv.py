@@ -53,13 +53,9 @@ def _measured(findings: Findings) -> Iterator[Row]:
     covered = set()
     for each in results.comparisons:
         covered |= {(each.case, each.base), (each.case, each.column)}
-        yield {name: getattr(each, name) for name in (*_COPIED, *_REMARKS)} | {
-            "base_s": (base_s := index.paired_seconds(each.case, each.base, each.part)),
-            "column_s": base_s * each.ratio
-            if base_s and each.ratio
-            else index.seconds(each.case, each.column, each.part),
-            "status": "ok",
-        }
+        base_s, column_s = index.both_seconds(each)
+        copied = {name: getattr(each, name) for name in (*_COPIED, *_REMARKS)}
+        yield {**copied, "base_s": base_s, "column_s": column_s, "status": "ok"}
     for cell in results.cells:
         if cell.status != "ok" or (cell.case, cell.column) not in covered:
             place = {"case": cell.case, "part": TOTAL, "column": cell.column}

@@ -25,26 +25,21 @@ def issue_markdown(findings: Findings) -> str:
     explanation = findings.explanation
     if explanation is None:
         raise InputError(f"The run {findings.name} has no explanation to file. Make one with `torchmatrix explain`.")
-    details: tuple[Block, ...] = (
-        job_tables.workarounds(explanation),
-        *_environment(findings, explanation),
-    )
+    details: tuple[Block, ...] = (job_tables.workarounds(explanation), *_environment(findings, explanation))
     if explanation.reduced:
-        finding = [
-            markup.table(_measurement(explanation)),
-            markup.fenced(explanation.reproducers.get(TIME, explanation.reproducer), "python"),
-        ]
+        finding = markup.fenced(explanation.reproducers.get(TIME, explanation.reproducer), "python")
     else:
         untried = f"Not tried: {units.listed(explanation.untried)}." if explanation.untried else ""
         # Without the Python functions, which hold the user's own names.
         tables = job_tables.profile_tables(replace_fields(explanation, python=()))
         operators = [replace(table, rows=table.rows[:_ROWS]) for table in tables]
-        finding = [markup.table(_measurement(explanation)), markup.escaped(untried) or _NO_REPRODUCER]
+        finding = markup.escaped(untried) or _NO_REPRODUCER
         details = (*operators, *details)
     return markup.document(
         [
             f"# {markup.escaped(_title(explanation))}",
-            *finding,
+            markup.table(_measurement(explanation)),
+            finding,
             *_releases(findings, explanation),
             _method(findings),
             "<details><summary>Environment and details</summary>",

@@ -49,8 +49,8 @@ def case_view(index: Index, case: str) -> CaseView:
         tables = _part_tables(index, case)
     sources = {"Source": info.source} | {part.name: part.source for cell in cells for part in cell.parts}
     offered = {"Run it again": commands.rerun(index, case)}
-    if index.results.job != "bisect":
-        offered["Find the release"] = commands.bisect(index, case)
+    if leading and leading.verdict == "slower":
+        offered["Find the release"] = commands.bisect_for(index, leading)
     own = (each for each in index.results.answers if each.case == case and each.is_asked and len(index.cases) > 1)
     answers = [
         each for each in own if each.question != TIME and each.status != "same" and index.results.job != "bisect"

@@ -247,8 +247,11 @@ def _names_up_to(folder: str, most: int) -> list[str] | None:
 
 
 def _stamp(path: str) -> tuple[int, int] | None:
+    return (status.st_size, status.st_mtime_ns) if (status := status_of(path)) else None
+
+
+def status_of(path: str) -> os.stat_result | None:
     try:
-        status = os.lstat(path)
+        return os.lstat(path)
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns

@@ -9,7 +9,7 @@ import shutil
 import stat
 from typing import Any, Iterator, NamedTuple, NoReturn
 
-from torchmatrix.worker.files.mirror import DRAFT, Mirror, Place
+from torchmatrix.worker.files.mirror import DRAFT, Mirror, Place, status_of
 from torchmatrix.worker.files.paths import is_below
 
 COPIED_BYTES = 100_000_000  # the most that a process copies of the user's files, in order to change them
@@ -52,7 +52,7 @@ class View:
 
     def to_write(self, place: Place, keeps_contents: bool = True) -> str:
         """Return a file that may be changed, or made. Raises TooLarge."""
-        status = _status(place.stored)
+        status = status_of(place.stored)
         if status is None:
             return self.to_make(place)
         if stat.S_ISREG(status.st_mode) and keeps_contents and self._is_users(place):
@@ -66,14 +66,14 @@ class View:
         return self.mirror.own_file(place, keeps_contents) if stat.S_ISREG(status.st_mode) else place.stored
 
     def to_make(self, place: Place) -> str:
-        if _status(place.stored):
+        if status_of(place.stored):
             _fail(errno.EEXIST, place.seen)
         has_folder = os.path.isdir(os.path.dirname(place.stored))
         return self.mirror.own_entry(place) if has_folder and not place.is_direct else place.stored
 
     def to_remove(self, place: Place) -> str:
         """Return an entry that may be removed, moved or replaced."""
-        status = _status(place.stored)
+        status = status_of(place.stored)
         if place.is_direct or status is None:
             return place.stored
         is_real = os.path.lexists(place.seen)
@@ -88,7 +88,7 @@ class View:
         contents, status = source.stored, os.lstat(source.stored)
         if source.seen == target.seen:
             return None
-        old, new = self.to_remove(source), self.to_remove(target) if _status(target.stored) else self.to_make(target)
+        old, new = self.to_remove(source), self.to_remove(target) if status_of(target.stored) else self.to_make(target)
         try:
             if source.is_direct == target.is_direct:
                 return os.replace(old, new)
@@ -145,13 +145,6 @@ class View:
         return (
             self.mirror.locate(stored) if stored and os.path.isabs(stored) else Place(f"/dev/fd/{descriptor}", "", True)
         )
-
-
-def _status(path: str) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except OSError:
-        return None
 
 
 def _fail(number: int, path: Any) -> NoReturn:

@@ -102,10 +102,8 @@ class Boundaries:
         is_step = (
             first == known or passed_over >= _MOST_GROUPS or self._stepped.get(name, lambda: None)() is not optimizer
         )
-        self._first_stepped[name], self._stepped[name] = (
-            (first, 0) if is_step else (known, passed_over + 1),
-            weakref.ref(optimizer),
-        )
+        self._first_stepped[name] = (first, 0) if is_step else (known, passed_over + 1)
+        self._stepped[name] = weakref.ref(optimizer)
         return name if is_step else ""
 
     def _of_scaled(self, call: Call) -> str:

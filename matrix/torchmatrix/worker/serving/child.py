@@ -28,7 +28,7 @@ from torchmatrix.worker.process.link import Link
 from torchmatrix.worker.process.sources import SourceWatch
 from torchmatrix.worker.publishing.record import turned_off
 from torchmatrix.worker.serving import preloading, protection
-from torchmatrix.worker.serving.reuse import Slate
+from torchmatrix.worker.serving.reuse import ProcessState
 
 # task: the module whose `perform(channel, task)` returns the last reply
 TASKS = {
@@ -94,7 +94,7 @@ def _protected(link: Link, task: Task, parent: socket.socket) -> Reply:
             protection.protect(task["protection"], runs_program=task["do"] == "script", parent=parent)
     except Exception as error:
         return link.last(failures.failure(error))
-    return _perform_in_company(link, task) if task.get("reused") else _perform(link, task)
+    return _perform_in_shared_process(link, task) if task.get("reused") else _perform(link, task)
 
 
 def _perform(link: Link, task: Task) -> Reply:
@@ -109,13 +109,13 @@ def _perform(link: Link, task: Task) -> Reply:
     return link.last(reply)
 
 
-def _perform_in_company(link: Link, task: Task) -> Reply:
+def _perform_in_shared_process(link: Link, task: Task) -> Reply:
     """Do a task in a process that other cases use too, and say whether it left the process changed."""
     device.prepare(task)
-    slate = Slate()
+    before = ProcessState()
     os.environ[SCRATCH] = tempfile.mkdtemp(dir=(scratch := os.environ[SCRATCH]))
     reply = _perform(link, task)
     shutil.rmtree(os.environ[SCRATCH], ignore_errors=True)
     os.environ[SCRATCH] = scratch
-    is_clean = slate.wipe(task["file"]) and not private.written(os.sep) and not guarding.report().get("refused")
+    is_clean = before.restore(task["file"]) and not private.written(os.sep) and not guarding.report().get("refused")
     return cast("Reply", {**reply, "left_changes": not is_clean})

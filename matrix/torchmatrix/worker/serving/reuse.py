@@ -8,6 +8,7 @@ import sys
 import threading
 from typing import Any
 
+from torchmatrix.worker import patches
 from torchmatrix.worker.column import device
 from torchmatrix.worker.column.describing import DEFAULTS, read_setting
 
@@ -22,14 +23,14 @@ _PATCHED = ("", "Tensor", "nn.functional", "nn.Module")  # where a case might re
 _SMALLEST_FLOAT = 5e-324  # becomes 0 in arithmetic once denormal numbers are flushed
 
 
-class Slate:
+class ProcessState:
     """The state of the process before a case."""
 
     def __init__(self) -> None:
         self._modules, self._path = set(sys.modules), list(sys.path)
         self._settings, self._functions = _settings(), _functions()
 
-    def wipe(self, file: str) -> bool:
+    def restore(self, file: str) -> bool:
         """Forget the case's file and the modules beside it, and return whether all is now as before."""
         folder = os.path.join(os.path.dirname(file), "")
         for name in set(sys.modules) - self._modules:
@@ -52,13 +53,8 @@ def _settings() -> list[Any]:
 
 
 def _functions() -> dict[tuple[str, str], Any]:
-    found = {}
-    for path in _PATCHED:
-        owner: Any = sys.modules["torch"]
-        for name in filter(None, path.split(".")):
-            owner = getattr(owner, name, None)
-        found.update({(path, name): value for name, value in getattr(owner, "__dict__", {}).items() if callable(value)})
-    return found
+    spaces = {path: getattr(patches.find(f"torch:{path}", needed_by=()), "__dict__", {}) for path in _PATCHED}
+    return {(path, name): value for path, space in spaces.items() for name, value in space.items() if callable(value)}
 
 
 def _has_children() -> bool:

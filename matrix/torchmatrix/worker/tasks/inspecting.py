@@ -31,11 +31,8 @@ def perform(link: Link, task: Task) -> Any:
         return {"printed": printed.getvalue()}
     if "functions" in task:
         return {"functions": {path: _described(path) for path in task["functions"]}}
-    return {
-        "settings": list(
-            _of_compilers() if task["group"] == "compiler" else _of_backends(task["device"].partition(":")[0])
-        )
-    }
+    settings = _of_compilers() if task["group"] == "compiler" else _of_backends(task["device"].partition(":")[0])
+    return {"settings": list(settings)}
 
 
 def _described(path: str) -> dict[str, Any] | None:
