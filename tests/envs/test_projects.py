@@ -11,7 +11,7 @@ from torchmatrix.envs.plan.extras import read_requirements
 from torchmatrix.envs.plan.project import with_project
 from torchmatrix.envs.project.manifest import ProjectFiles
 from torchmatrix.errors import BuildError, InputError
-from torchmatrix.jobs.explain.experiments import package_trials
+from torchmatrix.jobs.explain.experiments import packages
 
 PYPROJECT = """
 [project]
@@ -114,7 +114,7 @@ def test_each_lock_is_a_column_with_its_own_torch(project, environments, install
     old, new = owner.plan([], ["lock=project/old.txt,project/new.txt"])
     assert (old.id, new.id) == ("2.1.2 lock=project/old.txt", "2.4.0 lock=project/new.txt")
     assert installed(owner, old).items() >= {"torch": "2.1.2", "bar": "1", "numpy": "1.24.4"}.items()
-    assert [trial.requirement for trial in package_trials(old, new, "")] == ["bar==1"]
+    assert [remedy.requirement for remedy in packages(old, new, "")] == ["bar==1"]
     (project / "old.txt").write_text("bar==1")
     with pytest.raises(InputError, match="pins no torch"):
         owner.plan([], ["lock=project/old.txt,project/new.txt"])
