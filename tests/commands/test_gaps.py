@@ -28,7 +28,7 @@ def answered(command, fault, *arguments, status=3):
     [
         ("failure", "warnings._showwarnmsg = print", "replaces warnings._showwarnmsg"),
         ("time", LATER.format("setattr(timeit.Timer, 'timeit', None)"), "replaces timeit.Timer.timeit"),
-        ("result", LATER.format("setattr(sys, 'stdout', open(1, 'w', closefd=False))"), "prints to a new sys.stdout"),
+        ("result", LATER.format("setattr(sys.stderr, 'write', len)"), "replaces sys.stderr.write"),
     ],
     ids=["in the first run", "in a timed round", "in the comparison of results"],
 )

@@ -238,8 +238,8 @@ def test_a_late_nan_is_passed_only_if_both_columns_print_it(command, when, statu
     source = f"""
         import os, torch
         mine = os.path.join(os.environ["TEST_FOLDER"], "runs", os.environ["SIDE"])
-        print(file=open(mine, "a"), flush=True)
-        is_new, is_first = mine.endswith("b"), os.path.getsize(mine) == 1
+        is_new, is_first = mine.endswith("b"), not os.path.exists(mine)
+        os.makedirs(mine, exist_ok=True)
         diverges, optimizer = {when}, torch.optim.SGD()
         for step in range(10**9):
             optimizer.step()

@@ -107,7 +107,7 @@ def test_clock_readings_are_plain_values(command, oldest_stub):
         ("'sum:', 256 ** (1 + b)", "different"),
         ("'sum:', 1 + b * 1e-6", "close"),
         ("'sum: 4'); print('a', round(time.time() - began + b, 1)); print(os.urandom(2)[0], hash('x')", "same"),
-        ("f'torch 2.{b:d}.0 took {b:d} ms'", "unchecked"),
+        ("f'torch 2.{b:d}.0 took {1e3 * (time.time() - began):f} ms'", "unchecked"),
     ],
 )
 def test_printed_results_are_compared(command, printed, output):

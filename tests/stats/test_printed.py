@@ -40,7 +40,7 @@ def test_any_text_equals_itself_in_any_order(printed, draw):
 @seeded
 @given(texts, texts, texts)
 def test_a_difference_names_the_lines_that_were_printed(base, column, again):
-    found = compare_printed(lines(base), lines(column), lines(again))
+    found = compare_printed(lines(base), lines(column), [lines(again)])
     assert not (found.differs and found.is_exact)
     assert found.old is None or found.old.step < len(base)
     assert found.new is None or found.new.step < len(column)
@@ -61,46 +61,70 @@ def test_half_a_percent_is_found_at_its_line_from_either_side(rows, factor, data
     at = index_of(rows, data)
     base, column = written(rows), written(rows, factor, at)
     for one, other in ((base, column), (column, base)):
-        found = compare_printed(one, other, one)
-        assert (found.old.step, found.new.step, found.compared) == (at, at, at)
+        found = compare_printed(one, other, [one])
+        assert (found.old.step, found.new.step) == (at, at)
 
 
 @seeded
-@given(results, speeds, st.floats(0, 1e5), st.floats(0, 1e5), st.data())
-def test_a_speed_beside_a_result_neither_counts_nor_hides_it(rows, speed, old, new, data):
+@given(results, speeds, st.floats(10, 1e5), st.floats(0.1, 10), st.data())
+def test_a_speed_beside_a_result_neither_counts_nor_hides_it(rows, speed, old, factor, data):
     def beside(printed, value):
         return [each._replace(text=f"{each.text}, {speed.format(value)}") for each in printed]
 
-    assert compare_printed(beside(written(rows), old), beside(written(rows), new)).is_exact
-    assert compare_printed(beside(written(rows), old), beside(written(rows, 2, index_of(rows, data)), new)).differs
+    base, fast = beside(written(rows), old), [beside(written(rows), 4 * old)]
+    assert compare_printed(base, beside(written(rows), old * factor), fast).is_exact
+    assert compare_printed(base, beside(written(rows, 2, index_of(rows, data)), old * factor), fast).differs
 
 
 @seeded
-@given(st.lists(st.tuples(speeds, st.floats(0, 1e5)), max_size=5), st.floats(0.1, 10))
+@given(st.lists(st.tuples(speeds, st.floats(10, 1e5)), max_size=5), st.floats(0.1, 10))
 def test_speeds_alone_are_no_evidence(rows, factor):
-    found = compare_printed(written(rows), written(rows, factor))
+    found = compare_printed(written(rows), written(rows, factor), [written(rows, 4)])
     assert (found.differs, found.compared) == (False, 0)
+
+
+@pytest.mark.parametrize(("factor", "differs"), [(1.02, False), (1.2, True)])
+def test_a_number_that_varies_counts_far_beyond_its_spread(factor, differs):
+    base, column, again = (written([("time {:.4f}", 2.5)], each) for each in (1, factor, 1.005))
+    assert compare_printed(base, column, [again]).differs == differs
+
+
+def test_a_column_that_varies_where_the_baseline_does_not_has_changed():
+    base, column, again = (written([("loss {:.4f}", 2.5)], each) for each in (1, 2, 9))
+    assert compare_printed(base, column, [base], [again]).differs
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("tensor([0.12, 1.00])", "tensor([0.123456, 1.003100], grad_fn=<AddBackward1>)"),
+        ("tensor([1.2346e-01, 9.0000e+01])", "tensor([ 0.1235, 90.0000], device='cuda:0')"),
+        ("2026-01-01 10:00:59,123 torch 2.4.0+cu121 on cpu", "2026-01-01 10:01:02,001 torch 2.10.0 on cuda:0"),
+    ],
+)
+def test_another_notation_is_no_difference(old, new):
+    assert not compare_printed(lines([old]), lines([new])).differs
 
 
 @seeded
 @given(results, st.sampled_from(["nan", "inf", "-inf"]), st.data())
 def test_a_new_nan_counts_even_where_the_baseline_varies(rows, odd, data):
     at = index_of(rows, data)
-    found = compare_printed(written(rows), written(rows, float(odd), at), written(rows, 3))
+    found = compare_printed(written(rows), written(rows, float(odd), at), [written(rows, 3)])
     assert found.is_not_finite and found.new.step == at
 
 
 @seeded
-@given(results, st.floats(2, 10), st.floats(2, 10))
+@given(results, st.floats(4, 10), st.floats(2, 10))
 def test_what_the_baseline_does_not_repeat_is_no_difference(rows, own, other):
-    found = compare_printed(written(rows), written(rows, other), written(rows, own))
+    found = compare_printed(written(rows), written(rows, other), [written(rows, own)])
     assert (found.differs, found.varying) == (False, len(rows))
 
 
 @seeded
 @given(st.lists(st.tuples(st.sampled_from(["loss {:.4f}", "acc={:.5f}."]), values), min_size=1), st.floats(2, 10))
 def test_a_line_whose_values_all_vary_is_no_evidence(rows, own):
-    assert compare_printed(written(rows), written(rows, 20), written(rows, own)).compared == 0
+    assert compare_printed(written(rows), written(rows, 5), [written(rows, own)]).compared == 0
 
 
 @seeded

@@ -13,7 +13,7 @@ OFFENCES = ("slower", "changed", "different", "undecided", "warning", *QUESTIONS
 
 Status = Literal["same", "changed", "unchecked"]
 Kind = Literal["value", "nan", "shape", "text", "random"]
-Phase = Literal["start", "input", "forward", "backward", "update", "output"]
+Phase = Literal["start", "input", "forward", "backward", "update", "output", "file"]
 
 
 class Evidence(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -72,6 +72,7 @@ class Divergence(Struct, frozen=True, kw_only=True):
     parameter: str | None = None
     file: str | None = None
     line: int | None = None
+    path: str | None = None  # of the written file, in the phase `file`
     operator: str | None = None
     detail: str = ""
 

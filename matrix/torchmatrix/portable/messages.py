@@ -12,7 +12,8 @@ from typing import Any, Dict, Literal, Tuple, TypedDict, Union
 from torchmatrix.portable.stopping import StopRule
 
 Place = Tuple[str, int, str]  # a file of the user's, a line, and its code
-Line = Tuple[str, float, str, int]  # what a program printed, when, and from which file and line
+# What a program printed, when, from which file and line, whether in a library's words, and whether in a fixed order.
+Line = Tuple[str, float, str, int, bool, bool]
 
 
 class Start(TypedDict):
@@ -119,7 +120,7 @@ class Task(TypedDict, total=False):
     surveys: bool  # note every place that may be the boundary, and take no turns
     by_steps: bool  # take turns only at steps
     stop_rule: StopRule
-    clock_rate: float  # how fast the clocks run that the user's own code reads
+    clock_rate: int  # the least factor by which its clocks run fast
     keep_printed: bool
     keep_files: str  # the folder for copies of what it wrote
 
@@ -302,6 +303,7 @@ class ScriptRan(TypedDict, total=False):
     left_at: list[int]
     written: list[str]
     printed: list[Line]
+    unkept: tuple[int, int]  # the number of further lines, and their checksum
     regions: list[Region]
     transfers: list[Transfers]
     used_device: bool

@@ -227,8 +227,14 @@ SCALER_STEP = Source("torch.amp.grad_scaler:GradScaler.step", "torch.cuda.amp.gr
 COMPILE = Source("torch:compile", optional=True)
 COMPILED_CALL = _CompiledCalls(COMPILE)  # of a function that torch.compile has returned
 GRAPH_REPLAY = Source("torch:cuda.CUDAGraph.replay", optional=True)
+THREAD_START = Source("threading:Thread.start")
 PROCESS_START = Source("multiprocessing.process:BaseProcess.start")
 PROGRAM_START = Source("subprocess:Popen._execute_child")
 KILL = Source("os:kill")
 PRINT = Source("sys:stdout.write")
+PRINT_TO_STDERR = Source("sys:stderr.write")
+BAR_LABELLED = Source(
+    *(f"tqdm.std:tqdm.set_{name}{end}" for name in ("postfix", "description") for end in ("", "_str"))
+)
+FILE_SAVED = Source("torch:save", "torch:jit.save", "safetensors.torch:save_file", optional=True)  # by compiled code
 WARNING = Source("warnings:_showwarnmsg")  # one that the filters let through

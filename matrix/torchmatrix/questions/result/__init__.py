@@ -68,7 +68,11 @@ class Result(Question[Returned | Computed]):
         facts = Computed(compared, [each for each in divergences if each.kind != "random"])
         adds: dict[str, Any] = {"divergences": divergences, "curves": compared.curves}
         evidence = Evidence(
-            steps=compared.steps, modules=compared.layers, of_modules=compared.of_layers, printed_lines=compared.lines
+            steps=compared.steps,
+            modules=compared.layers,
+            of_modules=compared.of_layers,
+            printed_lines=compared.lines,
+            files=compared.files,
         )
         if facts.changes:
             return Finding("changed", facts, True, _TRIPS, adds=adds, evidence=evidence)

@@ -99,14 +99,8 @@ def judge(steps: Sequence[Step], noise: Noise) -> Judged:
 
 
 def order_of(divergence: Divergence) -> tuple[int, int]:
-    return divergence.step + (divergence.phase == "start"), (
-        "start",
-        "input",
-        "forward",
-        "backward",
-        "update",
-        "output",
-    ).index(divergence.phase)
+    phases = ("start", "input", "forward", "backward", "update", "output", "file")
+    return divergence.step + (divergence.phase == "start"), phases.index(divergence.phase)
 
 
 def _entry(number: int, measured: Measured, step: Step, noise: Noise) -> Entry:

@@ -1,7 +1,9 @@
 """Runs two processes of a program step by step, a leader and a follower, and returns what the follower found."""
 
 import contextlib
+import itertools
 import math
+import os
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -16,6 +18,7 @@ from torchmatrix.questions.base import Lab, Pair, Processes, step_at
 from torchmatrix.questions.result.judging import Step
 from torchmatrix.questions.result.printed import Line
 from torchmatrix.questions.result.sampling import Sampler
+from torchmatrix.questions.result.written import File, Files
 
 STEPS = 100  # of a program that goes on
 _FEWEST_STEPS = 3
@@ -44,6 +47,9 @@ class Lockstep(NamedTuple):
     steps: list[Step]  # the last of a program that ends holds what comes after its last step
     reports: list[tuple[StepCompared, StepCompared]]  # the leader's and the follower's, of each of those
     printed: tuple[list[Line], list[Line]]
+    unkept: tuple[tuple[int, int], ...]  # of each: the number of further lines, and their checksum
+    written: tuple[Files, Files]
+    repeats: dict[str, "Lockstep"]  # by column: two further processes, once `leaving` has needed their spread
     is_whole: bool = False  # both were followed to the program's end
     ran_on: bool = False  # after those steps, each went on to the end by itself
     failure: Reply = MappingProxyType({})
@@ -96,6 +102,9 @@ class _Following:
             self._steps,
             [(_report(leader), _report(follower)) for leader, follower in both][: len(self._steps)],
             (leaders, followers),
+            tuple(tuple(each.get("unkept", (0, 0))) for each in last),
+            (_files(self._pair, self._last[LEADER]), _files(self._pair, self._last[FOLLOWER])),
+            {},
             is_whole=all(ended),
             ran_on=self._runs_on and not all(ended),
             failure=next((each for each in last if "error" in each), {}),
@@ -174,6 +183,8 @@ class _Following:
         plan, extra = self._plan, self._plan.extra.get(role, {})
         own = {"folder": self._folder, "leads": role == LEADER, "shares_draws": plan.shares_draws}
         watch = {"lockstep": own | {"disturbs": plan.disturbs} | extra.get("watch", {}).get("lockstep", {})}
+        shared = [os.path.realpath(os.path.expanduser(each)) for each in self._pair.settings.really_written]
+        watch["written"] = {"shared": shared}
         options: Task = {"watch": extra.get("watch", {}) | watch, "exchange": self._folder, "keep_printed": True}
         return plan.leader if role == LEADER else plan.follower, extra | options
 
@@ -183,13 +194,25 @@ def _report(reply: Reply) -> StepCompared:
 
 
 def _lines(pair: Pair, reply: Reply) -> list[Line]:
-    stamps_s, at_s = [], 0.0
-    for step_s in reply.get("steps_s", ()):
-        stamps_s.append(at_s := at_s + step_s)
-    return printed_lines(pair.case, reply, stamps_s)
+    return printed_lines(pair.case, reply, list(itertools.accumulate(reply.get("steps_s", ()))))
+
+
+def _files(pair: Pair, reply: Reply) -> Files:
+    stamps_s, short_name = list(itertools.accumulate(reply.get("steps_s", ()))), pair.case.short_name
+    return {
+        path: File(
+            each,
+            step_at(stamps_s, each.get("at_s", math.inf)) - 1,
+            short_name(each.get("file", "")),
+            each.get("line", 0),
+        )
+        for path, each in (reply.get("watched", {}).get("written") or {}).items()
+    }
 
 
 def printed_lines(case: Case, reply: Reply, stamps_s: Sequence[float]) -> list[Line]:
     """Return the lines, each with the steps that were done when it was printed."""
     printed = reply.get("printed", ())
-    return [Line(text, step_at(stamps_s, at_s) - 1, case.short_name(file), line) for text, at_s, file, line in printed]
+    return [
+        Line(text, step_at(stamps_s, at_s) - 1, case.short_name(file), *more) for text, at_s, file, *more in printed
+    ]

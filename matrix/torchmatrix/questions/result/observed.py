@@ -25,6 +25,9 @@ class Limit(Struct, frozen=True, omit_defaults=True):
         "unreadable",
         "nothing to compare",
         "nan in some runs",
+        "unkept lines",
+        "unread files",
+        "shared files",
         # These go with any answer.
         "sampled",
         "some threads",
@@ -32,6 +35,7 @@ class Limit(Struct, frozen=True, omit_defaults=True):
         "jump",
         "inputs vary",
         "lines vary",
+        "files vary",
         "later lines",
         "nan in both",
         "worded",  # by an earlier release, which stored sentences
@@ -48,6 +52,7 @@ class Compared(Struct, kw_only=True, omit_defaults=True):
     steps: int = 0
     tensors: int = 0
     lines: int = 0
+    files: int | None = None
     layers: int | None = None  # that were compared
     of_layers: int | None = None
     has_backward: bool = False

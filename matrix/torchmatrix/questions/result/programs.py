@@ -1,6 +1,5 @@
 """Compares what a program computes in two columns, with the lightest watching that can tell."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -8,16 +7,13 @@ from msgspec.structs import replace
 
 from torchmatrix.model.answers import Divergence
 from torchmatrix.portable.compared import DRAWN_FROM, GRADIENT, OUTPUT, PROGRAM, TRAINING, StepCompared, layer_of
-from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab, Pair
 from torchmatrix.questions.result.curves import curves, outputs
 from torchmatrix.questions.result.judging import IN_A_ROW, Judged, Noise, Step, judge, needs_noise, order_of
-from torchmatrix.questions.result.lockstep import FOLLOWER, Lockstep, Plan, lockstep
+from torchmatrix.questions.result.leaving import FAST, Left, as_measured, settled
+from torchmatrix.questions.result.lockstep import Lockstep, Plan, lockstep
 from torchmatrix.questions.result.observed import Compared, Limit
-from torchmatrix.questions.result.printed import Printed, compare_printed
 
-# Two processes' times may agree by chance. With a faster clock in one, every printed number that holds a time varies.
-_CLOCK_RATE = 3
 _NOISE_STEPS = 10  # for a median, where the program has so many
 _MOST_NAMES = 20
 
@@ -26,11 +22,11 @@ def compare(lab: Lab, pair: Pair) -> Compared:
     if not pair.steps and any(map(pair.failure, pair.sides)):
         return Compared(gaps=[Limit("fails at once")])
     found = _followed(lab, pair)
-    judged, printed, again = _judged(lab, pair, found)
+    judged, left, again = _judged(lab, pair, found)
     if _is_likely_fault(found.steps) and not judged.divergences and not found.error:
         found = lockstep(lab, pair, found.plan)
-        judged, printed, again = _judged(lab, pair, found)
-    return _summed_up(pair, found, judged, printed, again)
+        judged, left, again = _judged(lab, pair, found)
+    return _summed_up(pair, found, judged, left, again)
 
 
 def concluded(lab: Lab, pair: Pair, found: Lockstep) -> Compared:
@@ -38,36 +34,39 @@ def concluded(lab: Lab, pair: Pair, found: Lockstep) -> Compared:
     return _summed_up(pair, found, *_judged(lab, pair, found))
 
 
-def _summed_up(pair: Pair, found: Lockstep, judged: Judged, printed: Printed, again: Lockstep | None) -> Compared:
+def _summed_up(pair: Pair, found: Lockstep, judged: Judged, left: Left, again: Lockstep | None) -> Compared:
     has_failed = any(map(pair.failure, pair.sides))
     if found.failure.get("has_stalled"):
         return Compared(gaps=[Limit("stalled", step=len(found.steps) + 1, text=found.error)])
     if found.error and not has_failed:
         return Compared(gaps=[Limit("failed", text=found.error[:300])])
-    if again and again.error and not has_failed:
-        return Compared(gaps=[Limit("noise failed", text=again.error[:300])])
+    if (error := left.error or (again and again.error)) and not has_failed:
+        return Compared(gaps=[Limit("noise failed", text=error[:300])])
     steps = len(found.steps) - (found.is_whole and pair.steps > 0)
     layers = {each.measured.part for each in judged.entries if each.measured.key.role == OUTPUT}
     agreeing = (each for each in outputs(judged.entries) if each.outcome == "agrees" and each.measured.error)
     closest = max(agreeing, key=lambda each: each.measured.error / each.tolerance, default=None)
-    divergences = [*judged.divergences, *_of_outputs(found, printed, judged, steps), *_random(pair, found)]
+    divergences = [*judged.divergences, *_of_outputs(found, left, judged, steps), *_random(pair, found)]
     compared = Compared(
         steps=steps if pair.steps else 0,
         tensors=len(judged.entries),
-        lines=printed.compared,
+        lines=left.printed.compared,
+        files=left.written.compared,
         layers=len(layers - set(map(layer_of, judged.uncovered))),
         of_layers=len(layers),
         has_backward=any(each.measured.key.phase == "backward" for each in judged.entries),
-        is_exact=printed.is_exact and not any(each.measured.error for each in judged.entries),
+        is_exact=left.printed.is_exact
+        and left.written.is_exact
+        and not any(each.measured.error for each in judged.entries),
         closest=closest and (closest.measured.error, closest.tolerance),
         divergences=sorted(divergences, key=order_of),
-        limits=list(_limits(pair, found, judged, printed)),
+        limits=list(_limits(pair, found, judged, left)),
         shares_draws=found.plan.shares_draws,
         is_apart=found.plan.is_apart,
         peak_bytes=max(found.most("peak_bytes")),
         curves=list(curves(pair, [each["losses"] for _, each in found.reports], judged.entries)),
     )
-    return _with_gaps(pair, compared, found, judged)
+    return _with_gaps(pair, compared, found, judged, left)
 
 
 def _followed(lab: Lab, pair: Pair) -> Lockstep:
@@ -83,7 +82,7 @@ def _followed(lab: Lab, pair: Pair) -> Lockstep:
         return is_cut or _is_likely_fault(steps)
 
     first = lockstep(lab, pair, Plan(*pair.sides), is_in_doubt)
-    if not (is_cut or (drew and compare_printed(*first.printed).differs)):
+    if not (is_cut or (drew and not first.error and settled(lab, pair, first, needs_proof=False).differs)):
         return first
 
     def has_not_helped(steps: Sequence[Step], report: StepCompared) -> bool:
@@ -110,17 +109,17 @@ def _is_same_build(pair: Pair) -> bool:
     return len({(pair.log.columns[side].build, pair.log.columns[side].commit) for side in pair.sides}) == 1
 
 
-def _judged(lab: Lab, pair: Pair, found: Lockstep) -> tuple[Judged, Printed, Lockstep | None]:
-    """Judge the tensors and the printed lines. The baseline's noise is measured only if something differs."""
-    printed, suspects = compare_printed(*found.printed), [needs_noise(step) for step in found.steps]
+def _judged(lab: Lab, pair: Pair, found: Lockstep) -> tuple[Judged, Left, Lockstep | None]:
+    """Judge the tensors and what leaves the program. The baseline's noise is measured only if something differs."""
+    left, suspects = as_measured(pair, found), [needs_noise(step) for step in found.steps]
     is_broken = found.failure.get("has_stalled") or (found.error and not any(map(pair.failure, pair.sides)))
-    if is_broken or (printed.is_exact and not any(suspects)):
-        return judge(found.steps, Noise()), printed, None
+    if is_broken or not any(suspects):
+        return judge(found.steps, Noise()), left if is_broken else settled(lab, pair, found), None
     last = max((number for number, each in enumerate(suspects, 1) if each), default=0)
 
     def is_settled(steps: Sequence[Step], _: StepCompared) -> bool:
         count = len(steps)
-        if not printed.is_exact or count < IN_A_ROW:
+        if is_for_both or count < IN_A_ROW:
             return False
         is_due = count in (IN_A_ROW, _NOISE_STEPS) and any(suspects[:count])
         return count >= max(last, _NOISE_STEPS) or (
@@ -131,24 +130,24 @@ def _judged(lab: Lab, pair: Pair, found: Lockstep) -> tuple[Judged, Printed, Loc
     leaders, followers = found.most("coarse")
     column = pair.column if followers < leaders and not found.plan.shares_draws else pair.base
     only = {each.part for step in suspects for each in step} if any(step.is_sampled for step in found.steps) else None
-    extra: dict[str, Task] = {FOLLOWER: {"clock_rate": _CLOCK_RATE}}
-    runs_on = found.ran_on and not printed.is_exact
+    is_for_both = left.differs and column not in found.repeats
+    extra, runs_on = FAST if is_for_both else {}, found.ran_on and is_for_both
     shares_draws = any(each.key.role == DRAWN_FROM for step in suspects for each in step)
     plan = Plan(column, column, shares_draws, True, len(found.steps), runs_on, extra, only, found.plan.is_apart)
     again = lockstep(lab, pair, plan, is_settled)
-    if not printed.is_exact:
-        lines = again.printed[1] if column == pair.base else found.printed[0]
-        printed = compare_printed(*found.printed, lines, len(found.steps) if found.ran_on else math.inf)
+    if is_for_both:
+        found.repeats[column] = again
     measured_to = len(again.steps) if len(again.steps) < last and not again.error else None
-    return judge(found.steps[:measured_to], Noise(again.steps)), printed, again
+    judged = judge(found.steps[:measured_to], Noise(again.steps))
+    left = settled(lab, pair, found, needs_proof=not judged.divergences)
+    return judged, left, again
 
 
-def _of_outputs(found: Lockstep, printed: Printed, judged: Judged, steps: int) -> Iterator[Divergence]:
+def _of_outputs(found: Lockstep, left: Left, judged: Judged, steps: int) -> Iterator[Divergence]:
     kinds = {each.kind for each in judged.divergences}
     if found.ended_first and not found.error and "shape" not in kinds:
         yield Divergence(kind="shape", step=steps, phase="output", differs_in="steps", after=found.ended_first)
-    if not (printed.is_not_finite and "nan" in kinds) and (first := printed.divergence()):
-        yield first
+    yield from (each for each in left.divergences() if not (each.kind == "nan" and "nan" in kinds))
 
 
 def _random(pair: Pair, found: Lockstep) -> Iterator[Divergence]:
@@ -165,7 +164,7 @@ def _random(pair: Pair, found: Lockstep) -> Iterator[Divergence]:
         )
 
 
-def _limits(pair: Pair, found: Lockstep, judged: Judged, printed: Printed) -> Iterator[Limit]:
+def _limits(pair: Pair, found: Lockstep, judged: Judged, left: Left) -> Iterator[Limit]:
     if any(step.is_sampled for step in found.steps):
         yield Limit("sampled")
     met, compared = (each.total() for each in _in_threads(found))
@@ -177,13 +176,12 @@ def _limits(pair: Pair, found: Lockstep, judged: Judged, printed: Printed) -> It
         yield Limit("jump", step=each.step, error=each.measured.error)
     if any(each.measured.key.phase in ("start", "input") for each in judged.having("varies")):
         yield Limit("inputs vary")
-    if printed.varying:
-        yield Limit("lines vary", count=printed.varying)
+    yield from left.limits()
     if pair.is_whole and not (found.is_whole or found.ran_on):
         yield Limit("later lines")
 
 
-def _with_gaps(pair: Pair, compared: Compared, found: Lockstep, judged: Judged) -> Compared:
+def _with_gaps(pair: Pair, compared: Compared, found: Lockstep, judged: Judged, left: Left) -> Compared:
     """Withdraw a divergence that draws may have caused which could not be shared, and a pass without evidence."""
     first = next((each for each in compared.divergences if each.kind != "random"), None)
     if first and (gap := _unshared(pair, first, found)):
@@ -194,9 +192,9 @@ def _with_gaps(pair: Pair, compared: Compared, found: Lockstep, judged: Judged) 
     if first is None and (names := list(dict.fromkeys(map(layer_of, judged.uncovered)))):
         layers = [each for each in names if each != PROGRAM]
         return replace(compared, gaps=[Limit("uncovered", tuple(layers[:_MOST_NAMES]), len(layers))])
-    if first is None and (gaps := list(_not_followed(found))):
+    if first is None and (gaps := [*_not_followed(found), *left.gaps()]):
         return replace(compared, gaps=gaps)
-    if first is None and not compared.tensors and not compared.lines:
+    if first is None and not (compared.tensors or compared.lines or compared.files):
         return replace(compared, gaps=[Limit("nothing to compare")])
     return compared
 

@@ -33,13 +33,18 @@ _LIMITS = {
     "nothing to compare": "It calls no model and prints no result that repeats.",
     "nan in some runs": "Later on it printed NaN or infinity in {count} of {of} runs in {names[0]}, and in none in"
     " {names[1]}. That may be chance: seed the program to tell.",
+    "unkept lines": "It prints too much: {lines} in the middle differ, and were not compared by their numbers.",
+    "unread files": "The columns differ in {paths}, whose contents could not be compared.",
+    "shared files": "It writes {paths}, which could not be compared: there are over 2,000 files, or both columns write"
+    " to the same place, as --writable and --in-place let them.",
     "sampled": "The model is large, so its layers took turns at being given equal inputs.",
     "some threads": "Of {of} calls in other threads, {count} had a partner in the baseline and were compared.",
     "ties": "In {calls} the largest output is another, on a near tie.",
     "jump": "A gradient was off by {error} in step {step} alone, as when an activation changes its sign.",
     "inputs vary": "Its inputs or first weights vary in the baseline itself, so both columns were given the same.",
     "lines vary": "{lines} varied in the baseline itself, in whole or in part.",
-    "later lines": "What it prints after those steps was not compared.",
+    "files vary": "Parts of {paths} varied in the baseline itself.",
+    "later lines": "What it prints or writes after those steps was not compared.",
     "nan in both": "Later on it prints NaN or infinity in some runs of both columns.",
     "worded": "{text}",
 }
@@ -48,7 +53,7 @@ _LIMITS = {
 def summary(pair: Pair, compared: Compared, changes: Sequence[Divergence]) -> str:
     drawn = [drawing(each) for each in compared.divergences if each.kind == "random"]
     if changes:
-        shown = [changes[0], *(each for each in changes[1:] if each.kind == "nan" or each.phase == "output")]
+        shown = [changes[0], *(each for each in changes[1:] if each.kind == "nan" or each.phase in ("output", "file"))]
         return " ".join([*map(sentence, shown), *drawn])
     if compared.gaps:
         return " ".join([*map(_limit, compared.gaps), *drawn])
@@ -57,8 +62,10 @@ def summary(pair: Pair, compared: Compared, changes: Sequence[Divergence]) -> st
     if compared.of_layers:
         said += f" in {compared.layers} of {units.count(compared.of_layers, 'layer')}"
         said += ", forward and backward" * compared.has_backward
-    lines = f"in {units.count(compared.lines, 'printed line')}"
-    said += f", {over_steps(pair, compared.steps) if compared.tensors else lines}."
+    counts = {"printed line": compared.lines, "file": compared.files}
+    left = " and ".join(units.count(count, what) for what, count in counts.items() if count)
+    said += f", {over_steps(pair, compared.steps)}" * bool(compared.tensors)
+    said += f"{', and' if compared.tensors else ','} in {left}." if left else "."
     if compared.closest:
         error, tolerance = map(percent, compared.closest)
         said += f" The worst output differs by {error}; its tolerance is {tolerance}."
@@ -71,6 +78,8 @@ def sentence(found: Divergence) -> str:
         return f"It ends sooner in {found.after}."
     if found.phase == "output":
         return f"{_printed(found)}{f', at {place(found.file, found.line)}' if found.file else ''}."
+    if found.phase == "file":
+        return _written(found)
     where = f"`{found.parameter}`" if found.parameter else module_name(found.module)
     if found.phase == "input":
         where = f"what {f'`{found.module}`' if found.module else 'the model'} is given"
@@ -120,6 +129,21 @@ def _printed(found: Divergence) -> str:
     return found.detail or f"It {'no longer' if found.before else 'now'} prints `{found.before or found.after}`"
 
 
+def _written(found: Divergence) -> str:
+    file = f"`{found.path}`" + f", written at {place(found.file, found.line)}," * bool(found.file)
+    where = f"In {file.rstrip(',')}, `{found.parameter}`" if found.parameter else f"The file {file}"
+    if found.differs_in == "file":
+        return f"{where} is no longer written."
+    if found.differs_in in ("parts", "bytes"):
+        return f"{where} has other {found.differs_in}."
+    if found.differs_in:
+        return f"{where} differs: {_oddity(found)}."
+    if found.error is None:
+        return f"{where} has {'NaN or infinity in one column only' if found.kind == 'nan' else 'other text'}."
+    allowed = f"; the tolerance is {percent(found.tolerance)}" if found.tolerance else ""
+    return f"{where} differs by {percent(found.error)}{allowed}."
+
+
 def _oddity(found: Divergence) -> str:
     if found.differs_in in ("nan", "infinite"):
         counts = [f"{int(each):,}" if int(each) else "none" for each in (found.after, found.before)]
@@ -139,6 +163,7 @@ def _limit(limit: Limit) -> str:
         inside="".join(f" in {each}" for each in names),
         layers=units.listed([*names[:3], *more] if more else names) or "the code outside the model",
         classes=units.listed(limit.names),
+        paths=units.listed([*names[:3], f"{limit.count - 3} more files"] if more else names),
         calls=units.count(limit.count, "call"),
         lines=units.count(limit.count, "printed line"),
     )

@@ -83,6 +83,12 @@ def written(here: str) -> list[str]:
     return sorted({name for name, _ in _changes(here) if not temporary.match(name)})[:MOST_LISTED]
 
 
+def contents(here: str) -> dict[str, str]:
+    """Return where the contents of each written file are, by its path from a folder."""
+    with _real_functions():
+        return {name: own for name, own in _changes(here) if _is_plain(own)}
+
+
 def keep(here: str, folder: str) -> None:
     """Copy the files that were written below one folder to another, the smallest first, as far as they fit."""
     with _real_functions():

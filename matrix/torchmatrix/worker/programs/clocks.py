@@ -11,11 +11,11 @@ from types import FrameType
 from typing import Any, Callable
 
 from torchmatrix.worker import patches
+from torchmatrix.worker.outputs.fast_clock import CLOCKS, FastClock, moved
 from torchmatrix.worker.process import dynamo
 from torchmatrix.worker.programs.loops import Loops
 from torchmatrix.worker.programs.recorder import Mark, Recorder
 
-_CLOCKS = ("time", "perf_counter", "monotonic")
 _FEWEST_KEPT = 4096
 _OUR_REFERENCES = 2  # the table's, and that of the call that counts them
 
@@ -23,8 +23,8 @@ _OUR_REFERENCES = 2  # the table's, and that of the call that counts them
 class _Readings:
     """Knows a reading by its identity. Each is kept alive while the program holds it, so no id is used twice."""
 
-    def __init__(self, recorder: Recorder, rate: float) -> None:
-        self._recorder, self._rate, self._room = recorder, rate, _FEWEST_KEPT
+    def __init__(self, recorder: Recorder, rate: int) -> None:
+        self._recorder, self._fast, self._room = recorder, FastClock(rate, recorder.turns.now_s), _FEWEST_KEPT
         self._marks: dict[int, tuple[Any, Mark]] = {}
 
     def take(self, real: Callable[[], Any], frame: FrameType) -> Any:
@@ -32,10 +32,11 @@ class _Readings:
         recorder, turns = self._recorder, self._recorder.turns
         began_s, place = turns.now_s(), recorder.place(frame)
         if place is None:
-            return real()
+            now = real()
+            return now if isinstance(now, datetime.datetime) else moved(now, self._fast.ahead_s(frame))
         recorder.leave_out(began_s)
         mark, began_s = recorder.mark(place, own_clock=True), turns.now_s()
-        now, behind_s = real(), turns.paused_s - (self._rate - 1) * turns.since_start_s()
+        now, behind_s = real(), turns.paused_s - self._fast.ahead_s(frame)
         if isinstance(now, datetime.datetime):
             now = self._keep(now - datetime.timedelta(seconds=behind_s), mark)
         else:
@@ -162,11 +163,11 @@ def _running_on(moment: datetime.datetime) -> Callable[[], datetime.datetime]:
     return lambda: moment + (datetime.datetime.now(datetime.timezone.utc) - taken)
 
 
-def install(recorder: Recorder, step: Callable[[Any], Any], loops: Loops, rate: float) -> None:
+def install(recorder: Recorder, step: Callable[[Any], Any], loops: Loops, rate: int) -> None:
     """Replace the clocks, and give rewritten code its hooks. `step` decorates the function that `--step` names."""
     global hooks
     readings = _Readings(recorder, rate)
-    for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS)):
+    for name in CLOCKS:
         patches.replace_on(time, name, lambda real: _Clock(real, readings), needed_by=["time"])
     patches.replace_on(timeit, "default_timer", lambda _: time.perf_counter, needed_by=["time"])
     hooks = Hooks(recorder, readings, step, loops)

@@ -11,9 +11,9 @@ from types import CodeType
 from typing import Any, Callable, NamedTuple
 
 from torchmatrix.worker import patches
+from torchmatrix.worker.outputs.templates import Templates, machine_lines
 from torchmatrix.worker.programs.loops import Loops, LoopText, described, own_jumps
 from torchmatrix.worker.programs.taint import Taint
-from torchmatrix.worker.programs.templates import Templates, templates
 from torchmatrix.worker.programs.turns import Turns
 
 HOOKS = "__torchmatrix__"  # a global of each file that needs it, since Dynamo takes no new builtins
@@ -35,7 +35,7 @@ class Rewriter:
     def __init__(self, step: str, main_loops: Loops, hooks_loop: Callable[[str], bool]) -> None:
         self._step, self._main_loops, self._hooks_loop = step, main_loops, hooks_loop
         self.loops: dict[str, list[Loop]] = {}  # by file, the outermost first
-        self.clock_lines: dict[str, dict[int, Templates]] = {}  # by file: those whose output may hold a time
+        self.machine_lines: dict[str, dict[int, Templates]] = {}  # by file: those that print facts of the machine
 
     def compile(self, source: str | bytes, path: str, is_main: bool = False, flags: int = 0) -> CodeType:
         try:
@@ -48,12 +48,7 @@ class Rewriter:
         tree: Any = compile(source, path, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
         taint, nodes = Taint(tree), list(ast.walk(tree))
         self.loops[path] = [_loop(node) for node in nodes if isinstance(node, ast.For)]
-        statements = [node for node in nodes if isinstance(node, ast.Expr) and taint.touches(node)]
-        self.clock_lines[path] = {
-            line: templates(node, taint)
-            for node in statements
-            for line in range(node.lineno, (node.end_lineno or 0) + 1)
-        }
+        self.machine_lines[path] = machine_lines(tree)
         self._main_loops.add(path, hook_loops(tree, path, self._hooks_loop))
         hooked = _Hooking(taint, self._step, _entry_points(tree) if is_main else None).visit(tree)
         if any(getattr(node, "id", "") == HOOKS for node in ast.walk(hooked)):

@@ -11,6 +11,7 @@ from torchmatrix.portable.names import SCRATCH
 from torchmatrix.worker.files import allowed, hooks, natives, private, redirect, shared_memory
 from torchmatrix.worker.files.view import Layout, View
 from torchmatrix.worker.network import guarding
+from torchmatrix.worker.outputs import fast_clock
 from torchmatrix.worker.process import commit, compiler_caches, project
 from torchmatrix.worker.publishing import hub, record, trackers
 
@@ -47,6 +48,7 @@ def inherit() -> None:
         hooks.view = hooks.view or View(Layout(*layout))
         _adopt(Layout(*layout), scratch, may_publish, guarding.Terms(*terms) if terms else None)
         project.adopt()
+        fast_clock.inherit()
 
 
 def _adopt(layout: Layout, scratch: str, may_publish: bool, terms: guarding.Terms | None) -> None:

@@ -13,6 +13,7 @@ from torchmatrix.worker import patches
 from torchmatrix.worker.column import device
 from torchmatrix.worker.events import Call
 from torchmatrix.worker.files import private
+from torchmatrix.worker.outputs.printing import Printed
 from torchmatrix.worker.process import dynamo, failures
 from torchmatrix.worker.process.errors import Misuse
 from torchmatrix.worker.process.link import Link
@@ -22,7 +23,6 @@ from torchmatrix.worker.programs.endings import Helpers
 from torchmatrix.worker.programs.imports import ImportWatch
 from torchmatrix.worker.programs.loops import Loops
 from torchmatrix.worker.programs.pacing import Pacing
-from torchmatrix.worker.programs.printing import Printed
 from torchmatrix.worker.programs.recorder import Recorder
 from torchmatrix.worker.programs.rewriting import Rewriter
 from torchmatrix.worker.programs.shapes import InputShapes
@@ -38,7 +38,7 @@ _FIRST_CALLS = 8  # of models
 class Watch:
     def __init__(self, link: Link, task: Task) -> None:
         self._link, self._task, self._folder = link, task, os.getcwd()
-        self._imports_torch = "torch" not in sys.modules
+        self._imports_torch, self._is_stopped = "torch" not in sys.modules, False
         turns = self._turns = Turns(link, self._pausing, self._resumed)
         boundary, surveys = task.get("boundary", ""), task.get("surveys", False)
         rule, (kind, _, name) = StopRule(*task.get("stop_rule", ())), boundary.partition(":")
@@ -50,7 +50,8 @@ class Watch:
         self._imports = ImportWatch(turns)
         self._watchers = Watchers(Surroundings(task, turns.since_start_s, lambda: self._imports.size_bytes))
         self._imports.before_library = self._watchers.loading
-        self._printed = Printed(self.rewriter.clock_lines, turns.since_start_s) if task.get("keep_printed") else None
+        printing = self.rewriter.machine_lines, turns.since_start_s, "exchange" in task
+        self._printed = Printed(*printing) if task.get("keep_printed") else None
         self.pacing = Pacing(task.get("nproc") or 0)
         self._steps = Steps(turns, self.pacing, boundary, rule, self._stop)
         self._survey = Survey(turns, self._loops, boundary, rule, self._stop) if surveys else None
@@ -104,11 +105,12 @@ class Watch:
             "has_compiled": bool(dynamo.frames_compiled()),
             "compiled_s": self._survey.compiled_s if self._survey else 0.0,
             "shapes": self._shapes.seen,
-            "printed": self._printed.lines() if self._printed else [],
+            **(self._printed.read(self._is_stopped) if self._printed else ScriptRan()),
             "watched": self._watchers.read(),
         }
 
     def _stop(self) -> None:
+        self._is_stopped = True
         try:
             self._link.end_with({**self.ended(), "stopped": True})
         except Misuse as error:

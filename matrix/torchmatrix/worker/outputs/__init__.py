@@ -1,0 +1,1 @@
+"""Reads what leaves a program: the lines that it prints, and the files that it writes."""

@@ -1,0 +1,23 @@
+"""Leaves out of a text what this process knows to be its release, its machine or its own place."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import sys
+from typing import Callable
+
+from torchmatrix.portable.names import LEFT_OUT, SCRATCH
+from torchmatrix.worker.process import project
+
+
+def masker() -> Callable[[str], str]:
+    """Return the function that does so. Versions of two parts are left alone, since a result may look like one."""
+    modules = [getattr(module, "__dict__", {}) for name, module in list(sys.modules.items()) if "." not in name]
+    versions = [str(found) for each in modules if isinstance(found := each.get("__version__"), str)]
+    exact = {each for each in versions if each.count(".") > 1} | {sys.version, platform.python_version()}
+    folders = {sys.prefix, sys.base_prefix, os.environ.get(SCRATCH, "")} - {"", os.sep}
+    known = [*map(re.escape, sorted(exact, key=len, reverse=True)), *(rf"{re.escape(each)}\b\S*" for each in folders)]
+    pattern = re.compile(rf"(?<![\d.])(?:{'|'.join(known)})")
+    return lambda text: pattern.sub(LEFT_OUT, project.in_working_tree(text))
