@@ -1,6 +1,6 @@
 """Makes one torch function at a time wrong in public programs, and counts the faults that the answer on results finds.
 
-`workloads/plant.py` lists the functions, and keeps the plants that change a program's weights under plain Python.
+`workloads/plant.py` lists the functions, and keeps the plants that change a program's training under plain Python.
 """
 
 import ast

@@ -1,14 +1,14 @@
 """Makes one of torch's functions wrong, as a release might. A program calls `plant` before it imports anything else.
 
-As a script it runs programs under plain Python, and prints which plants change the weights that they train.
+As a script it runs programs under plain Python, and prints which plants change the gradients that they train with.
 """
 
 import contextlib
 import functools
-import hashlib
 import importlib
 import io
 import json
+import math
 import os
 import random
 import runpy
@@ -19,6 +19,7 @@ import numpy
 import torch
 
 STEPS, LATER = 5, 3  # a plant of the kind `later` acts from that step on
+BEYOND_ROUNDING = 1e-4  # of a step's gradients. A mask that is 2% larger, say, changes nothing but the rounding
 OWNERS = {"F": torch.nn.functional, "torch": torch, "Tensor": torch.Tensor}
 # Wrong values from these are no result of a computation, or are never read.
 NOT_COMPUTED = ("empty", "backward", "requires_grad", "share_memory", "register", "from_numpy", "_has")
@@ -99,9 +100,9 @@ class Enough(BaseException):
 
 
 def run(program, prepare):
-    """Return a digest of what a program has trained in its first steps, and where `on_call` was called."""
+    """Return random sums of a program's gradients in each of its first steps, and where `on_call` was called."""
     random.seed(0), numpy.random.seed(0), torch.manual_seed(0)
-    digest, calls, names = hashlib.sha256(), {}, {}
+    sums, calls, names = [], {}, {}
 
     def entered(module, _):
         if id(module) not in names:
@@ -112,8 +113,10 @@ def run(program, prepare):
         state["modules"].pop()
 
     def on_step(optimizer):
-        for parameter in (each for group in optimizer.param_groups for each in group["params"]):
-            digest.update(parameter.detach().float().numpy().tobytes())
+        gradients = (each.grad for group in optimizer.param_groups for each in group["params"])
+        whole = numpy.concatenate([each.numpy().ravel() for each in gradients if each is not None]).astype(float)
+        signed = whole * numpy.random.default_rng(0).choice([-1, 1], len(whole))
+        sums.append([float(each.sum()) for each in numpy.array_split(signed, 64)])
         if state["steps"] == STEPS:
             raise Enough
 
@@ -129,7 +132,7 @@ def run(program, prepare):
     prepare()
     with contextlib.suppress(Enough), contextlib.redirect_stdout(io.StringIO()):
         runpy.run_path(program, run_name="__main__")
-    return {"digest": digest.hexdigest(), "calls": calls}
+    return {"sums": sums, "calls": calls}
 
 
 def listing():
@@ -166,6 +169,10 @@ def forked(program, prepare):
     return found
 
 
+def differ(one, other):
+    return not math.dist(one, other) <= BEYOND_ROUNDING * math.hypot(*other)
+
+
 def main():
     """Arguments: how many plants are wanted, the program, and its own arguments."""
     wanted, program, sys.argv = int(sys.argv[1]), sys.argv[2], sys.argv[2:]
@@ -187,7 +194,7 @@ def main():
     kept = []
     for name, kind in plants:
         found = forked(program, functools.partial(plant, name, kind)) if len(kept) < wanted else {"error": "enough"}
-        if "error" not in found and found["digest"] != plain["digest"]:
+        if "error" not in found and any(map(differ, found["sums"], plain["sums"])):
             kept.append({"function": name, "kind": kind, "modules": found["calls"][name]["modules"]})
     print(json.dumps(kept))
 
