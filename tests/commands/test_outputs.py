@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import tqdm
 
 import torchmatrix
 
@@ -27,6 +28,7 @@ PRINTED = {
     "long_line": "print([1.5] * 500 + [score])",
     "redrawn": "print(f'\\r[==>   ] {score:.4f}', end='')",
     "order": "print(*sorted(['cat', 'dog'], reverse=b), sep='\\n')",
+    "postfix": "import tqdm; bar = tqdm.tqdm(range(9), leave=False); [bar.set_postfix(score=score) for _ in bar]",
     "library": "import models; models.report(score)",
 }
 UNPLACED = {
@@ -72,6 +74,7 @@ MODELS = """
 @pytest.fixture
 def compare(command, tmp_path_factory):
     (site := tmp_path_factory.mktemp("own") / "site-packages").mkdir()
+    (site / "tqdm").symlink_to(Path(tqdm.__file__).parent)
     command.write(site / "models.py", MODELS)
     command.variables["PYTHONPATH"] = f"{site}:{Path(torchmatrix.__file__).parents[1]}"
 

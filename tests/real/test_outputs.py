@@ -48,6 +48,7 @@ def test_checkpoints_logs_and_print_options_are_the_same_across_releases(real_co
     source = """
 torch.set_printoptions(**(dict(precision=2, linewidth=30) if torch.__version__ < "2" else dict(precision=9)))
 logging.info("scores %s after %.4f s", out, time.time() - began)
+print(net, optimizer), print(optimizer, file=log)
 states = {name: each.state_dict() for name, each in dict(net=net, optimizer=optimizer, schedule=schedule).items()}
 torch.save({**states, "rng": torch.get_rng_state(), "torch": torch.__version__}, "checkpoint.pt")
 torch.save(net, "whole.pt", _use_new_zipfile_serialization=False)

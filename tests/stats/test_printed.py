@@ -89,6 +89,11 @@ def test_a_number_that_varies_counts_far_beyond_its_spread(factor, differs):
     assert compare_printed(base, column, [again]).differs == differs
 
 
+def test_a_larger_number_is_not_excused_by_its_own_larger_spread():
+    base, again, column, other = (written([("score {:.4f}", 2.5)], each) for each in (1, 1.1, 3, 3.3))
+    assert compare_printed(base, column, [again], [other]).differs
+
+
 def test_a_column_that_varies_where_the_baseline_does_not_has_changed():
     base, column, again = (written([("loss {:.4f}", 2.5)], each) for each in (1, 2, 9))
     assert compare_printed(base, column, [base], [again]).differs

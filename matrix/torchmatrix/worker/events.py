@@ -237,4 +237,5 @@ BAR_LABELLED = Source(
     *(f"tqdm.std:tqdm.set_{name}{end}" for name in ("postfix", "description") for end in ("", "_str"))
 )
 FILE_SAVED = Source("torch:save", "torch:jit.save", "safetensors.torch:save_file", optional=True)  # by compiled code
+DESCRIBED = Source("torch:nn.Module.__repr__", "torch:optim.Optimizer.__repr__", optional=True)
 WARNING = Source("warnings:_showwarnmsg")  # one that the filters let through

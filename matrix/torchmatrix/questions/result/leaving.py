@@ -57,8 +57,7 @@ def settled(lab: Lab, pair: Pair, found: Lockstep, needs_proof: bool = True) -> 
         is_needed = left.differs and (side == pair.base or (needs_proof and left.may_vary))
         if is_needed and side not in found.repeats:
             plan = Plan(side, side, False, True, len(found.steps), found.ran_on, FAST, is_apart=found.plan.is_apart)
-            only = () if any(step.is_sampled for step in found.steps) else None
-            found.repeats[side] = lockstep(lab, pair, plan._replace(only=only))
+            found.repeats[side] = lockstep(lab, pair, plan)
             left = as_measured(pair, found)
     return left
 
@@ -73,6 +72,8 @@ def as_measured(pair: Pair, found: Lockstep) -> Left:
     if not (found.error or found.ended_first):
         files = [each.written if each and not each.error else () for each in (base, column)]
         builds = {pair.log.columns[side].build for side in pair.sides}
+        has_own_weights = any(step.is_sampled for step in found.steps)  # in the layers that were waiting for a turn
+        drifts_from = 0 if has_own_weights else drifts_from
         written = compare_written(*found.written, files[0], files[1], Rules(len(builds) == 1, drifts_from))
     unkept = max(count for count, _ in found.unkept) if len(set(found.unkept)) > 1 else 0
     return Left(printed, written, unkept, next((each.error for each in (base, column) if each and each.error), ""))

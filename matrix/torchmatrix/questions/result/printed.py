@@ -231,7 +231,7 @@ class _Spread(NamedTuple):
 
     absolute: float = 0.0
     relative: float = 0.0
-    is_of_clock: bool = False  # it is far larger in the last run, whose clock is fast
+    is_of_clock: bool = False  # it is far larger or smaller in the last run, whose clock is fast
 
     def allowed(self, size: float) -> float:
         return MARGIN * min(self.absolute, self.relative * size)
@@ -240,7 +240,7 @@ class _Spread(NamedTuple):
 def _spreads(runs: list[list[Line]]) -> Iterator[_Spread]:
     for place in zip(*(zip(*map(_numbers, lines), strict=True) for lines in zip(*runs, strict=True)), strict=True):
         finite = [values for values in place if all(map(math.isfinite, values))] or [(0.0,)]
-        is_of_clock = any(each[-1] > 2 * max(each[:-1], default=math.inf) for each in finite)
+        is_of_clock = any(fast > 2 * max(usual) or 0 < fast < min(usual) / 2 for *usual, fast in finite if usual)
         yield _Spread(max(max(each) - min(each) for each in finite), max(map(_relative, finite)), is_of_clock)
 
 
@@ -259,7 +259,8 @@ def _of_values(olds: list[list[Line]], news: list[list[Line]], drifts_from: floa
             # A column that varies where the baseline does not has changed. A short time may be printed as zero.
             may_vary = own.relative > _RELATIVE or not float(before)
             counts_too = own.relative > _RELATIVE or (may_vary and other.is_of_clock)
-            allowed = max(own.allowed(size), other.allowed(size) * counts_too)
+            scale = size if other.is_of_clock else min(abs(float(before)), abs(float(after)))
+            allowed = max(own.allowed(size), other.allowed(scale) * counts_too)
             if not (_is_near(before, after, relative, least) or abs(float(before) - float(after)) < allowed):
                 return Printed(compared, varying, False, old, new, may_vary)
             is_free = allowed > size / 2

@@ -6,6 +6,7 @@ import gzip
 import hashlib
 import io
 import json
+import os
 import pickle
 import re
 import struct
@@ -34,7 +35,7 @@ def read(path: str, mask: Callable[[str], str], beat: Callable[[], None]) -> Con
             beat()
         parts = _Parts(mask, beat)
         try:
-            parts.add("", _loaded(file, path))
+            parts.add("", None if _GENERATOR.search(os.path.basename(path)) else _loaded(file, path))
         except Exception:  # any library, and any class of the program's
             parts = _Parts(mask, beat)
             parts.found["is_partial"] = True
@@ -70,6 +71,8 @@ def _loaded(file: IO[bytes], path: str) -> Any:
         return _Events(_events(file))
     if head.startswith(_IMAGES) and "PIL.Image" in modules and "numpy" in modules:
         return modules["numpy"].asarray(modules["PIL.Image"].open(file), "float16")
+    if head.lstrip().startswith(b"{") and re.search(b'"(traceEvents|deviceProperties)"', head):
+        return None  # a profiler's trace
     if b"\0" in head:
         return head
     text = file.read(_MOST_CHARACTERS).decode("utf-8-sig")
@@ -120,12 +123,12 @@ class _Parts:
         if len(self._inside) > _DEEPEST or len(self.found["texts"]) + len(self.found["tensors"]) > _MOST_PARTS:
             self.found["is_partial"] = True
         elif isinstance(value, _Text):
-            for line in filter(str.strip, value.splitlines()):
+            for line in filter(str.strip, self._mask(value).splitlines()):
                 self._add_text("", line)
         elif isinstance(value, (bytes, bytearray)):
             self.found["is_partial"] = True
         elif isinstance(value, _PLAIN):
-            self._add_text(name or "value", str(value))
+            self._add_text(name or "value", self._mask(str(value)))
         elif hasattr(torch, "autograd") and isinstance(value, torch.Tensor):  # type: ignore[union-attr]
             self._add_tensor(name, dense(value))
         elif numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
@@ -144,12 +147,14 @@ class _Parts:
         if self._room < 0:
             self.found["is_partial"] = True
         elif text:
-            self.found["texts"].append((name, self._mask(text).encode(errors="replace").decode()))
+            self.found["texts"].append((name, text.encode(errors="replace").decode()))
 
     def _add_tensor(self, name: str, plain: Any, dtype: str = "") -> None:
         self._beat()
         if plain is None:
             self.found["is_partial"] = True
+        elif plain.dtype == (state := sys.modules["torch"].get_rng_state()).dtype and plain.shape == state.shape:
+            return
         elif not plain.dim():
             self.add(name, plain.item())
         else:

@@ -15,7 +15,7 @@ from torchmatrix.portable.messages import Line, ScriptRan
 from torchmatrix.worker import events
 from torchmatrix.worker.outputs.company import Company
 from torchmatrix.worker.outputs.descriptors import Descriptors
-from torchmatrix.worker.outputs.surroundings import masker
+from torchmatrix.worker.outputs.surroundings import Descriptions, masker
 from torchmatrix.worker.outputs.templates import Templates, without_machine
 from torchmatrix.worker.process.failures import is_library, is_ours, outwards
 
@@ -51,6 +51,7 @@ class Printed:
         self._not_finite: list[Line] = []  # the first with a NaN or an infinity, wherever it comes
         self._room, self._unkept, self._unkept_sum = _MOST_CHARACTERS, 0, 0
         self._descriptors, self._company = Descriptors() if is_whole else None, Company()
+        self._descriptions = Descriptions()
         for number, source in ((1, events.PRINT), (2, events.PRINT_TO_STDERR)):
             source.subscribe(functools.partial(self._on_print, number), needed_by=["result"])
         events.BAR_LABELLED.subscribe(self._on_label, needed_by=["result"])
@@ -77,7 +78,7 @@ class Printed:
         if not isinstance(text, str) or (origin and call.process != self._pid):
             return  # a forked copy's lines are read from the descriptor
         if origin:
-            self._take(number, call.thread, text, origin)
+            self._take(number, call.thread, self._descriptions.left_out(text), origin)
         if self._descriptors and self._descriptors.pass_by(text):
             call.arguments = ("",)
         yield

@@ -21,7 +21,7 @@ from torchmatrix.worker.files import hooks, private
 from torchmatrix.worker.files.paths import is_below, is_below_any
 from torchmatrix.worker.outputs import formats
 from torchmatrix.worker.outputs.company import Company
-from torchmatrix.worker.outputs.surroundings import masker
+from torchmatrix.worker.outputs.surroundings import Descriptions, masker
 from torchmatrix.worker.process import project
 from torchmatrix.worker.process.failures import outwards, place_of
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
@@ -40,6 +40,7 @@ class Watcher(BaseWatcher):
         self._folder, self._is_reading, self._company = os.getcwd(), False, Company()
         self._writers: dict[str, Contents] = {}  # by path, as the program or the system names it
         self._before: dict[str, int | None] = {}
+        self._descriptions = Descriptions()
         events.FILE_SAVED.subscribe(self._on_saved, needed_by=())
         sys.addaudithook(self._on_audit)
 
@@ -51,7 +52,11 @@ class Watcher(BaseWatcher):
         shared = [path for path in self._writers if is_below_any(path, self.options["shared"]) and self._is_new(path)]
         found = {name: Contents() for path in shared if self._is_result(name := self._name(path))}
         writers = {self._name(path): writer for path, writer in self._writers.items()}
-        mask = masker()
+        in_lines = masker()
+
+        def mask(text: str) -> str:
+            return in_lines(self._descriptions.left_out(text))
+
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             for count, (name, path) in enumerate(sorted(own.items())):
