@@ -17,6 +17,7 @@ from torchmatrix.portable.addresses import standard_host
 TCP, UDP, UNIX = "tcp", "udp", "unix"
 _WAITING = {TCP: "0A", UDP: "07"}  # the state of a socket that takes new peers
 _ANY_4, _ANY_6 = "0.0.0.0", "::"
+_MOST_SEARCHES = 5
 
 
 class Destination(NamedTuple):
@@ -45,12 +46,17 @@ class Listeners:
             return Owner.OTHER
         if not os.path.exists("/proc/net/tcp"):
             return Owner.PROGRAM  # which cannot be told here, and the run says so
-        inodes = _unix_sockets(destination.host) if destination.kind == UNIX else _sockets(destination)
-        links = {f"socket:[{inode}]" for inode in inodes}
-        for descriptor in self._descriptors() if links else ():
-            if (link := _link(descriptor)) in links:
-                self._known[destination] = (descriptor, link)
-                return Owner.PROGRAM
+        links = None
+        # The server may accept, close or fork during a search, so a miss counts only when it repeats.
+        for _ in range(_MOST_SEARCHES):
+            inodes = _unix_sockets(destination.host) if destination.kind == UNIX else _sockets(destination)
+            earlier, links = links, {f"socket:[{inode}]" for inode in inodes}
+            for descriptor in self._descriptors() if links else ():
+                if (link := _link(descriptor)) in links:
+                    self._known[destination] = (descriptor, link)
+                    return Owner.PROGRAM
+            if links == earlier:
+                break
         # A socket that is mounted into a container is in no table of the container's. One that was the program's is
         # a file that a killed process has left.
         is_mounted = not known and destination.host.startswith(os.sep) and os.path.exists(destination.host)
