@@ -57,6 +57,7 @@ SAME = {
     "release": "torch.__version__ = f'2.{4 + b}.0'; print(vars(torch)['__version__'], torch.__version__[:3])",
     "warned": "warnings.warn(f'deprecated since {b + 1}'); import models; b and models.notice()",
     "threads": "for at in range(3): threading.Timer(abs(at - 2 * b) / 20, print, (at, at / 3 + b / 1e7)).start()",
+    "settings": "import models; pickle.dump(models.Settings(fused=b, name=str(b), rate=0.1), open('settings', 'wb'))",
     "names": "print('run', os.urandom(9).hex(), 'has', 0.5)",
     "log": "t = time.time(); time.sleep(0.01 + b / 9)\n"
     "json.dump({'loss': 0.5 + b / 1e7, 'took': time.time() - t}, open('log', 'w'))",
@@ -64,6 +65,8 @@ SAME = {
 MODELS = """
     import sys, time
     def report(score): print("eval_score", score, file=sys.stderr)
+    class Settings:
+        def __init__(self, **options): vars(self).update(options)
     def notice(): print("This release of torch has 2 faster kernels.")
     def timed(seconds):
         began = time.perf_counter(); time.sleep(seconds)

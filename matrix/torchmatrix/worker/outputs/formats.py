@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import gzip
 import hashlib
 import io
@@ -173,7 +174,7 @@ class _Parts:
 
 
 def _members(value: Any, name: str) -> list[tuple[Any, Any]]:
-    """Return what a value holds. The switches of torch's own objects are left out, as each release has others."""
+    """Return what a value holds. The switches of a library's objects are left out, as it sets them by the release."""
     torch: Any = sys.modules.get("torch")
     if isinstance(value, dict):
         is_group = "params" in value and "param_groups" in name
@@ -189,4 +190,11 @@ def _members(value: Any, name: str) -> list[tuple[Any, Any]]:
     if callable(value):
         return []
     slots = [(key, getattr(value, key, None)) for key in getattr(type(value), "__slots__", ())]
-    return [*getattr(value, "__dict__", {}).items(), *slots] or [("", str(value))]
+    members = [*getattr(value, "__dict__", {}).items(), *slots]
+    if "-packages" in (getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""):
+        return (
+            [each for each in members if not isinstance(each[1], (str, bool, enum.Enum))]
+            if members
+            else [("", str(value))]
+        )
+    return members or [("", str(value))]
