@@ -69,7 +69,7 @@ def test_a_buffer_that_is_being_filled_is_no_leak_and_the_floors_are_said(comman
 
 
 def test_growth_that_is_only_less_even_in_the_baseline_is_no_new_leak(command):
-    _, changes = run(command, "", "kept.append(os.urandom(size if b else (step % 33 == 32) * 33 * size))", status=0)
+    _, changes = run(command, "", "kept.append(os.urandom(size * (2 if 25 < step < 35 and not b else 1)))", status=0)
     assert changes["growth"]["verdict"] == "same"
 
 
