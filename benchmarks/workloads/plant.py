@@ -5,6 +5,7 @@ As a script it runs programs under plain Python, and prints which plants change 
 
 import contextlib
 import functools
+import gc
 import importlib
 import io
 import json
@@ -23,7 +24,7 @@ BEYOND_ROUNDING = 1e-4  # of a step's gradients. A mask that is 2% larger, say, 
 OWNERS = {"F": torch.nn.functional, "torch": torch, "Tensor": torch.Tensor}
 # Wrong values from these are no result of a computation, or are never read.
 NOT_COMPUTED = ("empty", "backward", "requires_grad", "share_memory", "register", "from_numpy", "_has")
-state = {"steps": 0, "modules": [], "on_call": lambda name, result: None, "on_step": lambda optimizer: None}
+state = {"steps": 0, "on_call": lambda name, result: None, "on_step": lambda optimizer: None}
 
 
 class WrongGradient(torch.autograd.Function):
@@ -99,18 +100,21 @@ class Enough(BaseException):
     pass
 
 
+def innermost(names):
+    """Return the name of the module whose `forward` is running, in the largest model that holds it."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "forward")
+    module = next((each for frame in frames if isinstance(each := frame.f_locals.get("self"), torch.nn.Module)), None)
+    if module is not None and id(module) not in names:
+        models = [each for each in gc.get_objects() if issubclass(type(each), torch.nn.Module)]
+        for model in sorted(models, key=lambda each: len(list(each.modules()))):
+            names.update({id(each): name for name, each in model.named_modules()})
+    return names.get(id(module))
+
+
 def run(program, prepare):
     """Return random sums of a program's gradients in each of its first steps, and where `on_call` was called."""
     random.seed(0), numpy.random.seed(0), torch.manual_seed(0)
     sums, calls, names = [], {}, {}
-
-    def entered(module, _):
-        if id(module) not in names:
-            names.update({id(each): name for name, each in module.named_modules()})
-        state["modules"].append(names[id(module)])
-
-    def left(*_):
-        state["modules"].pop()
 
     def on_step(optimizer):
         gradients = (each.grad for group in optimizer.param_groups for each in group["params"])
@@ -123,12 +127,10 @@ def run(program, prepare):
     def on_call(name, result):
         where = calls.setdefault(name, {"modules": [], "has_gradient": False})
         where["has_gradient"] |= result.requires_grad
-        module = state["modules"][-1] if state["modules"] else None
+        module = innermost(names)
         where["modules"] += [module] * (module not in where["modules"])
 
     state.update(on_step=on_step, on_call=on_call)
-    torch.nn.modules.module.register_module_forward_pre_hook(entered)
-    torch.nn.modules.module.register_module_forward_hook(left)
     prepare()
     with contextlib.suppress(Enough), contextlib.redirect_stdout(io.StringIO()):
         runpy.run_path(program, run_name="__main__")

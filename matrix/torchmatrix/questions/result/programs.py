@@ -48,7 +48,7 @@ def _summed_up(pair: Pair, found: Lockstep, judged: Judged, left: Left, again: L
     closest = max(agreeing, key=lambda each: each.measured.error / each.tolerance, default=None)
     divergences = [*judged.divergences, *_of_outputs(found, left, judged, steps), *_random(pair, found)]
     compared = Compared(
-        steps=steps if pair.steps else 0,
+        steps=pair.steps if found.is_whole or not pair.steps else steps,
         tensors=len(judged.entries),
         lines=left.printed.compared,
         files=left.written.compared,
