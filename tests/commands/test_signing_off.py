@@ -86,9 +86,10 @@ def test_a_new_warning_is_listed_once_with_its_line_and_can_be_accepted(command)
     )
 
 
-def test_a_stopped_program_is_not_said_to_run_to_its_end(command):
+def test_a_stopped_program_is_said_to_reach_its_end_only_with_its_loops_cut_short(command):
     results = command.run(program(command, "time.sleep(0.002)", steps=10**6), "--only", "failure", "--steps", "20")
-    assert answers(results)["failure"]["summary"].endswith("Its later code has not been run.")
+    said = answers(results)["failure"]["summary"]
+    assert said == "Yes, for its first 20 steps. With its loops cut short it runs to its end."
 
 
 @pytest.mark.parametrize(

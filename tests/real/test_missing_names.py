@@ -25,6 +25,7 @@ NOT_IN_2_1 = (
 NOT_IN_1_13 = (
     *("torch.compile", "torch._dynamo", "torch._inductor", "torch._logging", "_init_logs", "_orig_mod"),
     *("_compiled_call_impl", "torch.utils._python_dispatch._disable_current_modes"),  # all for torch.compile
+    *("torch.export", "torch.optim.lr_scheduler.LRScheduler"),  # there is no such file, and it is `_LRScheduler`
     "_dump_snapshot",  # no snapshot of memory is saved
 )
 ONLY_COMPILE = ("--only", "compile", "--fail-on", "compile", "--threads", "1", "--device", "cpu", "--out", "run")

@@ -12,11 +12,14 @@ from torchmatrix.model.records import Checked
 from torchmatrix.portable.messages import Task
 from torchmatrix.questions.answering import ALL, find, pairs_of
 from torchmatrix.questions.base import Lab, Pair, Question
+from torchmatrix.questions.late import gathering, running
+from torchmatrix.questions.late.closer import look_closer
+from torchmatrix.questions.late.observed import LATE, closer_key, late_of
 from torchmatrix.questions.wording import as_answer
 
 
 class Asker:
-    """`columns` are all of the stage's, of which a group has only some."""
+    """`columns` are all of the stage's, of which a group has only some. `is_late` includes programs' late code."""
 
     def __init__(
         self,
@@ -26,7 +29,9 @@ class Asker:
         names: Sequence[str],
         columns: Sequence[str],
         on_answer: Callable[[Answer], None] = lambda _: None,
+        is_late: bool = True,
     ) -> None:
+        self._is_late = is_late
         self._log, self._settings, self._lab_on, self._on_answer = log, settings, lab_on, on_answer
         self._questions, self._columns = [ALL[name] for name in names], columns
 
@@ -34,19 +39,39 @@ class Asker:
         whole: Task = {"watch": {}}
         for each in (question.options(case) for question in self._questions):
             whole |= each | {"watch": whole["watch"] | each.get("watch", {})}
-        return whole
+        return whole | {"late": {"covers": True}} if self._covers(case) else whole
 
     def has_watched(self, check: Checked) -> bool:
         return all(question.name in check.watched for question in self._questions)
 
     def digest(self, case: Case, reply: Mapping[str, Any], stamps_s: Sequence[float]) -> dict[str, Any]:
-        return {each.name: as_stored(each.digest(case, reply, stamps_s)) for each in self._questions}
+        found = {each.name: each.digest(case, reply, stamps_s) for each in self._questions}
+        found |= {LATE: running.digest(case, reply)} if self._covers(case) else {}
+        return {name: as_stored(each) for name, each in found.items()}
 
     def ask(self, workers: Workers, case: Case, group: Sequence[str]) -> None:
         for question, pair in self.unasked(case, group):
             workers.preload_if_wanted()
-            self._log.observe(question.name, pair, question.gather(self._lab_on(workers), pair))
+            lab = self._lab_on(workers)
+            if (question.name, *pair.key) not in self._log.observed:
+                self._log.observe(question.name, pair, question.gather(lab, pair))
+            if self._lacks_late(question, pair):
+                self._ask_late(lab, question, pair)
             self._on_answer(as_answer(question, pair, find(question, pair)))
+
+    def _covers(self, case: Case) -> bool:
+        return self._is_late and case.kind == "script" and ALL["failure"] in self._questions
+
+    def _lacks_late(self, question: Question[Any], pair: Pair) -> bool:
+        return self._is_late and pair.is_program and closer_key(question.name, pair) not in self._log.observed
+
+    def _ask_late(self, lab: Lab, question: Question[Any], pair: Pair) -> None:
+        if (LATE, *pair.key) not in self._log.observed:
+            self._log.observe(LATE, pair, gathering.gather(lab, pair, self._questions))
+        late = late_of(pair)
+        is_open = late and not find(question, pair, is_late=False).is_worse
+        closer = look_closer(lab, pair, late, question) if late and is_open else None
+        self._log.observe(closer_key(question.name, pair)[0], pair, closer)
 
     def unasked(self, case: Case, group: Sequence[str]) -> list[tuple[Question[Any], Pair]]:
         def has_run(column: str) -> bool:
@@ -56,4 +81,7 @@ class Asker:
         pairs = pairs_of(self._log, self._settings, case, self._columns)
         pairs = [pair for pair in pairs if all(side in group and has_run(side) for side in pair.sides)]
         asked = self._log.observed
-        return [(each, pair) for each in self._questions for pair in pairs if (each.name, *pair.key) not in asked]
+        both = [(each, pair) for each in self._questions for pair in pairs]
+        return [
+            (each, pair) for each, pair in both if (each.name, *pair.key) not in asked or self._lacks_late(each, pair)
+        ]

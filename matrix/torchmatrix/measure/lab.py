@@ -94,5 +94,6 @@ class _Processes:
         if reply is None:
             ended = self._children.ended[role]
             how = {"lacks_memory": ended.lacks_memory, "has_stalled": ended is stall}
+            how["has_timed_out"] = ended.status == "timeout"
             return {**ended.reply, **how, "error": ended.message, "done": True}
         return reply

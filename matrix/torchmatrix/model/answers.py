@@ -77,6 +77,35 @@ class Divergence(Struct, frozen=True, kw_only=True):
     detail: str = ""
 
 
+class SourceLine(Struct, frozen=True, kw_only=True):
+    file: str
+    line: int
+
+
+class Coverage(Struct, frozen=True, kw_only=True):
+    """The statements that use torch, in the user's files that a program loaded. Each counts as its first line."""
+
+    case: str
+    column: str
+    lines: int
+    lines_run: int
+    not_run: tuple[SourceLine, ...] = ()
+    is_cut_short: bool = False  # its long loops were
+
+
+class SavedFile(Struct, frozen=True, kw_only=True):
+    """A file that one column saved, as another column finds it."""
+
+    case: str
+    path: str
+    written_by: str
+    read_by: str
+    status: Status
+    error: str = ""
+    file: str | None = None  # this and the next say where it is saved, or where resuming from it fails
+    line: int | None = None
+
+
 class GraphBreak(Struct, frozen=True, kw_only=True):
     file: str | None
     line: int | None

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from torchmatrix.model import FORMAT
-from torchmatrix.model.answers import Answer, Compiles, Curves, Divergence, NewWarning
+from torchmatrix.model.answers import Answer, Compiles, Coverage, Curves, Divergence, NewWarning, SavedFile
 from torchmatrix.model.columns import ColumnInfo
 
 Verdict = Literal["slower", "faster", "same", "inconclusive"]
@@ -159,6 +159,8 @@ class Results(Struct, frozen=True, kw_only=True):
     compiles: tuple[Compiles, ...] = ()
     memory: tuple[MemoryChange, ...] = ()
     curves: tuple[Curves, ...] = ()
+    coverage: tuple[Coverage, ...] = ()
+    saved_files: tuple[SavedFile, ...] = ()
     warnings: tuple[str, ...] = ()  # whole sentences
     job: Literal["run", "bisect", "explain", "audit", "sweep"] = "run"
     complete: bool = True  # False: interrupted, or shards are missing

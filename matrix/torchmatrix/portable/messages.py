@@ -81,6 +81,20 @@ class ElementsOrder(TypedDict):
     writes: bool
 
 
+class LateOrder(TypedDict, total=False):
+    """What `worker/late` is to do in a program's process."""
+
+    covers: bool  # note which lines run
+    passes: int  # cut long loops short after so many; with 0 they run whole
+    whole: int  # a loop that trains nothing runs whole if it is no longer
+    limit_s: float
+    seed: int
+    folder: str  # wait at the end, and offer the saved files there
+    weights: str  # the baseline's `folder`, where it leaves the weights that it evaluates
+    planted: list[str]  # start from these files of an earlier run
+    planted_from: str  # the folder in which that run offered them
+
+
 class Task(TypedDict, total=False):
     """What a child is to do. Those who ask fill in `do` and its options; the column and the case are added for them."""
 
@@ -114,6 +128,7 @@ class Task(TypedDict, total=False):
     trace: str
     group: str  # of settings, to be read
     functions: list[str]  # whose signatures are to be read, each as `module:name`
+    names: list[str]  # of torch's, with dots, to be looked up
     code: str  # a short script, to be run
     # A program's options
     boundary: str  # what ends a step, named as in `names`
@@ -122,6 +137,7 @@ class Task(TypedDict, total=False):
     stop_rule: StopRule
     clock_rate: int  # the least factor by which its clocks run fast
     keep_printed: bool
+    late: LateOrder
     keep_files: str  # the folder for copies of what it wrote
 
 
@@ -299,6 +315,7 @@ class ScriptRan(TypedDict, total=False):
     compiled_s: float  # the last pass before which Dynamo had compiled something
     shapes: list[list[int]]
     watched: dict[str, Any]
+    late: dict[str, Any]
     failed_helpers: list[str]
     left_at: list[int]
     written: list[str]

@@ -12,6 +12,7 @@ from torchmatrix.model.results import Comparison
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.portable.names import UNSEEN
 from torchmatrix.questions.base import Finding, Pair, Question, Unchecked
+from torchmatrix.questions.late.findings import extended
 
 ALL: dict[str, Question[Any]] = {name: importlib.import_module(f"{__package__}.{name}").QUESTION for name in QUESTIONS}
 
@@ -24,8 +25,13 @@ def pairs_of(log: RunLog, settings: Settings, case: Case, columns: Sequence[str]
     return [Pair(log, settings, case, base, column) for column in columns[1:] if column != base]
 
 
-def find(question: Question[Any], pair: Pair, comparisons: Sequence[Comparison] = ()) -> Finding[Any]:
-    """Derive a finding. Time's rests on the pair's `comparisons`, which are judged together with all others."""
+def find(
+    question: Question[Any], pair: Pair, comparisons: Sequence[Comparison] = (), is_late: bool = True
+) -> Finding[Any]:
+    """Derive a finding. Time's rests on the pair's `comparisons`, which are judged together with all others.
+
+    Unless `is_late`, it rests on a program's first steps alone.
+    """
     log, key = pair.log, (question.name, *pair.key)
     if question.name != TIME and log.has_only_times:
         return Finding("unchecked", Unchecked("too old"))
@@ -39,6 +45,7 @@ def find(question: Question[Any], pair: Pair, comparisons: Sequence[Comparison] 
             "unchecked", Unchecked("budget" if log.finished and log.finished.out_of_budget else "not reached")
         )
     found = question.find(pair, comparisons if question.name == TIME else log.observed[key])
+    found = found if question.name == TIME or not is_late else extended(question, pair, found)
     return _allowing_for_gaps(question.name, pair.gaps(question.name), found)
 
 

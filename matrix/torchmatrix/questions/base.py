@@ -51,6 +51,7 @@ class Finding(NamedTuple, Generic[Facts]):
     evidence: Evidence = Evidence()
     is_undecided: bool = False  # unchecked, though it has an estimate
     gaps: Sequence[Gap] = ()  # that leave it unchecked
+    late: Any = None  # what a program's late code adds, as `late/findings.py` has it
 
 
 class Reproducer(NamedTuple):

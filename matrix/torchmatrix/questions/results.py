@@ -20,6 +20,7 @@ from torchmatrix.questions import memory
 from torchmatrix.questions.answering import ALL, find, pairs_of
 from torchmatrix.questions.base import Finding, Pair, Unchecked
 from torchmatrix.questions.comparisons import comparisons_of, noise_of
+from torchmatrix.questions.late.findings import with_late_failure
 from torchmatrix.questions.memory.comparing import changes_in_rounds
 from torchmatrix.questions.wording import as_answer
 from torchmatrix.stats.sharding import share
@@ -54,6 +55,10 @@ def summarize(log: RunLog, settings: Settings, planned: Sequence[Column], device
         }
         for column in ids
     }
+    for case, own in itertools.groupby(pairs, lambda pair: pair.case.id):
+        of_case = list(own)
+        for column in ids:
+            cells[column][case] = with_late_failure(cells[column][case], of_case)
     every_round: Iterator[Round | Swept] = itertools.chain(*log.rounds.values(), *log.swept.values())
     return Results(
         columns=tuple(columns),

@@ -8,6 +8,7 @@ from torchmatrix.model.answers import Answer
 from torchmatrix.model.records import Gap
 from torchmatrix.portable.names import BYPASSED, MISSING, UNSEEN
 from torchmatrix.questions.base import Finding, Pair, Question, Unchecked
+from torchmatrix.questions.late import wording as late
 
 _UNCHECKED = {
     "not asked": "--only left it out.",
@@ -32,6 +33,8 @@ def summary(question: Question[Any], pair: Pair, found: Finding[Any]) -> str:
     if isinstance(found.facts, Unchecked):
         ended = pair.log.ending(pair.case.id, found.facts.column)
         said = _UNCHECKED[found.facts.why].format(column=found.facts.column, message=ended.message if ended else "")
+    elif found.late:
+        said = late.summary(question, pair, found)
     else:
         said = question.summary(pair, found.facts)
     return " Apart from that: ".join(filter(None, [" ".join(_gaps(found.gaps)), said]))

@@ -15,7 +15,16 @@ from torchmatrix.report.content.table import Block, Marked, Table
 from torchmatrix.report.content.text import one_line, printable
 
 _GAP = "  "
-_COUNTED = ("stories", "warned", "compiles", "memory", "notes", "skips")  # beside many cases, unless they are few
+_COUNTED = (
+    "stories",
+    "warned",
+    "compiles",
+    "memory",
+    "coverage",
+    "saved",
+    "notes",
+    "skips",
+)  # beside many cases, unless they are few
 _FEW = 2
 _STYLES = {"slower": "bold red", "faster": "blue", "inconclusive": "yellow", "misleading": "bold red"}
 _ANSWER_STYLES = {"worse": "bold red", "better": "blue", "same": "green", "unchecked": "yellow"}

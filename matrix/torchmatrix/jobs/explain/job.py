@@ -18,6 +18,8 @@ from torchmatrix.model.findings import Explanation
 from torchmatrix.privacy import scrubbed
 from torchmatrix.questions.answering import ALL, find
 from torchmatrix.questions.base import Pair
+from torchmatrix.questions.late import explaining as late
+from torchmatrix.questions.late.findings import is_late
 from torchmatrix.questions.wording import did
 from torchmatrix.store.folder import EXPLANATION, reproducer_file
 
@@ -85,10 +87,13 @@ class Explainer:
         question = ALL[name]
         self._plan.progress.tell(f"Looking for the cause in {pair.case.id}: {question.title}.")
         observed = pair.log.observed[question.name, *pair.key]
-        fields = self._run.with_lab(pair, lambda lab: question.explain(lab, pair, observed))
+        if is_late(found := find(question, pair)):
+            fields = self._run.with_lab(pair, lambda lab: late.explain(lab, question, pair, found))
+        else:
+            fields = self._run.with_lab(pair, lambda lab: question.explain(lab, pair, observed))
         if fields is None:
             fields = {"answer": "Its cause was not looked for: the budget ended, or a column failed."}
-        said = [f"{pair.case.id} {did(question, find(question, pair))} in {pair.column}.", fields.pop("answer", "")]
+        said = [f"{pair.case.id} {did(question, found)} in {pair.column}.", fields.pop("answer", "")]
         if made := fields.pop("reproducer", None):
             fields["reproducer"] = made.text
             said.append(f"{file} {made.shows}")

@@ -46,11 +46,13 @@ class Rights(NamedTuple):
         if kept := task.get("keep_files"):
             os.makedirs(kept, exist_ok=True)
             asked.append(kept)
-        writable = [*self.writable, *asked, str(self.compiled / file_name(column))]
+        # With its loops cut short a program saves and publishes a barely trained model, so nothing of that is real.
+        is_real = "passes" not in task.get("late", {})
+        writable = [*self.writable * is_real, *asked, str(self.compiled / file_name(column))]
         return {
             "writable": writable,
-            "may_publish": self.may_publish,
-            "network": self.network,
+            "may_publish": self.may_publish and is_real,
+            "network": self.network * is_real,
             "is_built_in": self.is_built_in,
         }
 

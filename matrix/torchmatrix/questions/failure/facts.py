@@ -12,6 +12,7 @@ class Runs(NamedTuple):
     after: Ended | None
     warnings: Sequence[NewWarning] = ()
     hides: bool = False  # `after` is not the error that a bisection follows
+    went_on: bool = False  # its later code was run too, with its loops cut short
 
 
 def is_same_error(one: Ended, other: Ended) -> bool:

@@ -11,7 +11,7 @@ _LONGEST_WARNING = 160
 
 
 def summary(pair: Pair, facts: Runs) -> str:
-    before, after, warnings, hides = facts
+    before, after, warnings, hides, went_on = facts
     if before and after:
         said = f"It fails in both columns. {_failed(pair, before)}"
         return said if is_same_error(before, after) else f"{said} {_failed(pair, after)}"
@@ -23,7 +23,7 @@ def summary(pair: Pair, facts: Runs) -> str:
     for first in warnings[:1]:
         text = f"{place(first.file, first.line)}: {first_sentence(first.message)}"
         said += f", with {units.count(len(warnings), 'new warning')}. {text}"
-    later = " Its later code has not been run." if pair.check(pair.column).stopped else ""
+    later = " Its later code has not been run." if pair.check(pair.column).stopped and not went_on else ""
     return f"{said.rstrip('.')}.{later}"
 
 

@@ -103,7 +103,7 @@ class _Following:
             [(_report(leader), _report(follower)) for leader, follower in both][: len(self._steps)],
             (leaders, followers),
             tuple(tuple(each.get("unkept", (0, 0))) for each in last),
-            (_files(self._pair, self._last[LEADER]), _files(self._pair, self._last[FOLLOWER])),
+            (written_files(self._pair, self._last[LEADER]), written_files(self._pair, self._last[FOLLOWER])),
             {},
             is_whole=all(ended),
             ran_on=self._runs_on and not all(ended),
@@ -197,7 +197,7 @@ def _lines(pair: Pair, reply: Reply) -> list[Line]:
     return printed_lines(pair.case, reply, list(itertools.accumulate(reply.get("steps_s", ()))))
 
 
-def _files(pair: Pair, reply: Reply) -> Files:
+def written_files(pair: Pair, reply: Reply) -> Files:
     stamps_s, short_name = list(itertools.accumulate(reply.get("steps_s", ()))), pair.case.short_name
     return {
         path: File(

@@ -9,7 +9,7 @@ from torchmatrix.model import units
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL, Cliff, Comparison
 from torchmatrix.questions.base import place
 from torchmatrix.questions.failure.wording import first_sentence
-from torchmatrix.report.content import programs
+from torchmatrix.report.content import late_code, programs
 from torchmatrix.report.content.environments import unshared
 from torchmatrix.report.content.headline import story
 
@@ -54,6 +54,8 @@ def topics(index: Index) -> list[Topic]:
         ("warned", "New warnings", _new_warnings(index)),
         ("compiles", "Compilation", _compilation(index)),
         ("memory", "Memory", _memory(index)),
+        ("coverage", "Lines that use torch", _by_text(late_code.coverage(index.results))),
+        ("saved", "Saved files", (Notice(text, case) for case, text in late_code.saved_files(index.results))),
         ("accepted", "Accepted regressions", _accepted(index)),
         ("notes", "Notes", _notes(index)),
         ("skips", "Skipped", _skips(index)),

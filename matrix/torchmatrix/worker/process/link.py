@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import threading
 from os import _exit  # the program gets another
@@ -20,6 +21,8 @@ class Link:
         self._conclude: Callable[[Reply], Reply] = lambda reply: conclude(commit.concluded(reply))
         self._lock = threading.Lock()
         self.on_failure: Callable[[], Any] = dict  # gives what was seen up to a failure
+        self.afterwards: Callable[[Any], Any] | None = None  # gets the last reply, takes more turns, and gives another
+        self._pid = os.getpid()
 
     def hand_over(self, reply: Reply) -> Any:
         """End this turn with a reply, and return the message that begins the next."""
@@ -32,7 +35,8 @@ class Link:
         flush_output()
         seen = self.on_failure() if "error" in reply else {}
         whole: Any = {**seen, **reply, "gaps": patches.gaps()}
-        return self._conclude(whole)
+        whole, afterwards, self.afterwards = self._conclude(whole), self.afterwards, None
+        return afterwards(whole) if afterwards and os.getpid() == self._pid else whole  # type: ignore[no-any-return]
 
     def end_with(self, reply: Reply) -> NoReturn:
         """Give the last reply from the middle of the user's code, which never goes on. The parent ends the rest."""

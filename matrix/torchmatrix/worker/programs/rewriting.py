@@ -36,8 +36,11 @@ class Rewriter:
         self._step, self._main_loops, self._hooks_loop = step, main_loops, hooks_loop
         self.loops: dict[str, list[Loop]] = {}  # by file, the outermost first
         self.machine_lines: dict[str, dict[int, Templates]] = {}  # by file: those that print facts of the machine
+        self.sources: dict[str, str | bytes] = {}  # by file
+        self.mark: Callable[[ast.Module, str], None] = lambda tree, path: None  # adds calls of its own
 
     def compile(self, source: str | bytes, path: str, is_main: bool = False, flags: int = 0) -> CodeType:
+        self.sources[path] = source
         try:
             return self._hooked(source, path, is_main, flags)
         except RecursionError:  # Python compiles longer expressions from text than from a tree
@@ -52,9 +55,8 @@ class Rewriter:
         self._main_loops.add(path, hook_loops(tree, path, self._hooks_loop))
         hooked = _Hooking(taint, self._step, _entry_points(tree) if is_main else None).visit(tree)
         if any(getattr(node, "id", "") == HOOKS for node in ast.walk(hooked)):
-            is_head = (isinstance(node, ast.ImportFrom) and node.module == "__future__" for node in hooked.body)
-            after = max((at for at, each in enumerate(is_head, 1) if each), default=ast.get_docstring(tree) is not None)
-            hooked.body[after:after] = ast.parse(_BRINGS_HOOKS).body
+            insert_first(hooked, _BRINGS_HOOKS)
+        self.mark(hooked, path)
         code: CodeType = compile(ast.fix_missing_locations(hooked), path, "exec", flags, dont_inherit=True)
         return code
 
@@ -72,13 +74,23 @@ class Rewriter:
         patches.replace("importlib.machinery:SourceFileLoader.get_code", patches.around(get_code), needed_by=["time"])
 
 
+def insert_first(tree: ast.Module, statement: str) -> None:
+    is_head = (isinstance(node, ast.ImportFrom) and node.module == "__future__" for node in tree.body)
+    after = max((at for at, each in enumerate(is_head, 1) if each), default=ast.get_docstring(tree) is not None)
+    tree.body[after:after] = ast.parse(statement).body
+
+
+def has_numba(tree: ast.Module) -> bool:
+    return any(isinstance(node, (ast.Import, ast.ImportFrom)) and "numba" in ast.dump(node) for node in tree.body)
+
+
 def hook_loops(tree: ast.Module, path: str, is_wanted: Callable[[str], bool]) -> list[LoopText]:
     """Add a call where each wanted loop begins, and wherever a pass of it ends. Return those loops."""
     found, ends, waiting = [], {}, [*tree.body]
-    has_numba = any(isinstance(node, (ast.Import, ast.ImportFrom)) and "numba" in ast.dump(node) for node in tree.body)
+    uses_numba = has_numba(tree)
     while waiting:
         node: Any = waiting.pop()
-        if isinstance(node, ast.FunctionDef) and (has_numba or node.name == "forward" or _is_compiled(node)):
+        if isinstance(node, ast.FunctionDef) and (uses_numba or node.name == "forward" or is_compiled(node)):
             continue
         waiting += [each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr)]  # type: ignore[misc]
         if isinstance(node, (ast.For, ast.While)) and (loop := described(node, path)) and is_wanted(loop.boundary):
@@ -93,7 +105,7 @@ def hook_loops(tree: ast.Module, path: str, is_wanted: Callable[[str], bool]) ->
     return found
 
 
-def _is_compiled(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> bool:
+def is_compiled(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> bool:
     return any(_COMPILERS.search(ast.dump(each)) for each in node.decorator_list)
 
 
@@ -142,7 +154,7 @@ class _Hooking(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> ast.AST:
         outer, self._loop = self._loop, None
         self._scope.append(node.name)
-        if not _is_compiled(node):
+        if not is_compiled(node):
             self.generic_visit(node)
         length = min(len(self._scope), len(self._step))
         if self._scope[-length:] == self._step[-length:] and length >= min(2, len(self._step)) and _is_function(node):

@@ -34,6 +34,7 @@ from torchmatrix.worker.serving.reuse import ProcessState
 TASKS = {
     "describe": "column.describing",
     "inspect": "tasks.inspecting",
+    "resolve": "tasks.resolving",
     "list": "tasks.loading",
     "time": "tasks.timing",
     "check": "tasks.checking",

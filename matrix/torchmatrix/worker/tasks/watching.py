@@ -13,6 +13,7 @@ from torchmatrix.worker import patches
 from torchmatrix.worker.column import device
 from torchmatrix.worker.events import Call
 from torchmatrix.worker.files import private
+from torchmatrix.worker.late.watching import Late
 from torchmatrix.worker.outputs.printing import Printed
 from torchmatrix.worker.process import dynamo, failures
 from torchmatrix.worker.process.errors import Misuse
@@ -43,7 +44,8 @@ class Watch:
         boundary, surveys = task.get("boundary", ""), task.get("surveys", False)
         rule, (kind, _, name) = StopRule(*task.get("stop_rule", ())), boundary.partition(":")
         self._loops = Loops(self._note_pass, turns.now_s)
-        self.rewriter = Rewriter(name if kind == NAMED else "", self._loops, lambda loop: surveys or loop == boundary)
+        hooks_all = surveys and "passes" not in task.get("late", {})
+        self.rewriter = Rewriter(name if kind == NAMED else "", self._loops, lambda loop: hooks_all or loop == boundary)
         self.recorder = Recorder(turns, task["file"], self.rewriter.loops, not task.get("unsynchronized"))
         self.recorder.takes_turns = not task.get("by_steps")
         self.helpers, self._transfers, self._shapes = Helpers(), TransferWatch(self.recorder), InputShapes()
@@ -56,6 +58,8 @@ class Watch:
         self._steps = Steps(turns, self.pacing, boundary, rule, self._stop)
         self._survey = Survey(turns, self._loops, boundary, rule, self._stop) if surveys else None
         self._note = self._survey.note if self._survey else self._steps.note
+        if "passes" in task.get("late", {}) and kind in (TIMER, NAMED):
+            self._note = self._noting_as_work(self._note)
         self._boundaries = Boundaries(self._note, boundary)
         if self._survey:
             self._survey.on_pass, self._boundaries.on_model_call = self._watchers.passed, self._on_model_call
@@ -64,6 +68,7 @@ class Watch:
         if boundary or surveys:
             self._boundaries.subscribe()
         self._install(names_library=kind == NAMED and "." in name)
+        self._late = Late(link, task, self.rewriter, self._steps_done, turns.since_start_s, self._stop)
 
     def wait_for_turn(self) -> None:
         self._turns.wait()
@@ -73,6 +78,7 @@ class Watch:
         self._watchers.begin()
         self._turns.begin()
         self._steps.begin()
+        self._late.begin()
 
     def ended(self, then: Callable[[], Any] = tuple) -> ScriptRan:
         """Stop the clock, call `then`, and return what was seen. Raises Misuse if a helper has failed."""
@@ -98,6 +104,7 @@ class Watch:
     def _seen(self) -> ScriptRan:
         """Return what is known also of a program that has failed."""
         self._link.on_failure = dict
+        self._late.end()
         return {
             "ticks": self._turns.ticks,
             "steps_s": self._steps.seen_s(),
@@ -107,7 +114,22 @@ class Watch:
             "shapes": self._shapes.seen,
             **(self._printed.read(self._is_stopped) if self._printed else ScriptRan()),
             "watched": self._watchers.read(),
+            "late": self._late.read(),
         }
+
+    def _noting_as_work(self, note: Callable[[str, bool], None]) -> Any:
+        """A loop around such a step is cut short even though it calls no model."""
+
+        def noting(boundary: str, calls_model: bool = True) -> None:
+            note(boundary, calls_model)
+            if boundary == self._task["boundary"]:
+                self._late.stepped()
+
+        return noting
+
+    def _steps_done(self) -> int:
+        passes = self._survey.passes().get(self._task.get("boundary", "")) if self._survey else None
+        return passes["count"] if passes else self._steps.count
 
     def _stop(self) -> None:
         self._is_stopped = True
@@ -123,6 +145,7 @@ class Watch:
         if turn.get("stop"):
             self._stop()
         self._watchers.resumed(turn.get("orders", {}))
+        self._late.resumed(turn.get("orders", {}).get("late"))
 
     def _note_pass(self, loop: str, calls_model: bool) -> None:
         if not (self._survey and self._boundaries.is_in_model):
