@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from benchmarks import gpu, layers, mutation, peers, public, simulated, speed, sweeps, verdicts
+from benchmarks import gpu, late, layers, mutation, peers, public, simulated, speed, sweeps, verdicts
 from torchmatrix.measure.gpus import visible_gpus
 
 BENCHMARKS = {
@@ -32,6 +32,7 @@ BENCHMARKS |= ON_A_GPU if visible_gpus() else {}
 ON_PUBLIC = {
     "sign-off": (public.PROGRAMS, public.public),
     "results": (public.AS_TRAINED, partial(public.public, results_alone=True)),
+    "late": (late.TO_THE_END, late.late),
     "mutation": (mutation.PROGRAMS, partial(mutation.mutation, trial=mutation.planted)),
     "unplanted": (mutation.PROGRAMS, partial(mutation.mutation, trial=mutation.unplanted)),
     "remedies": (mutation.PROGRAMS, partial(mutation.mutation, trial=mutation.explained)),
