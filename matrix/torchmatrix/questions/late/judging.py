@@ -20,6 +20,7 @@ _MAY_BE_CHANCE += ("FileNotFoundError", "ZeroDivisionError", "OverflowError", "S
 _TRIES_FOR_CHANCE = 3
 _ROUNDING, _ROUNDING_IN_16_BITS = 1e-4, 2e-2  # of an output's mean magnitude
 _OF_SPEED = re.compile(r"(?i)time|elapsed|took|sec|speed|throughput|\beta\b|/s\b")
+_LEAST_SUDDEN = 10  # times the rounding. A small batch at a high rate comes near that from equal outputs
 _SUDDEN = 100  # times the largest difference so far: more than training makes of a rounding error in one step
 
 
@@ -83,7 +84,7 @@ def _error(before: Sequence[Any], after: Sequence[Any]) -> float:
 def _is_sudden(errors: Sequence[float]) -> bool:
     """Return whether outputs part all at once, after the first steps, which were compared layer by layer already."""
     first = next(number for number, each in enumerate(errors) if each > 1)
-    return first >= FIRST_PASSES and errors[first] > _SUDDEN * max(errors[:first])
+    return first >= FIRST_PASSES and errors[first] > max(_LEAST_SUDDEN, _SUDDEN * max(errors[:first]))
 
 
 def _leaves_otherwise(sides: Sequence[Side], files: Sequence[Files]) -> bool:
