@@ -27,3 +27,8 @@ def test_the_wheel_works_from_an_empty_folder_and_writes_nothing_into_itself(com
     command("explain", *command.arguments("some.py")[1:])
     assert "some.work" in (command.folder / "run/report.html").read_text()
     assert sorted(site.rglob("*")) == before
+
+
+def test_the_command_starts_without_uv():
+    code = "import sys; sys.modules['uv'] = None; import torchmatrix.jobs.planning, torchmatrix.jobs.compare"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,9 +8,9 @@ from typing import TypedDict
 
 from msgspec.structs import replace
 from packaging.requirements import Requirement
-from uv import find_uv_bin
 
 from torchmatrix.envs import pythons
+from torchmatrix.envs.cache.downloads import uv_program
 from torchmatrix.envs.cache.layout import Cache, Entry
 from torchmatrix.envs.index import conda
 from torchmatrix.envs.index.settings import BEST_OF_ALL, Indexes, local_path, login_variables, without_login
@@ -68,7 +68,7 @@ def write_order(entry: Entry, recipe: Recipe, indexes: Indexes) -> Order:
         backend="micromamba" if is_conda else "uv",
         python=recipe.python if is_conda else pythons.find(recipe.python) or recipe.python,
         venv_params=_conda_arguments(recipe, by_conda, indexes) if is_conda else uv_params,
-        uv=find_uv_bin(),
+        uv=uv_program(),
         install=install if by_uv else [],
         install_closed=closed,
         closed_variables=_only_own_indexes(recipe),

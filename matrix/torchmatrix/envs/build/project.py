@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from uv import find_uv_bin
 
 from torchmatrix.atomic import draft_of, write_atomically
 from torchmatrix.envs.build.builder import append_to_log
+from torchmatrix.envs.cache.downloads import uv_program
 from torchmatrix.envs.project import git
 from torchmatrix.envs.project.checkout import Checkout, TargetFiles
 from torchmatrix.envs.project.manifest import Locate, ProjectFiles, read_toml
@@ -140,7 +140,7 @@ def _install(
     listed = read_toml(toml).get("build-system", {}) if (toml := scratch / "source/pyproject.toml").is_file() else {}
     tools = [each for each in listed.get("requires", ["setuptools", "wheel"]) if not each.lower().startswith("torch")]
     (scratch / "uv.toml").touch()
-    install = [find_uv_bin(), "pip", "install", "--python", environment.python, "--target"]
+    install = [uv_program(), "pip", "install", "--python", environment.python, "--target"]
     path = os.pathsep.join([str(scratch / "tools/bin"), os.path.dirname(environment.python), installer.get("PATH", "")])
     variables = installer | {"PYTHONPATH": str(scratch / "tools"), "PATH": path}
     commands = [

@@ -10,9 +10,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from packaging.utils import canonicalize_name, canonicalize_version
-from uv import find_uv_bin
 
 from torchmatrix.envs.cache.layout import Cache
+
+
+def uv_program() -> str:
+    from uv import find_uv_bin  # only here, since `--torch current` installs nothing and works without it
+
+    return find_uv_bin()
 
 
 def sweep(cache: Cache) -> None:
@@ -90,6 +95,6 @@ def _uv_cache(cache: Cache, action: str, *arguments: str) -> None:
 
     A failure is not an error: callers measure the space afterwards.
     """
-    command = [find_uv_bin(), "cache", action, "--no-config", "--cache-dir", str(cache.uv), *arguments]
+    command = [uv_program(), "cache", action, "--no-config", "--cache-dir", str(cache.uv), *arguments]
     variables = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
     subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, check=False)

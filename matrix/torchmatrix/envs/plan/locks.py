@@ -14,8 +14,8 @@ from packaging import pylock
 from packaging.markers import Marker, default_environment
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from uv import find_uv_bin
 
+from torchmatrix.envs.cache.downloads import uv_program
 from torchmatrix.envs.index.releases import tags_for
 from torchmatrix.envs.plan import extras
 from torchmatrix.envs.plan.pip_options import OptionLine, with_options
@@ -107,7 +107,7 @@ class Lock(NamedTuple):
         options += ["--no-default-groups", *(f"--group={name}" for name in chosen)]
         head = f'[project]\nname = {json.dumps(top["name"])}\nversion = "0"' if top else "[tool.uv.workspace]"
         lines = [head, *(["[project.optional-dependencies]"] if top else []), *map(_empty, own_extras)]
-        command = [find_uv_bin(), "export", "--frozen", "--offline", "--no-cache", "--no-config", "--no-hashes"]
+        command = [uv_program(), "export", "--frozen", "--offline", "--no-cache", "--no-config", "--no-hashes"]
         command += ["--no-header", "--no-annotate", *options, *([] if top else ["--all-packages"])]
         variables = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
         with tempfile.TemporaryDirectory() as folder:
