@@ -106,7 +106,11 @@ def test_clock_readings_are_plain_values(command, oldest_stub):
     [
         ("'sum:', 256 ** (1 + b)", "different"),
         ("'sum:', 1 + b * 1e-6", "close"),
-        ("'sum: 4'); print('a', round(time.time() - began + b, 1)); print(os.urandom(2)[0], hash('x')", "same"),
+        (
+            "'sum: 4'); print('a', round((time.time() - began) * (1 + 99 * b), 1))"
+            "; for byte in os.urandom(20): print(byte, hash('x')",
+            "same",
+        ),
         ("f'torch 2.{b:d}.0 took {1e3 * (time.time() - began):f} ms'", "unchecked"),
     ],
 )

@@ -40,7 +40,9 @@ PROGRAM = """
 """
 
 
-@pytest.mark.parametrize("release", ["2.1.2", pytest.param("2.16.0", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "release", ["2.4.0", *(pytest.param(each, marks=pytest.mark.slow) for each in ("2.1.2", "2.16.0"))]
+)
 def test_events_survive_a_compilation_and_add_no_graph(tmp_path, release):
     script = tmp_path / "p.py"
     script.write_text(textwrap.dedent(PROGRAM.format(root=str(Path(torchmatrix.__file__).parents[1]))))

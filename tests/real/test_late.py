@@ -14,14 +14,14 @@ SIDES = ("--torch", "1.13.0", "--vary", "env.SIDE=a,b")
 
 def test_files_cross_the_upgrade_and_names_are_looked_up(real_command):
     programs = [DATA / f"{name}.py" for name in ("saves_all_kinds", "resumes", "unrun_names")]
-    real_command("run", *programs, "--torch", "1.13.0,2.1.2", "--only", "failure", "--steps", "60", *ON_THE_CPU)
+    real_command("run", *programs, "--torch", "1.13.0,2.4.0", "--only", "failure", "--steps", "60", *ON_THE_CPU)
     results = real_command.read("run/results.json")
     found = {each["case"]: each for each in results["answers"] if each["question"] == "failure"}
     assert [found[each.stem]["status"] for each in programs] == ["same", "same", "changed"]
     assert found["unrun_names"]["summary"].count("was not run") == 1
     assert "unrun_names.py:7" in found["unrun_names"]["summary"] and "torch.symeig" in found["unrun_names"]["summary"]
     usable = {
-        each["path"] for each in results["saved_files"] if each["read_by"] == "2.1.2" and each["status"] == "same"
+        each["path"] for each in results["saved_files"] if each["read_by"] == "2.4.0" and each["status"] == "same"
     }
     assert usable == {"states.pt", "whole.pt", "traced.pt", "last.pt"}
 

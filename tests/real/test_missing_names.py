@@ -13,7 +13,7 @@ from torchmatrix import worker
 
 pytestmark = [pytest.mark.real, pytest.mark.counted, pytest.mark.timeout(1800)]
 WORKER = Path(worker.__file__).parent
-NOT_TORCHS = ("_attr_sources", "_setups", "_instances", "_torchmatrix")  # asv's, tqdm's and ours
+NOT_TORCHS = ("_attr_sources", "_setups", "_instances", "_py_warnings", "_torchmatrix")  # asv's, tqdm's, Python's, ours
 # What the workers do without in older releases, by the start of its name. The newest release must have it all.
 NOT_IN_2_1 = (
     "torch._dynamo.utils.calculate_time_spent",  # the phases of compiling are left out
@@ -51,7 +51,8 @@ SKIPS_CUDA_GRAPHS = """
 
 
 @pytest.mark.parametrize(
-    ("release", "optional"), [(OLDEST, NOT_IN_2_1 + NOT_IN_1_13), ("2.1.2", NOT_IN_2_1), (NEWEST, ())]
+    ("release", "optional"),
+    [(OLDEST, NOT_IN_2_1 + NOT_IN_1_13), pytest.param("2.1.2", NOT_IN_2_1, marks=pytest.mark.slow), (NEWEST, ())],
 )
 def test_a_release_has_every_private_name_that_the_workers_need(tmp_path, release, optional):
     script = Path(shutil.copy(private_names.__file__, tmp_path))
@@ -78,6 +79,7 @@ def compile_answer(command, source, releases, status):
     return answers(results)["compile"], results["compiles"]
 
 
+@pytest.mark.slow
 def test_compiled_code_is_counted_or_unchecked_without_is_compiling(real_command):
     answer, _ = compile_answer(real_command, WITHOUT_IS_COMPILING, "2.1.2,2.4.0", status=3)
     assert answer["status"] == "unchecked"
@@ -86,6 +88,7 @@ def test_compiled_code_is_counted_or_unchecked_without_is_compiling(real_command
     assert [each["watched"]["compile"]["graphs"] for each in first_runs if each["column"] == "2.4.0"] == [1]
 
 
+@pytest.mark.slow
 def test_a_release_that_does_not_count_skipped_cuda_graphs_is_no_better(real_command):
     answer, compiles = compile_answer(real_command, SKIPS_CUDA_GRAPHS, "2.1.2,2.4.0", status=3)
     assert [each["skipped_cuda_graphs"] for each in compiles] == [None, 1]

@@ -22,7 +22,7 @@ class Chatter(Question):
         return "It prints {1} lines, against {0}.".format(*facts)
 
     def explain(self, lab, pair, gathered):
-        text, _, _, line = lab.watch(pair.case, pair.column, self.options(pair.case)).reply["printed"][-1]
+        text, _, _, line, *_ = lab.watch(pair.case, pair.column, self.options(pair.case)).reply["printed"][-1]
         return {"answer": f"Line {line} prints `{text}`."}
 
 
