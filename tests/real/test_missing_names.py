@@ -13,8 +13,16 @@ from torchmatrix import worker
 
 pytestmark = [pytest.mark.real, pytest.mark.counted, pytest.mark.timeout(1800)]
 WORKER = Path(worker.__file__).parent
-NOT_TORCHS = ("_attr_sources", "_setups", "_instances", "_py_warnings", "_torchmatrix")  # asv's, tqdm's, Python's, ours
-# What the workers do without in older releases, by the start of its name. The newest release must have it all.
+NOT_TORCHS = (
+    "_attr_sources",
+    "_setups",
+    "_instances",
+    "_py_warnings",
+    "_ns",
+    "_torchmatrix",
+)  # asv's, tqdm's, Python's, ours
+# What the workers do without in older releases, by the start of its name. The newest must have the rest.
+NOT_IN_NEWEST = ("torch.jit.load", "torch.jit.save")  # public and gone, so no program there calls them
 NOT_IN_2_1 = (
     "torch._dynamo.utils.calculate_time_spent",  # the phases of compiling are left out
     "torch._inductor.cudagraph_utils.",  # a gap, where CUDA graphs are asked for
@@ -52,7 +60,11 @@ SKIPS_CUDA_GRAPHS = """
 
 @pytest.mark.parametrize(
     ("release", "optional"),
-    [(OLDEST, NOT_IN_2_1 + NOT_IN_1_13), pytest.param("2.1.2", NOT_IN_2_1, marks=pytest.mark.slow), (NEWEST, ())],
+    [
+        (OLDEST, NOT_IN_2_1 + NOT_IN_1_13),
+        pytest.param("2.1.2", NOT_IN_2_1, marks=pytest.mark.slow),
+        (NEWEST, NOT_IN_NEWEST),
+    ],
 )
 def test_a_release_has_every_private_name_that_the_workers_need(tmp_path, release, optional):
     script = Path(shutil.copy(private_names.__file__, tmp_path))
