@@ -81,7 +81,7 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def slow(session: nox.Session) -> None:
-    """Run the long tests on real releases."""
+    """Run the long tests and variants."""
     install(session, *nox.project.dependency_groups(PROJECT, "test"))
     session.run("pytest", "--slow", *session.posargs)
 

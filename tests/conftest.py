@@ -10,7 +10,7 @@ import pytest
 from fakes.command import Command
 
 collect_ignore = ["data"]  # users' files
-OPT_IN = {"slurm": "start Slurm's daemons on loopback, which needs root", "slow": "take minutes on real releases"}
+OPT_IN = {"slurm": "start Slurm's daemons on loopback, which needs root", "slow": "take long"}
 
 
 def pytest_addoption(parser):

@@ -116,6 +116,7 @@ def test_a_stopped_controller_ends_its_workers_and_can_go_on(command, number, st
     assert parts(command.read("run/results.json"))["total"]["verdict"] == "slower"
 
 
+@pytest.mark.slow
 def test_killed_at_20_random_moments_it_loses_and_repeats_nothing(command):
     arguments, draw, kept = [*command.arguments(command.write("some.py", STEADY)), "--resume"], random.Random(0), []
     for _ in range(20):

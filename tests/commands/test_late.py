@@ -2,6 +2,8 @@
 
 import textwrap
 
+import pytest
+
 from fakes.command import answers, cells
 
 HEAD = """\
@@ -67,6 +69,7 @@ def test_the_pass_writes_nothing_real(command):
     assert "runs to its end" in answer["summary"] and not (command.folder / "final.txt").exists()
 
 
+@pytest.mark.slow
 def test_a_pass_that_cannot_be_cut_says_where_it_ended(command):
     source = HEAD.partition("for step")[0] + "list(map(lambda _: model(), range(10**9)))\ntorch.ones(1, device=0)"
     results = command.run(command.write("train.py", source), "--budget", "40s", *BRIEFLY, "failure")

@@ -74,12 +74,12 @@ WAITS_FOR_ITS_LOADER = """
     ("source", "flags", "boundary"),
     [
         (TRAINS, (), "the optimizer's step (SGD)"),
-        (TWO_OPTIMIZERS, (), "the optimizer's step (SGD 2)"),
+        pytest.param(TWO_OPTIMIZERS, (), "the optimizer's step (SGD 2)", marks=pytest.mark.slow),
         (SERVES, (), "the call of the module Model"),
-        (TIMES, (), "the timer at line 7 of p.py"),
+        pytest.param(TIMES, (), "the timer at line 7 of p.py", marks=pytest.mark.slow),
         (NAMED, ("--step", "Server.answer"), "the call of Server.answer"),
         (QUEUES, ("--device", "cuda"), "the optimizer's step (SGD)"),
-        (WAITS_FOR_ITS_LOADER, (), "the optimizer's step (SGD)"),
+        pytest.param(WAITS_FOR_ITS_LOADER, (), "the optimizer's step (SGD)", marks=pytest.mark.slow),
     ],
     ids=["accumulation", "two optimizers", "module", "timer", "named", "queue", "loader"],
 )

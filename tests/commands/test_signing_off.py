@@ -197,7 +197,11 @@ def test_an_explanation_says_what_was_not_tried_and_resumes_from_its_finished_pr
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 @pytest.mark.parametrize(
     ("on_one", "threads", "said"),
-    [("3", 1, "SIDE=b on 1 thread than"), ("1", None, "no such gap was shown"), ("1 / 0", None, "was not decided")],
+    [
+        ("3", 1, "SIDE=b on 1 thread than"),
+        pytest.param("1", None, "no such gap was shown", marks=pytest.mark.slow),
+        pytest.param("1 / 0", None, "was not decided", marks=pytest.mark.slow),
+    ],
 )
 def test_beside_a_busy_core_a_gap_is_explained_on_the_threads_that_have_one(command, on_one, threads, said):
     command.launcher = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))]
@@ -231,7 +235,7 @@ def test_a_time_that_reaches_the_output_by_any_way_is_no_result(command):
     ("when", "status", "said"),
     [
         ("is_new", "changed", "loss nan"),
-        ("is_new and is_first", "unchecked", "in 1 of 4 runs"),
+        pytest.param("is_new and is_first", "unchecked", "in 1 of 4 runs", marks=pytest.mark.slow),
         ("is_new == is_first", "same", "in some runs of both columns"),
     ],
 )

@@ -55,7 +55,10 @@ GRAPH = """
 
 @pytest.mark.parametrize(
     "body",
-    [TWO_PHASES, MORE_CALLS, ONE_GROUP_AT_A_TIME, ASYNC, GRAPH],
+    [
+        TWO_PHASES,
+        *(pytest.param(each, marks=pytest.mark.slow) for each in (MORE_CALLS, ONE_GROUP_AT_A_TIME, ASYNC, GRAPH)),
+    ],
     ids=["phases", "calls", "groups", "async", "graph"],
 )
 def test_a_step_is_one_pass_of_the_programs_own_loop(command, body):
@@ -66,6 +69,7 @@ def test_a_step_is_one_pass_of_the_programs_own_loop(command, body):
     assert body is not ONE_GROUP_AT_A_TIME or step["seconds"] >= 0.003
 
 
+@pytest.mark.slow
 def test_a_rare_long_step_counts_from_the_first_round_and_is_shown_apart(command):
     body = """
     optimizer = torch.optim.SGD()
@@ -128,6 +132,7 @@ def test_ranks_have_torchruns_variables_and_none_has_work_queued_during_a_pause(
     assert (command.folder / "queued").read_text().count("1") >= len(command.rounds()) > 0
 
 
+@pytest.mark.slow
 def test_a_long_evaluation_before_the_first_update_is_not_the_step(command):
     body = """
     optimizer = torch.optim.SGD()

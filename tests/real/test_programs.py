@@ -49,6 +49,7 @@ DDP = """
 
 
 @pytest.mark.counted
+@pytest.mark.slow
 def test_a_long_epoch_ends_the_first_run_early(real_command):
     source = """
         import time, torch
@@ -65,6 +66,7 @@ def test_a_long_epoch_ends_the_first_run_early(real_command):
 
 
 @pytest.mark.counted
+@pytest.mark.slow
 def test_a_long_compilation_does_not_end_the_first_run_before_its_steps(real_command):
     source = """
         import time, torch

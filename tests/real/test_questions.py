@@ -208,7 +208,7 @@ def test_a_leak_is_traced_to_its_module_and_line(real_command):
     ("fault", "kind"),
     [
         ("y = y + torch.ones(20_000_000)[0].item()", "temporaries"),
-        ("y = y + (y.sum() * torch.ones(20_000_000)).mean()", "saved for backward"),
+        pytest.param("y = y + (y.sum() * torch.ones(20_000_000)).mean()", "saved for backward", marks=pytest.mark.slow),
     ],
 )
 def test_memory_that_one_layer_takes_ranks_it_first(real_command, fault, kind):
@@ -219,6 +219,7 @@ def test_memory_that_one_layer_takes_ranks_it_first(real_command, fault, kind):
     assert changes[kind] == pytest.approx(80e6, rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_loaders_workers_count_and_change_no_answer(real_command):
     source = """
         import torch

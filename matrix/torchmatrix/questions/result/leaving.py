@@ -53,8 +53,11 @@ class Left(NamedTuple):
 def settled(lab: Lab, pair: Pair, found: Lockstep, needs_proof: bool = True) -> Left:
     """Compare with the baseline's spread if anything differs, and with the column's if that `needs_proof`."""
     left = as_measured(pair, found)
+    # Two times may be near by chance, and must not be all that `same` rests on.
+    may_be_times = not left.printed.is_exact and not any(step.measured for step in found.steps)
     for side in pair.sides:
         is_needed = left.differs and (side == pair.base or (needs_proof and left.may_vary))
+        is_needed |= may_be_times and side == pair.base
         if is_needed and side not in found.repeats:
             plan = Plan(side, side, False, True, len(found.steps), found.ran_on, FAST, is_apart=found.plan.is_apart)
             found.repeats[side] = lockstep(lab, pair, plan)
