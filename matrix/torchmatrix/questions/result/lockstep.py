@@ -1,6 +1,5 @@
 """Runs two processes of a program step by step, a leader and a follower, and returns what the follower found."""
 
-import contextlib
 import itertools
 import math
 import os
@@ -89,6 +88,7 @@ class _Following:
         self._is_enough = False
 
     def run(self) -> Lockstep:
+        Path(self._folder, HEARTBEAT).touch()  # or the two processes would race to make it
         if self._plan.is_apart:
             self._follow([LEADER], self._new_orders())
             self._follow([FOLLOWER], iter(self._orders[: len(self._replies[LEADER])]))
@@ -172,9 +172,7 @@ class _Following:
         pace_s = max((check.seconds if is_to_the_end else check.longest_s or check.seconds) or 0.0 for check in checks)
 
         def has_stalled() -> bool:
-            beaten = began
-            with contextlib.suppress(FileNotFoundError):
-                beaten = max(began, Path(self._folder, HEARTBEAT).stat().st_mtime)
+            beaten = max(began, Path(self._folder, HEARTBEAT).stat().st_mtime)
             return time.time() - beaten > _PATIENCE_S + _SLOWER * pace_s
 
         return has_stalled
