@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+from benchmarks.running import WORKLOADS
 from fakes.layers import FAULTS, ON_THE_CPU, PRELUDE, compared
 
 pytestmark = [pytest.mark.real, pytest.mark.counted, pytest.mark.timeout(1800)]
@@ -125,7 +126,7 @@ def test_a_fault_is_found_in_its_own_layer_and_phase(real_command):
 
 
 def test_16_bits_hide_no_fault_and_a_masks_form_is_none(real_command):
-    programs = {name: FAULTS / f"{name}.py" for name in ("deep_half", "optional_mask")}
+    programs = {name: WORKLOADS / f"layers/{name}.py" for name in ("deep_half", "optional_mask")}
     found = compared(real_command, programs, "--steps", "3", release="2.4.0")
     assert found == {"deep_half": ("value", 1, "forward", "11.body.4"), "optional_mask": "same"}
 
@@ -135,7 +136,10 @@ def test_torchs_own_arguments_may_differ_and_a_mapped_file_is_not_written(real_c
     features = real_command.folder / "features.npy"
     np.save(features, np.random.default_rng(0).random((64, 8), dtype="f"))
     before, real_command.variables["MODE"] = hashlib.sha256(features.read_bytes()).digest(), mode
-    programs = {name: FAULTS / f"{name}.py" for name in ("mapped_features", "padded_encoder")}
+    programs = {
+        "mapped_features": FAULTS / "mapped_features.py",
+        "padded_encoder": WORKLOADS / "layers/padded_encoder.py",
+    }
     # An input that a layer before the model has rounded otherwise is taken over, and must not be written to.
     programs["mapped_input"] = """
 import numpy as np
