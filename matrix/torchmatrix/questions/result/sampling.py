@@ -41,12 +41,12 @@ class Sampler:
         open_ = self._open()
         wanted = _MOST_BYTES if step == 1 and steps_left < IN_A_ROW else self._bytes_of(open_) / steps_left
         limit = min(self._room_bytes, max(_USUAL_BYTES, min(_MOST_BYTES, int(wanted))))
-        sample = None if self._only is None else list(self._only)
-        if self._only is None and not self._all_fit:
-            sample = self._filled(open_, limit)
-        limit = limit if sample is None else max(limit, int(_SLACK * self._bytes_of(sample)))
+        sample = None
         if self._only is not None:
-            limit = _MOST_BYTES
+            sample, limit = list(self._only), _MOST_BYTES
+        elif not self._all_fit:
+            sample = self._filled(open_, limit)
+            limit = max(limit, int(_SLACK * self._bytes_of(sample)))
         file = f"tensors-{step}" if self._is_apart else "tensors"
         limit = min(limit, self._room_bytes)
         self._last = StepOrder(step=step, file=file, sample=sample, limit_bytes=limit, most_bytes=self._room_bytes)
