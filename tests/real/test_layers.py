@@ -99,6 +99,32 @@ for step in range(5):
     net(Wrapped(torch.randn(16, 32)))
 """,
 }
+ATTENTION = """
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.qkv = nn.Linear(32, 96)
+        nn.init.normal_(self.qkv.weight, std=0.02)
+    def forward(self, x):
+        q, k, v = self.qkv(x).split(32, -1)
+        return {}
+net = nn.Sequential(Attention(), nn.Linear(32, 32))
+optimizer = torch.optim.SGD(net.parameters(), 1e-3)
+for step in range(3):
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = (net(torch.randn(2, 16, 32)) - 1).float().square().mean()
+    loss.backward(torch.tensor({}))
+    optimizer.step()
+"""
+IN_16_BITS = {
+    "queries": ATTENTION.format("F.scaled_dot_product_attention(q * (1.1 if PLANT else 1), k, v)", "1.0"),
+    "loss_gradient": ATTENTION.format("F.scaled_dot_product_attention(q, k, v)", "1.02 if PLANT else 1.0"),
+    "other_kernel": ATTENTION.format(
+        "F.scaled_dot_product_attention(q[None], k[None], v[None])[0] if PLANT else"
+        " (q @ k.mT / 32**0.5).softmax(-1) @ v",
+        "1.0",
+    ),
+}
 DEEP = """
 class Layer(Linear):
     def forward(self, x):
@@ -127,8 +153,14 @@ def test_a_fault_is_found_in_its_own_layer_and_phase(real_command):
 
 def test_16_bits_hide_no_fault_and_a_masks_form_is_none(real_command):
     programs = {name: WORKLOADS / f"layers/{name}.py" for name in ("deep_half", "optional_mask")}
-    found = compared(real_command, programs, "--steps", "3", release="2.4.0")
-    assert found == {"deep_half": ("value", 1, "forward", "11.body.4"), "optional_mask": "same"}
+    assert compared(real_command, programs | IN_16_BITS, "--steps", "3", release="2.4.0") == {
+        "deep_half": ("value", 1, "forward", "11.body.4"),
+        "optional_mask": "same",
+        "queries": ("value", 1, "backward", "0"),
+        "loss_gradient": ("value", 1, "backward", None),
+        "other_kernel": "same",
+    }
+    assert "in its small channels" in real_command.answers["queries"]["summary"]
 
 
 @pytest.mark.parametrize("mode", [pytest.param("r", marks=pytest.mark.slow), "r+"])

@@ -159,3 +159,17 @@ def test_processes_that_run_apart_fill_no_more_than_the_room_on_disk():
 
 def test_errors_are_worded_as_percentages():
     assert [percent(each) for each in (1.0, 0.0843, 1.9e-5, 3e-14)] == ["100%", "8.4%", "0.0019%", "3.0e-14"]
+
+
+@pytest.mark.parametrize(
+    ("small", "expected"), [([0.5, 0.5, 0.0, 0.5], "same"), ([0.0, 0.1, 0.1, 0.1], (2, "forward", "a"))]
+)
+def test_small_channels_count_only_when_they_differ_three_times_in_a_row(small, expected):
+    assert (
+        verdict(steps_of(*(tensor(LEAST / 2, of_small_channels=(each, LEAST)).split() for each in small))) == expected
+    )
+
+
+def test_small_channels_that_the_baseline_does_not_repeat_leave_their_layer_covered():
+    steps = steps_of(*[tensor(LEAST / 2, of_small_channels=(1.0, LEAST)).split()] * 3)
+    assert verdict(steps, steps) == "same"

@@ -66,7 +66,8 @@ class Divergence(Struct, frozen=True, kw_only=True):
     error: float | None = None  # relative, in the L2 norm
     noise: float | None = None  # the same, between the baseline and itself disturbed by one rounding error
     tolerance: float | None = None
-    differs_in: str = ""  # besides the values: `nan`, `infinite`, `shape`, `dtype`, `index`, `steps` or `line`
+    # Other than all the values: `small channels`, `nan`, `infinite`, `shape`, `dtype`, `index`, `steps` or `line`.
+    differs_in: str = ""
     before: str = ""  # the baseline's count, shape, dtype or line
     after: str = ""  # the column's; for `steps`, the column that ends sooner
     parameter: str | None = None

@@ -11,12 +11,13 @@ PROGRAM = "(program)"  # in place of a layer's name: the code outside all module
 STATE, ARGUMENT, OUTPUT, LOSS = "state", "argument", "output", "loss"
 INTO, OUT_OF, GRADIENT, CHANGE = "gradient of the output", "gradient of the input", "gradient", "change"
 DRAWN_FROM = "drawn from"  # such as the probabilities of a random choice
+SMALL_CHANNELS = "small channels"  # of a tensor in 16 bits, which the rounding of its large ones would hide
 TRAINING = "(training)"  # in place of a class: a backward pass or an update
 HEARTBEAT = "heartbeat"  # a file in the folder, which both processes touch while they compare
 _JOINT = "\t"
 _COARSE = 1e-4  # a dtype that rounds by more has 16 bits or fewer
 # In 16 bits a kernel sums in float32 and rounds once. In float32 the order of a sum and the approximation of exp count.
-_COARSE_ROUNDINGS, _FINE_ROUNDINGS = 3, 160
+_COARSE_ROUNDINGS, _FINE_ROUNDINGS = 2, 160
 _SKETCH_ERROR = 1e-12  # of the estimate itself, which is made in float64
 
 
@@ -47,6 +48,7 @@ class Key(NamedTuple):
     module: str
     item: str  # the name of a parameter or an argument, or the place in the output
     call: str = ""  # tells the calls of one module apart
+    channels: str = ""  # SMALL_CHANNELS, or all of them
 
     @property
     def text(self) -> str:
@@ -68,6 +70,14 @@ class Measured(NamedTuple):
     before: str = ""
     after: str = ""
     is_tie: bool | None = None  # whether another index had nearly the same score, where that is known
+    of_small_channels: tuple[float, float] | None = None  # their own error and least tolerance
+
+    def split(self) -> list[Measured]:
+        """Return the whole tensor, and its small channels as a tensor of their own."""
+        if not self.of_small_channels:
+            return [self]
+        error, least = self.of_small_channels
+        return [self, self._replace(key=self.key._replace(channels=SMALL_CHANNELS), error=error, least=least)]
 
 
 class StepOrder(TypedDict):

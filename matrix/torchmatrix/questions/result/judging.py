@@ -44,7 +44,7 @@ class Judged(NamedTuple):
     uncovered: list[str]  # the parts that were neither seen to agree nor to differ
 
     def having(self, outcome: Outcome) -> list[Entry]:
-        return [each for each in self.entries if each.outcome == outcome]
+        return [each for each in self.entries if each.outcome == outcome and not each.measured.key.channels]
 
 
 def place_of(measured: Measured) -> Place:
@@ -93,6 +93,8 @@ def judge(steps: Sequence[Step], noise: Noise) -> Judged:
     for found in by_place.values():
         for at in _lasting(entries, found):
             entries[at] = entries[at]._replace(outcome="differs")
+    # Small channels can add a finding. Whether a layer is covered rests on its whole tensors.
+    by_place = {place: found for place, found in by_place.items() if not place[1].channels}
     first = {_kind(each.measured): each for each in reversed(entries) if each.outcome == "differs"}
     uncovered = (part for (part, _), found in by_place.items() if not _is_told([entries[at] for at in found]))
     return Judged(sorted(map(_divergence, first.values()), key=order_of), entries, list(dict.fromkeys(uncovered)))
@@ -128,7 +130,9 @@ def _outcome(measured: Measured, step: Step, tolerance: float, is_odd_by_itself:
         return "varies" if tolerance > _BLIND and measured.key.role in (ARGUMENT, OUTPUT, STATE) else "agrees"
     if not measured.on_equal_inputs:
         return "unexplained"
-    return "jumps" if measured.may_jump and measured.error <= _GROSS else "differs"
+    # Channels may be small because few of their elements are not zero, and then one of them can make any error.
+    may_jump = measured.key.channels or (measured.may_jump and measured.error <= _GROSS)
+    return "jumps" if may_jump else "differs"
 
 
 def _is_excused(measured: Measured, step: Step) -> bool:
@@ -175,7 +179,7 @@ def _divergence(entry: Entry) -> Divergence:
         phase=phase,  # type: ignore[arg-type]
         module=key.module if is_parameter or phase == "input" else maker,
         parameter=".".join(filter(None, [key.module, key.item])) if is_parameter else None,
-        differs_in=measured.odd or "index" * (measured.is_tie is not None),
+        differs_in=measured.odd or key.channels or "index" * (measured.is_tie is not None),
         before=measured.before,
         after=measured.after,
         **({} if measured.odd else figures),

@@ -156,7 +156,8 @@ class _Following:
                 return
             self._replies[role].append(reply)
         leaders, followers = _report(self._replies[LEADER][order["step"] - 1]), _report(self._last[roles[-1]])
-        measured = [Measured(Key(*each[0]), *each[1:]) for each in followers.get("measured", ())]
+        whole = (Measured(Key(*each[0]), *each[1:]) for each in followers.get("measured", ()))
+        measured = [part for each in whole for part in each.split()]
         step = Step(measured, leaders.get("is_partial", False), leaders.get("overflows", False))
         if LEADER in roles:
             self._sampler.note(leaders.get("needs_bytes", {}), leaders.get("written_bytes", 0), step)

@@ -92,7 +92,8 @@ def sentence(found: Divergence) -> str:
         return f"{when}, {where} chooses another index, and not on a near tie."
     allowed = "the tolerance is" if found.tolerance is not None else "rounding gives"
     allowed += f" {percent((found.noise if found.tolerance is None else found.tolerance) or 0)}"
-    return f"{when}, {where} differs by {percent(found.error or 0)}; {allowed}."
+    part = f" in its {found.differs_in}" * bool(found.differs_in)
+    return f"{when}, {where} differs by {percent(found.error or 0)}{part}; {allowed}."
 
 
 def drawing(found: Divergence) -> str:

@@ -6,11 +6,11 @@ import sys
 from typing import Any, Sequence
 
 from torchmatrix.portable.compared import ARGUMENT, INTO, OUT_OF, OUTPUT, Key, Measured
-from torchmatrix.worker.comparing import tensors
+from torchmatrix.worker.comparing import channels, tensors
 from torchmatrix.worker.comparing.choices import Choices
 from torchmatrix.worker.comparing.frames import Frame
 from torchmatrix.worker.comparing.gradients import Gradients
-from torchmatrix.worker.comparing.side import ALWAYS, Side
+from torchmatrix.worker.comparing.side import ALWAYS, Met, Side
 from torchmatrix.worker.comparing.sketch import rounding_of
 
 _ALWAYS_BYTES = 64 << 20  # a model's own inputs and outputs up to this size are taken over in every step
@@ -30,7 +30,7 @@ class Boundary:
         """Compare an argument, which the code around the layer has computed. Return what the layer gets."""
         side, around, frame, plain, values = self._side, self._around, self._frame, tensors.dense(tensor), None
         key = Key("input" if self._is_outermost else "forward", ARGUMENT, frame.name, item, frame.call)
-        met = None if plain is None else side.meet(key.text, plain, self._users(frame, plain), around.rounding)
+        met = None if plain is None else self._meet(key, plain, maker=around, user=frame)
         if met is None or met.own.dtype != met.theirs.dtype:
             frame.has_equal_values &= side.is_all_equal or not tensor.requires_grad
         else:
@@ -77,7 +77,7 @@ class Boundary:
             return tensor
         key = Key("forward", OUTPUT, frame.name, item, frame.call)
         around.computes_with(max(rounding_of(plain), frame.rounding if self._is_outermost else 0.0))
-        met = side.meet(key.text, plain, self._users(around, plain), frame.rounding)
+        met = self._meet(key, plain, maker=frame, user=around)
         values, is_equal = side.values(met, tensor) if met else (None, side.is_all_equal)
         if met:
             is_tie = self._choices.is_tie(plain, values) if met.error else None
@@ -94,9 +94,10 @@ class Boundary:
             return self._gradients.at_boundary(tensor, values, key, maker, user)
         return tensor if values is None else tensors.copy_with(tensor, values)
 
-    def _users(self, user: Frame, plain: Any) -> list[str]:
+    def _meet(self, key: Key, plain: Any, maker: Frame, user: Frame) -> Met | None:
         is_always = self._is_outermost and plain.numel() * plain.element_size() <= _ALWAYS_BYTES
-        return [user.name, *[ALWAYS] * is_always]
+        users = [user.name, *[ALWAYS] * is_always]
+        return self._side.meet(key.text, plain, users, maker.rounding, channel_dim=channels.dim_of(key, plain))
 
 
 def _has_gradient(tensor: Any) -> bool:

@@ -8,7 +8,7 @@ import weakref
 from typing import Any, Callable, Sequence
 
 from torchmatrix.portable.compared import GRADIENT, INTO, PROGRAM, Key
-from torchmatrix.worker.comparing import tensors
+from torchmatrix.worker.comparing import channels, tensors
 from torchmatrix.worker.comparing.frames import Frame
 from torchmatrix.worker.comparing.names import Names
 from torchmatrix.worker.comparing.side import Side
@@ -73,9 +73,10 @@ class Gradients:
     def _compared(self, side: Side, key: Key, gradient: Any, makers: Sequence[Frame], user: Frame) -> tuple[Any, bool]:
         """Return the gradient to go on with, and whether it is the leader's."""
         key, plain = key._replace(call=f"{key.call} {side.count(key.text)}"), tensors.dense(gradient)
-        rounding = max(each.rounding for each in makers)
-        met = None if plain is None else side.meet(key.text, plain, [user.name], rounding, is_gradient=True)
-        if met is None:
+        if plain is None:
+            return gradient, side.is_all_equal
+        rounding, dim = max(each.rounding for each in makers), channels.dim_of(key, plain)
+        if (met := side.meet(key.text, plain, [user.name], rounding, is_gradient=True, channel_dim=dim)) is None:
             return gradient, side.is_all_equal
         is_sound, is_exact = all(each.is_equal_backward for each in makers), all(each.is_exact for each in makers)
         side.record(key, met, makers[0].name, is_sound, may_jump=not is_exact)

@@ -11,8 +11,9 @@ import threading
 import time
 from typing import Any, NamedTuple, Sequence
 
-from torchmatrix.portable.compared import HEARTBEAT, Key, Measured, StepCompared, StepOrder, least_tolerance
+from torchmatrix.portable.compared import HEARTBEAT, Key, Measured, StepCompared, StepOrder, is_coarse, least_tolerance
 from torchmatrix.worker.column import exchange
+from torchmatrix.worker.comparing import channels
 from torchmatrix.worker.comparing.sketch import Sketch, disturbed, rounding_of, sketch
 from torchmatrix.worker.comparing.tensors import is_own_memory, unseen
 
@@ -30,6 +31,7 @@ class Met(NamedTuple):
     own: Sketch
     theirs: Sketch
     rounding: float  # the finer of the two, so that a loss of precision counts
+    small: Met | None = None  # the leader's small channels, where the two tensors differ
 
     @property
     def fits(self) -> bool:
@@ -102,7 +104,13 @@ class Side:
         return f"{name}#{self.count(name)}"
 
     def meet(
-        self, name: str, plain: Any, users: Sequence[str], rounding: float = 0.0, is_gradient: bool = False
+        self,
+        name: str,
+        plain: Any,
+        users: Sequence[str],
+        rounding: float = 0.0,
+        is_gradient: bool = False,
+        channel_dim: int | None = None,
     ) -> Met | None:
         """Return the follower's tensor beside the leader's, if that has one of the name.
 
@@ -117,10 +125,19 @@ class Side:
         if self._writer:
             with self._lock, unseen():
                 if not self._closed.is_set():
-                    self._writer.put(name, (own, rounding), self._sampled(own, plain, users) if users else None)
+                    small = (
+                        None if channel_dim is None or not is_coarse(rounding) else channels.small(plain, channel_dim)
+                    )
+                    self._writer.put(name, (own, rounding, small), self._sampled(own, plain, users) if users else None)
             return None
-        theirs = self._reader.data(name)
-        return Met(name, own, theirs[0], min(rounding, theirs[1])) if theirs else None
+        if not (found := self._reader.data(name)):
+            return None
+        theirs, their_rounding, small = found
+        met = Met(name, own, theirs, min(rounding, their_rounding))
+        if small and met.error and not met.odd:
+            with unseen():
+                return met._replace(small=met._replace(own=small.sketch_in(plain), theirs=small.sketch))
+        return met
 
     def values(self, met: Met, tensor: Any, is_exact: bool = False) -> tuple[Any, bool]:
         """Return the values that the follower is to go on with in place of a tensor's, or None for its own.
@@ -141,6 +158,8 @@ class Side:
     def record(self, key: Key, met: Met, part: str, on_equal_inputs: bool, **more: Any) -> Measured:
         odd = dict(zip(("odd", "before", "after"), met.odd or ()))
         fields = {"least": met.least, "norm": met.theirs.norm, "size": math.prod(met.own.shape), **odd, **more}
+        if met.small and on_equal_inputs:
+            fields["of_small_channels"] = met.small.error, met.small.least
         self.measured.append(measured := Measured(key, part, met.error, on_equal_inputs=on_equal_inputs, **fields))
         return measured
 
