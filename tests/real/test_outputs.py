@@ -58,3 +58,34 @@ np.save("scores", scores.tolist())
     answers, found = compared(real_command, {"p": source}, "--torch", "1.13.0,2.4.0")
     assert (answers["p"]["status"], found) == ("same", {}), answers["p"]["summary"]
     assert (answers["p"]["evidence"]["files"], answers["p"]["evidence"]["printed_lines"]) == (5, 1)
+
+
+WRITERS = {
+    "board": """
+from torch.utils.tensorboard import SummaryWriter
+with SummaryWriter("logs") as writer:
+    writer.add_scalar("score", {scores}.norm(), 4), writer.add_scalar("seconds", time.time() - began, 4)
+""",
+    "image": "from PIL import Image; Image.fromarray(({scores}.abs() * 150).byte().numpy()).save('out.png')",
+    "dumped": "import joblib; joblib.dump(dict(scores={scores}.numpy()), 'out.joblib')",
+    "table": "import pandas; pandas.DataFrame({scores}.numpy()).to_pickle('out.pkl')",
+    "safe": "from safetensors.torch import save_file; save_file(dict(scores={scores}), 'out.safetensors')",
+    "exported": """
+head = nn.Linear(2, 8)
+head.weight.data = {scores}
+torch.export.save(torch.export.export(head, (torch.ones(2),)), "out.pt2")
+""",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("scores", "status"), [("scores", "changed"), ("out.detach()", "same")])
+def test_files_are_read_by_their_own_libraries(real_command, scores, status):
+    packages = [f"--with={each}" for each in ("tensorboard", "pillow", "joblib", "pandas", "safetensors")]
+    programs = {name: text.format(scores=scores) for name, text in WRITERS.items()}
+    answers, found = compared(real_command, programs, "--torch", "2.4.0", "--vary", "env.PLANT=0,1", *packages)
+    assert {name: each["status"] for name, each in answers.items()} == dict.fromkeys(WRITERS, status), answers
+    if status == "same":
+        assert {each["evidence"]["files"] for each in answers.values()} == {2}
+    else:
+        assert {(each["phase"], each["kind"]) for each in found.values()} == {("file", "value")}

@@ -17,6 +17,7 @@ from torchmatrix.worker.comparing.side import Side
 from torchmatrix.worker.comparing.sketch import rounding_of
 from torchmatrix.worker.comparing.state import State
 from torchmatrix.worker.events import Call
+from torchmatrix.worker.process import dynamo
 
 COMPILED = "(compiled function)"
 _MOST_CALLS = 10_000  # of layers in a step; later ones are part of the code around them
@@ -84,6 +85,8 @@ class Modules:
         """Return the name of the module that is being called, or None if the call is left to the code around it."""
         module, given = call.arguments[0], containers.found_in([call.arguments, call.options])
         if side.count("calls of layers") > _MOST_CALLS or any(tensors.is_traced(each) for _, each in given):
+            return None
+        if len(self._stack) == 1 and dynamo.is_exporting():  # which knows its example inputs by their identity
             return None
         if len(self._stack) == 1 and not side.scope:
             self.state.before_model(side, self.names.model_of(module))

@@ -6,13 +6,16 @@ Nothing here imports Dynamo. Until the program does, the functions below do next
 from __future__ import annotations
 
 import functools
+import re
 import sys
+import traceback
 from typing import Any, Callable, TypeVar
 
 from torchmatrix.worker import patches
 
 F = TypeVar("F", bound=Callable[..., Any])
 _NEEDED_BY = ("result", "compile", "memory", "time")  # a hook that Dynamo traces changes the program's graphs
+_EXPORTS = re.compile(r"torch\.(_?export|onnx)\b.*:.*export")  # a module, and a function in it
 _skipped: set[Any] = set()
 on_first_use: list[Callable[[], Any]] = []
 _skip_code: Callable[[Any], Any] = id  # Dynamo's, once it is used
@@ -76,6 +79,12 @@ def _hide_hooks() -> None:
 
 def is_used() -> bool:
     return untraced is not _call
+
+
+def is_exporting() -> bool:
+    """Return whether torch.export or ONNX's exporter is running. Only some of their modes trace with Dynamo."""
+    frames = traceback.walk_stack(sys._getframe())
+    return any(_EXPORTS.match(f"{each.f_globals.get('__name__')}:{each.f_code.co_name}") for each, _ in frames)
 
 
 def frames_compiled() -> int:

@@ -19,13 +19,12 @@ from torchmatrix.portable.messages import Place
 from torchmatrix.portable.names import SCRATCH, UNSEEN
 from torchmatrix.worker import events, patches
 from torchmatrix.worker.process import compiler_caches, dynamo
-from torchmatrix.worker.process.failures import outwards, users_place
+from torchmatrix.worker.process.failures import users_place
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
 
 _MOST = 2000  # events
 _LONGEST = 300
 _IN_A_GUARD = re.compile(r"#\s*(\S+\.py):(\d+) in ")
-_EXPORTS = re.compile(r"torch\.(_?export|onnx)\b.*:.*export")  # a module, and a function in it
 _PHASES = {
     "entire_frame_compile": "Dynamo and the back end",
     "backend_compile": "the back end",
@@ -129,7 +128,7 @@ def _patch_dynamo(module: Any) -> None:
 
 def _on_break(real: Any, error: Any, category: str = "unimplemented") -> None:
     real(error, category)
-    if category == "graph_break" and not _is_inside_an_export():
+    if category == "graph_break" and not dynamo.is_exporting():
         _watching[-1].note_break(getattr(error, "real_stack", None), error.msg)
 
 
@@ -147,7 +146,7 @@ def _place_in(stack: Any) -> Place | None:
 
 def _on_frame(real: Any, code: Any, /, *arguments: Any, **options: Any) -> Any:
     """Note one compilation, with the graph breaks in it and the failed guard that has caused it."""
-    if _is_inside_an_export() or inspect.signature(real).bind(code, *arguments, **options).arguments.get("export"):
+    if dynamo.is_exporting() or inspect.signature(real).bind(code, *arguments, **options).arguments.get("export"):
         return real(code, *arguments, **options)
     watcher, graphs = _watching[-1], _graphs()
     event = {"at_s": watcher.around.now_s(), "is_eager": False, "is_nested": bool(watcher.depth)}
@@ -170,12 +169,6 @@ def _on_frame(real: Any, code: Any, /, *arguments: Any, **options: Any) -> Any:
         if len(watcher.events) < _MOST:
             seconds = watcher.around.now_s() - event["at_s"]
             watcher.events.append({**event, **guard, "seconds": seconds, "import_s": perf_counter() - began - seconds})
-
-
-def _is_inside_an_export() -> bool:
-    """An export that does not trace with Dynamo still calls torch.compile for operators such as `torch.cond`."""
-    frames = (frame for frame, _, _ in outwards(sys._getframe()))
-    return any(_EXPORTS.match(f"{each.f_globals.get('__name__')}:{each.f_code.co_name}") for each in frames)
 
 
 def _break_reasons() -> Any:
