@@ -10,6 +10,7 @@ from torchmatrix.config.rerun import rerun_flags
 from torchmatrix.config.settings import Settings
 from torchmatrix.model.answers import COUNTED, TIME
 from torchmatrix.model.findings import Audit, Findings
+from torchmatrix.model.fix import Fix
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.model.sweep import Sweep
@@ -30,6 +31,7 @@ def load_findings(path: Path) -> Findings:
         bisection=folder.bisection() if folder.has(names.BISECTION) else None,
         explanation=folder.explanation() if folder.has(names.EXPLANATION) else None,
         audit=folder.read(names.AUDIT, Audit) if folder.has(names.AUDIT) else None,
+        fix=folder.read(names.FIX, Fix) if folder.has(names.FIX) else None,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import click
 
 from torchmatrix import __version__
-from torchmatrix.cli import audit, bisect, doctor, envs, explain, init, listing, merge, report, run, sweep
+from torchmatrix.cli import audit, bisect, doctor, envs, explain, fix, init, listing, merge, report, run, sweep
 from torchmatrix.errors import TorchmatrixError
 
 INTERRUPTED = 130
@@ -68,6 +68,7 @@ for _command in (
     run.shard,
     bisect.bisect,
     explain.explain,
+    fix.fix,
     sweep.sweep,
     audit.audit,
     report.report,

@@ -10,8 +10,10 @@ from torchmatrix.analysis.index import Index
 from torchmatrix.jobs.launch import Done
 from torchmatrix.model.findings import Findings
 from torchmatrix.report import terminal
+from torchmatrix.report.content import fix
+from torchmatrix.report.content.answers import sign_offs
 from torchmatrix.report.content.next_steps import next_steps
-from torchmatrix.report.content.text import one_line
+from torchmatrix.report.content.text import one_line, printable
 from torchmatrix.report.gate import gate, write_step_summary
 from torchmatrix.store.folder import ISSUE, REPORT
 
@@ -31,6 +33,29 @@ def conclude(done: Done, fail_on: Collection[str], verbose: bool = False) -> NoR
     for line in [*lines, f"Report: {(done.folder.path / REPORT).absolute()}"]:
         console.print(line, soft_wrap=True)
     sys.exit(FAILED if failure is not None or doubts else TRIPPED if offences else 0)
+
+
+def conclude_fix(done: Done) -> NoReturn:
+    console, found = Console(highlight=False, markup=False, emoji=False, soft_wrap=True), done.findings.fix
+    assert found
+    styles = {"added": "green", "removed": "red", "place": "bold"}
+    for kind, line in fix.diff_lines(found):
+        console.print(printable(line), style=styles.get(kind))
+    for title, rows in fix.lists(found):
+        console.print(f"\n{title}", style="bold")
+        for where, said in rows:
+            console.print(f"  {one_line(f'{where}: {said}')}")
+    for each in sign_offs(done.findings.results):
+        console.print(f"\n{one_line(each.heading)}{', with the patch' * bool(found.edits)}", style="bold")
+        for answer in each.lines:
+            console.print(f"  {printable(str(answer))}")
+    console.print(f"\n{fix.verdict(found, done.findings.results)}", style="bold")
+    lines = [*fix.details(found), *["The edits were made in your files."] * found.applied]
+    lines += [f"To apply it: {command}"] if (command := fix.applying(found, str(done.folder.path))) else []
+    for line in [*lines, f"Report: {(done.folder.path / REPORT).absolute()}"]:
+        console.print(one_line(line))
+    has_failed = any(column.status == "failed" for column in done.findings.results.columns)
+    sys.exit(FAILED if has_failed else 0 if found.verified else TRIPPED)
 
 
 def _failure(findings: Findings) -> str | None:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Meta, Struct, inspect
 
-MEASURING = ("run", "bisect", "explain", "audit", "sweep")
-SELECTING = ("run", "bisect", "explain", "list")
+MEASURING = ("run", "bisect", "explain", "fix", "audit", "sweep")
+SELECTING = ("run", "bisect", "explain", "fix", "list")
 
 
 class Option(NamedTuple):

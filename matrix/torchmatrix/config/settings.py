@@ -14,6 +14,7 @@ from torchmatrix.model.thresholds import as_threshold
 DEFAULT_SPECS = ("1.13.0", "2.4.0")
 DEFAULT_TIMEOUT_S = 300
 _BISECT, _SPREADING = ("bisect",), ("run", "sweep")
+_REPORTING = tuple(each for each in MEASURING if each != "fix")  # which has one gate, and one comparison
 _FILTERING = (*SELECTING, "sweep")
 
 Count = Annotated[int, Meta(ge=1, le=999_999)]
@@ -94,7 +95,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             "--module NAME",
             "A program, as for python -m.",
             short="-m",
-            commands=("run", "bisect", "explain", "audit"),
+            commands=("run", "bisect", "explain", "fix", "audit"),
             parse=values.dotted_name,
             rerun=True,
             fixed=True,
@@ -121,7 +122,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             "--torch SPEC,...",
             "2.4.0, 2.4, latest, 2.0..2.4, current, a path, conda:2.4.0, 2.4.0+cu118 or nightly. "
             "The first is the baseline.",
-            commands=("run", "explain", "audit", "sweep", "list", "doctor"),
+            commands=("run", "explain", "fix", "audit", "sweep", "list", "doctor"),
         ),
     ] = ()
     like: Annotated[
@@ -163,7 +164,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             "--only QUESTION,...",
             f"{', '.join(QUESTIONS)}.  [default: all]",
             parse=values.some_of(QUESTIONS),
-            commands=("run", "explain"),
+            commands=("run", "explain", "fix"),
         ),
     ] = ()
     select: Annotated[
@@ -310,23 +311,23 @@ class Settings(Struct, frozen=True, kw_only=True):
             "--fail-on WHAT",
             "Exit with status 1 on slower, changed, different, undecided, memory, compile or warning.",
             parse=values.some_of(OFFENCES),
-            commands=(*MEASURING, "merge"),
+            commands=(*_REPORTING, "merge"),
         ),
     ] = ()
 
     verbose: Annotated[
-        bool, option("--verbose", "Print every case, note and skip.", commands=(*MEASURING, "merge"))
+        bool, option("--verbose", "Print every case, note and skip.", commands=(*_REPORTING, "merge"))
     ] = False
-    resume: Annotated[bool, option("--resume", "Go on with the run in --out, or else the newest under reports/.")] = (
-        False
-    )
+    resume: Annotated[
+        bool, option("--resume", "Go on with the run in --out, or else the newest under reports/.", commands=_REPORTING)
+    ] = False
     shard: Annotated[
         tuple[int, int] | None,
         option(
             "--shard I/N",
             "Only one share of the cases, counting from 1.",
             parse=values.shard,
-            commands=(*MEASURING, "list"),
+            commands=(*_REPORTING, "list"),
             fixed=True,
         ),
     ] = None

@@ -20,6 +20,7 @@ from torchmatrix.envs.cache.sizes import size_text
 from torchmatrix.envs.cache.space import Space, remove_if_idle
 from torchmatrix.envs.index.catalog import Catalog, Channel
 from torchmatrix.envs.index.dead import LiveIndexes
+from torchmatrix.envs.index.releases import versions_of
 from torchmatrix.envs.index.settings import Indexes, read_indexes
 from torchmatrix.envs.plan import extras
 from torchmatrix.envs.plan.axes import Setting, parse_axes
@@ -35,6 +36,7 @@ from torchmatrix.envs.plan.specs import parse_specs
 from torchmatrix.envs.project.checkout import TargetFiles
 from torchmatrix.errors import BuildError, InputError, TorchmatrixError
 from torchmatrix.model.columns import Column, Environment, Recipe
+from torchmatrix.portable import checkout
 from torchmatrix.privacy import scrub
 
 # What a second environment of one build adds: its bytecode, and a changed library as large as cuDNN.
@@ -116,6 +118,14 @@ class Environments:
         """Return the column with one package forced to a version, even against torch's own pin."""
         return replace(forced(column, extras.pin(package, version)), id=f"{column.id} {package}={version}")
 
+    def versions(self, package: str) -> list[str]:
+        """Return a package's releases on the user's indexes, oldest first."""
+        from torchmatrix.envs.index import pages
+
+        indexes = self._live.for_packages([package])
+        offers = (pages.wheels_on_index(index, indexes, project=package) for index in indexes.addresses())
+        return versions_of(next(filter(None, offers), [])) if not indexes.offline else []
+
     def repeat(self, columns: Sequence[Column], packages: Mapping[str, Mapping[str, str]]) -> list[Column]:
         """Return the columns with exactly the packages that a past run recorded for their ids."""
         return [
@@ -172,7 +182,8 @@ class Environments:
                 message = scrub(f"Cannot install {column.id}: {cause}")
                 append_to_log(log, message)
                 raise BuildError(f"{message} Log: {log}") from None
-            yield environment
+            copied = {checkout.ROOT: column.copy} if column.copy else {}
+            yield replace(environment, variables=environment.variables | copied)
 
     def _leased(self, column: Column, log: Path, stack: contextlib.ExitStack) -> Environment:
         assert column.recipe is not None

@@ -112,7 +112,8 @@ def opened(plan: Plan, device: Device | None) -> Iterator[tuple[RunFolder, Manif
                 folder.write(names.REPORT, render("html", [findings := load_findings(folder.path)]))
                 for line in so_far(findings):
                     plan.progress.tell(line)
-            plan.progress.tell(f"What was measured is in {folder.path}. To go on, add: --resume --out {folder.path}")
+            going_on = f" To go on, add: --resume --out {folder.path}" * (plan.job != "fix")
+            plan.progress.tell(f"What was measured is in {folder.path}.{going_on}")
             raise
 
 

@@ -64,6 +64,7 @@ class Column(Struct, frozen=True, kw_only=True):
     threads: int | None = None
     flags: dict[str, bool | str] = {}  # settings under `torch.`, such as "backends.mkldnn.enabled"
     project: Project | None = None
+    copy: str = ""  # the root of a private copy of the working folder, with edits, in which it runs
 
 
 class Environment(Struct, frozen=True, kw_only=True):

@@ -1,11 +1,12 @@
 """bisect.json, explain.json and audit.json, and a run's findings as a whole."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from torchmatrix.model import FORMAT
 from torchmatrix.model.answers import TIME, Curves, Divergence
+from torchmatrix.model.fix import Fix
 from torchmatrix.model.results import Results, Verdict
 from torchmatrix.model.sweep import Sweep
 
@@ -159,6 +160,8 @@ class Experiment(Struct, frozen=True, kw_only=True):
     package: str = ""  # the one that was put back to the base's version
     tests: str = ""  # the difference between the columns whose part it measures
     on_reproducer: bool = False  # it was tried there, and not on the case
+    statements: tuple[str, ...] = ()  # that put it in place, in a program that has imported torch
+    default: tuple[str, str, Any] | None = None  # or else a function as `module:name`, its argument, and the value
 
     @property
     def has_helped(self) -> bool:
@@ -249,3 +252,4 @@ class Findings(Struct, frozen=True, kw_only=True):
     explanation: Explanation | None = None
     audit: Audit | None = None
     sweep: Sweep | None = None
+    fix: Fix | None = None

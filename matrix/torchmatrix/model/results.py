@@ -162,7 +162,7 @@ class Results(Struct, frozen=True, kw_only=True):
     coverage: tuple[Coverage, ...] = ()
     saved_files: tuple[SavedFile, ...] = ()
     warnings: tuple[str, ...] = ()  # whole sentences
-    job: Literal["run", "bisect", "explain", "audit", "sweep"] = "run"
+    job: Literal["run", "bisect", "explain", "fix", "audit", "sweep"] = "run"
     complete: bool = True  # False: interrupted, or shards are missing
     created: str = ""  # ISO 8601, UTC
     version: str = ""  # of torchmatrix

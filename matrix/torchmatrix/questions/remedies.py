@@ -22,6 +22,7 @@ class Remedy(Struct, frozen=True, forbid_unknown_fields=True):
     flags: dict[str, Any] = {}  # settings and setters under `torch.`
     default: tuple[str, str, Any] | None = None  # a function as `module:name`, its argument, and the value
     statement: str = ""
+    statements: tuple[str, ...] = ()  # with which a program can put it in place by itself
     threads: int | None = None
     package: str = ""  # a pattern; the column gets the base's version of it
     requirement: str = ""  # the base's own for that package, where it has one
@@ -31,7 +32,10 @@ class Remedy(Struct, frozen=True, forbid_unknown_fields=True):
     def tried(self, has_helped: bool | None, summary: str) -> Experiment:
         """Return the outcome of an untimed try. `has_helped` is None where the case failed with it."""
         effect: Any = {True: "closes", False: "stays", None: "failed"}[has_helped]
-        return Experiment(name=self.name, how=self.how, effect=effect, summary=summary, workaround=bool(has_helped))
+        return self.outcome(effect=effect, summary=summary, workaround=bool(has_helped))
+
+    def outcome(self, **measured: Any) -> Experiment:
+        return Experiment(name=self.name, how=self.how, statements=self.statements, default=self.default, **measured)
 
     def applied(self, task: Task | None = None) -> Task:
         """Return a task's options with this put in place."""
@@ -76,7 +80,8 @@ def joined(settings: Sequence[Remedy]) -> Remedy:
         return settings[0]
     flags = {path: value for each in settings for path, value in each.flags.items()}
     how = "; ".join(each.how for each in settings)
-    return Remedy(f"{settings[0].name} and {len(settings) - 1} more", how, flags=flags, parts=tuple(settings))
+    name, statements = f"{settings[0].name} and {len(settings) - 1} more", tuple(each.how for each in settings)
+    return Remedy(name, how, flags=flags, statements=statements, parts=tuple(settings))
 
 
 def setting(path: str, value: Any, is_call: bool = False) -> Remedy:
@@ -85,7 +90,7 @@ def setting(path: str, value: Any, is_call: bool = False) -> Remedy:
         f"the attention fast path {'on' if value else 'off'} ({name})" if "fastpath" in path else f"{name} = {value!r}"
     )
     how = f"torch.{path}({value!r})" if is_call else f"torch.{path} = {value!r}"
-    return Remedy(f"with {what}", how, flags={path: value})
+    return Remedy(f"with {what}", how, flags={path: value}, statements=(how,))
 
 
 def default(path: str, argument: str, value: Any) -> Remedy:
@@ -94,7 +99,9 @@ def default(path: str, argument: str, value: Any) -> Remedy:
 
 
 def variable(name: str, value: str) -> Remedy:
-    return Remedy(f"with {name} = {value!r}", f"{name}={value}", env={name: value})
+    """For one that torch reads when it first needs it, and so after its import."""
+    statement = f'os.environ["{name}"] = "{value}"'
+    return Remedy(f"with {name} = {value!r}", f"{name}={value}", env={name: value}, statements=(statement,))
 
 
 def function_name(path: str) -> str:
@@ -126,7 +133,7 @@ def switches(lab: Lab, sides: Sequence[str]) -> list[Remedy]:
     new = [setting(path, *each) for path, each in turned.items() if path not in before]
     if after and not any("mha." in path for path in after):  # before 2.3 the fast path is left under any mode
         mode = "torch.overrides.BaseTorchFunctionMode().__enter__()"
-        new.append(Remedy("with the attention fast path off", mode, statement=mode))
+        new.append(Remedy("with the attention fast path off", mode, statement=mode, statements=(mode,)))
     others = [setting(path, *each) for path, each in turned.items() if path in before and path not in values]
     return [*(setting(path, *old) for path, old in values.items()), *new, *others]
 

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import re
+import shutil
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from datetime import datetime
@@ -38,11 +39,14 @@ BISECTION = "bisect.json"
 EXPLANATION = "explain.json"
 AUDIT = "audit.json"
 SWEEP = "sweep.json"
+FIX = "fix.json"
+PATCH = "upgrade.patch"
 REPORT = "report.html"
 ISSUE = "issue.md"
 KEPT = "files"
 TRACES = "traces"
-DATA = (MANIFEST, SAMPLES, RESULTS, BISECTION, EXPLANATION, AUDIT, SWEEP)
+DATA = (MANIFEST, SAMPLES, RESULTS, BISECTION, EXPLANATION, AUDIT, SWEEP, FIX)
+_LOGS = "logs"
 _LOCK = ".lock"
 _RECORD = msgspec.json.Decoder(Record)
 
@@ -90,7 +94,7 @@ class RunFolder:
         return (self.path / name).is_file()
 
     def log(self, column: str, name: str) -> Path:
-        folder = self.path / "logs" / file_name(column)
+        folder = self.path / _LOGS / file_name(column)
         with _writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
         return (folder / f"{file_name(name)}.log").absolute()
@@ -108,10 +112,10 @@ class RunFolder:
     def relative(self, path: Path) -> str:
         return os.path.relpath(path, self.path)
 
-    def write(self, name: str, content: str | msgspec.Struct) -> None:
+    def write(self, name: str, content: str | bytes | msgspec.Struct) -> None:
         """Write a file whole, or not at all."""
-        if isinstance(content, str):
-            data = content.encode(errors="backslashreplace")
+        if isinstance(content, str | bytes):
+            data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
         else:
             data = msgspec.json.encode(content)
             # Indented, the largest runs' files would be several times the size.
@@ -132,6 +136,13 @@ class RunFolder:
         """Remove results that new rounds outdate. Until the run ends, reports are made from the samples."""
         for name in (RESULTS, SWEEP):
             (self.path / name).unlink(missing_ok=True)
+
+    def drop_run(self) -> None:
+        """Remove what an unfinished run has written, so that another can start here."""
+        for name in (MANIFEST, SAMPLES):
+            (self.path / name).unlink(missing_ok=True)
+        for name in (_LOGS, KEPT, TRACES):
+            shutil.rmtree(self.path / name, ignore_errors=True)
 
     def manifest(self) -> Manifest:
         return self.read(MANIFEST, Manifest)

@@ -8,7 +8,7 @@ from torchmatrix.config.settings import Settings
 from torchmatrix.model import FORMAT
 from torchmatrix.model.columns import Column
 
-Job = Literal["run", "bisect", "explain", "audit", "sweep"]
+Job = Literal["run", "bisect", "explain", "fix", "audit", "sweep"]
 
 
 class Machine(Struct, frozen=True, kw_only=True):

@@ -40,16 +40,15 @@ def silence(address: str, indexes: Indexes, flat: bool) -> str:
     return ""
 
 
-def wheels_on_index(address: str, indexes: Indexes, is_pytorchs: bool = False) -> list[Wheel]:
-    """Return torch's wheels. PyTorch's index answers 403 for what does not exist, unless a login was refused."""
+def wheels_on_index(address: str, indexes: Indexes, is_pytorchs: bool = False, project: str = "torch") -> list[Wheel]:
+    """Return a project's wheels. PyTorch's index answers 403 for what does not exist, unless a login was refused."""
     if folder := local_path(address):
-        return wheels_at_link((folder / "torch").as_uri(), indexes)
-    return _fetch(
-        address, indexes, flat=False, absent=403 if is_pytorchs and address == without_login(address) else 404
-    )
+        return wheels_at_link((folder / project).as_uri(), indexes, project)
+    absent = 403 if is_pytorchs and address == without_login(address) else 404
+    return _fetch(address, indexes, flat=False, absent=absent, project=project)
 
 
-def wheels_at_link(address: str, indexes: Indexes) -> list[Wheel]:
+def wheels_at_link(address: str, indexes: Indexes, project: str = "torch") -> list[Wheel]:
     """Return the wheels in a folder, or on one page of links."""
     path = local_path(address)
     if path is None:
@@ -57,12 +56,17 @@ def wheels_at_link(address: str, indexes: Indexes) -> list[Wheel]:
     page = path if path.is_file() else path / "index.html"
     try:
         linked = _linked(page.read_bytes()) if page.is_file() else []
-        return [*linked, *(Wheel(file.name, size=file.stat().st_size) for file in path.glob("torch-*.whl"))]
+        return [
+            *linked,
+            *(Wheel(file.name, size=file.stat().st_size) for file in path.glob(f"{project.replace('-', '_')}-*.whl")),
+        ]
     except OSError as error:
         raise TorchmatrixError(f"Cannot read the index at {path}: {error.strerror}.") from None
 
 
-def _fetch(address: str, indexes: Indexes, *, flat: bool, absent: int | None = None) -> list[Wheel]:
+def _fetch(
+    address: str, indexes: Indexes, *, flat: bool, absent: int | None = None, project: str = "torch"
+) -> list[Wheel]:
     timeout_s = min(indexes.timeout_s, _LONGEST_WAIT_S)
     try:
         # Warnings here are about a host that the user chose to trust, or a newer minor version of the API.
@@ -71,7 +75,7 @@ def _fetch(address: str, indexes: Indexes, *, flat: bool, absent: int | None = N
                 response = session.get(address, timeout=timeout_s)
                 response.raise_for_status()
                 return _linked(response.content)
-            page = PyPISimple(address, session=session).get_project_page("torch", timeout=timeout_s)
+            page = PyPISimple(address, session=session).get_project_page(project, timeout=timeout_s)
     except NoSuchProjectError:
         return []
     except (OSError, ValueError, UnsupportedContentTypeError, UnsupportedRepoVersionError) as error:

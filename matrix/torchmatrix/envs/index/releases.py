@@ -1,5 +1,6 @@
 """A published release, and which of its wheels this machine can install."""
 
+import contextlib
 import functools
 from collections.abc import Iterable
 
@@ -41,6 +42,15 @@ def releases_of(wheels: Iterable[Wheel]) -> list[Release]:
         pythons = [python for python in KNOWN if wheel_tags & _tags(python) and _allows(wheel.requires_python, python)]
         usable.setdefault(version, []).extend([(wheel, pythons)] if pythons else [])
     return [_release(version, usable[version]) for version in sorted(usable)]
+
+
+def versions_of(wheels: Iterable[Wheel]) -> list[str]:
+    """Return the final releases that have a wheel, oldest first."""
+    found = set()
+    for wheel in (each for each in wheels if not each.yanked):
+        with contextlib.suppress(InvalidWheelFilename):
+            found.add(parse_wheel_filename(wheel.filename)[1])
+    return [str(each) for each in sorted(found) if not each.is_prerelease]
 
 
 def _release(version: Version, files: list[tuple[Wheel, list[str]]]) -> Release:

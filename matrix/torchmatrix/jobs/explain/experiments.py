@@ -191,9 +191,7 @@ def _worded(remedy: Remedy, column: str, left: Interval, gain: Judgement, gap: f
         summary += f" {column} itself becomes {1 / own:.2f}x faster."
     elif effect in ("closes", "narrows") and gap > 0:
         summary += f" {column} itself was not shown to gain, so this is no workaround."
-    return Experiment(
-        name=remedy.name,
-        how=remedy.how,
+    return remedy.outcome(
         effect=effect,
         summary=summary,
         ratio=ratio,

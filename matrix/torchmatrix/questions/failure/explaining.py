@@ -1,16 +1,31 @@
 """Shows what changed in the function that raised, from the two installed releases, and tries putting it back."""
 
+import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torchmatrix.model import units
 from torchmatrix.model.findings import Difference, Experiment
 from torchmatrix.model.records import Ended
 from torchmatrix.questions.base import Lab, Pair
-from torchmatrix.questions.remedies import Remedy, changed_defaults, default, function_name, search, signatures
+from torchmatrix.questions.remedies import (
+    Remedy,
+    changed_defaults,
+    compiler_defaults,
+    default,
+    function_name,
+    search,
+    signatures,
+    switches,
+)
 
 _MOST_TRIED = 8
+_COMPILERS = ("torch._dynamo", "torch._inductor", "torch._functorch")
+# No setting brings back a name or an argument, or changes what a file holds.
+_OF_THE_SOURCE = re.compile(
+    r"(Type|Attribute|Import|ModuleNotFound|Name|Syntax|Key|Unpickling|FileNotFound)Error\b|.*is now removed"
+)
 _CAUTION = re.compile(r"(?i)arbitrary code|trusted source|unsafe|insecure|not secure|at your own risk")
 
 
@@ -71,16 +86,25 @@ def _tried(lab: Lab, pair: Pair, ended: Ended, other: str, both: Mapping[str, tu
     steps = pair.check(other).steps if pair.check(other).stopped else None
 
     def attempt(remedy: Remedy) -> Experiment:
-        assert remedy.default
         if error := lab.watch(pair.case, ended.column, remedy.applied(), steps).error:
             return remedy.tried(False, f"It still fails: {error[:200]}")
-        caution = _caution(ended.traceback, both[remedy.default[0]][1]["doc"])
-        return remedy.tried(True, f"{ended.column} then runs." + (f' torch cautions: "{caution}"' if caution else ""))
+        said = caution(ended.traceback, both[remedy.default[0]][1]["doc"]) if remedy.default else ""
+        return remedy.tried(True, f"{ended.column} then runs." + (f' torch cautions: "{said}"' if said else ""))
 
-    return search((default(*each) for each in suspects), attempt)
+    settings = settings_against(lab, (other, ended.column), ended.message, ended.functions)
+    return search(itertools.chain((default(*each) for each in suspects), settings), attempt)
 
 
-def _caution(*texts: str) -> str:
+def settings_against(lab: Lab, sides: Sequence[str], error: str, functions: Sequence[str]) -> Iterator[Remedy]:
+    """Yield the settings that may avoid an error: the compiler's where it was compiling, or else the back ends'."""
+    if any(each.startswith(_COMPILERS) for each in functions):
+        yield from compiler_defaults(lab, sides)
+    elif not _OF_THE_SOURCE.match(error):
+        words = set(re.findall(r"[a-z]+", error.lower().replace("onednn", "mkldnn").replace("primitive", "mkldnn")))
+        yield from sorted(switches(lab, sides), key=lambda each: words.isdisjoint(each.how.split(".")[2:3]))
+
+
+def caution(*texts: str) -> str:
     for text in texts:
         sentences = re.split(r"(?<=[.!])\s+", re.sub(r"\x1b\[[\d;]*m|\*\*", "", text))
         if found := [" ".join(each.split()) for each in sentences if _CAUTION.search(each)]:

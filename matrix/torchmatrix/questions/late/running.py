@@ -164,7 +164,9 @@ class ShortLab:
 
     def watch(self, case: Case, column: str, options: Task, steps: int | None = None) -> Watched:
         """A failure does not count where `is_past` says that it comes after what is being looked for."""
-        watched = self._lab.watch(case, column, options | {"late": self._order}, steps or _NO_END)
+        watched = self._lab.watch(
+            case, column, options | {"late": options.get("late", {}) | self._order}, steps or _NO_END
+        )
         return watched._replace(error="") if watched.error and self._is_past(watched.reply) else watched
 
     def together(self, case: Case, roles: Mapping[str, tuple[str, Task]]) -> AbstractContextManager[Processes]:

@@ -41,16 +41,16 @@ def bisect_for(index: Index, change: Comparison | Answer, *flags: str) -> str:
     )
 
 
-def explain(index: Index, change: Comparison | Answer) -> str:
+def explain(index: Index, change: Comparison | Answer, job: str = "explain") -> str:
     """Return the command that explains a change, where its two columns can be named by themselves."""
     results = index.results
     if len(results.columns) == 2:
-        return rerun(index, change.case, "explain")
+        return rerun(index, change.case, job)
     specs = [_spec(column) for name in (change.base, change.column) for column in results.columns if column.id == name]
     return (
         ""
         if "--vary" in results.options
-        else _command("explain", index.cases[change.case], results, "--torch", ",".join(specs))
+        else _command(job, index.cases[change.case], results, "--torch", ",".join(specs))
     )
 
 

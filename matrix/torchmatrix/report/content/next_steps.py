@@ -22,6 +22,8 @@ def next_steps(findings: Findings, index: Index, folder: str) -> list[NextStep]:
 
 def _steps(findings: Findings, index: Index, folder: str) -> Iterator[NextStep]:
     results, ranked = findings.results, index.ranked_cases()
+    if results.job == "fix":  # which cannot be resumed, and has looked for the causes itself
+        return
     if not results.complete:
         yield NextStep("Finish the run", commands.resume(results.job, folder))
     if findings.bisection:

@@ -14,7 +14,7 @@ from torchmatrix.analysis.index import Index
 from torchmatrix.model import units
 from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
-from torchmatrix.report.content import atlas, causes, commands, environments, grid, history, job_tables, sweep
+from torchmatrix.report.content import atlas, causes, commands, environments, fix, grid, history, job_tables, sweep
 from torchmatrix.report.content.next_steps import next_steps
 from torchmatrix.report.content.notices import Notice, Topic
 from torchmatrix.report.content.run_tables import CONFIDENCE
@@ -51,7 +51,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.globals.update(units=units, grid=grid, jobs=job_tables, charts=charts, curves=curves, causes=causes)
-    templates.globals.update(confidence=CONFIDENCE, atlas=atlas, swept=sweep, commands=commands)
+    templates.globals.update(confidence=CONFIDENCE, atlas=atlas, swept=sweep, commands=commands, fixed=fix)
     templates.filters.update(anchor=anchor, with_code=with_code)
     templates.tests["table"] = lambda block: isinstance(block, Table)
     return templates
@@ -68,7 +68,7 @@ def render_run(findings: Findings) -> str:
     order = {column: position for position, column in enumerate(index.columns)}
     columns = sorted(findings.results.columns, key=lambda column: order[column.id])
     return _page(
-        "run.html",
+        "fix.html" if findings.fix else "run.html",
         findings=findings,
         results=findings.results,
         index=index,

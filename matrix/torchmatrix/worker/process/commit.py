@@ -61,7 +61,8 @@ def concluded(reply: Any) -> Any:
     if "error" in reply and (cause := _missing_part(reply)):
         reply = {**reply, "error": f"{reply['error'].rstrip('.')}. {cause}", "module": None}
     if found and "skip" not in reply and (stray := _stray_file() or _stray_library()):
-        reply = {"error": f"it did not run as commit {found[1]['commit'][:10]} has it: {stray}"}
+        version = f"commit {found[1]['commit'][:10]}" if found[1]["commit"] else "the patch"
+        reply = {"error": f"it did not run as {version} has it: {stray}"}
     return _with_known_paths(reply) if found else reply
 
 

@@ -36,8 +36,10 @@ class SourceWatch:
 
 def _is_of_working_tree(path: str) -> bool:
     """Return whether a file is not a commit's own, which differs between columns and is never edited."""
-    if not (found := project.checkout()) or not found[1]["commit"]:
+    if not (found := project.checkout()):
         return True
     root, contents = found
+    if not contents["commit"]:  # only a copy with edits has files that differ
+        return os.path.relpath(project.in_working_tree(path), contents["top"]) not in contents["differing"]
     is_shared = os.path.relpath(path, root + contents["top"]) in contents["shared"]
     return is_shared or not os.path.realpath(path).startswith(root)

@@ -35,6 +35,7 @@ TASKS = {
     "describe": "column.describing",
     "inspect": "tasks.inspecting",
     "resolve": "tasks.resolving",
+    "locate": "tasks.locating",
     "list": "tasks.loading",
     "time": "tasks.timing",
     "check": "tasks.checking",

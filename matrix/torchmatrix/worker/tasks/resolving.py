@@ -20,13 +20,13 @@ def perform(link: Link, task: Task) -> Any:
 def _described(name: str) -> dict[str, Any]:
     """Return `exists`, and `keywords` where all that it takes are known. Return nothing where that cannot be told."""
     try:
-        found = _look_up(name)
+        found = look_up(name)
     except (AttributeError, ModuleNotFoundError) as error:
         is_torchs = isinstance(error, AttributeError) or (error.name or "").startswith("torch.")
         return {"exists": False} if is_torchs else {}
     except Exception:
         return {}
-    if _only_raises(found):
+    if only_raises(found):
         return {"exists": False}
     try:
         parameters = inspect.signature(found).parameters.values()
@@ -38,7 +38,7 @@ def _described(name: str) -> dict[str, Any]:
     return {"exists": True, "keywords": [each.name for each in parameters], "takes_any": takes_any}
 
 
-def _look_up(name: str) -> Any:
+def look_up(name: str) -> Any:
     first, *words = name.split(".")
     found = importlib.import_module(first)
     for word in words:
@@ -47,7 +47,7 @@ def _look_up(name: str) -> Any:
     return found
 
 
-def _only_raises(function: Any) -> bool:
+def only_raises(function: Any) -> bool:
     """Return whether a function is left only to say that it was removed, as `torch.symeig` is."""
     if not inspect.isfunction(function) or "removed" not in str(function.__code__.co_consts):
         return False

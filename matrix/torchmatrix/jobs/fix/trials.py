@@ -1,0 +1,78 @@
+"""Runs the edited program in one column, to see how far it gets and what it warns of."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from torchmatrix.jobs.fix.copy import PrivateCopy
+from torchmatrix.jobs.fix.source.edits import Edit
+from torchmatrix.portable.messages import Task
+from torchmatrix.questions.base import Lab, Pair
+from torchmatrix.questions.late.closer import short_lab
+from torchmatrix.questions.late.observed import late_of
+
+_INSTALLED = re.compile(r"-packages/(\w+)")
+Place = tuple[str, int]
+
+
+class Warned(NamedTuple):
+    file: str
+    line: int
+    message: str
+
+
+class Outcome(NamedTuple):
+    error: str = ""
+    place: Place = ("", 0)
+    functions: Sequence[str] = ()
+    library: str = ""  # the package, other than torch, inside which it failed
+    lines: int = 0  # of the user's that were run
+    warnings: Sequence[Warned] = ()
+
+    @property
+    def failure(self) -> tuple[Place, str]:
+        return self.place, re.sub(r"0x[0-9a-f]+", "", self.error)
+
+
+class Trials:
+    def __init__(self, lab: Lab, pair: Pair, copy: PrivateCopy, is_short: bool = False) -> None:
+        self.lab, self.pair, self.copy, self.is_short, self.count = lab, pair, copy, is_short, 0
+
+    def run(self, edits: Sequence[Edit]) -> Outcome:
+        self.copy.hold(edits)
+        return self.run_in(self.pair.column)
+
+    def run_in(self, column: str) -> Outcome:
+        """Run the copy as it is: as far as the baseline's first run went, or to its end with its loops cut short."""
+        self.count += 1
+        first, options = self.pair.check(self.pair.base), Task(watch={"warned": {}})
+        options |= {"late": {"covers": True}} if self.pair.is_program else {}
+        watched = self.lab.watch(
+            self.pair.case, column, options, first.steps if first.stopped and not self.is_short else None
+        )
+        reply, name = watched.reply, self.pair.case.short_name
+        file, line, _ = reply.get("place") or ("", 0, "")
+        files = [each for each, _, _ in reply.get("frames", ())]
+        below = files[len(files) - files[::-1].index(file) :] if file in files else files
+        libraries = [found[1] for each in below if (found := _INSTALLED.search(each)) and found[1] != "torch"]
+        return Outcome(
+            error=watched.error and reply.get("error", watched.error),
+            place=(name(file), line),
+            functions=reply.get("functions", ()),
+            library=libraries[-1] if libraries else "",
+            lines=len(reply.get("late", {}).get("lines", ())),
+            warnings=[Warned(name(each[2]), each[3], each[1]) for each in reply.get("watched", {}).get("warned", ())],
+        )
+
+
+@contextlib.contextmanager
+def trials_of(lab: Lab, pair: Pair, copy: PrivateCopy) -> Iterator[Trials]:
+    """Give trials of the kind in which the column fails, or else of the kind that runs most of the program."""
+    late = None if pair.failures else late_of(pair)
+    is_resumed = bool(late and late.resumed and late.resumed.fails_in and not (late.short and late.short.fails_in))
+    if late and (is_resumed or (late.short and (late.short.fails_in or not late.short.sides[0].ended))):
+        with short_lab(lab, pair, is_resumed) as own:
+            yield Trials(own, pair, copy, is_short=True)
+    else:
+        yield Trials(lab, pair, copy)

@@ -1,0 +1,132 @@
+"""`fix` between two invented releases, of which no table knows anything."""
+
+import json
+import os
+import subprocess
+import textwrap
+
+import pytest
+
+OLD = """
+import math
+def scale(values, factor=1, loud=False, offset=0): return [each * factor + offset for each in values]
+def clip(values, most=9): return [min(each, most) for each in values]
+def total(values): return sum(values)
+def halve(value): return value / 2
+def spread(values): return max(values) - min(values)
+def shift(values, by=0): return [each + by for each in values]
+def vanishes(): return 1
+endless = math.inf
+"""
+NEW = """
+import warnings
+def scale(values, factor=1, offset=0): return [each * factor + offset for each in values]
+def clip(values, limit=9): return [min(each, limit) for each in values]
+def shift(values): return values
+def halve(value):
+    warnings.warn("`torch.halve(args...)` is deprecated. Use `torch.divide(2, args...)`.", FutureWarning, 2)
+    return value / 2
+def divide(by, value): return value / by
+def spread(values):
+    warnings.warn("torch.spread is deprecated in favor of torch.greatest.", FutureWarning, 2)
+    return max(values) - min(values)
+def greatest(values): return max(values)
+"""
+
+
+@pytest.fixture(scope="module")
+def releases(tmp_path_factory, stub):
+    found = []
+    for name, added in (("old", OLD), ("new", NEW)):
+        subprocess.run(["cp", "-a", stub, folder := tmp_path_factory.mktemp("releases") / name], check=True)
+        torch = next(folder.glob("lib/*/site-packages/torch"))
+        with (torch / "__init__.py").open("a") as file:
+            file.write(added)
+        found.append(folder)
+    (torch / "sums.py").write_text("def total(values): return sum(values)\n")
+    return found
+
+
+def fixed(command, releases, *arguments, status=0):
+    both = ",".join(map(str, releases))
+    command.output = command("fix", *arguments, "--torch", both, "--only", "result", "--out", "run", status=status)
+    return command.read("run/fix.json")
+
+
+def printed(command, release, name):
+    done = subprocess.run([release / "bin/python", name], cwd=command.folder, capture_output=True, text=True)
+    return done.stdout, done.stderr
+
+
+def test_one_blocker_after_another_is_mended_in_two_files(command, releases):
+    command.write("parts/__init__.py", "")
+    command.write("parts/sums.py", "import torch as t\n\ndef of(values):\n    return t.total(values)\n")
+    source = """
+        import torch
+        from torch import endless, scale
+        from parts import sums
+        values = scale(
+            [1, 2, 30],  # three
+            2,
+            True,
+            5,
+        )
+        print(sums.of(torch.clip(values, most=10)), torch.halve(3), endless > 1)
+        """
+    before = printed(command, releases[0], command.write("train.py", source))
+    found = fixed(command, releases, "train.py")
+    assert found["verified"] and not found["remaining"] and not found["warnings"]
+    assert {(each["file"], each["line"]) for each in found["edits"]} == {
+        ("parts/sums.py", 4),
+        *(("train.py", line) for line in (2, 4, 10)),
+    }
+    assert found["runs_on_base"] is False and "also runs on" in command.output
+    assert "<ins>+from math import inf as endless</ins>" in (command.folder / "run/report.html").read_text()
+    assert (command.folder / "train.py").read_text() == textwrap.dedent(source).lstrip("\n")
+    subprocess.run(["git", "apply", "run/upgrade.patch"], cwd=command.folder, check=True)
+    assert printed(command, releases[1], "train.py") == before == ("26 1.5 True\n", "")
+
+
+def test_an_edit_that_runs_and_computes_something_else_is_not_verified(command, releases):
+    command.write("train.py", "import torch\nprint(torch.spread([1, 5]))\nprint(sum(torch.shift([1], by=2)))\n")
+    found = fixed(command, releases, "train.py", status=1)
+    assert not found["verified"] and [each["question"] for each in found["remaining"]] == ["result"]
+    assert [each["line"] for each in found["edits"]] == [3] and [each["line"] for each in found["warnings"]] == [2]
+
+
+@pytest.mark.slow
+def test_what_nothing_mends_is_listed_with_its_own_line(command, releases):
+    command.write("train.py", "import torch\ntorch.scale(\n    [1],\n    loud=True,\n)\nprint(torch.vanishes())\n")
+    found = fixed(command, releases, "train.py", "--apply", status=1)
+    assert [(each["question"], each["file"], each["line"]) for each in found["remaining"]] == [
+        ("failure", "train.py", 6)
+    ]
+    assert found["applied"] and "loud" not in (command.folder / "train.py").read_text()
+
+
+def test_a_program_that_needs_nothing_gets_an_empty_patch(command, releases):
+    found = fixed(command, releases, command.write("train.py", "import torch\nprint(torch.scale([1], 2))\n"), "--apply")
+    assert found["verified"] and not found["edits"] and (command.folder / "run/upgrade.patch").read_bytes() == b""
+
+
+@pytest.mark.slow
+def test_a_notebook_keeps_all_but_its_edited_line(command, releases):
+    cells = [["%matplotlib inline\n", "import torch"], ["%%time\n", "print(torch.clip([1, 20], most=3), 'é')"]]
+    notebook = {"cells": [{"cell_type": "code", "source": each, "outputs": []} for each in cells], "nbformat": 4}
+    (path := command.folder / "my work.ipynb").write_text(text := json.dumps(notebook, indent=1))
+    assert fixed(command, releases, path.name, "--apply")["verified"]
+    assert path.read_text() == text.replace("most=3", "limit=3")
+
+
+@pytest.mark.slow
+def test_a_failure_inside_a_library_names_it(command, releases, tmp_path_factory):
+    (library := tmp_path_factory.mktemp("shared") / "site-packages").mkdir()
+    (library / "helpful.py").write_text("import torch\ndef run(): return torch.total([1])\n")
+    command.variables["PYTHONPATH"] = os.pathsep.join([str(library), os.environ.get("PYTHONPATH", "")])
+    found = fixed(command, releases, command.write("train.py", "import helpful\nprint(helpful.run())\n"), status=1)
+    assert not found["edits"] and [each["name"] for each in found["libraries"]] == ["helpful"]
+
+
+@pytest.mark.parametrize(("arguments", "said"), [(["matmul.square"], "files of yours"), ([], "needs a TARGET")])
+def test_there_must_be_something_to_edit(command, releases, arguments, said):
+    assert said in command("fix", *arguments, "--torch", ",".join(map(str, releases)), status=2)
