@@ -9,7 +9,7 @@ from torchmatrix.analysis.sweep.summary import sweep_of
 from torchmatrix.config.rerun import rerun_flags
 from torchmatrix.config.settings import Settings
 from torchmatrix.model.answers import COUNTED, TIME
-from torchmatrix.model.findings import Audit, Findings
+from torchmatrix.model.findings import Audit, Findings, Quote, Quotes
 from torchmatrix.model.fix import Fix
 from torchmatrix.model.results import Results
 from torchmatrix.model.run_log import RunLog
@@ -32,7 +32,12 @@ def load_findings(path: Path) -> Findings:
         explanation=folder.explanation() if folder.has(names.EXPLANATION) else None,
         audit=folder.read(names.AUDIT, Audit) if folder.has(names.AUDIT) else None,
         fix=folder.read(names.FIX, Fix) if folder.has(names.FIX) else None,
+        quotes=quotes_of(folder),
     )
+
+
+def quotes_of(folder: RunFolder) -> tuple[Quote, ...]:
+    return folder.read(names.QUOTES, Quotes).quotes if folder.has(names.QUOTES) else ()
 
 
 def _results(folder: RunFolder) -> Results:

@@ -161,6 +161,13 @@ def scrub(text: str) -> str:
     return scrubber()(text)
 
 
+def scrub_source(code: str) -> str:
+    """Hide in a user's code what `scrub` does, and the strings that it gives to names such as `password`."""
+    for _, value in secrets_in([code]):
+        code = re.sub(rf"""(?<=["' ]){re.escape(value)}(?=["'])""", HIDDEN, code)
+    return scrub(code)
+
+
 def without_secrets(text: str) -> str:
     """Hide secrets but not paths, for the user's own terminal."""
     return scrubber(hide_home=False)(text)

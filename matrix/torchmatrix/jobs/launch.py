@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from torchmatrix import __version__
 from torchmatrix.analysis.pair import Pair
 from torchmatrix.errors import InputError, TorchmatrixError
-from torchmatrix.jobs import resuming
+from torchmatrix.jobs import quoting, resuming
 from torchmatrix.jobs.planning import Plan
 from torchmatrix.loading import load_findings, results_of
 from torchmatrix.measure.budget import Budget
@@ -30,7 +30,7 @@ from torchmatrix.measure.scheduler import Scheduler
 from torchmatrix.measure.workers.generation import Conditions, Preloading, Workers
 from torchmatrix.measure.workers.rights import Rights, rights_of
 from torchmatrix.model.cases import Case
-from torchmatrix.model.findings import Findings
+from torchmatrix.model.findings import Findings, Quote, Quotes
 from torchmatrix.model.records import Finished, Host, Listed
 from torchmatrix.portable.cpu import cpu_name
 from torchmatrix.privacy import scrub, scrubbed, without_typed_secrets
@@ -128,13 +128,16 @@ def carry_out(plan: Plan, work: Callable[[OpenRun, list[Case]], None]) -> Done:
         folder.write(names.MANIFEST, manifest)  # a resumed run is only now known to be the same one
         work(run, mine)
         run.log.record(Finished(run.budget.ran_out))
-        return finish(folder)
+        return finish(folder, partial(quoting.quotes, cases))
 
 
-def finish(folder: RunFolder) -> Done:
+def finish(folder: RunFolder, quote: Callable[[Findings], tuple[Quote, ...]]) -> Done:
     folder.write(names.RESULTS, results_of(folder.manifest(), folder.run_log()))
     (folder.path / names.SWEEP).unlink(missing_ok=True)  # so that it is worked out from the samples
     findings = load_findings(folder.path)
+    findings = replace(findings, quotes=quote(findings))
+    if findings.quotes or folder.has(names.QUOTES):
+        folder.write(names.QUOTES, Quotes(quotes=findings.quotes))
     if findings.sweep:
         folder.write(names.SWEEP, findings.sweep)
     folder.write(names.REPORT, render("html", [findings]))

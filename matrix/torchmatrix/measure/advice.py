@@ -24,7 +24,7 @@ _NO_CUDA = re.compile(
 )
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "cv2": "opencv-python", "yaml": "pyyaml"}
 _NEEDS_TORCH = re.compile(r"(?i)\b(py)?torch\b\W*(version\W*)?[<>=]+\s*\d|requires? (py)?torch\W+\d")
-_LONGEST_ERROR = 700
+_LONGEST_ERROR = 2000
 _SEE_DOCTOR = "`torchmatrix doctor` lists the releases that can run on it"
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 TIME = "time"
+TOLERANCE = "the tolerance"  # the name of a series
 # Each has a folder of its name in `questions/`. They are asked in this order.
 QUESTIONS = ("failure", "result", "compile", "memory", TIME)
 COUNTED = tuple(name for name in QUESTIONS if name != TIME)
@@ -34,11 +35,13 @@ class Answer(Struct, frozen=True, kw_only=True):
     question: str
     status: Status
     summary: str  # whole sentences
+    brief: str = ""  # the same without quoted code and with only the start of a long error, where that is shorter
     is_worse: bool = False  # the change is for the worse, and not a gain
     trips: tuple[str, ...] = ()  # the values of --fail-on that it trips
     blocks: tuple[str, ...] = ()  # those that cannot pass on it, though it does not trip them
     is_asked: bool = True
     is_undecided: bool = False  # unchecked, though it has an estimate
+    is_unused: bool = False  # same, since the case does nothing that the question is about
     accepted: str = ""  # the configured reason why it does neither
     evidence: Evidence = Evidence()
 
@@ -75,6 +78,8 @@ class Divergence(Struct, frozen=True, kw_only=True):
     line: int | None = None
     path: str | None = None  # of the written file, in the phase `file`
     operator: str | None = None
+    is_loss: bool = False  # the tensor is the one whose backward() is called
+    call: int = 0  # which call of the layer in its step, from 1; 0 where that is not known
     detail: str = ""
 
 
@@ -148,3 +153,8 @@ class Curves(Struct, frozen=True, kw_only=True):
     along: str = "step"
     last: int = 0  # the place of the last value along that axis, where values were left out
     labels: tuple[str, ...] = ()  # of the places, where they have names
+
+    @property
+    def has_errors(self) -> bool:
+        """Whether its first series is of relative errors, and its second of their tolerances."""
+        return TOLERANCE in self.series

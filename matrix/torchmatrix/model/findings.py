@@ -1,5 +1,6 @@
 """bisect.json, explain.json and audit.json, and a run's findings as a whole."""
 
+import math
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -49,6 +50,10 @@ class CaseBisection(Struct, frozen=True, kw_only=True):
     whole: Step | None = None  # the two ends against each other
     probes: tuple[Probe, ...] = ()  # by version
     has_sizes: bool = True  # without them, a ratio above 1 only says that the change is there
+
+    @property
+    def largest_first(self) -> list[Step]:
+        return sorted(self.steps, key=lambda step: -abs(math.log(step.ratio or 1)))
 
 
 class Bisection(Struct, frozen=True, kw_only=True):
@@ -129,6 +134,8 @@ class Call(Struct, frozen=True, kw_only=True):
     column_s: float
     delta_s: float
     base_count: float = 0
+    file: str = ""  # this and the next say where the user's code first makes it
+    line: int = 0
 
 
 class Reduced(Struct, frozen=True, kw_only=True):
@@ -162,6 +169,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
     on_reproducer: bool = False  # it was tried there, and not on the case
     statements: tuple[str, ...] = ()  # that put it in place, in a program that has imported torch
     default: tuple[str, str, Any] | None = None  # or else a function as `module:name`, its argument, and the value
+    question: str = ""  # whose change it was to undo
 
     @property
     def has_helped(self) -> bool:
@@ -203,6 +211,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     reproducer_for: str = TIME  # its question
     reproducers: dict[str, str] = {}  # those of further questions
     answers: dict[str, str] = {}  # `answer`, by question
+    causes: dict[str, str] = {}  # the same, without what changed and without the workarounds
     untried: tuple[str, ...] = ()  # each with the reason
     divergence: Divergence | None = None
     memory_modules: tuple[ModuleMemory, ...] = ()  # the largest change first; for a leak, bytes a step
@@ -243,6 +252,21 @@ class Audit(Struct, frozen=True, kw_only=True):
     answer: str = ""  # one or two whole sentences
 
 
+class Quote(Struct, frozen=True, kw_only=True):
+    """The statement of the user's in which a finding's line lies."""
+
+    case: str
+    file: str
+    line: int
+    first_line: int
+    text: str
+
+
+class Quotes(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    quotes: tuple[Quote, ...] = ()
+
+
 class Findings(Struct, frozen=True, kw_only=True):
     """All that a report is made from."""
 
@@ -253,3 +277,4 @@ class Findings(Struct, frozen=True, kw_only=True):
     audit: Audit | None = None
     sweep: Sweep | None = None
     fix: Fix | None = None
+    quotes: tuple[Quote, ...] = ()

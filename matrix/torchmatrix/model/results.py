@@ -75,6 +75,7 @@ class Memory(Struct, frozen=True, kw_only=True):
     helpers_bytes: int | None = None  # the part that other processes hold, such as a loader's workers
     outside_bytes: int | None = None  # on the device, outside torch's allocator
     card_bytes: int | None = None
+    rise_bytes: int | None = None  # a step, where it grows but not as a leak would
 
 
 class Queue(Struct, frozen=True, kw_only=True):
@@ -107,6 +108,7 @@ class Cell(Struct, frozen=True, kw_only=True):
     file: str | None = None  # this and the next two say where a failed cell failed
     line: int | None = None
     step: int | None = None  # so many were done
+    code: str = ""  # of that line
 
 
 class Comparison(Struct, frozen=True, kw_only=True):

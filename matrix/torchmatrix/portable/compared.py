@@ -13,6 +13,7 @@ INTO, OUT_OF, GRADIENT, CHANGE = "gradient of the output", "gradient of the inpu
 DRAWN_FROM = "drawn from"  # such as the probabilities of a random choice
 SMALL_CHANNELS = "small channels"  # of a tensor in 16 bits, which the rounding of its large ones would hide
 TRAINING = "(training)"  # in place of a class: a backward pass or an update
+BACKWARD, UPDATE = "(backward)", "(update)"  # in place of a layer's name: backward(), and an optimizer's step
 HEARTBEAT = "heartbeat"  # a file in the folder, which both processes touch while they compare
 _JOINT = "\t"
 _COARSE = 1e-4  # a dtype that rounds by more has 16 bits or fewer
@@ -127,4 +128,5 @@ class StepCompared(TypedDict, total=False):
     coarse: int  # how many of the switches are on that make float32 less precise
     peak_bytes: int  # that the process has allocated on the GPU
     calls: list[CallCompared]  # inside a suspect
+    places: dict[str, tuple[str, int]]  # the user's line that first calls each layer, BACKWARD and UPDATE
     entered: tuple[str, int, str]  # the user's line that reached the suspect, and what it called

@@ -280,6 +280,8 @@ class RecordedCall(TypedDict):
     seconds: float  # this and `count` are for one call or step of the case
     count: float
     module: str
+    file: str  # this and the next say where the user's code first makes it
+    line: int
 
 
 # Rows by table (`operators`, `kernels`, `python`, `modules`, `areas`, `lines` or `calls`) and by name.

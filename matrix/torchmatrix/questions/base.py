@@ -50,6 +50,7 @@ class Finding(NamedTuple, Generic[Facts]):
     size: float | None = None  # of the change, as a ratio, where it has one
     evidence: Evidence = Evidence()
     is_undecided: bool = False  # unchecked, though it has an estimate
+    is_unused: bool = False  # same, since the case does nothing that the question is about
     gaps: Sequence[Gap] = ()  # that leave it unchecked
     late: Any = None  # what a program's late code adds, as `late/findings.py` has it
 
@@ -138,6 +139,10 @@ class Question(abc.ABC, Generic[Facts]):
     @abc.abstractmethod
     def summary(self, pair: Pair, facts: Facts) -> str:
         """Word a finding's facts, in whole sentences."""
+
+    def briefly(self, found: Finding[Facts]) -> Finding[Facts]:
+        """Return a finding without the long texts that a report shows apart from its summary."""
+        return found
 
     def change(self, ends: Pair, of_ends: Finding[Facts], pair: Pair, found: Finding[Facts]) -> bool | Finding[Facts]:
         """Return whether a pair has the change that a bisection's ends have, or else the finding that hides it."""

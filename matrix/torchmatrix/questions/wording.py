@@ -57,16 +57,19 @@ def as_answer(question: Question[Any], pair: Pair, found: Finding[Any]) -> Answe
     blocks = found.blocks if found.blocks is not None else words if found.status == "unchecked" else ()
     trips = tuple(dict.fromkeys([*found.trips, *[question.name] * found.is_worse]))
     accepted = pair.settings.acceptance(pair.case.id, pair.column, found.size, question.name) if trips or blocks else ""
+    said, brief = (summary(question, pair, each) for each in (found, question.briefly(found)))
     return Answer(
         **pair.names(),
         question=question.name,
         status=found.status,
-        summary=summary(question, pair, found),
+        summary=said,
+        brief="" if brief == said else brief,
         is_worse=found.is_worse,
         trips=trips,
         blocks=blocks,
         is_asked=found.facts not in (Unchecked("not asked"), Unchecked("too old")),
         is_undecided=found.is_undecided,
+        is_unused=found.is_unused and found.status == "same",
         accepted=found.accepted or accepted,
         evidence=found.evidence,
     )

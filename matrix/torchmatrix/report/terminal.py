@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
+from torchmatrix.model import units
 from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
 from torchmatrix.report.content.answers import TITLE_WIDTH, Line
+from torchmatrix.report.content.changes import Row
 from torchmatrix.report.content.notices import Notice
 from torchmatrix.report.content.run_tables import CONFIDENCE, is_cut
 from torchmatrix.report.content.summary import summary
@@ -26,6 +28,7 @@ _COUNTED = (
     "skips",
 )  # beside many cases, unless they are few
 _FEW = 2
+_MOST_CHANGES = 3
 _STYLES = {"slower": "bold red", "faster": "blue", "inconclusive": "yellow", "misleading": "bold red"}
 _ANSWER_STYLES = {"worse": "bold red", "better": "blue", "same": "green", "unchecked": "yellow"}
 _ASCII = str.maketrans("µ▲▼", "u^v")
@@ -59,7 +62,9 @@ def _lines(findings: Findings, width: int, verbose: bool) -> Iterator[Text]:
         and all(each.case for each in failed)
         and any(each.question == "failure" and each.is_asked for each in findings.results.answers)
     )
+    is_told &= not any(each.rest for each in failed)
     repeated = ("results", "compiles", "memory", *["failures"] * is_told) if is_alone else ()
+    repeated += ("skips",) * (not verbose and any(each.skipped for each in said.sign_offs))
     for topic in (topic for topic in said.topics if topic not in counted and topic.key not in repeated):
         yield Text(topic.title, _TITLE_STYLES.get(topic.key, "bold"))
         for notice in topic.notices:
@@ -73,18 +78,45 @@ def _lines(findings: Findings, width: int, verbose: bool) -> Iterator[Text]:
     for each in said.sign_offs:
         yield Text(one_line(each.heading), "bold")
         yield from (_answer(line) for line in each.lines)
+        yield from (Text(f"{_GAP}{'skipped':{TITLE_WIDTH}} {one_line(text)}", "dim") for text in each.skipped)
         yield Text()
     answer = said.headline
     yield Text.assemble((one_line(answer.answer), "bold"), *(f" {one_line(each)}" for each in answer.details))
     yield from (Text(f"Log, in the run folder: {one_line(each.log)}", "dim") for each in failed if is_told and each.log)
+    listed = said.changes if verbose else said.changes[:_MOST_CHANGES]
+    for change in listed:
+        is_titled = len(said.changes) > 1 or len(said.index.cases) > 1
+        yield from (Text(), Text(one_line(change.title), "bold")) if is_titled else ()
+        # With one case, its answer's line has just said what changed.
+        has_line = len(said.index.cases) == 1 and bool(said.sign_offs)
+        yield from (line for row in change.rows if not (has_line and row.label == "what") for line in _lines_of(row))
+        if change.failed and change.failed.log:
+            yield Text(f"Log, in the run folder: {one_line(change.failed.log)}", "dim")
+    if left := len(said.changes) - len(listed):
+        yield Text(f"--verbose and the report have {units.count(left, 'more finding')}.", "dim")
     if findings.explanation and not verbose:
         yield Text("--verbose and the report have the tables.", "dim")
+
+
+def _lines_of(row: Row) -> Iterator[Text]:
+    lines = [Text(one_line(row.code), "bold")] * bool(row.code)
+    if said := ", ".join(filter(None, [str(row.place or ""), row.text])):
+        lines.append(Text(one_line(said)))
+    for number, code in row.place.numbered if row.place else ():
+        lines.append(Text.assemble((f"{number} | ", "dim"), printable(code)))
+    lines += [Text(one_line(row.command), "cyan")] * bool(row.command)
+    yield from (_labelled("" if at else row.label, line) for at, line in enumerate(lines))
+
+
+def _labelled(label: str, text: Text) -> Text:
+    return Text.assemble((f"{_GAP}{label:{TITLE_WIDTH}} ", "dim"), text)
 
 
 def _answer(line: Line) -> Text:
     title = f"{line.title:{TITLE_WIDTH}} "
     page = (f" [{line.page}]" if line.page else "", "dim")
-    return Text.assemble(_GAP + title, (line.mark, _ANSWER_STYLES[line.style]), f": {one_line(line.text)}", page)
+    text = f": {one_line(line.text)}" * bool(line.text)
+    return Text.assemble(_GAP + title, (line.mark, _ANSWER_STYLES[line.style]), text, page)
 
 
 def _notice(notice: Notice) -> Iterator[Text]:

@@ -53,8 +53,11 @@ class Prober:
         """Return the search's answer in releases, still without its sentences."""
         ids, change, log = self.ids, self.change, self._run.log
 
+        # Each step is measured apart from the ends, so together they may come to more than those show.
+        whole = max(answer.whole.centre, sum(size.centre for _, size in answer.steps)) if answer.whole else 0
+
         def step(purpose: Purpose, span: Span, size: Interval) -> Step:
-            (pair,), whole = self.pairs(purpose, span), answer.whole
+            (pair,) = self.pairs(purpose, span)
             ratio, low, high = change.ratios(size, pair)
             has_share = purpose == "confirm" and high is not None and low != high
             return Step(
@@ -64,7 +67,7 @@ class Prober:
                 ratio=ratio,
                 low=low,
                 high=high,
-                share=size.centre / whole.centre if has_share and whole and whole.centre > 0 else None,
+                share=size.centre / whole if has_share and whole > 0 else None,
                 between=tuple(ids[span[0] + 1 : span[1]]) if purpose == "confirm" else (),
             )
 

@@ -60,7 +60,7 @@ def _of_answer(question: Question[Any], ends: Pair, found: CaseBisection) -> Ite
         own = find(question, pair := ends._replace(base=step.good, column=step.bad))
         when = f"a release after {step.good}, up to {step.bad}" if step.between else step.bad
         yield f"Since {when}, {found.case} {did(question, own)}, compared with {step.good}."
-        yield summary(question, pair, own)
+        yield summary(question, pair, question.briefly(own))
         hidden: dict[str, list[str]] = {}
         for probe in (each for each in found.probes if each.version in step.between):
             hidden.setdefault(probe.message.rstrip("."), []).append(probe.version)
@@ -71,7 +71,7 @@ def _of_time(ends: Pair, answer: Answer, found: CaseBisection, whole: Step, is_s
     sought, (good, bad) = ends.settings.sought, ends.sides
     _, than, opposite = _WORDS[sought]
     if found.outcome in ("found", "range"):
-        yield from (_step_sentence(step, sought) for step in found.steps)
+        yield from (_step_sentence(step, sought) for step in found.largest_first)
         if 1 - sum(step.share or 1 for step in found.steps) > _WORTH_SAYING and not answer.unresolved:
             yield "The rest is spread over other releases."
     elif found.outcome == "no-change":

@@ -1,12 +1,13 @@
 """Puts the explanation of a gap in time into words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from torchmatrix.analysis.paired import is_operator
 from torchmatrix.analysis.places import NOTABLE_SHARE
 from torchmatrix.jobs.explain.experiments import COMPILATION_OFF
 from torchmatrix.model import units
-from torchmatrix.model.findings import Explanation, Operator
+from torchmatrix.model.answers import TIME
+from torchmatrix.model.findings import Experiment, Explanation, Operator
 from torchmatrix.report.content.causes import causes
 from torchmatrix.stats.verdict import Judgement
 
@@ -22,7 +23,7 @@ def sentences(found: Explanation, file: str) -> list[str]:
     if found.verdict == "inconclusive":
         return [f"No change in {found.case} was proven, so the differences below may be noise."]
     factor = found.ratio if found.verdict == "slower" else 1 / found.ratio
-    said = [
+    return [
         f"{found.case} is {factor:.2f}x {found.verdict} in {found.column} than in {found.base}.",
         *(
             f"The gap is {'not there' if each.effect == 'closes' else 'there too'} {each.name}."
@@ -38,12 +39,15 @@ def sentences(found: Explanation, file: str) -> list[str]:
         _where(found),
         _reproduced(found, file),
     ]
-    workarounds = [each for each in found.experiments if each.workaround and each.tests != COMPILATION_OFF.tests]
-    if workarounds:
-        best = min(workarounds, key=lambda experiment: experiment.gain or 1)
+
+
+def workarounds(question: str, tried: Sequence[Experiment]) -> Iterator[str]:
+    helped = [each for each in tried if each.workaround and each.tests != COMPILATION_OFF.tests]
+    if question != TIME:
+        yield from (f"Measured workaround: {each.how}. {each.summary}" for each in helped)
+    elif best := min(helped, key=lambda experiment: experiment.gain or 1, default=None):
         where = " in the reproducer" if best.on_reproducer else ""
-        said.append(f"Measured workaround: {best.how} ({1 / (best.gain or 1):.2f}x faster{where}).")
-    return said
+        yield f"Measured workaround: {best.how} ({1 / (best.gain or 1):.2f}x faster{where})."
 
 
 def on_fewer_threads(threads: int, usual: Judgement, fewer: Judgement, is_there: bool) -> str:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from torchmatrix.analysis.index import CHANGED
 from torchmatrix.errors import InputError
 from torchmatrix.jobs.compare import matrix
+from torchmatrix.jobs.explain.answer import workarounds
 from torchmatrix.jobs.explain.context import differences, links
 from torchmatrix.jobs.explain.gap import GapExplainer
 from torchmatrix.jobs.launch import Done, OpenRun, carry_out
@@ -66,11 +67,13 @@ class Explainer:
         """Join what each question found. The first reproducer is reproducer.py, and later ones are named for theirs."""
         infos = [pair.log.columns[side] for side in pair.sides]
         whole: dict[str, Any] = {"operators": (), "differences": tuple(differences(*infos)), "links": links(*infos)}
-        answers, reproducers = {}, dict[str, str]()
+        answers, causes, reproducers = {}, {}, dict[str, str]()
         for name in [*questions, *[TIME] * (pair.judged().verdict in CHANGED or not questions)]:
             file = reproducer_file(name if reproducers else "")
             said, fields = self._gaps.explained(pair, file) if name == TIME else self._of_question(pair, name, file)
-            answers[name] = " ".join(filter(None, said))
+            fields["experiments"] = [replace(each, question=name) for each in fields.get("experiments", ())]
+            causes[name] = " ".join(filter(None, said[1:]))
+            answers[name] = " ".join(filter(None, [*said, *workarounds(name, fields["experiments"])]))
             whole.setdefault("headline", said[0])
             if text := fields.pop("reproducer", ""):
                 reproducers[name] = text
@@ -80,7 +83,7 @@ class Explainer:
                 )
         if first := next(iter(reproducers), ""):
             whole |= {"reproducer": reproducers.pop(first), "reproducer_for": first, "reproducers": reproducers}
-        whole |= {**pair.names(), "answer": " ".join(answers.values()), "answers": answers}
+        whole |= {**pair.names(), "answer": " ".join(answers.values()), "answers": answers, "causes": causes}
         return Explanation(**whole)
 
     def _of_question(self, pair: Pair, name: str, file: str) -> tuple[list[str], dict[str, Any]]:
@@ -97,8 +100,6 @@ class Explainer:
         if made := fields.pop("reproducer", None):
             fields["reproducer"] = made.text
             said.append(f"{file} {made.shows}")
-        helped = (each for each in fields.get("experiments", ()) if each.workaround)
-        said += [f"Measured workaround: {each.how}. {each.summary}" for each in helped]
         return said, fields
 
 

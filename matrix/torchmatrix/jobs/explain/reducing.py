@@ -61,6 +61,7 @@ class Reducer:
             if len(pair.rounds) >= EARLY_ROUNDS:
                 one_s, ratio = pair.base_s(TOTAL), estimate(pair.observations(TOTAL)).ratios()[0]
                 call = _call(before.get(key), after.get(key), one_s, one_s * ratio)
+                call = replace(call, file=self._pair.case.short_name(call.file))
                 share = min(call.count, call.base_count) * one_s * (ratio - 1) / self._gap_s
                 found.append(Replay(call, pair.case, code, share))
         return sorted(found, key=lambda replay: -replay.call.delta_s / self._gap_s)
@@ -131,6 +132,8 @@ def _call(before: RecordedCall | None, after: RecordedCall | None, base_s: float
         count=count,
         base_count=base_count,
         module=call["module"],
+        file=call["file"],
+        line=call["line"],
         base_s=base_count * base_s,
         column_s=count * column_s,
         delta_s=count * column_s - base_count * base_s,

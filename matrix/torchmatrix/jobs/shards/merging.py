@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from torchmatrix.errors import InputError
 from torchmatrix.jobs.launch import Done, finish
+from torchmatrix.loading import quotes_of
 from torchmatrix.model.records import MAIN, Described, Ended, Finished, Notice, Record
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.sharding import share
@@ -77,7 +78,7 @@ def join(shards: Sequence[Shard], folder: RunFolder, manifest: Manifest) -> Done
     device = next((s.manifest.device.partition(":")[0] for s in shards if s.manifest.machine), manifest.device)
     folder.write(names.MANIFEST, replace(manifest, device=device))
     folder.write(names.SAMPLES, "".join(msgspec.json.encode(record).decode() + "\n" for record in records))
-    return finish(folder)
+    return finish(folder, lambda _: tuple(each for shard in shards for each in quotes_of(shard.folder)))
 
 
 def _records(shard: Shard, working: set[str]) -> Iterator[Record]:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from torchmatrix.model import units as units
-from torchmatrix.model.answers import Compiles, Evidence
+from torchmatrix.model.answers import Compiles, Evidence, Status
 from torchmatrix.model.cases import Case
 from torchmatrix.model.results import Comparison as Comparison
 from torchmatrix.model.results import Results as Results
@@ -54,7 +54,8 @@ class Compile(Question[Compiled]):
         evidence = Evidence(steps=pair.steps, processes=processes)
         if facts.worse:
             return Finding("changed", facts, True, adds=adds, size=slower, evidence=evidence)
-        return Finding("changed" if facts.is_better else "same", facts, adds=adds, evidence=evidence)
+        status: Status = "changed" if facts.is_better else "same"
+        return Finding(status, facts, adds=adds, evidence=evidence, is_unused=not compiled)
 
     def change(
         self, ends: Pair, of_ends: Finding[Compiled], pair: Pair, found: Finding[Compiled]
@@ -73,8 +74,15 @@ def _with_times(pair: Pair, gathered: Mapping[str, Any]) -> list[Compiles]:
     for at, each in enumerate(first_runs(pair)):
         cold_s = median(gathered["cold"][at]) if gathered.get("cold") else each.cold_s
         warm_s = gathered["warm"][at] if "warm" in gathered else None
-        found.append(replace(each, case=pair.case.id, column=pair.sides[at], cold_s=cold_s, warm_s=warm_s))
+        times: dict[str, Any] = {"cold_s": cold_s, "warm_s": warm_s, "phases_s": _phases_s(each, cold_s or 0)}
+        found.append(replace(each, case=pair.case.id, column=pair.sides[at], **times))
     return found
+
+
+def _phases_s(first: Compiles, cold_s: float) -> dict[str, float]:
+    """Return the first run's phases as the same shares of a time that other processes may have given."""
+    whole_s = max(first.cold_s or 0, *first.phases_s.values(), 0)
+    return {name: seconds * (cold_s / whole_s) for name, seconds in first.phases_s.items()}
 
 
 QUESTION = Compile()

@@ -11,8 +11,11 @@ def summary(pair: Pair, facts: Compiled) -> str:
     if not (before.cold_s or after.cold_s):
         return "Not used."
     endless = [f"It never stops recompiling in {each.column}." for each in (before, after) if never_ends(each)]
+    if facts.gives_up and after.recompiles:
+        ways = [way for way in facts.worse if way not in ("graphs", "recompiles")]
+        return " ".join([_giving_up(pair, facts), *(_worse(pair, facts, way) for way in ways)])
     if facts.worse:
-        return " ".join([*(_worse(facts, way) for way in facts.worse), *endless])
+        return " ".join([*(_worse(pair, facts, way) for way in facts.worse), *endless])
     times = f"{units.seconds(after.cold_s)} ({units.seconds(before.cold_s)} in {pair.base})"
     said = [f"{_counts(after)}, compiled in {times}."]
     if facts.is_better:
@@ -23,20 +26,28 @@ def summary(pair: Pair, facts: Compiled) -> str:
     return " ".join([*said, *endless, *["Both columns reach the recompile limit."] * after.gave_up, *lasting])
 
 
-def _worse(facts: Compiled, way: Worse) -> str:
+def _giving_up(pair: Pair, facts: Compiled) -> str:
+    return (
+        f"{_recompiling(facts.after).removesuffix('.')}, reaches the recompile limit, and runs uncompiled from then on."
+        f" That is {units.count(facts.after.graphs, 'graph')}, against {facts.before.graphs} in {pair.base}."
+    )
+
+
+def _worse(pair: Pair, facts: Compiled, way: Worse) -> str:
     before, after, slower = facts
     match way:
         case "graphs":
             limit = " It reaches the recompile limit, and runs uncompiled from then on." * facts.gives_up
-            return f"{units.count(after.graphs, 'graph')}, not {before.graphs}.{limit}"
+            return f"It compiles {units.count(after.graphs, 'graph')}, against {before.graphs} in {pair.base}.{limit}"
         case "breaks":
             first, count = facts.new_breaks[0], units.count(len(facts.new_breaks), "new graph break")
             return f"{count}. {place(first.file, first.line)}: {first.reason.rstrip('.')}."
         case "recompiles":
             return _recompiling(after)
         case "CUDA graphs":
-            return f"CUDA graphs are skipped {after.skipped_cuda_graphs} times, not {before.skipped_cuda_graphs}."
-    times = f"{units.seconds(after.cold_s)}, not {units.seconds(before.cold_s)}"
+            skips = units.count(after.skipped_cuda_graphs or 0, "time")
+            return f"CUDA graphs are skipped {skips}, against {before.skipped_cuda_graphs} in {pair.base}."
+    times = f"{units.seconds(after.cold_s)}, against {units.seconds(before.cold_s)} in {pair.base}"
     return f"Compiling is {units.factor(slower or 1)} slower: {times}."
 
 

@@ -25,6 +25,7 @@ class Failure(Question[Runs]):
     page = "docs/questions.md"
     got_worse = "no longer runs", "no longer run"
     got_better = "runs"
+    marks = "FAILS", "fixed"
     summary = staticmethod(wording.summary)
     explain = staticmethod(explain)
 
@@ -47,6 +48,15 @@ class Failure(Question[Runs]):
         trips, adds = ("warning",) * bool(warnings), {"new_warnings": warnings}
         facts = Runs(None, after, warnings)
         return Finding("changed" if after else "same", facts, bool(after), trips, adds=adds, evidence=evidence)
+
+    def briefly(self, found: Finding[Runs]) -> Finding[Runs]:
+        if isinstance(facts := found.facts, Runs):
+            before, after = (each and wording.shortened(each) for each in (facts.before, facts.after))
+            found = found._replace(facts=facts._replace(before=before, after=after))
+        if found.late:
+            causes = [wording.shortened(each) if isinstance(each, Ended) else each for each in found.late.causes]
+            found = found._replace(late=found.late._replace(causes=causes))
+        return found
 
     def change(self, ends: Pair, of_ends: Finding[Runs], pair: Pair, found: Finding[Runs]) -> bool | Finding[Runs]:
         """Follow the error that one end has. A release with another error hides whether it has that one."""

@@ -2,12 +2,15 @@
 
 import re
 
+from msgspec.structs import replace
+
 from torchmatrix.model import units
 from torchmatrix.model.records import Ended
 from torchmatrix.questions.base import Pair, place
 from torchmatrix.questions.failure.facts import Runs, is_same_error
 
 _LONGEST_WARNING = 160
+_LONG_ERROR = 300
 
 
 def summary(pair: Pair, facts: Runs) -> str:
@@ -32,13 +35,29 @@ def first_sentence(text: str) -> str:
     return sentence if len(sentence) <= _LONGEST_WARNING else sentence[:_LONGEST_WARNING].rpartition(" ")[0] + " ..."
 
 
+def parted(error: str) -> tuple[str, str]:
+    """Return a long error's first sentence and its rest, and a short one whole."""
+    if len(error) <= _LONG_ERROR:
+        return error, ""
+    start = first_sentence(error)
+    return start, error[len(start.removesuffix(" ...")) :].strip()
+
+
+def shortened(ended: Ended) -> Ended:
+    return replace(ended, message=parted(ended.message)[0], code="")
+
+
+def at(ended: Ended) -> str:
+    return f" at {place(ended.file, ended.line)}" + f", `{ended.code}`" * bool(ended.code) if ended.file else ""
+
+
 def _failed(pair: Pair, ended: Ended) -> str:
     # Without a step in any column, it may have steps that were not seen, as in a process that it starts.
     is_at_once = not pair.check(ended.column).steps and any(pair.check(side).steps for side in pair.sides)
     when = f", after step {ended.step}" if ended.step else ", before its first step" * is_at_once
-    where = f" at {place(ended.file, ended.line)}, `{ended.code}`" if ended.file else ""
     verb = "times out" if ended.status == "timeout" else "fails"
-    return f"In {ended.column} it {verb}{where}{when * pair.is_program}: {ended.message.rstrip('.')}."
+    stop = "." * (not ended.message.endswith("."))
+    return f"{ended.column} {verb}{at(ended)}{when * pair.is_program}: {ended.message}{stop}"
 
 
 def _how_far(pair: Pair) -> str:

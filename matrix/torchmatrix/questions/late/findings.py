@@ -95,6 +95,7 @@ def with_late_failure(cell: Cell, pairs: Sequence[Pair]) -> Cell:
         causes = _causes(pair, late) if pair.settings.asks("failure") and (late := late_of(pair)) else []
         for ended in (each for each in causes if isinstance(each, Ended) and each.column == cell.column):
             place: dict[str, Any] = {"file": ended.file or None, "line": ended.line or None, "step": ended.step}
+            place["code"] = ended.code
             return replace(cell, status="failed", message=ended.message, traceback=ended.traceback, **place)
         for use in (each.use for each in causes if isinstance(each, Removed) and cell.column == pair.column):
             return replace(cell, file=use.file, line=use.line)

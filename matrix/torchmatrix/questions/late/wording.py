@@ -7,6 +7,7 @@ from torchmatrix.model import units
 from torchmatrix.model.answers import SavedFile
 from torchmatrix.model.records import Ended
 from torchmatrix.questions.base import Finding, Pair, Question, place
+from torchmatrix.questions.failure.wording import at
 from torchmatrix.questions.late.findings import Cause, Extended
 from torchmatrix.questions.late.observed import Pass, Removed, Side
 
@@ -39,9 +40,7 @@ def summary(question: Question[Any], pair: Pair, found: Finding[Any]) -> str:
 def cause(pair: Pair, found: Cause) -> str:
     if isinstance(found, Ended):
         when = f", after step {found.step:,}" * bool(found.step)
-        return (
-            f"In {found.column} it fails{_at(found)}{when}, reached with its loops cut short: {_error(found.message)}"
-        )
+        return f"{found.column} fails{at(found)}{when}, reached with its loops cut short: {_error(found.message)}"
     if isinstance(found, SavedFile):
         return f"{found.read_by} cannot use {found.path} as {found.written_by} saves it: {_error(found.error)}"
     return f"{place(found.use.file, found.use.line)} was not run, and would fail in {pair.column}: {gone(found)}."
@@ -58,11 +57,11 @@ def _has_ended(side: Side) -> bool:
 def _how_far(short: Pass) -> Iterator[str]:
     failed = [each.ended for each in short.sides if each.ended]
     if short.is_apart:
-        where = f"{failed[0].column}{_at(failed[0])}, which the other column does not run"
+        where = f"{failed[0].column}{at(failed[0])}, which the other column does not run"
         yield f"{_SHORT} it fails in {where}: {_error(failed[0].message)}"
     elif failed:
         where = "both columns" if len(failed) > 1 else f"{failed[0].column}, in some tries,"
-        where += f"{_at(failed[0])}, which the shortening may cause"
+        where += f"{at(failed[0])}, which the shortening may cause"
         yield f"{_SHORT} it fails in {where}: {_error(failed[0].message)}"
         yield "The code after that has not been run."
     elif stopped := [each for each in short.sides if each.checked.stopped]:
@@ -85,10 +84,6 @@ def _compared(short: Pass, was_looked_at: bool) -> str:
         calls = units.count(short.evaluations, "evaluation call")
         return f"Its late code agrees in {calls} on equal weights; the rest had drifted apart by then."
     return "Its late code was not compared, as the columns had drifted apart by then."
-
-
-def _at(ended: Ended) -> str:
-    return f" at {place(ended.file, ended.line)}, `{ended.code}`" if ended.file else ""
 
 
 def _error(message: str) -> str:

@@ -72,14 +72,17 @@ def figures(pair: Pair) -> Iterator[tuple[str, Memory]]:
     if (sides := sides_of(pair, pair.log.observed.get(key))) is None:
         return
     known = list(changes(pair, sides))
-    for at, (found, *_) in enumerate(sides.usages):
-        start = found.peaks(1)
+    for at, (usages, grown) in enumerate(zip(sides.usages, sides.growths(), strict=True)):
+        kind = "allocated" if "allocated" in usages[0].peaks(1) else "host"
+        found, start = sides.typical(kind)[at], sides.typical(kind)[at].peaks(1)
+        on_host = sides.typical("host")[at]
         memory = Memory(
             **{f"{each.kind}_bytes": (each.base_bytes, each.column_bytes)[at] for each in known},
             start_bytes=start.get("allocated", start["host"]),
-            step_bytes=max(found.series.get("allocated_peak", found.series.get("host_peak", []))[1:-1], default=None),
-            mapped_bytes=found.mapped or None,
-            helpers_bytes=max(found.series.get("helpers", [0])) or None,
+            step_bytes=max(found.up_to(f"{kind}_peak", min(sides.steps, found.steps[-1] - 1))[1:], default=None),
+            mapped_bytes=on_host.mapped or None,
+            helpers_bytes=max(on_host.up_to("helpers", sides.steps), default=0) or None,
+            rise_bytes=grown.bytes_a_step if pair.is_program and not grown.is_leak else None,
             outside_bytes=found.outside or None,
             card_bytes=found.card or None,
         )
@@ -87,12 +90,10 @@ def figures(pair: Pair) -> Iterator[tuple[str, Memory]]:
 
 
 def _curves(pair: Pair, sides: Sides) -> Iterator[Curves]:
-    firsts = [side[0] for side in sides.usages]
-    last = int(min(sides.steps, *(each.steps[-1] for each in firsts)))
-    for name, title in (("host_peak", "Peak on the host"), ("allocated_peak", "Peak on the device")):
-        series = {
-            side: tuple(map(float, each.up_to(name, last))) for side, each in zip(pair.sides, firsts, strict=True)
-        }
+    for kind, title in (("host", "Peak on the host"), ("allocated", "Peak on the GPU")):
+        both = dict(zip(pair.sides, sides.typical(kind), strict=True))
+        last = int(min(sides.steps, *(each.steps[-1] for each in both.values())))
+        series = {side: tuple(map(float, each.up_to(f"{kind}_peak", last))) for side, each in both.items()}
         if min(map(len, series.values())) > 2:
             yield Curves(
                 case=pair.case.id, question="memory", title=f"{title}, by step", unit="bytes", series=series, last=last

@@ -42,6 +42,11 @@ class Sides(NamedTuple):
     def peaks(self, kind: str) -> list[list[int]]:
         return [[each.peaks(self.steps).get(kind, 0) for each in side] for side in self.usages]
 
+    def typical(self, kind: str) -> list[Usage]:
+        """Return each column's process whose peak stands for the column, so that its parts are parts of that peak."""
+        both = zip(self.usages, self.peaks(kind), strict=True)
+        return [side[peaks.index(median_low(peaks))] for side, peaks in both]
+
     def growths(self) -> list[Growth]:
         """Return each column's growth. It is a leak only where every process shows one."""
         found = [[growth(each, self._steps_of(each)) for each in side] for side in self.usages]

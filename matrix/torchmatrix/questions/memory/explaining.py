@@ -100,7 +100,15 @@ def _tables(seen: Seen, change: MemoryChange) -> dict[str, list[Row]]:
         )
         return sorted(found, key=lambda row: -row.change if change.verdict == "more" else row.change)
 
-    return {name: rows(seen.tables[0][name], table) for name, table in seen.tables[1].items()}
+    def scaled(table: Sequence[Row]) -> list[Row]:
+        """The closer look is another process. Where it shows more than was measured, its shares are what holds."""
+        size = max(1, sum(row.change for row in table) / (change.column_bytes - change.base_bytes))
+        return [
+            Row(row.name, row.remark, round(row.base_bytes / size), round(row.column_bytes / size)) for row in table
+        ]
+
+    tables = {name: scaled(rows(seen.tables[0][name], table)) for name, table in seen.tables[1].items()}
+    return tables | {"lines": [row for row in tables["lines"] if row.change and not row.name.endswith(":0")]}
 
 
 def _shows(tables: Mapping[str, Sequence[Row]], change: MemoryChange, share: float) -> bool:
@@ -125,7 +133,7 @@ def _where(tables: Mapping[str, Sequence[Row]], change: MemoryChange, is_leak: b
     for line in (row for row in tables["lines"][:1] if row.change / seen >= _NOTABLE):
         yield f"{line.name} makes {size(line.change)}: `{line.remark}`."
     if tables["kinds"][0].name == GROWN:
-        yield f"That is what the process grows by{over}; the tensors that were followed do not hold it."
+        yield f"The process grows by that{over} outside its tensors, as with a library's cache."
     elif not is_leak:
         kinds = [f"{size(row.change)} {row.name}" for row in tables["kinds"] if row.change / seen >= _NOTABLE]
         yield f"At the peak{over}: {units.listed(kinds)}."

@@ -10,7 +10,7 @@ from torchmatrix.questions.memory.comparing import Sides, changes
 from torchmatrix.questions.memory.leaks import Growth
 from torchmatrix.questions.memory.readings import Usage
 
-_WHERE = {"host": "on the host", "allocated": "on the device", "reserved": "reserved on the device"}
+_WHERE = {"host": "on the host", "allocated": "on the GPU", "reserved": "reserved on the GPU"}
 _LEAKS_IN = {"segments": "in shared memory", "proportional": "in its workers"}
 _WORTH_NAMING = 0.1  # of the host's peak
 
@@ -43,7 +43,7 @@ def _sentences(pair: Pair, sides: Sides, found: Sequence[MemoryChange]) -> Itera
     peaks = [each for each in found if each.kind != "growth"]
     changed = [each for each in peaks if each.verdict != "same"]
     for each in [] if after.is_leak != before.is_leak else (changed or peaks[1:] or peaks)[: 2 if changed else 1]:
-        other = f", not {units.size(each.base_bytes)}" if changed else ""
+        other = f", against {units.size(each.base_bytes)} in {pair.base}" if changed else ""
         doubt = ", though its processes disagree" if each.verdict == "inconclusive" else ""
         yield f"A peak of {units.size(each.column_bytes)} {_WHERE[each.kind]}{other}{doubt}{_includes(each, own)}."
     for each in (
@@ -51,14 +51,14 @@ def _sentences(pair: Pair, sides: Sides, found: Sequence[MemoryChange]) -> Itera
         for each in found
         if each.kind == "growth" and each.verdict != "same" and not (before.is_leak or after.is_leak)
     ):
-        before_size, after_size = units.size(each.base_bytes), units.size(each.column_bytes)
-        yield f"It holds {after_size} more after its last step than its first, not {before_size}."
+        other = f"against {units.size(each.base_bytes)} in {pair.base}"
+        yield f"It holds {units.size(each.column_bytes)} more after its last step than after its first, {other}."
     if own.card and (reserved := own.peaks(sides.steps).get("reserved")):
         left = units.percent(max(0, 1 - (reserved + own.outside) / own.card))
         yield f"{left} of the card is left; it and others take {units.size(own.outside)} outside torch's allocator."
     if pair.is_program and not after.is_leak:
         steps = over_steps(pair, min(after.steps, pair.steps))
-        grows = f"It grows by {units.size(after.bytes_a_step)} a step {steps}, but not as a leak would."
+        grows = f"It grows by {units.size(after.bytes_a_step)} a step {steps}, but not steadily, as a leak would."
         yield (
             grows
             if after.bytes_a_step

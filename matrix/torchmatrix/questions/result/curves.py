@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from torchmatrix.model.answers import Curves
-from torchmatrix.portable.compared import OUTPUT
+from torchmatrix.model.answers import TOLERANCE, Curves
+from torchmatrix.portable.compared import OUTPUT, layer_of
 from torchmatrix.questions.base import Pair
 from torchmatrix.questions.result.judging import Entry
 
 _MOST_POINTS = 100
-_TOLERANCE = "the tolerance"
 
 
 def outputs(entries: Sequence[Entry]) -> Iterator[Entry]:
@@ -23,21 +22,27 @@ def curves(pair: Pair, losses: Sequence[Sequence[tuple[float, float]]], entries:
     first = [step[0] for step in losses if step]
     stride = math.ceil(len(first) / _MOST_POINTS) or 1
     by_column = {side: [each[at] for each in first[::stride]] for at, side in enumerate(pair.sides)}
-    yield from _drawn(pair, "The loss, each step from an equal state", by_column, len(first))
-    judged = [each for each in outputs(entries) if each.outcome in ("agrees", "differs")]
-    for along, group in (("step", lambda each: each.step), ("layer", lambda each: each.measured.part)):
+    differing = [each for each in entries if each.outcome == "differs"]
+    if not differing:  # each step starts from the baseline's state, so equal losses would hide a change
+        yield from _drawn(pair, "The loss, each step from an equal state", by_column, len(first))
+    judged = [each for each in entries if each.outcome == "differs" or _agrees(each)]
+    for along, group in (("step", lambda each: each.step), ("layer", lambda each: layer_of(each.measured.part))):
         worst, count = _worst(judged, group)
-        series = {pair.column: [each.measured.error for each in worst], _TOLERANCE: [each.tolerance for each in worst]}
-        labels = [each.measured.part for each in worst] if along == "layer" else []
+        series = {pair.column: [each.measured.error for each in worst], TOLERANCE: [each.tolerance for each in worst]}
+        labels = [layer_of(each.measured.part) for each in worst] if along == "layer" else []
         if any(series[pair.column]):
-            yield from _drawn(pair, f"Largest error of an output, by {along}", series, count, labels)
+            yield from _drawn(pair, f"Largest error against its tolerance, by {along}", series, count, labels)
+
+
+def _agrees(entry: Entry) -> bool:
+    return entry.outcome == "agrees" and any(outputs([entry]))
 
 
 def _worst(entries: Sequence[Entry], group: Callable[[Entry], Hashable]) -> tuple[list[Entry], int]:
     """Return each group's largest error for its tolerance, and the number of groups. Neighbours may be joined."""
     places = {name: at for at, name in enumerate(dict.fromkeys(map(group, entries)))}
     stride = math.ceil(len(places) / _MOST_POINTS) or 1
-    ranked = sorted(entries, key=lambda each: each.measured.error / each.tolerance)
+    ranked = sorted(entries, key=lambda each: (each.outcome == "differs", each.measured.error / (each.tolerance or 1)))
     worst = {places[group(each)] // stride: each for each in ranked}
     return [worst[at] for at in sorted(worst)], len(places)
 

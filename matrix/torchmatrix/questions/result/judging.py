@@ -6,7 +6,18 @@ from statistics import median
 from typing import Any, Literal, NamedTuple
 
 from torchmatrix.model.answers import Divergence
-from torchmatrix.portable.compared import ARGUMENT, CHANGE, GRADIENT, OUTPUT, PROGRAM, STATE, Key, Measured, layer_of
+from torchmatrix.portable.compared import (
+    ARGUMENT,
+    CHANGE,
+    GRADIENT,
+    LOSS,
+    OUTPUT,
+    PROGRAM,
+    STATE,
+    Key,
+    Measured,
+    layer_of,
+)
 
 # An error counts beyond so many times what one rounding of the layer's inputs does. Kernels that differ only in their
 # order of summation stay inside that, and TF32 is far outside.
@@ -180,6 +191,8 @@ def _divergence(entry: Entry) -> Divergence:
         module=key.module if is_parameter or phase == "input" else maker,
         parameter=".".join(filter(None, [key.module, key.item])) if is_parameter else None,
         differs_in=measured.odd or key.channels or "index" * (measured.is_tie is not None),
+        is_loss=key.role == LOSS,
+        call=int(key.call) if key.role == OUTPUT and key.call.isdigit() else 0,
         before=measured.before,
         after=measured.after,
         **({} if measured.odd else figures),

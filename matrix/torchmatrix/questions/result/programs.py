@@ -13,6 +13,7 @@ from torchmatrix.questions.result.judging import IN_A_ROW, Judged, Noise, Step, 
 from torchmatrix.questions.result.leaving import FAST, Left, as_measured, settled
 from torchmatrix.questions.result.lockstep import Lockstep, Plan, lockstep
 from torchmatrix.questions.result.observed import Compared, Limit
+from torchmatrix.questions.result.placing import placed
 
 _NOISE_STEPS = 10  # for a median, where the program has so many
 _MOST_NAMES = 20
@@ -46,7 +47,11 @@ def _summed_up(pair: Pair, found: Lockstep, judged: Judged, left: Left, again: L
     layers = {each.measured.part for each in judged.entries if each.measured.key.role == OUTPUT}
     agreeing = (each for each in outputs(judged.entries) if each.outcome == "agrees" and each.measured.error)
     closest = max(agreeing, key=lambda each: each.measured.error / each.tolerance, default=None)
-    divergences = [*judged.divergences, *_of_outputs(found, left, judged, steps), *_random(pair, found)]
+    divergences = [
+        *placed(pair, found, judged.divergences),
+        *_of_outputs(found, left, judged, steps),
+        *_random(pair, found),
+    ]
     compared = Compared(
         steps=pair.steps if found.is_whole or not pair.steps else steps,
         tensors=len(judged.entries),

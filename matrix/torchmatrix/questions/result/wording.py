@@ -14,6 +14,13 @@ _WHEN = {
     "backward": "In the backward pass of step {}",
     "update": "In update {}",
 }
+# For a program in which no step was found, and which is compared as a whole.
+_WITHOUT_STEPS = _WHEN | {
+    "input": "At a call of the model",
+    "forward": "In a forward pass",
+    "backward": "In a backward pass",
+    "update": "In an optimizer's update",
+}
 _SMALLEST_PERCENT = 1e-6
 _LIMITS = {
     "fails at once": "It fails before any step was seen.",
@@ -54,7 +61,7 @@ def summary(pair: Pair, compared: Compared, changes: Sequence[Divergence]) -> st
     drawn = [drawing(each) for each in compared.divergences if each.kind == "random"]
     if changes:
         shown = [changes[0], *(each for each in changes[1:] if each.kind == "nan" or each.phase in ("output", "file"))]
-        return " ".join([*map(sentence, shown), *drawn])
+        return " ".join([*(sentence(each, bool(compared.steps)) for each in shown), *drawn])
     if compared.gaps:
         return " ".join([*map(_limit, compared.gaps), *drawn])
     said = "Identical" if compared.is_exact else "Equal up to rounding"
@@ -73,21 +80,21 @@ def summary(pair: Pair, compared: Compared, changes: Sequence[Divergence]) -> st
     return " ".join([said, *drawn, *only, *map(_limit, compared.limits)])
 
 
-def sentence(found: Divergence) -> str:
+def sentence(found: Divergence, has_steps: bool = True) -> str:
     if found.differs_in == "steps":
         return f"It ends sooner in {found.after}."
     if found.phase == "output":
         return f"{_printed(found)}{f', at {place(found.file, found.line)}' if found.file else ''}."
     if found.phase == "file":
         return _written(found)
-    where = f"`{found.parameter}`" if found.parameter else module_name(found.module)
+    where = f"`{found.parameter}`" if found.parameter else "the loss" if found.is_loss else module_name(found.module)
     if found.phase == "input":
         where = f"what {f'`{found.module}`' if found.module else 'the model'} is given"
-    when = _WHEN[found.phase].format(found.step)
+    when = (_WHEN if has_steps else _WITHOUT_STEPS)[found.phase].format(found.step)
+    when = f"In its call {found.call}" if found.call and not has_steps else when
     when = f"When its model is first called, after step {found.step}" if found.phase == "start" and found.step else when
     if found.kind != "value":
-        what = "NaN or infinity" if found.kind == "nan" else "Another shape or dtype"
-        return f"{what} {when[0].lower()}{when[1:]}, in {where}: {_oddity(found)}."
+        return f"{when}, in {where}, {_oddity(found)}."
     if found.differs_in == "index":
         return f"{when}, {where} chooses another index, and not on a near tie."
     allowed = "the tolerance is" if found.tolerance is not None else "rounding gives"
@@ -110,7 +117,7 @@ def drawing(found: Divergence) -> str:
 
 
 def module_name(module: str | None) -> str:
-    return "the loss" if module is None else f"`{module}`" if module else "the model's own code"
+    return "the code outside the model" if module is None else f"`{module}`" if module else "the model's own code"
 
 
 def figure(error: float) -> str:
@@ -149,7 +156,8 @@ def _oddity(found: Divergence) -> str:
     if found.differs_in in ("nan", "infinite"):
         counts = [f"{int(each):,}" if int(each) else "none" for each in (found.after, found.before)]
         what = "NaN" if found.differs_in == "nan" else "infinite"
-        return f"of its values, {counts[0]} are {what} in {found.column}, and {counts[1]} in {found.base}"
+        first = "1 value is" if found.after == "1" else f"{counts[0]} values are" if int(found.after) else "no value is"
+        return f"{first} {what} in {found.column}, and {counts[1]} in {found.base}"
     if found.differs_in:
         return f"the {found.differs_in} is {found.after} in {found.column}, and {found.before} in {found.base}"
     return found.detail

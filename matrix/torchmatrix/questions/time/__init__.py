@@ -19,6 +19,7 @@ class Time(Question[Sequence[Comparison]]):
 
     name = title = TIME
     page = "docs/method.md"
+    got_worse = "is slower", "are slower"
     marks = "SLOWER", "faster"
     words = ("slower", "changed", "undecided")
     summary = staticmethod(wording.summary)

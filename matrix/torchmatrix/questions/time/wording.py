@@ -14,8 +14,9 @@ def summary(pair: Pair, facts: Sequence[Comparison]) -> str:
 def _sentence(pair: Pair, each: Comparison) -> str:
     if each.ratio is None:
         return each.note if not each.more_s else "No round was timed."
-    what = {STEP: "A step", TOTAL: "The whole" if pair.is_program else "It"}.get(each.part, f"The part {each.part}")
-    said = f"{what} takes {units.ratio_with_interval(each)}"
+    whole = "The whole run" if pair.is_program else "It"
+    what = {STEP: "A step", TOTAL: whole}.get(each.part, f"The part {each.part}")
+    said = f"{what} takes {units.ratio_with_interval(each)} as long"
     if each.verdict == "inconclusive":
         said += f" after {units.count(each.rounds, 'round')}, which is unconfirmed"
     if each.verdict == "faster":

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
 
 from torchmatrix.analysis.places import NOTABLE_SHARE
 from torchmatrix.model import units
@@ -80,7 +81,7 @@ def _module(found: Explanation) -> Iterator[str]:
 
 
 def _line(found: Explanation) -> Iterator[str]:
-    for each in [each for each in found.lines if each.is_blamed][:1]:
+    if each := blamed_line(found):
         yield f"Line {each.line} of {each.file} carries {_share(found, each.delta_s)}: `{each.text}`."
 
 
@@ -101,6 +102,27 @@ def _call(found: Explanation) -> Iterator[str]:
             )
             inputs = f"{first.inputs or 'no tensor'}{more}{counts}"
             yield f"The call is {name} on {inputs}: {_share(found, delta_s)} when replayed."
+            yield from _elsewhere(found, calls)
+
+
+def blamed_line(found: Explanation) -> LineTime | None:
+    """Return the line that carries a good share of the gap. Of several, it is the one that makes the worst call."""
+    blamed = [each for each in found.lines if each.is_blamed]
+    calling = [each for each in blamed for call in found.calls[:1] if _is_at(call, each)]
+    return next(iter(calling or blamed), None)
+
+
+def _is_at(call: Call, line: LineTime) -> bool:
+    return (PurePath(call.file).name, call.line) == (PurePath(line.file).name, line.line)
+
+
+def _elsewhere(found: Explanation, calls: Sequence[Call]) -> Iterator[str]:
+    line = blamed_line(found)
+    if line and calls[0].file and not any(_is_at(each, line) for each in calls):
+        yield (
+            f"That call is first made at {calls[0].file}:{calls[0].line}. The two places differ, as a line counts"
+            " all of its calls together, and a call counts every line that makes it."
+        )
 
 
 def _figures(found: Explanation, each: ModuleTime | LineTime | Call) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Words the answer, in a sentence or two, and each case's story along the releases."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import astuple
@@ -12,8 +12,9 @@ from torchmatrix.model.findings import Bisection, CaseBisection, Explanation, Fi
 from torchmatrix.model.results import TOTAL, Comparison, Verdict
 from torchmatrix.questions.answering import ALL
 from torchmatrix.report.content import sweep
-from torchmatrix.report.content.answers import newest_passing, worst
+from torchmatrix.report.content.answers import newest_passing, skipped, worst
 from torchmatrix.report.content.comparisons import label, sentence
+from torchmatrix.report.content.job_tables import is_told
 from torchmatrix.report.content.programs import per_hour
 
 WORST_NAMED = 3
@@ -35,8 +36,9 @@ class Headline:
         return " ".join((self.answer, *self.details))
 
 
-def headline(findings: Findings, index: Index) -> Headline:
-    answer, *details = _job_answers(findings) or [
+def headline(findings: Findings, index: Index, told: Collection[tuple[str, str]] = ()) -> Headline:
+    """`told` has each case and question whose details stand in a view of their own."""
+    answer, *details = _job_answers(findings, told) or [
         *_changed_answers(index),
         *_verdicts(index),
         *newest_passing(index.results),
@@ -44,20 +46,20 @@ def headline(findings: Findings, index: Index) -> Headline:
     return Headline(answer, (*details, *_troubles(index)))
 
 
-def _job_answers(findings: Findings) -> list[str]:
+def _job_answers(findings: Findings, told: Collection[tuple[str, str]]) -> list[str]:
     if bisection := findings.bisection:
         cases = sorted(bisection.cases, key=lambda case: case.outcome != bisection.outcome)
         said = []
         for case in cases:
-            first, *rest = _headline_first(case)
+            first, *rest = _headline_first(case)[: 1 if any(name == case.case for name, _ in told) else None]
             said += [first if _names_its_case(bisection, case) else f"{case.case}: {first}", *rest]
         return said or [_OUTCOMES[bisection.outcome]]
     if findings.sweep:
         return sweep.answer(findings.sweep, findings.results)
     if audit := findings.audit:
         return [audit.answer or f"The audit has {units.count(len(audit.findings), 'finding')}."]
-    if findings.results.job == "explain" and findings.explanation and findings.explanation.answer:
-        return _headline_first(findings.explanation)
+    if findings.results.job == "explain" and (found := findings.explanation) and found.answer:
+        return _headline_first(found)[: 1 if is_told(found, told) else None]
     return []
 
 
@@ -95,8 +97,9 @@ def _verdicts(index: Index) -> list[str]:
         said = [text for each in leading for text in (sentence(each), _meaning(index, each)) if text]
         return [*said, *_accepted(index), *_slowed_later(index)]
     rest = f"{counts['faster']} faster, {counts['same']} the same, {counts['inconclusive']} inconclusive"
-    if compared < len(index.cases):
-        rest += f", {len(index.cases) - compared} not compared"
+    never_run = set.intersection(*(set(skipped(index.results, column)) for column in index.columns[1:]))
+    if left := [case for case, each in index.leads.items() if each is None and case not in never_run]:
+        rest += f", {len(left)} not compared"
     return [_how_many_slower(index, counts), rest + ".", *_worst(index), *_accepted(index), *_slowed_later(index)]
 
 

@@ -1,6 +1,6 @@
 """The findings of bisect, explain and audit as tables and sentences, worded once for every format."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from torchmatrix.model import units
 from torchmatrix.model.answers import TIME
@@ -27,16 +27,17 @@ from torchmatrix.report.content.table import Block, Marked, Sentences, Table
 # Changes fall off quickly down the list, and explain.json keeps the rest.
 OPERATORS_SHOWN = 8
 _AGREES = 1.2
+_WORTH_A_ROW = 0.005  # of a change in memory
 
 
-def job_blocks(findings: Findings, brief: bool = False) -> list[Block]:
-    """With `brief`, an explanation is its answer alone."""
+def job_blocks(findings: Findings, brief: bool = False, told: Collection[tuple[str, str]] = ()) -> list[Block]:
+    """With `brief`, an explanation is its answer alone. That is left out where its case and questions are `told`."""
     blocks: list[Block] = []
     if bisection := findings.bisection:
         blocks += [probes_table(case, bisection.sought) for case in bisection.cases]
         blocks.append(steps_table(bisection))
     for each in explanations(findings):
-        repeated = is_the_headline(findings, each)
+        repeated = is_said(findings, each, told)
         said = [each.answer] * (not repeated) if brief else overview(each, with_answer=not repeated)
         blocks += [Sentences(explanation_title(each), said), *([] if brief else explanation_blocks(each))]
     if audit := findings.audit:
@@ -44,8 +45,13 @@ def job_blocks(findings: Findings, brief: bool = False) -> list[Block]:
     return [block for block in blocks if block]
 
 
-def is_the_headline(findings: Findings, explanation: Explanation) -> bool:
-    return findings.results.job == "explain" and explanation is findings.explanation
+def is_told(explanation: Explanation, told: Collection[tuple[str, str]]) -> bool:
+    return all((explanation.case, question) in told for question in explanation.answers or [TIME])
+
+
+def is_said(findings: Findings, explanation: Explanation, told: Collection[tuple[str, str]]) -> bool:
+    """Return whether the headline or the views of the findings hold an explanation's answer."""
+    return (findings.results.job == "explain" and explanation is findings.explanation) or is_told(explanation, told)
 
 
 def probes_table(case: CaseBisection, sought: Sought) -> Table:
@@ -70,9 +76,9 @@ def steps_table(bisection: Bisection) -> Table:
     several = len(bisection.cases) > 1
     rows = [
         (step.case if several else "", step.good, step.bad, *_size(step), ", ".join(step.between), step.fixed_in or "")
-        for step in bisection.steps
+        for step in sorted(bisection.steps, key=lambda step: (step.case, -(step.share or 0)))
     ]
-    headers = ("case", "good", "bad", "ratio", "interval", "share", "not told apart", "fixed in")
+    headers = ("case", "good", "bad", "ratio", "interval", "share of the change", "not told apart", "fixed in")
     return Table("Steps", headers, rows, (3, 4, 5)).without_empty_columns()
 
 
@@ -91,7 +97,7 @@ def explanations(findings: Findings) -> list[Explanation]:
 
 def explanation_title(explanation: Explanation) -> str:
     pair = f" from {explanation.base} to {explanation.column}" if explanation.base else ""
-    return f"What changed in {explanation.case or 'the case'}{pair}"
+    return f"A closer look at {explanation.case or 'the case'}{pair}"
 
 
 def overview(explanation: Explanation, *, with_answer: bool = True) -> list[str]:
@@ -115,12 +121,13 @@ def times_of(explanation: Explanation) -> str:
     return f"{units.seconds(explanation.base_s)} to {units.seconds(explanation.column_s)}{threads}"
 
 
-def explanation_blocks(explanation: Explanation) -> list[Block]:
+def explanation_blocks(explanation: Explanation, is_remedy_told: bool = False) -> list[Block]:
+    helped = workarounds(explanation)
     blocks: list[Block] = [
         *memory_tables(explanation),
         *causes.tables(explanation),
         *profile_tables(explanation),
-        workarounds(explanation),
+        *([] if is_remedy_told and len(helped.items) == 1 else [helped]),
         experiments(explanation),
         Sentences("Leads, not measured", explanation.leads),
         differences_table(explanation),
@@ -138,19 +145,28 @@ def reproducers(explanation: Explanation) -> Iterator[tuple[str, bool, str]]:
 
 
 def memory_tables(explanation: Explanation) -> Iterator[Table]:
-    def sizes(each: ModuleMemory | LineMemory) -> list[str]:
-        change = each.column_bytes - each.base_bytes
-        signed = [f"{'-' * (size < 0)}{units.size(abs(size))}" for size in (each.base_bytes, each.column_bytes, change)]
-        return [*signed[:2], "+" * (change > 0) + signed[2]]
+    """Yield the change by module, line and kind. Each table adds up to the change that was measured."""
+    whole = sum(each.column_bytes - each.base_bytes for each in explanation.memory_kinds)
 
-    headers, shown = (explanation.base, explanation.column, "change"), slice(OPERATORS_SHOWN)
-    rows = [(each.name or "the model itself", each.type, *sizes(each)) for each in explanation.memory_modules[shown]]
-    yield Table("Memory by module", ("module", "type", *headers), rows, (2, 3, 4), (2, 3))
-    rows = [(f"{each.file}:{each.line}", each.text[:60], *sizes(each)) for each in explanation.memory_lines[shown]]
-    yield Table("Memory by line of your code", ("line", "code", *headers), rows, (2, 3, 4), (2, 3))
-    yield Table(
-        "Memory by kind", ("kind", *headers), [(e.name, *sizes(e)) for e in explanation.memory_kinds], (1, 2, 3)
-    )
+    def sizes(change: int) -> tuple[str, str]:
+        return "+" * (change > 0) + units.size(change), units.percent(change / whole)
+
+    def table(by: str, remark: str, named: Iterable[tuple[str, str, ModuleMemory | LineMemory]]) -> Table:
+        changes = [(name, text, each.column_bytes - each.base_bytes) for name, text, each in named]
+        kept = [each for each in changes if abs(each[2] / whole) >= _WORTH_A_ROW][:OPERATORS_SHOWN]
+        rest = whole - sum(change for *_, change in kept)
+        kept += [("the rest", "", rest)] * (bool(kept) and abs(rest / whole) >= _WORTH_A_ROW)
+        rows = [(name, text, *sizes(change)) for name, text, change in kept]
+        title = f"The change in memory ({sizes(whole)[0]}), by {by}"
+        return Table(title, (by, remark, "change", "share"), rows, (2, 3)).without_empty_columns()
+
+    if whole:
+        yield table("module", "type", ((e.name or "the model itself", e.type, e) for e in explanation.memory_modules))
+        yield table(
+            "line", "code", ((f"{e.file}:{e.line}", e.text[:60], e) for e in explanation.memory_lines if e.line)
+        )
+        if kinds := explanation.memory_kinds[:-1] if explanation.memory_kinds[2:] else ():
+            yield table("kind", "", ((each.name, "", each) for each in kinds))
 
 
 def profile_tables(explanation: Explanation) -> Iterator[Table]:

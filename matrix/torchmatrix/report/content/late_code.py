@@ -16,7 +16,11 @@ def coverage(results: Results) -> Iterator[tuple[str, str, str]]:
     for each in (each for each in results.coverage if each.lines):
         count = f"all {each.lines}" if each.lines_run == each.lines else f"{each.lines_run} of {each.lines}"
         rest = f" Not run: {_lines(each.not_run)}." if each.not_run else ""
-        yield each.case, each.column, f"{count} were run{', with its loops cut short' * each.is_cut_short}.{rest}"
+        yield (
+            each.case,
+            each.column,
+            f"{count} lines that use torch were run{', with its loops cut short' * each.is_cut_short}.{rest}",
+        )
 
 
 def _lines(lines: Sequence[SourceLine]) -> str:

@@ -1,23 +1,25 @@
 """What a table of ratios does not say: cliffs, changed results, memory, notes, skips, failures and warnings."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from torchmatrix.analysis.index import BROKEN, Index
 from torchmatrix.model import units
-from torchmatrix.model.results import STARTUP_PARTS, TOTAL, Cliff, Comparison
+from torchmatrix.model.results import STARTUP_PARTS, TOTAL, Cell, Cliff, Comparison
 from torchmatrix.questions.base import place
-from torchmatrix.questions.failure.wording import first_sentence
+from torchmatrix.questions.failure.wording import first_sentence, parted
 from torchmatrix.report.content import late_code, programs
+from torchmatrix.report.content.changes import Change
 from torchmatrix.report.content.environments import unshared
 from torchmatrix.report.content.headline import story
+from torchmatrix.report.content.text import printable
 
 _BELIEVABLE = 5  # times what was spent: a forecast beyond that rests on too few rounds
 _MEMORY = {
     "host": "peak host memory",
-    "allocated": "peak allocated device memory",
-    "reserved": "peak reserved device memory",
+    "allocated": "peak allocated GPU memory",
+    "reserved": "peak reserved GPU memory",
     "growth": "memory growth",
 }
 
@@ -28,11 +30,12 @@ class Notice:
     case: str = ""
     log: str = ""
     traceback: str = ""
+    rest: str = ""  # of a long error
     joint: str = ": "  # a space where the text goes on from the case's id, as "in 2.4.0: ..." does
 
     @property
     def sentence(self) -> str:
-        return self.case + self.joint + self.text if self.case else self.text
+        return (self.case + self.joint) * bool(self.case) + self.text + f" {self.rest}" * bool(self.rest)
 
     def __str__(self) -> str:
         return f"{self.sentence} (log: {self.log})" if self.log else self.sentence
@@ -45,8 +48,11 @@ class Topic:
     notices: tuple[Notice, ...]
 
 
-def topics(index: Index) -> list[Topic]:
-    """Return those that have something to say, the most pressing last, where a terminal leaves them in view."""
+def topics(index: Index, told: Sequence[Change] = ()) -> list[Topic]:
+    """Return those that have something to say, the most pressing last, where a terminal leaves them in view.
+
+    A failure that is `told` in a view of its own is left out.
+    """
     found = (
         ("stories", "From column to column", _stories(index)),
         ("cliffs", "Cliffs", _cliffs(index)),
@@ -54,12 +60,12 @@ def topics(index: Index) -> list[Topic]:
         ("warned", "New warnings", _new_warnings(index)),
         ("compiles", "Compilation", _compilation(index)),
         ("memory", "Memory", _memory(index)),
-        ("coverage", "Lines that use torch", _by_text(late_code.coverage(index.results))),
+        ("coverage", "Lines that were run", _by_text(late_code.coverage(index.results))),
         ("saved", "Saved files", (Notice(text, case) for case, text in late_code.saved_files(index.results))),
         ("accepted", "Accepted regressions", _accepted(index)),
         ("notes", "Notes", _notes(index)),
         ("skips", "Skipped", _skips(index)),
-        ("failures", "Failures", _failures(index)),
+        ("failures", "Failures", _failures(index, told)),
         ("warnings", "Warnings", _warnings(index)),
     )
     return [Topic(key, title, notices) for key, title, each in found if (notices := tuple(dict.fromkeys(each)))]
@@ -125,10 +131,9 @@ def _new_warnings(index: Index) -> Iterator[Notice]:
 def _compilation(index: Index) -> Iterator[Notice]:
     said = []
     for each in index.results.compiles:
-        phases = "".join(f"; {name} {units.seconds(seconds)}" for name, seconds in each.phases_s.items())
-        times = f"{units.seconds(each.cold_s)} from empty caches{phases}" + (
-            f"; {units.seconds(each.warm_s)} from filled ones" * bool(each.warm_s)
-        )
+        phases = units.listed([f"{units.seconds(seconds)} in {name}" for name, seconds in each.phases_s.items()])
+        times = f"{units.seconds(each.cold_s)} from empty caches" + f" (of that, {phases})" * bool(phases)
+        times += f", and in {units.seconds(each.warm_s)} from filled ones" * bool(each.warm_s)
         eager = f" {units.count(each.eager_frames, 'frame')} fell back to eager." * bool(each.eager_frames)
         texts = [f"{units.count(each.graphs, 'graph')} in {times}.{eager}"]
         texts += [f"a graph break at {place(one.file, one.line)}: {one.reason}" for one in each.breaks]
@@ -198,18 +203,34 @@ def _skips(index: Index) -> Iterator[Notice]:
     if index.results.job == "bisect":
         # A search leaves most cells out by design, and its probes tell of the releases that it could not use.
         skipped = [cell for cell in skipped if not index.comparisons[cell.case]]
-    return _by_text((cell.case, cell.column, cell.message or "skipped") for cell in skipped)
+    alike: dict[str, list[str]] = defaultdict(list)
+    for each in _by_text((cell.case, cell.column, cell.message or "skipped") for cell in skipped):
+        alike[each.text].append(each.case)
+    for text, cases in alike.items():
+        yield Notice(f"{units.listed(cases, len(cases))} {text}") if cases[1:] else Notice(text, cases[0], joint=" ")
 
 
-def _failures(index: Index) -> Iterator[Notice]:
+def _failures(index: Index, told: Sequence[Change]) -> Iterator[Notice]:
+    errors = {(change.answer.case, change.failed.message) for change in told if change.failed}
     failed = {column.id: column for column in index.results.columns if column.status == "failed"}
     for column in failed.values():
         yield Notice(f"Column {column.id} failed: {column.message or 'no reason was recorded'}", log=column.log)
     for cell in index.results.cells:
         if cell.status in BROKEN and cell.column not in failed:
+            if (cell.case, cell.message) in errors:
+                continue
             text = f"{'timed out' if cell.status == 'timeout' else 'failed'} in {cell.column}"
             text += f" at {cell.file}:{cell.line}" if cell.file else ""
-            yield Notice(f"{text}: {cell.message}" if cell.message else text, cell.case, cell.log, cell.traceback)
+            start, rest = parted(cell.message)
+            yield Notice(f"{text}: {start}" if start else text, cell.case, cell.log, frames(cell), rest=rest)
+
+
+def frames(cell: Cell) -> str:
+    """Return a traceback without its closing error, where that is long and the cell's message has all of it."""
+    above, name, error = printable(cell.traceback).rpartition(f"{cell.message.partition(':')[0]}:")
+    if name and parted(cell.message)[1] and " ".join(error.split()) in cell.message:
+        return above.rpartition("\n")[0]
+    return cell.traceback
 
 
 def _warnings(index: Index) -> Iterator[Notice]:

@@ -6,13 +6,14 @@ from urllib.parse import quote
 
 from msgspec.structs import replace as replace_fields
 
-from torchmatrix.analysis.index import CHANGED
+from torchmatrix.analysis.index import CHANGED, Index
 from torchmatrix.errors import InputError
 from torchmatrix.model import units
 from torchmatrix.model.answers import TIME
 from torchmatrix.model.findings import Explanation, Findings
 from torchmatrix.privacy import scrubbed
 from torchmatrix.report.content import environments, job_tables
+from torchmatrix.report.content.changes import Change, changes
 from torchmatrix.report.content.table import Block, Table
 from torchmatrix.report.export import markup
 
@@ -25,23 +26,17 @@ def issue_markdown(findings: Findings) -> str:
     explanation = findings.explanation
     if explanation is None:
         raise InputError(f"The run {findings.name} has no explanation to file. Make one with `torchmatrix explain`.")
+    own = [each for each in _explained(findings) if each.answer.case == explanation.case]
+    counted = [each for each in own if each.answer.question != TIME]
+    parts = [part for each in counted for part in _of_counted(each, explanation, each is counted[0])]
     details: tuple[Block, ...] = (job_tables.workarounds(explanation), *_environment(findings, explanation))
-    if explanation.reduced:
-        finding = markup.fenced(explanation.reproducers.get(TIME, explanation.reproducer), "python")
-    else:
-        untried = f"Not tried: {units.listed(explanation.untried)}." if explanation.untried else ""
-        # Without the Python functions, which hold the user's own names.
-        tables = job_tables.profile_tables(replace_fields(explanation, python=()))
-        operators = [replace(table, rows=table.rows[:_ROWS]) for table in tables]
-        finding = markup.escaped(untried) or _NO_REPRODUCER
+    if explanation.verdict in CHANGED or not counted:
+        timed, operators = _of_time(findings, explanation, next(iter(own[len(counted) :]), None))
+        parts += [f"{'##' if counted else '#'} {markup.escaped(_title(explanation))}", *timed]
         details = (*operators, *details)
     return markup.document(
         [
-            f"# {markup.escaped(_title(explanation))}",
-            markup.table(_measurement(explanation)),
-            finding,
-            *_releases(findings, explanation),
-            _method(findings),
+            *parts,
             "<details><summary>Environment and details</summary>",
             *map(markup.block, details),
             "\n".join(_link(label, address) for label, address in explanation.links.items()),
@@ -51,7 +46,44 @@ def issue_markdown(findings: Findings) -> str:
 
 
 def has_finding(findings: Findings) -> bool:
-    return findings.explanation is not None and findings.explanation.verdict in CHANGED
+    explanation = findings.explanation
+    return explanation is not None and (
+        explanation.verdict in CHANGED or any(each.answer.case == explanation.case for each in _explained(findings))
+    )
+
+
+def _explained(findings: Findings) -> list[Change]:
+    return [each for each in changes(findings, Index(findings.results)) if each.explained]
+
+
+def _rows(change: Change) -> str:
+    """Return what the terminal says, without the commands, which only the user can run."""
+    return markup.rows(replace(row, command="") for row in change.rows if row.label != "next")
+
+
+def _of_counted(change: Change, explanation: Explanation, is_first: bool) -> Iterator[str]:
+    yield f"{'#' if is_first else '##'} {markup.escaped(change.title.removesuffix('.'))}"
+    yield _rows(change)
+    scripts = {explanation.reproducer_for: explanation.reproducer, **explanation.reproducers}
+    if script := scripts.get(change.answer.question):
+        yield markup.fenced(script, "python")
+    yield f"Found with {markup.escaped(f'torchmatrix {change.findings.results.version}')}."
+
+
+def _of_time(findings: Findings, explanation: Explanation, change: Change | None) -> tuple[list[str], list[Table]]:
+    """Return the paragraphs, and the tables that are folded away."""
+    operators = []
+    if explanation.reduced:
+        finding = markup.fenced(explanation.reproducers.get(TIME, explanation.reproducer), "python")
+    else:
+        untried = f"Not tried: {units.listed(explanation.untried)}." if explanation.untried else ""
+        # Without the Python functions, which hold the user's own names.
+        tables = job_tables.profile_tables(replace_fields(explanation, python=()))
+        operators = [replace(table, rows=table.rows[:_ROWS]) for table in tables]
+        finding = markup.escaped(untried) or _NO_REPRODUCER
+    view = _rows(change) if change else ""
+    releases = [] if change else _releases(findings, explanation)
+    return [view, markup.table(_measurement(explanation)), finding, *releases, _method(findings)], operators
 
 
 def _title(explanation: Explanation) -> str:

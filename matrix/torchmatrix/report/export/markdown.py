@@ -13,6 +13,7 @@ from torchmatrix.report.export import markup
 
 _MOST_ROWS = 50
 _MOST_SENTENCES = 10
+_MOST_CHANGES = 3
 # GitHub refuses a comment of more than 65,536 characters. The difference leaves room for the caller's own lines.
 _MOST_CHARACTERS = 60_000
 _PRESSING = ("failures", "warnings")
@@ -25,12 +26,18 @@ def render_run(findings: Findings) -> str:
     found = {topic.key: Sentences(topic.title, [str(each) for each in topic.notices]) for topic in said.topics}
     blocks: list[Block] = [found.pop(key) for key in _PRESSING if key in found]
     blocks[:0] = [
-        Table(each.heading, ("question", "answer", ""), [(e.title, e.mark, e.text) for e in each.lines])
+        Table(
+            each.heading,
+            ("question", "answer", ""),
+            [*((e.title, e.mark, e.text) for e in each.lines), *(("skipped", "", text) for text in each.skipped)],
+        )
         for each in said.sign_offs
     ]
     blocks += [*said.blocks, *found.values()]
     opening = [f"## {markup.escaped(answer.answer)}", " ".join(map(markup.escaped, answer.details))]
-    return markup.document([*opening, *_fitting(blocks), _footer(findings)])
+    for change in said.changes[:_MOST_CHANGES]:
+        opening += [f"### {markup.escaped(change.title)}" * (change.title != answer.answer), markup.rows(change.rows)]
+    return markup.document([*opening, *_fitting(blocks, sum(map(len, opening))), _footer(findings)])
 
 
 def _footer(findings: Findings) -> str:
@@ -51,8 +58,8 @@ def render_history(runs: Sequence[Findings]) -> str:
     return markup.document([f"## {history.answer(runs, found)}", history.CAVEAT, *_fitting(blocks)])
 
 
-def _fitting(blocks: Iterable[Block]) -> Iterator[str]:
-    room = _MOST_CHARACTERS
+def _fitting(blocks: Iterable[Block], used: int = 0) -> Iterator[str]:
+    room = _MOST_CHARACTERS - used
     for block in filter(None, blocks):
         most = _MOST_ROWS if isinstance(block, Table) else _MOST_SENTENCES
         while most and len(text := _shortened(block, most)) > room:

@@ -1,10 +1,12 @@
 """Markdown's building blocks. Whatever goes through them is shown as the text that it is."""
 
 import re
+import textwrap
 from collections.abc import Iterable
 
 from tabulate import tabulate
 
+from torchmatrix.report.content.changes import Row
 from torchmatrix.report.content.table import Block, Table
 from torchmatrix.report.content.text import one_line, printable
 
@@ -16,12 +18,13 @@ _NUMBERED = re.compile(r"^(\d+)([.)]\s)")
 _MENTION = re.compile(r"(?<!\w)@(?=\w)")
 # Of a message. A pull-request comment holds 65,536 characters, and the HTML report has the rest.
 _LONGEST_TEXT = 1000
+_LONGEST_ROW = 2500
 
 
-def escaped(text: str) -> str:
+def escaped(text: str, longest: int = _LONGEST_TEXT) -> str:
     line = one_line(text).strip()
-    if len(line) > _LONGEST_TEXT:
-        line = line[:_LONGEST_TEXT] + "…"
+    if len(line) > longest:
+        line = line[:longest] + "…"
     line = _NUMBERED.sub(r"\1\\\2", _ACTIVE.sub(r"\\\g<0>", line)).translate(_ENTITIES)
     return _MENTION.sub("@&#8288;", line)
 
@@ -47,6 +50,19 @@ def block(data: Block) -> str:
 def fenced(code: str, language: str) -> str:
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", code))])
     return f"{fence}{language}\n{printable(code).rstrip()}\n{fence}"
+
+
+def rows(found: Iterable[Row]) -> str:
+    """Return the view of a finding as a list. Code is indented, so that nothing in it can end its block."""
+
+    def item(row: Row) -> str:
+        said = ", ".join(filter(None, [str(row.place or ""), row.text]))
+        code = printable(row.place.code if row.place else row.code or row.command)
+        return f"- **{row.label}:** {escaped(said, _LONGEST_ROW)}" + f"\n\n{textwrap.indent(code, ' ' * 6)}\n" * bool(
+            code
+        )
+
+    return "\n".join(map(item, found)).rstrip()
 
 
 def document(paragraphs: Iterable[str]) -> str:

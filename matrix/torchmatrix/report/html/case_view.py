@@ -1,15 +1,16 @@
 """Everything that the page shows about one case."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from torchmatrix.analysis.index import Against, Index
 from torchmatrix.model import units
 from torchmatrix.model.answers import TIME
-from torchmatrix.model.results import FIRST, STARTUP_PARTS, TOTAL, CaseInfo, Cell, Comparison, Memory
+from torchmatrix.model.results import FIRST, STARTUP_PARTS, TOTAL, CaseInfo, Cell, Comparison
 from torchmatrix.report.content import commands
 from torchmatrix.report.content.answers import Line, line_of
 from torchmatrix.report.content.comparisons import part_title, verdict
+from torchmatrix.report.content.memory import memory_table
 from torchmatrix.report.content.table import Marked, Table
 from torchmatrix.report.html.charts import release_chart
 from torchmatrix.report.html.curves import answer_charts, sequence_charts
@@ -17,15 +18,6 @@ from torchmatrix.report.html.plot import Chart
 
 # A call that synchronizes, as `.item()` does, returns late just as one that is bound by its launches.
 _BOUND_BY = {"device": "the device", "launches": "launches, or its own wait"}
-_SIZES = {
-    "host": "host peak",
-    "allocated": "device allocated",
-    "reserved": "device reserved",
-    "outside": "outside the allocator",
-    "start": "at the start",
-    "step": "in a step",
-    "growth": "growth",
-}
 
 
 @dataclass(frozen=True)
@@ -39,7 +31,8 @@ class CaseView:
     answers: Sequence[Line] = ()  # among many cases, those that are not plainly the same
 
 
-def case_view(index: Index, case: str) -> CaseView:
+def case_view(index: Index, case: str, told: Collection[tuple[str, str]] = ()) -> CaseView:
+    """`told` has each case and question whose evidence stands in a view of its own."""
     info, cells, leading = index.cases[case], index.cells_of(case), index.leads[case]
     if index.results.job == "bisect":
         charts, tables, leading = list[Chart](), list[Table](), None
@@ -52,14 +45,17 @@ def case_view(index: Index, case: str) -> CaseView:
     if leading and leading.verdict == "slower":
         offered["Find the release"] = commands.bisect_for(index, leading)
     own = (each for each in index.results.answers if each.case == case and each.is_asked and len(index.cases) > 1)
+    own = (each for each in own if each.status != "unchecked" or each.blocks)  # a skip is told once, among the notices
     answers = [
         each for each in own if each.question != TIME and each.status != "same" and index.results.job != "bisect"
     ]
+    drawn = (each for each in index.results.curves if each.case == case and (case, each.question) not in told)
+    memory = [] if (case, "memory") in told else [memory_table(index, case)]
     return CaseView(
         info,
         leading,
-        [*charts, *sequence_charts(cells), *answer_charts(each for each in index.results.curves if each.case == case)],
-        [table for table in (*tables, _resources_table(cells)) if table],
+        [*charts, *sequence_charts(cells), *answer_charts(drawn)],
+        [table for table in (*tables, *memory, _launches_table(cells)) if table],
         {title: source for title, source in sources.items() if source},
         {title: command for title, command in offered.items() if command},
         [line_of(each)._replace(title=f"{each.column} {line_of(each).title}") for each in answers],
@@ -71,6 +67,8 @@ def _part_tables(index: Index, case: str) -> list[Table]:
     names = [TOTAL, *(part.name for cell in cells for part in cell.parts)]
     names += [each.part for each in index.comparisons[case]]
     names += [FIRST for cell in cells if cell.first_s is not None]
+    if not any(cell.seconds for cell in cells):
+        return []
     return [_part_table(index, case, part) for part in sorted(dict.fromkeys(names), key=STARTUP_PARTS.__contains__)]
 
 
@@ -106,16 +104,7 @@ def _result(comparison: Comparison) -> str:
     return f"{comparison.output}: {comparison.output_note}"
 
 
-def _resources_table(cells: Sequence[Cell]) -> Table:
-    rows = []
-    for cell in cells:
-        memory = cell.memory or Memory()
-        sizes = [getattr(memory, f"{name}_bytes") for name in _SIZES]
-        # Without a device to wait for, a call returns when it is done.
-        returned = units.seconds(cell.returned_s if cell.bound else None)
-        row = (*map(units.size, sizes), returned, _BOUND_BY.get(cell.bound or "", units.MISSING))
-        if set(row) != {units.MISSING}:
-            rows.append((cell.column, *row))
-    headers = ("column", *_SIZES.values(), "returns after", "bound by")
-    title = "Memory and launches" if any(cell.bound for cell in cells) else "Memory"
-    return Table(title, headers, rows, range(1, len(_SIZES) + 2)).without_empty_columns()
+def _launches_table(cells: Sequence[Cell]) -> Table:
+    """Without a device to wait for, a call returns when it is done, and there is no row."""
+    rows = [(cell.column, units.seconds(cell.returned_s), _BOUND_BY[cell.bound]) for cell in cells if cell.bound]
+    return Table("Launches", ("column", "returns after", "bound by"), rows, (1,))

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from torchmatrix.model import units
-from torchmatrix.model.answers import Curves
+from torchmatrix.model.answers import Curves, Divergence
 from torchmatrix.model.findings import Region
 from torchmatrix.model.results import STEP, Cell, Cliff
+from torchmatrix.portable.compared import PROGRAM
+from torchmatrix.questions.result.wording import percent
 from torchmatrix.report.html import plot
 from torchmatrix.report.html.plot import Chart, Point, Scale, Tick
 
@@ -16,6 +18,7 @@ _STYLES = 6
 # Points in one chart, over all its curves: more than a screen resolves only makes the file larger.
 _MOST_POINTS = 1600
 _MOST_QUEUES = 4
+ODDITIES = {"nan": "NaN", "infinite": "Infinity", "shape": "Another shape", "dtype": "Another dtype"}
 
 
 @dataclass(frozen=True)
@@ -120,17 +123,42 @@ def _points(curve: Curve, steps: int, scale: Scale, curves: int) -> list[Point]:
     return [(plot.slot_x(step, steps), scale.y(values[step])) for step in sorted(kept)]
 
 
-def answer_charts(drawn: Iterable[Curves]) -> Iterator[Chart]:
-    """Draw what lies behind the answers. The axis is logarithmic, so a curve with a value below zero is left out."""
+def answer_charts(drawn: Iterable[Curves], found: Divergence | None = None) -> Iterator[Chart]:
+    """Draw what lies behind the answers, and mark where a change was `found`.
+
+    The axis is logarithmic, so a curve with a value below zero is left out.
+    """
     for each in (each for each in drawn if min(min(values, default=0) for values in each.series.values()) >= 0):
         largest = max(max(values, default=0) for values in each.series.values())
         unit = 1 if each.unit != "bytes" else 1 << 30 if largest >= 1 << 30 else 1 << 20
         form = {1: "{:.3g}", 1 << 20: "{:.4g} MiB", 1 << 30: "{:.3g} GiB"}[unit]
         scaled = [Curve(name, [value / unit for value in values]) for name, values in each.series.items()]
-        chart = _chart(each.title, scaled, form.format, each.last)
+        chart = _chart(each.title, scaled, percent if each.has_errors else form.format, each.last)
         chart.along = each.along
         if each.labels:
             worst = next(iter(each.series.values()))
-            layer = each.labels[worst.index(max(worst))] or "the model itself"
+            layer = layer_name(each.labels[worst.index(max(worst))])
             chart.caption = f"In the order of the forward pass. The largest is in {layer}."
+        if found and each.question == "result":
+            _mark(chart, each, found)
         yield chart
+
+
+def layer_name(label: str) -> str:
+    return {"": "the model itself", PROGRAM: "the code outside the model"}.get(label, label)
+
+
+def _mark(chart: Chart, drawn: Curves, found: Divergence) -> None:
+    layer = PROGRAM if found.module is None else found.module
+    if drawn.along == "step" and 0 < found.step <= drawn.last:
+        x, name = plot.slot_x(found.step - 1, drawn.last), f"step {found.step}"
+    elif layer in drawn.labels:
+        x, name = plot.slot_x(drawn.labels.index(layer), len(drawn.labels)), layer_name(layer)
+    else:
+        return
+    chart.draw("mark", f"M{x} 0V{plot.HEIGHT}")
+    chart.flags.append(
+        Tick(100 * x / plot.WIDTH, f"{ODDITIES[found.differs_in]}: {name}" if found.differs_in in ODDITIES else name)
+    )
+    if found.differs_in in ODDITIES and drawn.has_errors:
+        chart.caption = f"{chart.caption} {ODDITIES[found.differs_in]} is drawn as an error of 100%.".strip()

@@ -16,7 +16,7 @@ from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
 from torchmatrix.report.content import atlas, causes, commands, environments, fix, grid, history, job_tables, sweep
 from torchmatrix.report.content.next_steps import next_steps
-from torchmatrix.report.content.notices import Notice, Topic
+from torchmatrix.report.content.notices import Notice, Topic, frames
 from torchmatrix.report.content.run_tables import CONFIDENCE
 from torchmatrix.report.content.summary import summary
 from torchmatrix.report.content.table import Table
@@ -24,10 +24,12 @@ from torchmatrix.report.content.text import printable
 from torchmatrix.report.export.issue import has_finding, issue_markdown
 from torchmatrix.report.html import charts, curves
 from torchmatrix.report.html.case_view import case_view
+from torchmatrix.report.html.evidence import evidence
 from torchmatrix.resources import shipped
 
 # Shown under the answer, in this order. The other topics follow the matrix.
 _PRESSING = ("failures", "warnings", "results", "warned", "cliffs")
+_IN_A_NOTEBOOK = 3
 
 
 def anchor(case: str) -> str:
@@ -52,6 +54,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.globals.update(units=units, grid=grid, jobs=job_tables, charts=charts, curves=curves, causes=causes)
     templates.globals.update(confidence=CONFIDENCE, atlas=atlas, swept=sweep, commands=commands, fixed=fix)
+    templates.globals.update(frames=frames)
     templates.filters.update(anchor=anchor, with_code=with_code)
     templates.tests["table"] = lambda block: isinstance(block, Table)
     return templates
@@ -64,7 +67,9 @@ def _page(template: str, **context: object) -> str:
 def render_run(findings: Findings) -> str:
     said = summary(findings)
     index = said.index
-    found = {topic.key: topic for topic in said.topics}
+    # With one case, the answers and its own tables say these.
+    repeated = ("results", "memory") if len(index.cases) == 1 and (said.sign_offs or said.changes) else ()
+    found = {topic.key: topic for topic in said.topics if topic.key not in repeated}
     order = {column: position for position, column in enumerate(index.columns)}
     columns = sorted(findings.results.columns, key=lambda column: order[column.id])
     return _page(
@@ -74,11 +79,13 @@ def render_run(findings: Findings) -> str:
         index=index,
         headline=said.headline,
         sign_offs=said.sign_offs,
+        changes=[(each, list(evidence(each))) for each in said.changes],
+        told=said.told,
         tally=index.tally(),
         pressing=[found[key] for key in _PRESSING if key in found],
         further=[topic for key, topic in found.items() if key not in _PRESSING],
-        case_notices=_by_case(list(found.values())),
-        cases=[] if findings.audit else [case_view(index, case) for case in index.ranked_cases()],
+        case_notices=_by_case(list(found.values())) if len(index.cases) > 1 else {},
+        cases=[] if findings.audit else [case_view(index, case, said.told) for case in index.ranked_cases()],
         several_hosts=len({case.host for case in index.cases.values() if case.host}) > 1,
         differences=environments.differences(columns),
         packages=environments.package_differences(columns),
@@ -116,6 +123,5 @@ def render_history(runs: Sequence[Findings]) -> str:
 def fragment(findings: Findings) -> str:
     """Return the answer and its tables for a notebook: no script, and no style that could reach the page around it."""
     said = summary(scrubbed(findings))
-    return _page(
-        "fragment.html", headline=said.headline, tables=[each for each in said.blocks if isinstance(each, Table)]
-    )
+    tables = [each for each in said.blocks if isinstance(each, Table)]
+    return _page("fragment.html", headline=said.headline, tables=tables, changes=said.changes[:_IN_A_NOTEBOOK])

@@ -19,6 +19,7 @@ from torchmatrix.worker.explaining.places import LATER, OPTIMIZER, Place, Places
 from torchmatrix.worker.explaining.rows import add_row
 from torchmatrix.worker.explaining.spelling import Spelling, outline, public_names, without_defaults
 from torchmatrix.worker.process import dynamo
+from torchmatrix.worker.process.failures import place_of
 
 _MOST_SHAPES = 200  # of one function, so that a data set's indexing leaves room for the model's calls
 # Under `torch.`: what a program may set for itself, and a call's speed depends on.
@@ -158,6 +159,7 @@ def recorded(name: str, spelling: Spelling, result: Any, defaults: dict[str, Any
     for kind, enabled, dtype in (("cuda", "", "gpu"), ("cpu", "cpu_", "cpu")):
         if read_setting(f"is_autocast_{enabled}enabled"):
             contexts.append(f'torch.autocast("{kind}", {read_setting(f"get_autocast_{dtype}_dtype")})')
+    file, line, _ = place_of(sys._getframe()) or ("", 0, "")
     return {
         "operator": name,
         "inputs": ", ".join(spelling.inputs),
@@ -169,6 +171,8 @@ def recorded(name: str, spelling: Spelling, result: Any, defaults: dict[str, Any
         "seconds": 0.0,
         "count": 0.0,
         "module": "",
+        "file": file,
+        "line": line,
     }
 
 

@@ -9,13 +9,13 @@ import sys
 import threading
 from typing import Any, Iterator
 
-from torchmatrix.portable.compared import TRAINING, StepCompared, StepOrder
+from torchmatrix.portable.compared import BACKWARD, TRAINING, UPDATE, StepCompared, StepOrder
 from torchmatrix.worker import events, patches
 from torchmatrix.worker.column import device
 from torchmatrix.worker.column.describing import read_setting
 from torchmatrix.worker.comparing import draws
 from torchmatrix.worker.comparing.calls import Calls
-from torchmatrix.worker.comparing.modules import Modules
+from torchmatrix.worker.comparing.modules import COMPILED, Modules
 from torchmatrix.worker.comparing.side import Side
 from torchmatrix.worker.comparing.threads import Threads
 from torchmatrix.worker.events import Call, Listening
@@ -45,6 +45,7 @@ class Watcher(BaseWatcher):
         self._calls: Calls | None = None
         self._step, self._phase, self._was_all_equal = 0, "start", True
         self._compiled_depth, self._threads = 0, Threads()
+        self._placed: set[str] = set()
         self._updating: list[Any] = []  # the optimizers whose step is running
         draws.seed_everything()
         patches.after_import("torch", self._adopt)
@@ -143,6 +144,7 @@ class Watcher(BaseWatcher):
         name = modules.name_of(side, call) if side else None
         if side is None or name is None:
             return
+        self._note_place(side, name)
         if self._suspect().get("module") == name and self._suspect()["phase"] != "update":
             self._note_entry(side, type(module).__name__)
         is_compiled = type(module).__name__ == "OptimizedModule" or bool(vars(module).get("_compiled_call_impl"))
@@ -157,6 +159,7 @@ class Watcher(BaseWatcher):
 
     def _on_compiled(self, modules: Modules, call: Call) -> Listening:
         if not self._compiled_depth and (side := self._in_charge()):
+            self._note_place(side, COMPILED)
             with self._in_phase("forward"), modules.in_compiled_function(side, call), self._compiled(modules, side):
                 yield
 
@@ -168,6 +171,7 @@ class Watcher(BaseWatcher):
     def _on_backward(self, modules: Modules, call: Call) -> Listening:
         self._note_training()
         if side := self._in_charge():
+            self._note_place(side, BACKWARD)
             with self._in_phase("backward"), modules.in_backward(side, call.arguments[:1]), self._without_mode():
                 yield
 
@@ -177,6 +181,7 @@ class Watcher(BaseWatcher):
         closure: Any = call.options.get("closure", (*call.arguments, None)[1])
         if any(each is optimizer for each in self._updating) or not (side := self._in_charge()):
             return
+        self._note_place(side, UPDATE)
         if self._suspect().get("phase") == "update":
             self._note_entry(side, f"{type(optimizer).__name__}.step")
         are_equal: dict[int, bool] = {}
@@ -244,6 +249,12 @@ class Watcher(BaseWatcher):
         is_inside = suspect and (suspect["module"] in stack or (suspect["module"] is None and not stack))
         is_programs = self._phase in ("input", "forward") and not (events.is_in_subscriber() or self._compiled_depth)
         return self._in_charge() if is_inside and is_programs and not modules.gradients.is_busy else None
+
+    def _note_place(self, side: Side, name: str) -> None:
+        if name not in self._placed:
+            self._placed.add(name)
+            if place := place_of(sys._getframe()):
+                side.found.setdefault("places", {})[name] = place[:2]
 
     def _note_entry(self, side: Side, called: str) -> None:
         file, line, _ = place_of(sys._getframe()) or ("", 0, "")

@@ -1,0 +1,192 @@
+"""The one view of a finding: what changed, where, since which release, the remedy, and the next command.
+
+The page, the terminal, Markdown and the text for PyTorch's tracker lay out the same rows.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from torchmatrix.analysis.index import BROKEN, Index, lead
+from torchmatrix.model import units
+from torchmatrix.model.answers import COUNTED, QUESTIONS, TIME, Answer
+from torchmatrix.model.findings import CaseBisection, Explanation, Findings, Step
+from torchmatrix.model.results import Cell
+from torchmatrix.questions.answering import ALL
+from torchmatrix.questions.failure.wording import parted
+from torchmatrix.report.content import commands
+from torchmatrix.report.content.answers import Line, line_of
+from torchmatrix.report.content.job_tables import explanations
+from torchmatrix.report.content.places import Place, place_of
+
+_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    text: str = ""
+    place: Place | None = None
+    code: str = ""  # to put into the program
+    command: str = ""
+    is_folded: bool = False  # where a format can fold
+
+
+@dataclass(frozen=True)
+class Change:
+    """A change for the worse, in the first column that has it. Cases that change at one line share one."""
+
+    findings: Findings
+    index: Index
+    answers: Sequence[Answer]  # one for each case
+    place: Place | None
+    explained: Explanation | None
+    searched: CaseBisection | None
+
+    @property
+    def answer(self) -> Answer:
+        return self.answers[0]
+
+    @property
+    def line(self) -> Line:
+        return line_of(self.answer)
+
+    @property
+    def failed(self) -> Cell | None:
+        cell = self.index.cells.get((self.answer.case, self.answer.column))
+        return cell if cell and cell.status in BROKEN and self.answer.question == "failure" else None
+
+    @property
+    def title(self) -> str:
+        several = len(self.answers) > 1
+        subject = units.count(len(self.answers), "case") if several else self.answer.case
+        return f"{subject} {ALL[self.answer.question].got_worse[several]} in {self.answer.column}."
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        cases = units.listed([each.case for each in self.answers], _NAMED) if self.answers[1:] else ""
+        rows = [
+            Row("what", self._what()),
+            Row("cases", cases),
+            Row("where", self.place.role, self.place) if self.place else Row("where"),
+            Row(
+                "error",
+                f"... {rest}" if self.failed and (rest := parted(self.failed.message)[1]) else "",
+                is_folded=True,
+            ),
+            Row("cause", self._cause()),
+            self._since(),
+            *self._remedies(),
+            self._next(),
+        ]
+        return [each for each in rows if each.text or each.place or each.code or each.command]
+
+    @property
+    def _step(self) -> Step | None:
+        steps = self.searched.steps if self.searched else ()
+        return next((each for each in steps if each.bad == self.answer.column), None)
+
+    def _what(self) -> str:
+        if not (searched := self.searched):
+            return self.line.text
+        return searched.answer[len(searched.headline) :].strip() or self.line.text
+
+    def _cause(self) -> str:
+        if not (explained := self.explained):
+            return ""
+        question = self.answer.question
+        return explained.causes.get(question, explained.answers.get(question, explained.answer))
+
+    def _since(self) -> Row:
+        answer, columns = self.answer, self.index.columns
+        if step := self._step:
+            first = f"A release after {step.good}, up to {step.bad}" if step.between or step.left_out else step.bad
+            return Row("since", f"{first}. A bisection found it between {step.good} and {step.bad}.")
+        own = {each.column: each for each in self.index.results.answers if _subject(each) == _subject(answer)}
+        earlier, later = columns[: columns.index(answer.column)], columns[columns.index(answer.column) + 1 :]
+        good = next((c for c in reversed(earlier) if c in own and own[c].status != "unchecked"), answer.base)
+        still = [c for c in later if c in own and own[c].is_worse]
+        gone = [c for c in later if c in own and own[c].status != "unchecked" and c not in still]
+        others = "".join(f" {say} in {units.listed(c)}." for say, c in (("Also", still), ("Not", gone)) if c)
+        sought = ("--for", answer.question) if answer.question in COUNTED else ()
+        if command := commands.bisect_for(self.index, replace(answer, base=good), *sought):
+            return Row("since", f"{answer.column}, or a release between {good} and it.{others}", command=command)
+        return Row("since", f"It is in {answer.column}, and not in {good}.{others}")
+
+    def _remedies(self) -> Iterator[Row]:
+        if not (explained := self.explained):
+            return
+        tried = [each for each in explained.experiments if each.question in (self.answer.question, "")]
+        if best := min((each for each in tried if each.workaround), key=lambda each: each.gain or 1, default=None):
+            where = " That was measured on the reproducer." * best.on_reproducer
+            yield Row("remedy", f"{best.summary}{where}", code=best.how)
+        else:
+            count = f", of {len(tried)} that {'were' if tried[1:] else 'was'} tried" * bool(tried)
+            yield Row("remedy", f"None was found{count}.")
+
+    def _next(self) -> Row:
+        if step := self._step:
+            what = f"Move on to {step.fixed_in}" if step.fixed_in else f"Stay on {self._last_good} for now"
+            command = commands.install(step.fixed_in or self._last_good)
+            return Row("next", f"{what}:" * bool(command), command=command)
+        if not self.explained and (command := commands.explain(self.index, self.answer)):
+            wanted = "the cause" if self.place else "the line, the cause"
+            return Row("next", f"Find {wanted} and a remedy:", command=command)
+        return Row("next")
+
+    @property
+    def _last_good(self) -> str:
+        assert self.searched
+        return self.searched.steps[0].good
+
+
+def changes(findings: Findings, index: Index) -> list[Change]:
+    """Return what got worse, the worst first: a failure, then a result, before any time."""
+    explained = {each.case: each for each in explanations(findings)}
+    searched = {each.case: each for each in findings.bisection.cases} if findings.bisection else {}
+    alike: dict[object, list[tuple[Answer, Place | None, Explanation | None]]] = defaultdict(list)
+    for answer in _worse(findings, index):
+        own = explained.get(answer.case)
+        own = own if own and (answer.question in own.answers or (answer.question == TIME and not own.answers)) else None
+        place = place_of(findings, index, answer, own)
+        cell = index.cells.get((answer.case, answer.column))
+        is_shared = place and answer.question == "failure" and not (own or searched)
+        key = (str(place), answer.column, cell and cell.message.partition(":")[0]) if is_shared else _subject(answer)
+        alike[key].append((answer, place, own))
+    return [
+        Change(findings, index, [each[0] for each in group], *group[0][1:], searched.get(group[0][0].case))
+        for group in alike.values()
+    ]
+
+
+def _worse(findings: Findings, index: Index) -> list[Answer]:
+    """Return each case's and question's first answer that is worse. A bisection's names the pair that it found."""
+    first: dict[tuple[str, str], Answer] = {}
+    order = {name: at for at, name in enumerate(index.columns)}
+    for each in sorted((e for e in index.results.answers if e.is_worse), key=lambda e: order.get(e.column, 0)):
+        first.setdefault(_subject(each), each)
+    found = list(first.values())
+    if bisection := findings.bisection:
+        steps = {c.case: (c.steps if bisection.sought in COUNTED else c.largest_first)[:1] for c in bisection.cases}
+        found = [replace(e, base=step.good, column=step.bad) for e in found for step in steps.get(e.case, ())]
+
+    def rank(answer: Answer) -> tuple[bool, int, float]:
+        slowest = lead(index.pair(answer.case, answer.column)) if answer.question == TIME else None
+        return bool(answer.accepted), QUESTIONS.index(answer.question), -(slowest.ratio or 1) if slowest else 0
+
+    return sorted(found, key=rank)
+
+
+def _subject(answer: Answer) -> tuple[str, str]:
+    return answer.case, answer.question
+
+
+def shown(found: Sequence[Change]) -> list[Change]:
+    """Leave the slowdowns of many cases to their table, but for the worst and those that were looked into."""
+    slowest = next((each for each in found if each.answer.question == TIME), None)
+    return [
+        each for each in found if each.answer.question != TIME or each is slowest or each.explained or each.searched
+    ]
