@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from torchmatrix.analysis.index import BROKEN, Index, lead
 from torchmatrix.model import units
 from torchmatrix.model.answers import COUNTED, QUESTIONS, TIME, Answer
-from torchmatrix.model.findings import CaseBisection, Explanation, Findings, Step
+from torchmatrix.model.findings import CaseBisection, Experiment, Explanation, Findings, Step
 from torchmatrix.model.results import Cell
 from torchmatrix.questions.answering import ALL
 from torchmatrix.questions.failure.wording import parted
@@ -89,6 +89,11 @@ class Change:
         steps = self.searched.steps if self.searched else ()
         return next((each for each in steps if each.bad == self.answer.column), None)
 
+    @property
+    def _tried(self) -> list[Experiment]:
+        every = self.explained.experiments if self.explained else ()
+        return [each for each in every if each.question in (self.answer.question, "")]
+
     def _what(self) -> str:
         if not (searched := self.searched):
             return self.line.text
@@ -113,17 +118,16 @@ class Change:
         others = "".join(f" {say} in {units.listed(c)}." for say, c in (("Also", still), ("Not", gone)) if c)
         sought = ("--for", answer.question) if answer.question in COUNTED else ()
         if command := commands.bisect_for(self.index, replace(answer, base=good), *sought):
-            return Row("since", f"{answer.column}, or a release between {good} and it.{others}", command=command)
+            text = f"{answer.column}, or an earlier release after {good}.{others} Find which:"
+            return Row("since", text, command=command)
         return Row("since", f"It is in {answer.column}, and not in {good}.{others}")
 
     def _remedies(self) -> Iterator[Row]:
-        if not (explained := self.explained):
-            return
-        tried = [each for each in explained.experiments if each.question in (self.answer.question, "")]
+        tried = self._tried
         if best := min((each for each in tried if each.workaround), key=lambda each: each.gain or 1, default=None):
             where = " That was measured on the reproducer." * best.on_reproducer
             yield Row("remedy", f"{best.summary}{where}", code=best.how)
-        else:
+        elif self.explained:
             count = f", of {len(tried)} that {'were' if tried[1:] else 'was'} tried" * bool(tried)
             yield Row("remedy", f"None was found{count}.")
 
@@ -132,10 +136,15 @@ class Change:
             what = f"Move on to {step.fixed_in}" if step.fixed_in else f"Stay on {self._last_good} for now"
             command = commands.install(step.fixed_in or self._last_good)
             return Row("next", f"{what}:" * bool(command), command=command)
-        if not self.explained and (command := commands.explain(self.index, self.answer)):
-            wanted = "the cause" if self.place else "the line, the cause"
-            return Row("next", f"Find {wanted} and a remedy:", command=command)
-        return Row("next")
+        if not self.explained:
+            wanted, command = (
+                "the cause" if self.place else "the line, the cause",
+                commands.explain(self.index, self.answer),
+            )
+            return Row("next", f"Find {wanted} and a remedy:" * bool(command), command=command)
+        if any(each.workaround for each in self._tried) or not (command := commands.install(self.answer.base)):
+            return Row("next")
+        return Row("next", f"Stay on {self.answer.base} for now:", command=command)
 
     @property
     def _last_good(self) -> str:

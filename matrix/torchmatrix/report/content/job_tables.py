@@ -157,7 +157,7 @@ def memory_tables(explanation: Explanation) -> Iterator[Table]:
         rest = whole - sum(change for *_, change in kept)
         kept += [("the rest", "", rest)] * (bool(kept) and abs(rest / whole) >= _WORTH_A_ROW)
         rows = [(name, text, *sizes(change)) for name, text, change in kept]
-        title = f"The change in memory ({sizes(whole)[0]}), by {by}"
+        title = f"{sizes(whole)[0]}, by {by}"
         return Table(title, (by, remark, "change", "share"), rows, (2, 3)).without_empty_columns()
 
     if whole:

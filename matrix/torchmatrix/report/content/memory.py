@@ -22,15 +22,16 @@ def memory_table(index: Index, case: str) -> Table:
     titles = _FIGURES | ({"growth": "growth over its steps"} if index.cases[case].kind == "sequence" else {})
     judged = [each for each in index.results.memory if each.case == case]
     rows = []
-    for kind, title in titles.items():
+    for kind, name in titles.items():
         sizes = [getattr(cell.memory, f"{kind}_bytes") for cell in cells]
         own = [each for each in judged if each.kind == kind]
         if any(sizes) or own:
             shown = ("none" if size == 0 and kind in ("growth", "rise") else units.size(size) for size in sizes)
             floor = max((each.floor_bytes or 0 for each in own), default=0)
-            rows.append((title, *shown, _verdict(own), units.size(floor or None)))
-    headers = ("", *(cell.column for cell in cells), "verdict", "a change counts from")
-    return Table("Memory", headers, rows, (*range(1, len(cells) + 1), len(cells) + 2)).without_empty_columns()
+            rows.append((name, *shown, _verdict(own), units.size(floor or None)))
+    title = "Memory" + ": a change under its floor counts as the same" * any(each.floor_bytes for each in judged)
+    headers = ("figure", *(cell.column for cell in cells), "verdict", "floor")
+    return Table(title, headers, rows, (*range(1, len(cells) + 1), len(cells) + 2)).without_empty_columns()
 
 
 def _verdict(judged: list[MemoryChange]) -> str:

@@ -133,6 +133,7 @@ def answer_charts(drawn: Iterable[Curves], found: Divergence | None = None) -> I
         unit = 1 if each.unit != "bytes" else 1 << 30 if largest >= 1 << 30 else 1 << 20
         form = {1: "{:.3g}", 1 << 20: "{:.4g} MiB", 1 << 30: "{:.3g} GiB"}[unit]
         scaled = [Curve(name, [value / unit for value in values]) for name, values in each.series.items()]
+        scaled = scaled[::-1] if each.has_errors else scaled  # so that the column has its usual colour
         chart = _chart(each.title, scaled, percent if each.has_errors else form.format, each.last)
         chart.along = each.along
         if each.labels:
