@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -142,7 +143,7 @@ def test_the_newest_column_that_passes_is_named(command):
     output = command(
         "run", target, "--torch", command.spec, "--vary", "env.SIDE=a,b,c", *COUNTED, "--out", "run", status=3
     )
-    assert "SIDE=b. In the way of" in output.partition("The newest that passes everything asked is")[2]
+    assert re.search(r"passes everything asked is .*SIDE=b\. .*SIDE=c fails", output)
 
 
 def test_an_interrupted_run_gives_its_ratio_so_far(command):

@@ -54,7 +54,10 @@ def test_it_opens_whole(folder):
 
 @each_folder
 def test_its_samples_give_the_same_results(folder, tmp_path):
-    assert_holds(rebuilt(folder, tmp_path), folder / "results.json", WORDING)
+    """But for the peak of the later steps, which then took in steps that were not compared."""
+    results = rebuilt(folder, tmp_path)
+    assert_holds(results, folder / "results.json", {*WORDING, "step_bytes"})
+    assert all((cell.memory.step_bytes or 0) <= cell.memory.host_bytes for cell in results.cells if cell.memory)
 
 
 @pytest.mark.parametrize(

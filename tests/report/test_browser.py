@@ -135,7 +135,7 @@ def test_every_block_of_code_has_a_button_that_copies_it(visit, clipboard):
     page.evaluate(f"() => {{ {clipboard} }}")
     assert page.locator("pre").count() == page.locator("pre + button").count()
     assert copied(page.locator(".explanation pre")).rstrip() == findings.explanation.reproducer.rstrip()
-    assert copied(page.locator(".command").first) == "pip install torch==2.1.1"
+    assert copied(page.locator(".next .command")) == "pip install torch==2.1.1"
 
 
 def test_a_phone_shows_a_bisections_next_step_at_once_and_all_of_each_table(visit):

@@ -34,7 +34,7 @@ def test_what_never_trips(fields):
 def test_a_part_trips_by_itself():
     results = run_of(compared("a", "same", 1.0), compared("a", "slower", 2.0, part="later", against="both"))
     assert gate(results, ["slower"]).offences == [
-        "a in 2.4.0 against 1.13.0, time slower: The part later takes 2.00x (1.96 to 2.04)."
+        "a in 2.4.0 against 1.13.0, time slower: The part later takes 2.00x (1.96 to 2.04) as long."
     ]
 
 

@@ -1,5 +1,4 @@
 import io
-import re
 
 import pytest
 from msgspec.structs import replace
@@ -19,13 +18,14 @@ def shown(findings, verbose=False, **options):
     return console.file.getvalue()
 
 
-def test_the_worst_slowdown_is_first_and_the_headline_last():
+def test_the_worst_slowdown_is_first_and_its_next_step_last():
     findings = run_of(compared("fast", "faster", 0.5), compared("bad", "slower", 1.2), compared("worst", "slower", 3.0))
     lines = shown(findings).splitlines()
     assert " ".join(lines[1].split()) == "worst 1.00 ms 3.00 ms 3.00x 2.94 to 3.06 slower"
     assert lines[3].endswith("faster by 2x")
     assert [line.split()[0] for line in lines[2:4]] == ["bad", "fast"]
-    assert lines[-1].startswith("2 of 3 cases are slower")
+    assert lines[-8].startswith("2 of 3 cases are slower") and lines[-6] == "worst is slower in 2.4.0."
+    assert lines[-1].split()[:4] == ["torchmatrix", "explain", "-k", "worst"]
 
 
 def test_a_long_id_stays_whole_and_the_figures_fit():
@@ -78,7 +78,8 @@ def test_bisect_and_audit_have_their_own_tables():
 
 
 def test_an_explanation_takes_one_screen_and_gives_its_answer_once():
-    findings = replace(run_of(compared("unique", "slower", 3.1), job="explain"), explanation=invented.explanation())
+    explanation = replace(invented.explanation(), headline=invented.explanation().answer)
+    findings = replace(run_of(compared("unique", "slower", 3.1), job="explain"), explanation=explanation)
     text = shown(findings)
     assert len(text.splitlines()) <= 24
     assert text.count(findings.explanation.answer[:40]) == 1
@@ -104,8 +105,7 @@ def test_many_cases_fit_one_screen_and_no_slowdown_is_left_out():
     undecided = (replace(compared(f"open{n}", "inconclusive", 1.02), note="Noisy.") for n in range(30))
     findings = run_of(*undecided, *(compared(f"bad{n}", "slower", 2.0) for n in range(5)))
     text = shown(findings)
-    before, answers, after = re.split(r"(35 cases: .*\n(?:  .*\n)+\n)", text)
-    assert len((before + after).splitlines()) <= 12 and len(answers.splitlines()) == 7
+    assert len(text.splitlines()) <= 20
     assert all(f"bad{n} " in text for n in range(5)) and "notes (30)" in text
     assert shown(findings, verbose=True).count("Noisy.") == 30
 

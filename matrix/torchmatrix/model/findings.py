@@ -220,6 +220,10 @@ class Explanation(Struct, frozen=True, kw_only=True):
     curves: tuple[Curves, ...] = ()
     others: tuple["Explanation", ...] = ()  # further cases or steps of the same run
 
+    @property
+    def questions(self) -> list[str]:
+        return [*self.answers] or [TIME]
+
 
 class Region(Struct, frozen=True, kw_only=True):
     """One of a script's timers. Times are the median of one pass through it."""

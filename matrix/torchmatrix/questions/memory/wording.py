@@ -58,7 +58,7 @@ def _sentences(pair: Pair, sides: Sides, found: Sequence[MemoryChange]) -> Itera
         yield f"{left} of the card is left; it and others take {units.size(own.outside)} outside torch's allocator."
     if pair.is_program and not after.is_leak:
         steps = over_steps(pair, min(after.steps, pair.steps))
-        grows = f"It grows by {units.size(after.bytes_a_step)} a step {steps}, but not steadily, as a leak would."
+        grows = f"It grows by {units.size(after.bytes_a_step)} a step {steps}, but not as a leak would."
         yield (
             grows
             if after.bytes_a_step

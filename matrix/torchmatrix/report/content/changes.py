@@ -84,6 +84,13 @@ class Change:
         ]
         return [each for each in rows if each.text or each.place or each.code or each.command]
 
+    def tells(self, cell: Cell) -> bool:
+        """Return whether a failed cell has nothing to add: it is this failure, in whichever column."""
+        if not self.failed or _error(cell) != _error(self.failed):
+            return False
+        is_alike = parted(cell.message)[0] == parted(self.failed.message)[0]
+        return is_alike and any(each.case == cell.case for each in self.answers)
+
     @property
     def _step(self) -> Step | None:
         steps = self.searched.steps if self.searched else ()
@@ -102,8 +109,11 @@ class Change:
     def _cause(self) -> str:
         if not (explained := self.explained):
             return ""
-        question = self.answer.question
-        return explained.causes.get(question, explained.answers.get(question, explained.answer))
+        if (question := self.answer.question) in explained.causes:
+            return explained.causes[question]
+        # Earlier releases stored the whole answer, the first of which begins with the headline.
+        is_first = question == next(iter(explained.answers), question)
+        return explained.answers.get(question, explained.answer)[len(explained.headline) * is_first :].strip()
 
     def _since(self) -> Row:
         answer, columns = self.answer, self.index.columns
@@ -159,11 +169,11 @@ def changes(findings: Findings, index: Index) -> list[Change]:
     alike: dict[object, list[tuple[Answer, Place | None, Explanation | None]]] = defaultdict(list)
     for answer in _worse(findings, index):
         own = explained.get(answer.case)
-        own = own if own and (answer.question in own.answers or (answer.question == TIME and not own.answers)) else None
+        own = own if own and answer.question in own.questions else None
         place = place_of(findings, index, answer, own)
         cell = index.cells.get((answer.case, answer.column))
         is_shared = place and answer.question == "failure" and not (own or searched)
-        key = (str(place), answer.column, cell and cell.message.partition(":")[0]) if is_shared else _subject(answer)
+        key = (answer.column, _error(cell)) if is_shared and cell and cell.status in BROKEN else _subject(answer)
         alike[key].append((answer, place, own))
     return [
         Change(findings, index, [each[0] for each in group], *group[0][1:], searched.get(group[0][0].case))
@@ -187,6 +197,11 @@ def _worse(findings: Findings, index: Index) -> list[Answer]:
         return bool(answer.accepted), QUESTIONS.index(answer.question), -(slowest.ratio or 1) if slowest else 0
 
     return sorted(found, key=rank)
+
+
+def _error(cell: Cell) -> tuple[object, ...]:
+    """Return what tells one failure from another. Its words change from release to release."""
+    return cell.status, cell.file, cell.line, cell.message.partition(":")[0]
 
 
 def _subject(answer: Answer) -> tuple[str, str]:

@@ -46,7 +46,7 @@ def job_blocks(findings: Findings, brief: bool = False, told: Collection[tuple[s
 
 
 def is_told(explanation: Explanation, told: Collection[tuple[str, str]]) -> bool:
-    return all((explanation.case, question) in told for question in explanation.answers or [TIME])
+    return all((explanation.case, question) in told for question in explanation.questions)
 
 
 def is_said(findings: Findings, explanation: Explanation, told: Collection[tuple[str, str]]) -> bool:

@@ -211,14 +211,11 @@ def _skips(index: Index) -> Iterator[Notice]:
 
 
 def _failures(index: Index, told: Sequence[Change]) -> Iterator[Notice]:
-    errors = {(change.answer.case, change.failed.message) for change in told if change.failed}
     failed = {column.id: column for column in index.results.columns if column.status == "failed"}
     for column in failed.values():
         yield Notice(f"Column {column.id} failed: {column.message or 'no reason was recorded'}", log=column.log)
     for cell in index.results.cells:
-        if cell.status in BROKEN and cell.column not in failed:
-            if (cell.case, cell.message) in errors:
-                continue
+        if cell.status in BROKEN and cell.column not in failed and not any(each.tells(cell) for each in told):
             text = f"{'timed out' if cell.status == 'timeout' else 'failed'} in {cell.column}"
             text += f" at {cell.file}:{cell.line}" if cell.file else ""
             start, rest = parted(cell.message)

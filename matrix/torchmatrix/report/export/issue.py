@@ -29,11 +29,11 @@ def issue_markdown(findings: Findings) -> str:
     own = [each for each in _explained(findings) if each.answer.case == explanation.case]
     counted = [each for each in own if each.answer.question != TIME]
     parts = [part for each in counted for part in _of_counted(each, explanation, each is counted[0])]
-    details: tuple[Block, ...] = (job_tables.workarounds(explanation), *_environment(findings, explanation))
+    details: tuple[Block, ...] = tuple(_environment(findings, explanation))
     if explanation.verdict in CHANGED or not counted:
         timed, operators = _of_time(findings, explanation, next(iter(own[len(counted) :]), None))
         parts += [f"{'##' if counted else '#'} {markup.escaped(_title(explanation))}", *timed]
-        details = (*operators, *details)
+        details = (*operators, job_tables.workarounds(explanation), *details)
     return markup.document(
         [
             *parts,

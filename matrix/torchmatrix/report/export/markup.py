@@ -52,15 +52,25 @@ def fenced(code: str, language: str) -> str:
     return f"{fence}{language}\n{printable(code).rstrip()}\n{fence}"
 
 
+def _with_code(sentence: str) -> str:
+    """Return a sentence with what it quotes between backticks set as code, where nothing takes effect."""
+    pieces = re.split(r"((?<!\S)`[^`\s][^`]*`(?!`))", one_line(sentence)[:_LONGEST_ROW])
+
+    def plain(text: str) -> str:
+        return (
+            " " * text[:1].isspace() + escaped(text, _LONGEST_ROW) + " " * (text[-1:].isspace() and bool(text.strip()))
+        )
+
+    return "".join(piece if at % 2 else plain(piece) for at, piece in enumerate(pieces))
+
+
 def rows(found: Iterable[Row]) -> str:
     """Return the view of a finding as a list. Code is indented, so that nothing in it can end its block."""
 
     def item(row: Row) -> str:
         said = ", ".join(filter(None, [str(row.place or ""), row.text]))
         code = printable(row.place.code if row.place else row.code or row.command)
-        return f"- **{row.label}:** {escaped(said, _LONGEST_ROW)}" + f"\n\n{textwrap.indent(code, ' ' * 6)}\n" * bool(
-            code
-        )
+        return f"- **{row.label}:** {_with_code(said)}" + f"\n\n{textwrap.indent(code, ' ' * 6)}\n" * bool(code)
 
     return "\n".join(map(item, found)).rstrip()
 
