@@ -58,7 +58,7 @@ def fix(plan: Plan, applies: bool) -> Done:
     except TorchmatrixError as error:
         raise TorchmatrixError(f"--apply: {error}. The patch is in {folder.path / names.PATCH}") from None
     folder.write(names.FIX, replace(done.findings.fix, applied=True))
-    return finish(folder)
+    return finish(folder, lambda _: done.findings.quotes)  # the files have changed since
 
 
 def _checked(plan: Plan) -> Path:

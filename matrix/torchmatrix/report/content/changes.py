@@ -17,7 +17,7 @@ from torchmatrix.model.findings import CaseBisection, Experiment, Explanation, F
 from torchmatrix.model.results import Cell
 from torchmatrix.questions.answering import ALL
 from torchmatrix.questions.failure.wording import parted
-from torchmatrix.report.content import commands
+from torchmatrix.report.content import commands, fix
 from torchmatrix.report.content.answers import Line, line_of
 from torchmatrix.report.content.job_tables import explanations
 from torchmatrix.report.content.places import Place, place_of
@@ -127,7 +127,7 @@ class Change:
         gone = [c for c in later if c in own and own[c].status != "unchecked" and c not in still]
         others = "".join(f" {say} in {units.listed(c)}." for say, c in (("Also", still), ("Not", gone)) if c)
         sought = ("--for", answer.question) if answer.question in COUNTED else ()
-        if command := commands.bisect_for(self.index, replace(answer, base=good), *sought):
+        if not self.findings.fix and (command := commands.bisect_for(self.index, replace(answer, base=good), *sought)):
             text = f"{answer.column}, or an earlier release after {good}.{others} Find which:"
             return Row("since", text, command=command)
         return Row("since", f"It is in {answer.column}, and not in {good}.{others}")
@@ -142,7 +142,14 @@ class Change:
             yield Row("remedy", f"None was found{count}.")
 
     def _next(self) -> Row:
-        if step := self._step:
+        if self.findings.fix:
+            return Row("next")
+        step, is_helped = self._step, any(each.workaround for each in self._tried)
+        if not (step and step.fixed_in) and (is_helped or not self.explained):
+            whole = replace(self.answer, base=self._ends[0], column=self._ends[1]) if step else self.answer
+            if command := fix.command(self.index, whole):
+                return Row("next", "Have a patch written and checked:", command=command)
+        if step:
             what = f"Move on to {step.fixed_in}" if step.fixed_in else f"Stay on {self._last_good} for now"
             command = commands.install(step.fixed_in or self._last_good)
             return Row("next", f"{what}:" * bool(command), command=command)
@@ -152,9 +159,13 @@ class Change:
                 commands.explain(self.index, self.answer),
             )
             return Row("next", f"Find {wanted} and a remedy:" * bool(command), command=command)
-        if any(each.workaround for each in self._tried) or not (command := commands.install(self.answer.base)):
+        if is_helped or not (command := commands.install(self.answer.base)):
             return Row("next")
         return Row("next", f"Stay on {self.answer.base} for now:", command=command)
+
+    @property
+    def _ends(self) -> tuple[str, str]:
+        return self.index.columns[0], self.index.columns[-1]
 
     @property
     def _last_good(self) -> str:
