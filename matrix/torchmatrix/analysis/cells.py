@@ -29,6 +29,7 @@ _BOUNDARIES = {
     boundaries.NAMED: "the call of {}",
     boundaries.LOOP: "a pass of the loop at {}",
     boundaries.GRAPH: "the replay of a CUDA graph ({})",
+    boundaries.REQUEST: "a request of the load",
     boundaries.TIMER: "the timer at {}",
 }
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from torchmatrix.analysis import series
 from torchmatrix.config.settings import Settings
 from torchmatrix.model.answers import TIME
-from torchmatrix.model.cases import Case
+from torchmatrix.model.cases import SERVER, Case
 from torchmatrix.model.records import MAIN, Checked, Ended, Gap, Round
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.verdict import Judgement, Observation, judge
@@ -35,7 +35,16 @@ class Pair(NamedTuple):
 
     @property
     def is_program(self) -> bool:
-        return self.case.kind == "script"
+        return self.case.kind in ("script", SERVER)
+
+    @property
+    def is_server(self) -> bool:
+        return self.case.kind == SERVER
+
+    @property
+    def step_word(self) -> str:
+        """What one of its steps is called."""
+        return "request" if self.is_server else "step" if self.is_program else "call"
 
     def check(self, column: str) -> Checked:
         return self.log.checks.get((self.case.id, column)) or Checked(case=self.case.id, column=column)

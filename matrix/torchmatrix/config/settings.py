@@ -142,7 +142,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     part: Annotated[
         str,
         option(
-            "--part NAME", "A phase, a script's timer, step, startup, first or later.", commands=_BISECT, fixed=True
+            "--part NAME",
+            "A phase, a script's timer, step, startup, first, later or p99.",
+            commands=_BISECT,
+            fixed=True,
         ),
     ] = "total"
     explain: Annotated[
@@ -231,6 +234,17 @@ class Settings(Struct, frozen=True, kw_only=True):
             "--step NAME",
             "The function or method that makes a step.  [default: found by itself]",
             parse=values.dotted_name,
+            rerun=True,
+            fixed=True,
+        ),
+    ] = None
+    load: Annotated[
+        str | None,
+        option(
+            "--load COMMAND",
+            "TARGET is a server: start it, and run this shell command against it.",
+            commands=("run", "bisect", "explain"),
+            parse=values.command,
             rerun=True,
             fixed=True,
         ),

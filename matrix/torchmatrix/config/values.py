@@ -157,6 +157,14 @@ def hosts(value: Any) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def command(value: Any) -> str:
+    """Return a shell command. A list has one argument in each item."""
+    found = shlex.join(_texts(value)) if isinstance(value, list) else text(value)
+    if not found.strip():
+        raise InputError("the command is empty")
+    return found
+
+
 def words(value: Any) -> list[str]:
     """Return a list of arguments as it is, and split a text as a shell would."""
     try:

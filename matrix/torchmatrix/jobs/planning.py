@@ -49,10 +49,17 @@ def make_plan(
     if sys.platform == "win32":
         raise InputError("torchmatrix forks its workers, which Windows cannot do; run it under WSL")
     targets = targets or Targets(settings)
-    program_flags = {"--args": settings.args, "--step": settings.step, "--nproc": settings.nproc}
+    program_flags = {
+        "--args": settings.args,
+        "--step": settings.step,
+        "--nproc": settings.nproc,
+        "--load": settings.load,
+    }
     for flag, is_given in (program_flags | {"--steps": settings.steps != "auto"}).items():
         if is_given and not has_program(targets):
             raise InputError(f"{flag} is for scripts, and no TARGET is one")
+    if settings.load:
+        _require_a_server(settings, targets)
     for path in settings.writable:
         if not Path(path).expanduser().exists():
             raise InputError(f"--writable {path}: there is nothing there. Create it first, or name the folder above it")
@@ -60,6 +67,17 @@ def make_plan(
     columns = handed_columns() or resuming.stored_columns(settings) or choose(environments)
     remember_secrets((settings, *columns))
     return Plan(job, settings, targets, environments, columns, progress)
+
+
+def _require_a_server(settings: Settings, targets: Targets) -> None:
+    if sys.platform != "linux":
+        raise InputError("--load needs Linux, where it can see when the server listens")
+    if settings.step:
+        raise InputError("--step does not go with --load: a server's step is a request")
+    if settings.nproc:
+        raise InputError("--nproc does not go with --load; let the server start its own workers")
+    if len(servers := [case.id for case in targets.known_cases if case.load]) > 1:
+        raise InputError(f"--load is for one server, and {len(servers)} programs were named: {', '.join(servers)}")
 
 
 def environments_for(settings: Settings, targets: Targets, progress: Progress) -> Environments:

@@ -70,6 +70,8 @@ def word_failure(
             step = f"add it with --with {package}" if column.recipe else f"install {package} in that interpreter"
             message = f"{where} imports {module}, which this column lacks; {step}"
             message += "" if column.recipe else f" (--with {package} adds it to a release's environment)"
+    elif ended.status == "timeout" and case.load:
+        message += ". The load must end by itself, or be stopped after so many requests with --steps"
     elif (
         ended.status == "timeout" and mode_of(case).runs_program and case.steps != "all" and ended.doing != "compiling"
     ):

@@ -63,7 +63,8 @@ class Asker:
         return self._is_late and case.kind == "script" and ALL["failure"] in self._questions
 
     def _lacks_late(self, question: Question[Any], pair: Pair) -> bool:
-        return self._is_late and pair.is_program and closer_key(question.name, pair) not in self._log.observed
+        has_late = self._is_late and pair.is_program and not pair.is_server
+        return has_late and closer_key(question.name, pair) not in self._log.observed
 
     def _ask_late(self, lab: Lab, question: Question[Any], pair: Pair) -> None:
         if (LATE, *pair.key) not in self._log.observed:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from torchmatrix.model.results import Kind
 
+SERVER = "server"  # the kind of a program that runs under a load
 _MOST_STEPS_UP = 3
 
 
@@ -31,6 +32,7 @@ class Case(Struct, frozen=True, kw_only=True):
     steps: str = "auto"  # how far a program runs: auto, all or a number
     step: str = ""  # the function that the user named as its step
     nproc: int | None = None  # a program's ranks
+    load: str = ""  # the command that sends a server its requests
     own_process: bool = False  # its framework cannot be undone for another case
     notes: tuple[str, ...] = ()
 

@@ -19,6 +19,7 @@ LATER = "later"
 IMPORT = "import"
 STEP = "step"
 STARTUP = "startup"
+P50, P99 = "p50", "p99"  # of a server's requests
 # Paid once a process and seen once a round: judged and shown, but they never trip the gate.
 STARTUP_PARTS = (FIRST, IMPORT, STARTUP)
 

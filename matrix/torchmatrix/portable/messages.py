@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import Any, Dict, Literal, Tuple, TypedDict, Union
 
+from torchmatrix.portable.served import LoadOrder, Served
 from torchmatrix.portable.stopping import StopRule
 
 Place = Tuple[str, int, str]  # a file of the user's, a line, and its code
@@ -138,6 +139,7 @@ class Task(TypedDict, total=False):
     clock_rate: int  # the least factor by which its clocks run fast
     keep_printed: bool
     late: LateOrder
+    load: LoadOrder
     keep_files: str  # the folder for copies of what it wrote
 
 
@@ -401,5 +403,5 @@ class Listing(TypedDict):
 Request = Union[Start, Preload, Fork, Reap, Task, BurstTurn, Finish, StepsTurn, ScriptTurn, LoadTurn, SweepTurn]
 Reply = Union[
     Started, Forked, Reaped, Skipped, Failure, Ready, Timed, Finished, StepsTaken, ScriptRan, Check,
-    Description, Listing, Loaded,
+    Description, Listing, Loaded, Served,
 ]  # fmt: skip

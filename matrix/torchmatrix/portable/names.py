@@ -4,13 +4,14 @@ import re
 
 SCRATCH = "TORCHMATRIX_SCRATCH"  # a folder that is removed with the process
 ALL_GPUS = "TORCHMATRIX_ALL_GPUS"  # CUDA_VISIBLE_DEVICES for a program with several ranks
+SERVER = "TORCHMATRIX_SERVER"  # what each Python of a server needs to know
 # Both name a folder, and are unset without a project. They are equal for the working tree.
 WORKING, COPY = "TORCHMATRIX_PROJECT", "TORCHMATRIX_PROJECT_COPY"
 BUILT = "TORCHMATRIX_PROJECT_BUILT"  # where a project with compiled parts is installed
 
 # The name of a step's boundary is one of these kinds, a colon, and what tells it from others of its kind.
 NAMED, OPTIMIZER, MODULE, COMPILED, TIMER = "function", "optimizer", "module", "compiled", "timer"
-LOOP, GRAPH = "loop", "graph"
+LOOP, GRAPH, REQUEST = "loop", "graph", "request"
 
 # The causes of a gap. What is `UNSEEN` is left out of the comparison, so it may hide a change but cannot fake one.
 MISSING, BYPASSED, UNSEEN = "missing", "bypassed", "unseen"

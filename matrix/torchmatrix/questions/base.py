@@ -166,4 +166,4 @@ def place(file: str | None, line: int | None) -> str:
 
 
 def over_steps(pair: Pair, steps: int) -> str:
-    return f"over {units.count(steps, 'step' if pair.is_program else 'call')}" if steps else "over the whole run"
+    return f"over {units.count(steps, pair.step_word)}" if steps else "over the whole run"

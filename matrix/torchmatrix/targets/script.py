@@ -10,7 +10,7 @@ from torchmatrix.config.settings import Settings
 from torchmatrix.envs.plan.axes import parse_axes
 from torchmatrix.envs.project import git
 from torchmatrix.errors import InputError
-from torchmatrix.model.cases import Case
+from torchmatrix.model.cases import SERVER, Case
 from torchmatrix.portable.reading import read_program
 from torchmatrix.targets.parsing import parse
 from torchmatrix.targets.syntax import LONGEST_SOURCE, read_bytes
@@ -77,7 +77,8 @@ def program_case(target: Target, loader_name: str) -> Case:
 def program_options(settings: Settings) -> dict[str, Any]:
     """Return the fields of a program's case that follow from the settings."""
     steps = {"steps": settings.steps, "step": settings.step or ""}
-    return {"kind": "script", "args": settings.args, "nproc": settings.nproc, **steps}
+    kind = {"kind": SERVER, "load": settings.load} if settings.load else {"kind": "script"}
+    return {**kind, "args": settings.args, "nproc": settings.nproc, **steps}
 
 
 def _require_function(name: str, code: str, script: Path) -> None:

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from torchmatrix.measure.modes.base import TimingMode
 from torchmatrix.measure.modes.script import Script, Steps
 from torchmatrix.measure.modes.sequence import SequenceOfSteps
+from torchmatrix.measure.modes.server import Server
 from torchmatrix.measure.modes.steady import Steady
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Timing
 
-MODES = {mode.name: mode for mode in (Steady(), SequenceOfSteps(), Script(), Steps())}
+MODES = {mode.name: mode for mode in (Steady(), SequenceOfSteps(), Script(), Steps(), Server())}
 
 
 def mode_of(case: Case, timings: Mapping[str, Timing] | None = None) -> TimingMode:

@@ -91,7 +91,7 @@ class Script(TimingMode):
         )
 
     def _run(self, children: Children, order: RoundOrder) -> tuple[dict[str, ScriptRan], int]:
-        return _run_to_the_end(children, _TURN_OF_STEPS_S if order.timing.steps else 4 * BURST_S, {})
+        return run_to_the_end(children, _TURN_OF_STEPS_S if order.timing.steps else 4 * BURST_S, {})
 
     def _profiled(self, children: Children, order: ProfileOrder) -> dict[str, ScriptRan]:
         return children.each({"orders": {"profile": True}}, ScriptRan)
@@ -109,7 +109,7 @@ class Steps(Script):
         if not has_startup or order.timing.beside or not order.workers.has_room(order.columns):
             return super()._run(children, order)
         first = children.at_once({column: {"until": 1} for column in children.columns}, ScriptRan)
-        last, turns = _run_to_the_end(children, _TURN_OF_STEPS_S, {c: e for c, e in first.items() if e.get("done")})
+        last, turns = run_to_the_end(children, _TURN_OF_STEPS_S, {c: e for c, e in first.items() if e.get("done")})
         return {column: end | {"overlapped": True} for column, end in last.items()}, turns
 
     def _profiled(self, children: Children, order: ProfileOrder) -> dict[str, ScriptRan]:
@@ -137,7 +137,7 @@ def run_once(workers: Workers, case: Case, column: str, options: Task) -> Script
     """Run a script in one column alone. Raises CellEnded."""
     with workers.children([column], {**options, "do": "script"}, case) as children:
         children.start(ScriptRan)
-        last, _ = _run_to_the_end(children, math.inf, {})
+        last, _ = run_to_the_end(children, math.inf, {})
     children.require_all()
     return last[column]
 
@@ -162,7 +162,7 @@ def _step_parts(last: Mapping[str, ScriptRan], compiles_until: int) -> tuple[dic
     return parts, warm
 
 
-def _run_to_the_end(children: Children, turn_s: float, last: dict[str, ScriptRan]) -> tuple[dict[str, ScriptRan], int]:
+def run_to_the_end(children: Children, turn_s: float, last: dict[str, ScriptRan]) -> tuple[dict[str, ScriptRan], int]:
     """Return each column's last reply, and how many turns they took. `last` has those that have ended already."""
     turns = 0
     while running := shuffled(column for column in children.columns if column not in last):

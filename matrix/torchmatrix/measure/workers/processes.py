@@ -17,6 +17,7 @@ from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.workers import logs
 from torchmatrix.measure.workers.activity import activity
 from torchmatrix.measure.workers.interface import CellEnded, ParentLost
+from torchmatrix.measure.workers.listening import Listening
 from torchmatrix.measure.workers.staging import worker_command, worker_variables
 from torchmatrix.model.columns import Column, Environment
 from torchmatrix.portable import progress
@@ -150,6 +151,7 @@ class ChildProcess:
         self._scratch, self._stacks = scratch, scratch / STACKS
         self._on_silence: Callable[[str], None] = print
         self.busy_s = self._began = 0.0
+        self._may_serve = False  # it is a program in its first run, without a load
         channel.connection.settimeout(_WATCH_S)
 
     def take_on(self, log: Path, on_silence: Callable[[str], None]) -> None:
@@ -158,7 +160,7 @@ class ChildProcess:
         self._output.log, self.busy_s = log, 0.0
 
     def send(self, message: Request) -> None:
-        self._began = time.monotonic()
+        self._began, self._may_serve = time.monotonic(), self._may_serve or "surveys" in message
         self._process.send_to_group(signal.SIGCONT)
         with contextlib.suppress(ConnectionError):  # waiting for the reply tells how it ended
             self._channel.send(message)
@@ -192,9 +194,11 @@ class ChildProcess:
         self._output.close()
 
     def _wait(self, began: float) -> Any:
-        asked = began
+        asked, listening = began, Listening(self._process, self._stack)
         while True:
             self._budget.check()
+            if self._may_serve and listening.is_server():
+                raise self._ended("failed", listening.advice(), self._reached())
             if self.busy_s + time.monotonic() - began > self._timeout_s:
                 stack, reached = self._stack(), self._reached()
                 self._reap()

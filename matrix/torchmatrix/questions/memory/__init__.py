@@ -60,6 +60,8 @@ class MemoryQuestion(Question[Sides | Ended]):
         return Finding("unchecked" if is_open else "same", sides, adds=adds, evidence=evidence)
 
     def explain(self, lab: Lab, pair: Pair, gathered: Any) -> dict[str, Any]:
+        if pair.is_server:
+            return {"answer": "A server's tensors are not followed. Explain a script that calls its model in a loop."}
         if failures := pair.failures:
             return explain_failure(lab, pair, failures[0]) if OUT_OF_MEMORY.search(failures[0].message) else {}
         sides = sides_of(pair, gathered)

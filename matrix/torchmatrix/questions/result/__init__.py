@@ -19,6 +19,10 @@ from torchmatrix.questions.result.explaining import explain
 from torchmatrix.questions.result.later_nan import later_nan, repeated
 from torchmatrix.questions.result.lockstep import printed_lines
 from torchmatrix.questions.result.observed import Compared, Limit
+from torchmatrix.questions.result.served import comparing as served
+from torchmatrix.questions.result.served import sentences
+from torchmatrix.questions.result.served.explaining import explain as explain_server
+from torchmatrix.questions.result.served.observed import ComparedAnswers
 
 _TRIPS = ("different", "changed")
 
@@ -43,6 +47,8 @@ class Result(Question[Returned | Computed]):
         return printed_lines(case, reply, stamps_s)
 
     def gather(self, lab: Lab, pair: Pair) -> Any:
+        if pair.is_server:
+            return served.compare(lab, pair)
         if not pair.is_program:
             return callables.look_closer(lab, pair)
         compared = programs.compare(lab, pair)
@@ -63,6 +69,8 @@ class Result(Question[Returned | Computed]):
                 if pair.failures
                 else _of_call(pair, gathered)
             )
+        if pair.is_server:
+            return _of_server(pair, msgspec.convert(gathered, ComparedAnswers))
         compared = msgspec.convert(gathered, Compared)
         divergences = [replace(each, **pair.names()) for each in (*compared.divergences, *_later_nan(pair, compared))]
         facts = Computed(compared, [each for each in divergences if each.kind != "random"])
@@ -79,6 +87,8 @@ class Result(Question[Returned | Computed]):
         return Finding("unchecked" if compared.gaps else "same", facts, adds=adds, evidence=evidence)
 
     def summary(self, pair: Pair, facts: Returned | Computed) -> str:
+        if isinstance(facts, Computed) and isinstance(facts.compared, ComparedAnswers):
+            return sentences.summary(pair, facts.compared, facts.changes)
         return callables.summary(pair, facts) if isinstance(facts, Returned) else wording.summary(pair, *facts)
 
     def change(self, ends: Pair, of_ends: Finding[Any], pair: Pair, found: Finding[Any]) -> bool | Finding[Any]:
@@ -90,6 +100,8 @@ class Result(Question[Returned | Computed]):
 
     def explain(self, lab: Lab, pair: Pair, gathered: Any) -> dict[str, Any]:
         divergences: Any = self.find(pair, gathered).adds["divergences"]
+        if pair.is_server:
+            return explain_server(lab, pair, divergences)
         return explain(lab, pair, gathered, divergences)
 
 
@@ -118,6 +130,14 @@ def _of_call(pair: Pair, closer: Mapping[str, Any]) -> Finding[Returned | Comput
     if found.change:
         return Finding("changed", found, True, _TRIPS, adds={"divergences": [callables.divergence(pair, found.change)]})
     return Finding("unchecked" if found.doubt else "same", found)
+
+
+def _of_server(pair: Pair, compared: ComparedAnswers) -> Finding[Returned | Computed]:
+    facts = Computed(compared, [replace(each, **pair.names()) for each in compared.divergences])
+    evidence = Evidence(steps=compared.steps, modules=compared.layers, of_modules=compared.of_layers)
+    if facts.changes:
+        return Finding("changed", facts, True, _TRIPS, adds={"divergences": facts.changes}, evidence=evidence)
+    return Finding("unchecked" if compared.doubt else "same", facts, evidence=evidence)
 
 
 def _later_nan(pair: Pair, compared: Compared) -> list[Divergence]:

@@ -261,11 +261,11 @@ def _of_values(olds: list[list[Line]], news: list[list[Line]], drifts_from: floa
             counts_too = own.relative > _RELATIVE or (may_vary and other.is_of_clock)
             scale = size if other.is_of_clock else min(abs(float(before)), abs(float(after)))
             allowed = max(own.allowed(size), other.allowed(scale) * counts_too)
-            if not (_is_near(before, after, relative, least) or abs(float(before) - float(after)) < allowed):
+            if not (is_same_number(before, after, relative, least) or abs(float(before) - float(after)) < allowed):
                 return Printed(compared, varying, False, old, new, may_vary)
             is_free = allowed > size / 2
             counted += not is_free
-            is_exact = is_exact and (is_free or _is_near(before, after, 0, 0))
+            is_exact = is_exact and (is_free or is_same_number(before, after, 0, 0))
         compared += bool(counted) or not spreads
         varying += counted < len(spreads)
     return Printed(compared, varying, is_exact)
@@ -290,7 +290,7 @@ def _relative(values: Sequence[float]) -> float:
     return (max(values) - min(values)) / (max(map(abs, values)) or 1)
 
 
-def _is_near(old: str, new: str, relative: float, least: float) -> bool:
+def is_same_number(old: str, new: str, relative: float, least: float) -> bool:
     if relative <= _RELATIVE and all(text.lstrip("+-").isdigit() and len(text) < 4000 for text in (old, new)):
         return int(old) == int(new)
     return is_near(float(old), float(new), relative, relative and max(least, 1.01 * _last_place(old, new)))

@@ -11,7 +11,7 @@ from torchmatrix.model.sweep import Sweep, SweepFinding
 
 
 def _command(job: str, case: CaseInfo, results: Results, *flags: str) -> str:
-    chosen = [] if case.kind == "script" and case.target.endswith((".py", ".ipynb")) else ["-k", case.id]
+    chosen = [] if case.kind in ("script", "server") and case.target.endswith((".py", ".ipynb")) else ["-k", case.id]
     # A path that begins with a dash would be read as a flag.
     target = f"./{case.target}" if case.target.startswith("-") else case.target
     words = ["torchmatrix", job, *filter(None, [target]), *chosen, *flags, *results.options]

@@ -14,6 +14,8 @@ if sys.version_info[:2] >= (3, 8):  # noqa: UP036  (a program may start any Pyth
 
     sys.path.append(sys.path.pop(0))
     protection.inherit()
+    if "TORCHMATRIX_SERVER" in os.environ:
+        importlib.import_module("torchmatrix.worker.servers.inside").inherit()
 
 if (_own := importlib.machinery.PathFinder.find_spec("sitecustomize")) and _own.loader:
     _own.loader.exec_module(importlib.util.module_from_spec(_own))

@@ -57,6 +57,9 @@ class _Clock:
 def inherit() -> None:
     """Run as fast as the process that started this one."""
     if _INHERITED in os.environ:
-        fast = FastClock(int(os.environ[_INHERITED]), perf_counter)
-        for name in CLOCKS:
-            patches.replace_on(time, name, lambda real: _Clock(real, fast), needed_by=())
+        install(FastClock(int(os.environ[_INHERITED]), perf_counter))
+
+
+def install(fast: FastClock) -> None:
+    for name in CLOCKS:
+        patches.replace_on(time, name, lambda real: _Clock(real, fast), needed_by=())

@@ -34,7 +34,7 @@ class Link:
         """Return a task's last reply as it is to be sent, with the `gaps` of this process."""
         flush_output()
         seen = self.on_failure() if "error" in reply else {}
-        whole: Any = {**seen, **reply, "gaps": patches.gaps()}
+        whole: Any = {**seen, "gaps": patches.gaps(), **reply}
         whole, afterwards, self.afterwards = self._conclude(whole), self.afterwards, None
         return afterwards(whole) if afterwards and os.getpid() == self._pid else whole  # type: ignore[no-any-return]
 

@@ -42,6 +42,7 @@ TASKS = {
     "sweep": "tasks.sweeping",
     "profile": "tasks.profiling",
     "script": "tasks.running",
+    "serve": "tasks.answering",
 }
 
 
@@ -87,13 +88,13 @@ def _concluded(task: Task, sources: SourceWatch, reply: Reply) -> Reply:
     for path in device.overridden_flags(task):
         reply = {"error": f"the case sets torch.{path} itself"}
     guarded = {"turned_off": turned_off(), **guarding.report()}
-    return cast("Reply", {**reply, **guarded, "sources": sources.digests(), "loads_dynamo": preloading.is_worth_it()})
+    return cast("Reply", {"sources": sources.digests(), **reply, **guarded, "loads_dynamo": preloading.is_worth_it()})
 
 
 def _protected(link: Link, task: Task, parent: socket.socket) -> Reply:
     try:
         if "protection" in task:
-            protection.protect(task["protection"], runs_program=task["do"] == "script", parent=parent)
+            protection.protect(task["protection"], runs_program=task["do"] in ("script", "serve"), parent=parent)
     except Exception as error:
         return link.last(failures.failure(error))
     return _perform_in_shared_process(link, task) if task.get("reused") else _perform(link, task)

@@ -40,6 +40,13 @@ def protect(protection: Protection, runs_program: bool, parent: socket.socket) -
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_SITE, os.environ.get("PYTHONPATH")]))
 
 
+def passed_on(variables: dict[str, str]) -> dict[str, str]:
+    """Return other variables than this process's, with those that protect the Pythons which get them."""
+    own = {name: os.environ[name] for name in (_INHERITED, SCRATCH, "TMPDIR") if name in os.environ}
+    path = os.pathsep.join(filter(None, [_SITE, variables.get("PYTHONPATH")]))
+    return {**variables, **own, "PYTHONPATH": path}
+
+
 def inherit() -> None:
     """Share the view of files and the switches of the protected process that started this one."""
     if _INHERITED in os.environ:

@@ -1,0 +1,1 @@
+"""Does a server compute the same? Its responses are compared, and what its models return."""
