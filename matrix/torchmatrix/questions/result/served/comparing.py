@@ -20,7 +20,7 @@ _MOST_NAMES = 8
 
 
 class Run(NamedTuple):
-    answers: Answers
+    responses: Answers
     calls: Sequence[ModelCall]
     stamps_s: Sequence[float]
     unread: Sequence[str]
@@ -46,13 +46,13 @@ class _Comparison:
         coarsest = max((each["rounding"] for each in self._base.calls), default=0.0)
         self._rounding = least_tolerance(coarsest) * is_coarse(coarsest)
         self._calls = models.paired(self._base.calls, self._column.calls)
-        self._differences = list(responses.differences(self._base.answers, self._column.answers, self._rounding))
+        self._differences = list(responses.differences(self._base.responses, self._column.responses, self._rounding))
 
     def concluded(self) -> ComparedAnswers:
         base, column = self._base, self._column
-        is_exact = next(responses.differences(base.answers, column.answers, None), None) is None
+        is_exact = next(responses.differences(base.responses, column.responses, None), None) is None
         found = ComparedAnswers(
-            steps=len(base.answers.keys() & column.answers.keys()),
+            steps=len(base.responses.keys() & column.responses.keys()),
             requests=len(column.stamps_s),
             calls=len(self._calls),
             of_calls=len(column.calls),
@@ -93,7 +93,7 @@ class _Comparison:
             "by chance": beyond or changes,
             "models vary": erratic,
             "bytes": in_bytes,
-            "other requests": any(each.request not in disturbed.answers for each in self._differences),
+            "other requests": any(each.request not in disturbed.responses for each in self._differences),
             "all varies": not self._calls and not self._has_numbers_besides(varying),
         }
         return replace(
@@ -106,9 +106,9 @@ class _Comparison:
 
     def _sorted_out(self, found: Sequence[Difference], disturbed: Run) -> tuple[list[Difference], list[Field]]:
         """Return the changes, and the fields that vary too much to tell. Bytes may differ by rounding alone."""
-        spreads = responses.spreads(self._base.answers, disturbed.answers)
+        spreads = responses.spreads(self._base.responses, disturbed.responses)
         changes, varying = [], {}
-        for each in (each for each in found if each.request in disturbed.answers and each.field != (BYTES,)):
+        for each in (each for each in found if each.request in disturbed.responses and each.field != (BYTES,)):
             spread = spreads[each.field]
             if spread.is_free(each):
                 varying[each.field] = True
@@ -122,7 +122,7 @@ class _Comparison:
         base, again = self._base, self._run(self._pair.column)
         in_models = {each.model for each in _beyond(models.paired(base.calls, again.calls), allowed)}
         repeated, _ = self._sorted_out(
-            list(responses.differences(base.answers, again.answers, self._rounding)), disturbed
+            list(responses.differences(base.responses, again.responses, self._rounding)), disturbed
         )
         in_fields = {each.field for each in repeated}
         beyond = [each for each in beyond if each.model in in_models]
@@ -132,7 +132,7 @@ class _Comparison:
 
     def _divergence(self, changes: Sequence[Difference]) -> Divergence:
         first, sizes = changes[0], changes[0].sizes
-        where: dict[str, Any] = {"step": self._column.answers[first.request].number, "phase": "output"}
+        where: dict[str, Any] = {"step": self._column.responses[first.request].number, "phase": "output"}
         if first.field == (STATUS,):
             return Divergence(kind="text", differs_in="status", before=first.old or "", after=first.new or "", **where)
         is_odd = any(isinstance(each, Number) and not math.isfinite(float(each)) for each in (first.old, first.new))
@@ -146,7 +146,7 @@ class _Comparison:
 
     def _has_numbers_besides(self, varying: Sequence[Field]) -> bool:
         """Return whether something that looks like a result was compared, or nothing in a body was left out."""
-        values = (each for answer in self._base.answers.values() for each in answer.values.items())
+        values = (each for answer in self._base.responses.values() for each in answer.values.items())
         return not any(each[0] == BODY for each in varying) or any(
             place.field[0] == BODY and place.field not in varying and isinstance(value, Number) and not value.is_whole
             for place, value in values
