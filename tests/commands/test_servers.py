@@ -66,7 +66,7 @@ def test_an_error_in_a_handler_fails_at_its_line_and_request(command):
         if SIDE == "b" and n == 5:
             raise ValueError("no such kernel")
     """
-    results = command.run(*served(command, body), "--only", "failure", status=1)
+    results = command.run(*served(command, body), "--only", "failure", status=3)
     cell = results["cells"][1]
     assert answer(results, "failure")["status"] == "changed"
     assert (cell["file"], cell["line"], cell["step"]) == ("server.py", 7, 5)
@@ -76,7 +76,7 @@ def test_an_error_in_a_handler_fails_at_its_line_and_request(command):
 @slow
 def test_a_server_that_dies_under_the_load_says_how(command):
     body = "def respond(n): return SIDE == 'b' and n == 5 and os.abort()"
-    results = command.run(*served(command, body), "--only", "failure", status=1)
+    results = command.run(*served(command, body), "--only", "failure", status=3)
     assert "the server was killed by SIGABRT under the load" in results["cells"][1]["message"]
     assert not command.survivors()
 
