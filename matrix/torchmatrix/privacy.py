@@ -31,7 +31,7 @@ _OUR_WORDS = {"kind", "status", "verdict", "output", "against", "job", "bound", 
 _OUR_WORDS |= {"question", "reproducer_for", "phase", "trips", "blocks", "unit", "only", "fail_on"}
 _NAMES = {"id", "case", "column", "base", "part", "name", "good", "bad", "version", "between", "probed", "candidates"}
 _NAMES |= {"function", "tags", "sum_of", "device", "spec", "specs", "torch", "log", "target", "created"}
-_NAMES |= {"build", "commit", "packages", "libraries", "env", "file"}
+_NAMES |= {"cases", "build", "commit", "packages", "libraries", "env", "file"}
 _FOR_THE_CODE = ("args", "statement", "setup", "load")  # settings that only the user's code reads
 _PLAIN_WORD = re.compile(r"[a-z_.]+|[\d.]+")
 

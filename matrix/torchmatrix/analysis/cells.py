@@ -51,7 +51,7 @@ def cell_of(
     if rounds:
         return _measured(case, column, rounds, log.checks.get((case.id, column)), has_queue, memory)
     is_wanted = log.finished is None or log.finished.out_of_budget
-    if (case.id, column) in log.checks and not (is_wanted and is_timed):
+    if (case.id, column) in log.checks and (case.is_test or not (is_wanted and is_timed)):
         return Cell(case=case.id, column=column, status="ok", notes=case.notes, memory=memory)
     if log.finished is None:
         message = "not measured yet"

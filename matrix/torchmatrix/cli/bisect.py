@@ -24,4 +24,5 @@ def bisect(targets: tuple[str, ...], config: Path | None, **flags: Any) -> None:
     from torchmatrix.jobs.bisect import job
 
     settings = options.settings_from("bisect", targets, config, flags)
-    conclude(job.bisect(job.plan_candidates(settings, Bar())), settings.fail_on, settings.verbose)
+    plan = job.plan_candidates(settings, Bar(), is_told=bool(flags["for_"] or settings.resume))
+    conclude(job.bisect(plan), settings.fail_on, settings.verbose)

@@ -19,6 +19,7 @@ from torchmatrix.store.folder import ISSUE, REPORT
 
 TRIPPED = 1
 FAILED = 3
+_NO_NEWS = ("fails", "fails in both", "chance", "passes")
 
 
 def conclude(done: Done, fail_on: Collection[str], verbose: bool = False) -> NoReturn:
@@ -61,7 +62,12 @@ def conclude_fix(done: Done) -> NoReturn:
 def _failure(findings: Findings) -> str | None:
     """Return None if nothing failed, and otherwise whatever the tables above have not said already."""
     results, bisection = findings.results, findings.bisection
-    broken = any(cell.status in ("failed", "timeout") for cell in results.cells)
+    # A suite often has tests that fail in the baseline too, or by chance. Those are left to the gate.
+    known = {case for each in results.groups if each.kind in _NO_NEWS for case in each.cases}
+    known -= {
+        each.case for each in results.answers if each.question == "failure" and each.is_worse and not each.accepted
+    }
+    broken = any(cell.status in ("failed", "timeout") and cell.case not in known for cell in results.cells)
     if bisection and bisection.cases and all(case.outcome in ("found", "gradual") for case in bisection.cases):
         return None  # it stepped around whatever failed
     if not results.complete:

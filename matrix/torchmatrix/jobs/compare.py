@@ -31,8 +31,9 @@ def matrix(plan: Plan, run: OpenRun, cases: Sequence[Case], totals_suffice: bool
     settings, ids, is_alone = plan.settings, [column.id for column in plan.columns], len(cases) == 1
     has_gate = bool({"slower", "changed", TIME} & set(settings.fail_on))
     assessment = Assessment(settings.shards, has_gate, run.device.kind != "cpu")
-    allowed_s = allowance_s(len(cases), has_budget=settings.budget_s is not None)
-    rule = AllVerdicts(run.log, settings, assessment, cases, plan.columns, totals_suffice, allowed_s)
+    timed = [case for case in cases if not case.is_test]
+    allowed_s = allowance_s(len(timed) or 1, has_budget=settings.budget_s is not None)
+    rule = AllVerdicts(run.log, settings, assessment, timed, plan.columns, totals_suffice, allowed_s)
     counted = list(filter(settings.asks, COUNTED)) if len(ids) > 1 else []
     ratios = _RatioSoFar(assessment, is_alone)
 

@@ -122,8 +122,9 @@ def carry_out(plan: Plan, work: Callable[[OpenRun, list[Case]], None]) -> Done:
     device = _device(plan)
     with opened(plan, device) as (folder, manifest), rights_of(plan.settings, plan.targets.are_built_in) as rights:
         run = _open_run(plan, folder, device, rights)
-        plan.environments.announce([plan.columns[0], plan.columns[-1]] if plan.job == "bisect" else plan.columns)
-        cases = plan.targets.cases(partial(run.pool.list_cases, plan.columns))
+        columns = [plan.columns[0], plan.columns[-1]] if plan.job == "bisect" else plan.columns
+        plan.environments.announce(columns)
+        cases = plan.targets.cases(partial(run.pool.list_cases, columns))
         mine = _record_cases(run.log, cases, plan.settings.shard)
         folder.write(names.MANIFEST, manifest)  # a resumed run is only now known to be the same one
         work(run, mine)

@@ -73,7 +73,11 @@ def word_failure(
     elif ended.status == "timeout" and case.load:
         message += ". The load must end by itself, or be stopped after so many requests with --steps"
     elif (
-        ended.status == "timeout" and mode_of(case).runs_program and case.steps != "all" and ended.doing != "compiling"
+        ended.status == "timeout"
+        and not case.is_test
+        and mode_of(case).runs_program
+        and case.steps != "all"
+        and ended.doing != "compiling"
     ):
         message += ". If the program has a main loop, name the function that it calls with --step"
     elif reply.get("type") == "EOFError" and "reading a line" in message:

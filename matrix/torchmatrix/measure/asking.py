@@ -35,6 +35,13 @@ class Asker:
         self._log, self._settings, self._lab_on, self._on_answer = log, settings, lab_on, on_answer
         self._questions, self._columns = [ALL[name] for name in names], columns
 
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in self._questions]
+
+    def pairs(self, case: Case) -> list[Pair]:
+        return pairs_of(self._log, self._settings, case, self._columns)
+
     def options(self, case: Case) -> Task:
         whole: Task = {"watch": {}}
         for each in (question.options(case) for question in self._questions):
@@ -79,8 +86,7 @@ class Asker:
             ended = self._log.ending(case.id, column)
             return ended.status != "skipped" if ended else (case.id, column) in self._log.checks
 
-        pairs = pairs_of(self._log, self._settings, case, self._columns)
-        pairs = [pair for pair in pairs if all(side in group and has_run(side) for side in pair.sides)]
+        pairs = [pair for pair in self.pairs(case) if all(side in group and has_run(side) for side in pair.sides)]
         asked = self._log.observed
         both = [(each, pair) for each in self._questions for pair in pairs]
         return [

@@ -9,11 +9,13 @@ from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.modes.base import LookOrder, ProfileOrder
 from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.progress import Progress
+from torchmatrix.measure.suites.sessions import Attempt, run_tests
 from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
+from torchmatrix.model.records import Ended
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.portable.messages import ScriptRan, Task
 from torchmatrix.questions.base import Watched
@@ -28,6 +30,10 @@ class WorkersLab:
         self.device = workers.device.kind
 
     def watch(self, case: Case, column: str, options: Task, steps: int | None = None) -> Watched:
+        if case.is_test:
+            errors: list[Ended | None] = []
+            run_tests(self._workers, [case], column, Attempt(options=options), lambda _, ran: errors.append(ran.ended))
+            return Watched({}, (), errors[0].message if errors[0] else "")
         timing = self._log.timings.get(case.id)
         order = LookOrder(self._workers, case, [column], timing=timing, options=options, steps=steps, is_first=False)
         seen, ended, _ = mode_of(case, self._log.timings).look(order)

@@ -14,6 +14,7 @@ from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.rounds import RoundPlayer
 from torchmatrix.measure.scheduler import Generation, Scheduler
 from torchmatrix.measure.stages import Stage, StoppingRule
+from torchmatrix.measure.suites.inspection import SuiteInspector
 from torchmatrix.measure.workers.children import shuffled
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import MAIN
@@ -60,6 +61,8 @@ class _StageWork:
     """One stage on columns that are held together."""
 
     def __init__(self, log: OpenLog, stage: Stage, group: Sequence[str], apart: bool) -> None:
+        self._suites = SuiteInspector(log, stage, group)
+        stage = stage._replace(cases=[case for case in stage.cases if not case.is_test])
         self._log, self._stage, self._group = log, stage, group
         self._inspector, self._player = Inspector(log, stage, group, apart), RoundPlayer(log, stage, apart)
         if apart:
@@ -67,8 +70,8 @@ class _StageWork:
 
     def wants(self) -> list[Want]:
         alive = [column for column in self._group if not self._log.column_failed(column)]
-        if alive and self._inspector.waiting():
-            return [Want(None, alive, None, EARLY_ROUNDS if self._stage.is_timed else 1)]
+        if alive and (self._suites.is_waiting() or self._inspector.waiting()):
+            return [Want(None, alive, None, EARLY_ROUNDS if self._stage.is_timed and self._stage.cases else 1)]
         cases = open_cases(self._stage, self._group, self._log)
         return [Want(each, each.columns, each.seconds, each.generations) for each in cases]
 
@@ -78,6 +81,7 @@ class _StageWork:
     def play(self, generation: Generation) -> None:
         """Go over the open cases until each has had its batch."""
         workers = generation.workers
+        self._suites.inspect(workers, generation.report)
         self._inspector.inspect(workers, generation.report)
         batches = {each.what.case.id: each.what.batch for each in self.wants()}
         share_s, played = generation.start_s / max(1, sum(batches.values())), Counter[str]()

@@ -15,6 +15,7 @@ from torchmatrix.measure.advice import word_failure
 from torchmatrix.measure.devices import disturbances, exclusive, takes_one_context
 from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.progress import Progress
+from torchmatrix.measure.suites.listing import has_tests, joined
 from torchmatrix.measure.workers.cores import free_memory_bytes, usable_cores
 from torchmatrix.measure.workers.generation import WORKER_LOG, ColumnLost, Conditions, ReadyColumn, Workers
 from torchmatrix.measure.workers.interface import CellEnded
@@ -101,18 +102,24 @@ class ColumnPool:
         return None
 
     def list_cases(self, columns: Sequence[Column], task: Task) -> list[ListedCase] | str:
-        """Return a file's cases, from the first column that can import it, or else why none can."""
+        """Return a file's cases, from the first column that can import it, or else why none can.
+
+        Ordinary tests are listed in all columns.
+        """
         reason = "no environment is ready for that; name a ready one with --torch"
-        for column in columns[:_COLUMNS_ASKED_TO_LIST]:
+        found: list[list[ListedCase]] = []
+        for at, column in enumerate(columns):
+            if not has_tests(found[0]) if found else at >= _COLUMNS_ASKED_TO_LIST:
+                break
             try:
                 ask = partial(Workers.ask_once, column=column.id, task=task, reply_type=Listing)
                 if (reply := self.with_workers([column], ask)) is not None:
-                    return reply["cases"]
+                    found.append(reply["cases"])
                 reason = self._log.columns[column.id].message if column.id in self._log.columns else "the budget ended"
             except CellEnded as ended:
                 message, _ = word_failure(ended, Case(id="", file=""), column, self._conditions.device.kind)
                 reason = f"{message.rstrip('.')}. Log: {self._conditions.folder.log(column.id, WORKER_LOG)}"
-        return reason
+        return joined(found) if found else reason
 
     def _generation(self, ready: Sequence[ReadyColumn], time_imports: bool, wanted: int) -> Workers:
         """Return parents that are ready. With idle cores, several generations start in the time of one."""

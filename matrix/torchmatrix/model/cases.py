@@ -5,6 +5,7 @@ import os
 from msgspec import Struct
 
 from torchmatrix.model.results import Kind
+from torchmatrix.portable.names import TEST
 
 SERVER = "server"  # the kind of a program that runs under a load
 _MOST_STEPS_UP = 3
@@ -35,6 +36,11 @@ class Case(Struct, frozen=True, kw_only=True):
     load: str = ""  # the command that sends a server its requests
     own_process: bool = False  # its framework cannot be undone for another case
     notes: tuple[str, ...] = ()
+
+    @property
+    def is_test(self) -> bool:
+        """Whether it is an ordinary test of pytest's, which runs with its suite and is not timed."""
+        return self.kind == TEST
 
     def short_name(self, file: str) -> str:
         """Return a file of the user's by its path from this case's folder."""

@@ -7,11 +7,12 @@ from msgspec import Struct
 from torchmatrix.model import FORMAT
 from torchmatrix.model.answers import Answer, Compiles, Coverage, Curves, Divergence, NewWarning, SavedFile
 from torchmatrix.model.columns import ColumnInfo
+from torchmatrix.model.groups import Group
 
 Verdict = Literal["slower", "faster", "same", "inconclusive"]
 Output = Literal["same", "close", "different", "unchecked"]
 Status = Literal["ok", "skipped", "failed", "timeout"]
-Kind = str  # the name of a timing mode
+Kind = str  # the name of a timing mode, or `test`
 
 TOTAL = "total"
 FIRST = "first"
@@ -164,6 +165,7 @@ class Results(Struct, frozen=True, kw_only=True):
     curves: tuple[Curves, ...] = ()
     coverage: tuple[Coverage, ...] = ()
     saved_files: tuple[SavedFile, ...] = ()
+    groups: tuple[Group, ...] = ()  # the findings of ordinary tests, by cause
     warnings: tuple[str, ...] = ()  # whole sentences
     job: Literal["run", "bisect", "explain", "fix", "audit", "sweep"] = "run"
     complete: bool = True  # False: interrupted, or shards are missing

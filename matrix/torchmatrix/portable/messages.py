@@ -11,6 +11,7 @@ from typing import Any, Dict, Literal, Tuple, TypedDict, Union
 
 from torchmatrix.portable.served import LoadOrder, Served
 from torchmatrix.portable.stopping import StopRule
+from torchmatrix.portable.tests import Step, TestsOrder
 
 Place = Tuple[str, int, str]  # a file of the user's, a line, and its code
 # What a program printed, when, from which file and line, whether in a library's words, and whether in a fixed order.
@@ -131,6 +132,7 @@ class Task(TypedDict, total=False):
     functions: list[str]  # whose signatures are to be read, each as `module:name`
     names: list[str]  # of torch's, with dots, to be looked up
     code: str  # a short script, to be run
+    tests: TestsOrder
     # A program's options
     boundary: str  # what ends a step, named as in `names`
     surveys: bool  # note every place that may be the boundary, and take no turns
@@ -385,6 +387,7 @@ class ListedCase(TypedDict, total=False):
     file: str
     source: str
     notes: list[str]
+    kind: str
     function: str
     position: int
     is_sequence: bool
@@ -403,5 +406,5 @@ class Listing(TypedDict):
 Request = Union[Start, Preload, Fork, Reap, Task, BurstTurn, Finish, StepsTurn, ScriptTurn, LoadTurn, SweepTurn]
 Reply = Union[
     Started, Forked, Reaped, Skipped, Failure, Ready, Timed, Finished, StepsTaken, ScriptRan, Check,
-    Description, Listing, Loaded, Served,
+    Description, Listing, Loaded, Served, Step,
 ]  # fmt: skip

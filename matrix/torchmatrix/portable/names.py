@@ -2,6 +2,7 @@
 
 import re
 
+TEST = "test"  # the kind of a case that is an ordinary test of pytest's
 SCRATCH = "TORCHMATRIX_SCRATCH"  # a folder that is removed with the process
 ALL_GPUS = "TORCHMATRIX_ALL_GPUS"  # CUDA_VISIBLE_DEVICES for a program with several ranks
 SERVER = "TORCHMATRIX_SERVER"  # what each Python of a server needs to know

@@ -11,6 +11,7 @@ from torchmatrix.model.records import MAIN, Gap
 from torchmatrix.model.results import Comparison
 from torchmatrix.model.run_log import RunLog
 from torchmatrix.portable.names import UNSEEN
+from torchmatrix.questions import suites
 from torchmatrix.questions.base import Finding, Pair, Question, Unchecked
 from torchmatrix.questions.late.findings import extended
 
@@ -20,6 +21,7 @@ ALL: dict[str, Question[Any]] = {name: importlib.import_module(f"{__package__}.{
 def pairs_of(log: RunLog, settings: Settings, case: Case, columns: Sequence[str]) -> list[Pair]:
     """Pair each column with the baseline, or with the first that has the case where the baseline lacks it."""
     lacking = [c for c in columns if (ended := log.ended.get((MAIN, case.id, c))) and ended.status == "skipped"]
+    lacking = [] if case.is_test else lacking  # a test that is new has an answer too
     base = next((c for c in columns if c not in lacking and not log.column_failed(c)), columns[0])
     base = columns[0] if base == columns[-1] and log.column_failed(columns[0]) else base
     return [Pair(log, settings, case, base, column) for column in columns[1:] if column != base]
@@ -38,12 +40,15 @@ def find(
     for side in pair.sides:
         if log.column_failed(side):
             return Finding("unchecked", Unchecked("column failed", side))
-        if (ended := log.ending(pair.case.id, side)) and ended.status == "skipped":
+        if (ended := log.ending(pair.case.id, side)) and ended.status == "skipped" and not pair.case.is_test:
             return Finding("unchecked", Unchecked("skipped", side), blocks=())
     if question.name != TIME and key not in log.observed:
         return Finding(
             "unchecked", Unchecked("budget" if log.finished and log.finished.out_of_budget else "not reached")
         )
+    if pair.case.is_test:
+        found = suites.find(question.name, pair, log.observed[key])
+        return _allowing_for_gaps(question.name, pair.gaps(question.name), found)
     found = question.find(pair, comparisons if question.name == TIME else log.observed[key])
     found = found if question.name == TIME or not is_late else extended(question, pair, found)
     return _allowing_for_gaps(question.name, pair.gaps(question.name), found)

@@ -16,12 +16,13 @@ from torchmatrix.model.columns import Column, ColumnInfo
 from torchmatrix.model.records import MAIN, Round, Swept
 from torchmatrix.model.results import Comparison, Results
 from torchmatrix.model.run_log import RunLog
-from torchmatrix.questions import memory
+from torchmatrix.questions import memory, suites
 from torchmatrix.questions.answering import ALL, find, pairs_of
 from torchmatrix.questions.base import Finding, Pair, Unchecked
 from torchmatrix.questions.comparisons import comparisons_of, noise_of
 from torchmatrix.questions.late.findings import with_late_failure
 from torchmatrix.questions.memory.comparing import changes_in_rounds
+from torchmatrix.questions.suites import groups
 from torchmatrix.questions.wording import as_answer
 from torchmatrix.stats.sharding import share
 from torchmatrix.store.upgrade import log_of
@@ -40,9 +41,12 @@ def summarize(log: RunLog, settings: Settings, planned: Sequence[Column], device
         if column.id in log.columns or job != "bisect"
     ]
     ids, stages = [column.id for column in columns], log.stages if job == "bisect" else [MAIN]
-    comparisons = tuple(comparisons_of(log, settings, cases, ids, is_search=job == "bisect"))
+    timed = [case for case in cases if not case.is_test]
+    comparisons = tuple(comparisons_of(log, settings, timed, ids, is_search=job == "bisect"))
     pairs = [pair for case in cases for pair in _asked_pairs(log, settings, case, ids, job)]
     lists = _answers(pairs, comparisons)
+    lists["groups"] = groups.joined(lists.get("groups", ()))
+    pairs = [pair for pair in pairs if not pair.case.is_test]
     lists["memory"] = (*lists.get("memory", ()), *(each for pair in pairs for each in changes_in_rounds(pair)))
     # A baseline's figures are those of its first pair.
     figures = {(pair.case.id, side): each for pair in reversed(pairs) for side, each in memory.figures(pair)}
@@ -101,6 +105,8 @@ def _answers(pairs: Sequence[Pair], comparisons: Sequence[Comparison]) -> dict[s
         timed[each.case, each.column].append(each)
     lists: dict[str, dict[str, Any]] = defaultdict(dict)
     for question, pair in itertools.product(ALL.values(), pairs):
+        if pair.case.is_test and not suites.applies(question.name, pair):
+            continue
         found: Finding[Any] = Finding("unchecked", Unchecked("not asked"))
         if pair.settings.asks(question.name):
             found = find(question, pair, timed[pair.case.id, pair.column])

@@ -9,6 +9,7 @@ from torchmatrix.model.records import Gap
 from torchmatrix.portable.names import BYPASSED, MISSING, UNSEEN
 from torchmatrix.questions.base import Finding, Pair, Question, Unchecked
 from torchmatrix.questions.late import wording as late
+from torchmatrix.questions.suites import wording as suites
 
 _UNCHECKED = {
     "not asked": "--only left it out.",
@@ -33,6 +34,8 @@ def summary(question: Question[Any], pair: Pair, found: Finding[Any]) -> str:
     if isinstance(found.facts, Unchecked):
         ended = pair.log.ending(pair.case.id, found.facts.column)
         said = _UNCHECKED[found.facts.why].format(column=found.facts.column, message=ended.message if ended else "")
+    elif pair.case.is_test:
+        said = suites.summary(pair, found.facts)
     elif found.late:
         said = late.summary(question, pair, found)
     else:

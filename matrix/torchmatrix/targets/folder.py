@@ -15,7 +15,8 @@ def find(target: Target) -> Found:
     for parent, folders, names in os.walk(target.path):
         folders[:] = sorted(f for f in folders if f[0] not in "._" and not Path(parent, f, "pyvenv.cfg").exists())
         files += [Path(parent, name) for name in sorted(names) if name.endswith(".py") and name[0] not in "._"]
-    found: Found = [entry for path in files for entry in case_file.find(Target(str(path), target.settings))]
+    others = pytest_tests.without_helpers(target, files)
+    found: Found = [entry for path in others for entry in case_file.find(Target(str(path), target.settings))]
     found = found or pytest_tests.in_folder(target, files)
     if not found:
         hint = f"; to run a script, name it, as in {files[0]}" if files else ""

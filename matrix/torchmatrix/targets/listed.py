@@ -18,7 +18,7 @@ def framework_cases(
     """Return the target's cases. `typed_as` gives the TARGET that selects a case in a given file."""
     rows = lister({"do": "list", "loader": loader, "typed": target.text, "args": args})
     if isinstance(rows, str):
-        raise TorchmatrixError(f"the benchmarks of {target.text} cannot be listed: {rows}")
+        raise TorchmatrixError(f"the cases of {target.text} cannot be listed: {rows}")
     if not rows:
         raise InputError(f"{target.text} holds nothing to time")
     digests = {file: read_bytes(Path(file))[0] for file in {row["file"] for row in rows}}

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from torchmatrix.targets.typed import Found, Target, Unlisted
 LOADER = "pytest_tests"
 # With its plugin, since a project's `addopts` may hold that plugin's options.
 _NEEDS = ("pytest", "pytest-benchmark")
+_STARTS_A_RUNNER = re.compile(r"\b(unittest|pytest|absltest)\.main\(")
 
 
 def find(target: Target) -> Found:
@@ -46,8 +48,18 @@ def holds_tests(target: Target, rules: Rules) -> bool:
         return True
     names = {test.name for test in tests}
     calls_them = any(isinstance(node, ast.Name) and node.id in names for node in ast.walk(source.tree))
-    has_main = any(isinstance(node, ast.If) and "__main__" in ast.dump(node.test) for node in source.tree.body)
+    mains = [node for node in source.tree.body if isinstance(node, ast.If) and "__main__" in ast.dump(node.test)]
+    has_main = any(not _STARTS_A_RUNNER.search(ast.unparse(node)) for node in mains)
     return not calls_them and not has_main and (source.only_defines or is_named_so)
+
+
+def without_helpers(target: Target, files: Sequence[Path]) -> list[Path]:
+    """Return a folder's files but those beside tests, where a function that returns one is a helper or a fixture."""
+    rules = rules_for(target.path)
+    sources = {path: Target(str(path), target.settings) for path in files}
+    of_tests = {path.parent for path in files if rules.takes_file(path) and holds_tests(sources[path], rules)}
+    is_helper = {path: path.parent in of_tests or path.name == "conftest.py" for path in files}
+    return [path for path in files if not is_helper[path] or sources[path].python.declares_cases]
 
 
 def in_folder(target: Target, files: Sequence[Path]) -> Found:
@@ -60,7 +72,7 @@ def in_folder(target: Target, files: Sequence[Path]) -> Found:
 
 
 def unlisted(target: Target, files: Sequence[Path]) -> Unlisted:
-    cases = partial(framework_cases, target, LOADER, (), os.path.relpath)
+    cases = partial(framework_cases, target, LOADER, (os.path.abspath(target.path),), os.path.relpath)
     folders = {folder for file in files for folder in file.absolute().parents}
     of_pytest = [folder / name for folder in folders for name in ("conftest.py", *OWN_FILES)]
     benchmarks = (*map(Path.absolute, files), *filter(os.path.isfile, of_pytest))

@@ -25,6 +25,9 @@ class Targets:
         """`given` are a job's own cases, in place of those that the settings name."""
         self._texts, self._tags = settings.select, settings.tags
         self._found = given or _named(settings)
+        # Ordinary tests run with their suite, unless a question is named that needs each one by itself.
+        self.times_tests = bool(set(settings.only) - {"failure", "result"})
+        self.prefers_benchmarks = False  # to ordinary tests, which are then left out
         self._lists_them = "sweep --list" if given else "list"
         if len(self.known_cases) == len(self._found):
             self.cases(lambda _: "")  # bad input is refused before anything is installed
@@ -66,8 +69,10 @@ class Targets:
         real = {file: os.path.realpath(file) for file in {case.file for case in found}}
         unique = list({(real[c.file], c.function, c.position): c for c in found}.values())
         chosen = select(_told_apart(unique), self._texts, self._tags, self._lists_them)
-        if len(chosen) > MAX_CASES:
-            raise InputError(f"{len(chosen)} cases were selected; the limit is {MAX_CASES}. Narrow them with -k")
+        chosen = [case for case in chosen if self.prefers_benchmarks and not case.is_test] or chosen
+        chosen = [replace(c, kind="steady") if self.times_tests and c.is_test and c.function else c for c in chosen]
+        if (count := sum(not case.is_test for case in chosen)) > MAX_CASES:
+            raise InputError(f"{count} cases were selected; the limit is {MAX_CASES}. Narrow them with -k")
         for case_id, count in Counter(case.id for case in chosen).items():
             if count > 1:
                 files = " and ".join(dict.fromkeys(case.target for case in chosen if case.id == case_id))

@@ -25,21 +25,27 @@ from torchmatrix.model.findings import Bisection, CaseBisection, Outcome, Sought
 from torchmatrix.model.results import STEP, TOTAL
 from torchmatrix.privacy import scrubbed
 from torchmatrix.stats.search import Answer, search
-from torchmatrix.store.folder import BISECTION
+from torchmatrix.store.folder import BISECTION, MANIFEST
+from torchmatrix.targets.selection import Targets
 
 _MOST_DEFINITE_FIRST: tuple[Outcome, ...] = ("found", "range", "gradual", "inconclusive", "no-change")
 
 
-def plan_candidates(settings: Settings, progress: Progress) -> Plan:
+def plan_candidates(settings: Settings, progress: Progress, is_told: bool = True) -> Plan:
+    """Unless it `is_told` what to seek, a search of ordinary tests is for their failure."""
     good, bad = settings.good, settings.bad
     if good is None or bad is None:
         raise InputError("bisect needs --good and --bad, such as --good 1.13.0 --bad 2.4.0")
     require_target("bisect", settings)
+    targets = Targets(settings)
+    targets.prefers_benchmarks = settings.sought not in ("failure", "result")
+    targets.times_tests = targets.prefers_benchmarks and (is_told or settings.sought != Settings().sought)
     return make_plan(
         "bisect",
         settings,
         progress,
         lambda environments: environments.candidates(good, bad, settings.among, settings.vary, settings.threads),
+        targets,
     )
 
 
@@ -48,6 +54,10 @@ def bisect(plan: Plan) -> Done:
 
 
 def _search_all(plan: Plan, run: OpenRun, cases: list[Case]) -> None:
+    if plan.targets.prefers_benchmarks and any(case.is_test for case in cases):
+        plan = plan._replace(settings=replace(plan.settings, sought="failure"))
+        manifest = run.folder.manifest()
+        run.folder.write(MANIFEST, replace(manifest, settings=replace(manifest.settings, sought="failure")))
     settings, counted = plan.settings, [plan.settings.sought] if plan.settings.sought in COUNTED else []
     if not counted:  # in the ends' first rounds, all cases share their parents
         run.measurer.time([Prober(plan, run, case).ends for case in cases], lacks_first_rounds)

@@ -1,5 +1,6 @@
 """Does it still run, and what does torch warn will stop working?"""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -71,28 +72,29 @@ def _new_warnings(pair: Pair) -> list[NewWarning]:
     """Return the column's warnings that the baseline lacks where it has run too, those of a coming break first."""
     before, after = (pair.check(side).watched.get("failure", ()) for side in pair.sides)
     reached = pair.check(pair.base).steps + 1 if pair.check(pair.base).stopped or pair.failure(pair.base) else None
-    known = {_gist(message) for _, message, *_ in before} | {
+    known = {gist(message) for _, message, *_ in before} | {
         (kind, file, line) for kind, _, file, line, _ in before if file
     }
     found: dict[tuple[str, str, int], NewWarning] = {}
     for category, message, file, line, step in after:
-        is_known = _gist(message) in known or ((category, file, line) in known and _is_reworded(message, before))
+        is_known = gist(message) in known or ((category, file, line) in known and is_reworded(message, before))
         if not is_known and (reached is None or step <= reached):
             warning = NewWarning(
                 **pair.names(), category=category, message=message, file=file or None, line=line or None
             )
-            found.setdefault((_gist(message), file, line), warning)
+            found.setdefault((gist(message), file, line), warning)
     return sorted(found.values(), key=lambda each: not _ANNOUNCES_A_BREAK.search(each.category + each.message))
 
 
-def _gist(message: str) -> str:
+@functools.cache
+def gist(message: str) -> str:
     """Return a warning without its numbers, and without the place in torch's sources that triggered it."""
     return re.sub(r"0x[0-9a-f]+|[\d.]+|\S*/\S*", "", message.partition("(Triggered internally")[0]).strip()
 
 
-def _is_reworded(message: str, earlier: Sequence[Sequence[Any]]) -> bool:
-    words = set(_gist(message).lower().split())
-    return any(2 * len(words & set(_gist(each[1]).lower().split())) > len(words) for each in earlier)
+def is_reworded(message: str, earlier: Sequence[Sequence[Any]]) -> bool:
+    words = set(gist(message).lower().split())
+    return any(2 * len(words & set(gist(each[1]).lower().split())) > len(words) for each in earlier)
 
 
 QUESTION = Failure()

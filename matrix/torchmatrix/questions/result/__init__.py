@@ -99,6 +99,8 @@ class Result(Question[Returned | Computed]):
         return any(each.kind == "random" for each in divergences) or (found.status == "unchecked" and found)
 
     def explain(self, lab: Lab, pair: Pair, gathered: Any) -> dict[str, Any]:
+        if pair.case.is_test:
+            return {"answer": "Its answer names the module. For a remedy, explain a script that calls that module."}
         divergences: Any = self.find(pair, gathered).adds["divergences"]
         if pair.is_server:
             return explain_server(lab, pair, divergences)

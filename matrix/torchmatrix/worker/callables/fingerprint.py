@@ -77,14 +77,15 @@ def _like(numpy_dtype: Any) -> Any:
 class Fingerprint:
     """Summarizes the first leaves one by one, and all further ones of each dtype as if they were one tensor."""
 
-    def __init__(self) -> None:
+    def __init__(self, samples: int = SAMPLES) -> None:
+        self._samples = samples
         self._leaves: list[Summary] = []
         self._rest: dict[str, list[Summary]] = {}  # by dtype
 
     def add(self, value: Any, path: str = "") -> None:
         for inner, leaf in leaves(value, path):
             is_late = len(self._leaves) >= MAX_LEAVES
-            summary: Summary = {**_summary(leaf, _BRIEF if is_late else SAMPLES), "path": inner[:200]}
+            summary: Summary = {**_summary(leaf, _BRIEF if is_late else self._samples), "path": inner[:200]}
             (self._rest.setdefault(summary["dtype"], []) if is_late else self._leaves).append(summary)
 
     def stored(self) -> list[Summary]:

@@ -1,1 +1,1 @@
-"""Runs a project's tests under real pytest, with our clock in place of pytest-benchmark's."""
+"""Runs a project's tests under real pytest, one timed with our clock, or a whole suite untimed."""

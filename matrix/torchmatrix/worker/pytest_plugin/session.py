@@ -1,64 +1,45 @@
-"""A plugin of pytest's that collects tests, runs at most one, and raises what ended it."""
+"""A plugin of pytest's that collects tests, times at most one, and raises what ended it."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 import os
-import sys
-from typing import Any, Callable, Generator
+from typing import Any, Callable
 
 from torchmatrix.worker import patches
 from torchmatrix.worker.callables.bench import Bench
 from torchmatrix.worker.process.errors import Misuse, Skip
-from torchmatrix.worker.pytest_plugin import options
 from torchmatrix.worker.pytest_plugin.fixture import Benchmark
+from torchmatrix.worker.pytest_plugin.plugin import Plugin, Wrapper, name_of, reason_of
 
 FIXTURE = "benchmark"
-Wrapper = Generator[None, Any, None]
 
 
-class Session:
+class Session(Plugin):
     def __init__(self, time: Callable[[Any], None], bench: Bench | None, wanted: str = "") -> None:
+        super().__init__()
         self._time, self._bench, self._wanted = time, bench, wanted
         self._raised: list[BaseException] = []
-        self._collected: list[Any] = []
         self.selected: list[Any] = []  # by the project's own options, or the wanted one
         self.deselected: list[Any] = []
         self.skipped_files: list[str] = []
 
     def run(self, target: str, *more: str) -> None:
+        """A listing goes on past what cannot be collected, if anything else can."""
         import pytest
 
-        # Only a wrapper comes before the hooks with which coverage and xdist start.
-        for hook in filter(inspect.isgeneratorfunction, vars(Session).values()):
-            pytest.hookimpl(hookwrapper=True, tryfirst=True)(hook)
-        sys.path.insert(0, os.getcwd())  # as under `python -m pytest`
-        status = pytest.main([*options.ours(), *more, target], plugins=[self])
-        for error in self._raised[:1]:
-            raise error.__cause__ if isinstance(error, pytest.Collector.CollectError) and error.__cause__ else error
+        status = self.main(target, *more)
+        if self.broken and self.collected and not self._wanted:
+            return
+        for error in filter(None, [self.refusal, *(error for _, error in self.broken), *self._raised]):
+            raise error
         if self._wanted and self.skipped_files:
             raise Skip(self.skipped_files[0])
         if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             raise Misuse(
                 f"pytest could not run {os.path.basename(target)} ({pytest.ExitCode(status).name}); see the log"
             )
-
-    def pytest_cmdline_parse(self) -> Wrapper:
-        outcome = yield
-        if outcome.excinfo and "unrecognized arguments" in (said := str(outcome.excinfo[1])):
-            unknown = said.partition("unrecognized arguments: ")[2].partition("\n")[0]
-            self._raised.append(
-                Misuse(f"pytest does not know {unknown}; add its plugin with --with, --extra or --group")
-            )
-
-    def pytest_load_initial_conftests(self, early_config: Any, parser: Any, args: list[str]) -> Wrapper:
-        options.drop_from(args, parser, early_config)
-        yield
-
-    def pytest_cmdline_main(self, config: Any) -> Wrapper:
-        options.switch_off(config)
-        yield
 
     def pytest_sessionstart(self, session: Any) -> None:
         import pytest
@@ -67,30 +48,19 @@ class Session:
             assert self._bench is not None
             return Benchmark(request.node, self._time, self._bench)
 
-        options.unregister(session.config)
+        super().pytest_sessionstart(session)
         session.config.pluginmanager.register(type("Fixtures", (), {FIXTURE: pytest.fixture(benchmark)})())
-
-    def pytest_collectstart(self, collector: Any) -> None:
-        """Forget a test file of the same name from another folder, which pytest would refuse. Each runs alone."""
-        earlier = sys.modules.get(collector.path.stem) if collector.path.suffix == ".py" else None
-        file = getattr(earlier, "__file__", None)
-        if file != str(collector.path) and any(str(item.path) == file for item in self._collected):
-            del sys.modules[collector.path.stem]
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.skipped:
-            self.skipped_files.append(f"{report.nodeid} ({_reason(report)})")
-
-    def pytest_itemcollected(self, item: Any) -> None:
-        if hasattr(item, "obj") and hasattr(item, "fixturenames"):
-            self._collected.append(item)
+            self.skipped_files.append(f"{report.nodeid} ({reason_of(report)})")
 
     def pytest_collection_finish(self, session: Any) -> None:
         if self._wanted:
-            session.items[:] = [item for item in self._collected if name_of(item) == self._wanted]
+            session.items[:] = [item for item in self.collected if name_of(item) == self._wanted]
         kept = set(session.items)
-        self.selected = [item for item in self._collected if item in kept]
-        self.deselected = [item for item in self._collected if item not in kept]
+        self.selected = [item for item in self.collected if item in kept]
+        self.deselected = [item for item in self.collected if item not in kept]
 
     def pytest_runtest_call(self, item: Any) -> None:
         """Time the body of a test that does not ask for the fixture."""
@@ -110,18 +80,6 @@ class Session:
         """Go by the outcome that pytest has settled on, which weighs the conditions of `xfail`."""
         report = (yield).get_result()
         if report.skipped:
-            self._raised.append(Skip("it is expected to fail" if hasattr(report, "wasxfail") else _reason(report)))
+            self._raised.append(Skip(reason_of(report)))
         elif report.failed:
             self._raised.append(call.excinfo.value if call.excinfo else Misuse(str(report.longrepr)))
-
-    def pytest_exception_interact(self, call: Any) -> None:
-        self._raised.append(call.excinfo.value)
-
-
-def name_of(item: Any) -> str:
-    return str(item.nodeid.partition("::")[2])
-
-
-def _reason(report: Any) -> str:
-    said = str(report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr)
-    return said.partition("Skipped: ")[2] or "pytest skips it"

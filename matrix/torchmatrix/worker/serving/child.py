@@ -43,6 +43,7 @@ TASKS = {
     "profile": "tasks.profiling",
     "script": "tasks.running",
     "serve": "tasks.answering",
+    "tests": "tasks.testing",
 }
 
 

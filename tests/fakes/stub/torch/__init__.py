@@ -127,6 +127,10 @@ def manual_seed(seed):
     pass
 
 
+def initial_seed():
+    return 0
+
+
 def get_rng_state():
     return 0
 
