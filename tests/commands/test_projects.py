@@ -104,7 +104,11 @@ def test_pytest_benchmarks(project):
         "test_speed.test_pedantic": "slower",
     }
     ended = {name: (cell["status"], cell["message"][:24]) for name, cell in cells(results).items() if cell["message"]}
-    assert ended == {"test_called[2]": ("skipped", "too large"), "test_wrong": ("failed", "AssertionError: assert 1")}
+    assert ended == {
+        "test_called[2]": ("skipped", "too large"),
+        "test_wrong": ("failed", "AssertionError: assert 1"),
+        "test_no_benchmark": ("failed", "AssertionError: assert F"),
+    }
     left = {path for pattern in ("__pycache__", ".*_cache", ".benchmarks") for path in project.folder.rglob(pattern)}
     assert left <= {project.folder / "tools/__pycache__"}  # this test's own, which the controller loads too
 

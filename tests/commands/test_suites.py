@@ -1,11 +1,14 @@
 """A suite's ordinary tests. The columns differ in SIDE, which is `a` in the baseline."""
 
+import os
 from xml.etree import ElementTree
 
 import pytest
 
 from fakes.command import Command
 from fakes.projects import totals, with_pytest
+from torchmatrix.loading import load_findings
+from torchmatrix.report.gate import gate
 
 LIBRARY = """
     import os, warnings
@@ -123,8 +126,6 @@ def groups(results, kind):
 
 @pytest.fixture(scope="module")
 def suite(tmp_path_factory, stub, small_cache):
-    import os
-
     folder = tmp_path_factory.mktemp("suite")
     variables = {"TORCHMATRIX_CACHE": str(small_cache), "COLUMNS": "200"}
     command = in_project(Command(folder, os.environ | variables, str(stub)))
@@ -136,6 +137,7 @@ def suite(tmp_path_factory, stub, small_cache):
     command.write("tests/deeper/test_import.py", lacking)
     command.write("tests/test_never.py", "import nowhere\ndef test_unknown(): ...")
     command.results = command.run("tests", status=3)
+    print(command.output)
     return command
 
 
@@ -148,12 +150,14 @@ def test_tests_that_fail_at_one_line_are_one_finding(suite):
     }
     assert "SIGSEGV" in runs(suite.results)["test_crashes"]["summary"]
     assert suite.output.count("unexpected keyword argument") == 1
-    assert "40 tests no longer run" in suite.output
-    assert "40 tests no longer run" in (suite.folder / "run/report.html").read_text()
+    assert "40 tests fail in" in suite.output
+    assert "40 tests fail in" in (suite.folder / "run/report.html").read_text()
 
 
 def test_each_test_has_its_own_answer_and_none_is_timed(suite):
-    found = {name: (each["status"], each["is_worse"], bool(each["blocks"])) for name, each in runs(suite.results).items()}
+    found = {
+        name: (each["status"], each["is_worse"], bool(each["blocks"])) for name, each in runs(suite.results).items()
+    }
     assert found["test_passes"] == found["test_warns_in_its_place"] == ("same", False, False)
     assert found["Old.test_subtests"] == found["TestClass.test_fixture"] == ("changed", True, False)
     assert found["test_mended"] == ("changed", False, False)
@@ -163,11 +167,16 @@ def test_each_test_has_its_own_answer_and_none_is_timed(suite):
     assert {each["question"] for each in suite.results["answers"]} == {"failure"}
     assert suite.results["comparisons"] == suite.rounds() == []
     assert groups(suite.results, "fails in both")["tests/test_never.py", 1] == ["test_never"]
-    assert "test_all.test_gone" in groups(suite.results, "not run")[None, None] or "test_gone" in suite.output
+    assert {each["cause"]: each["cases"] for each in suite.results["groups"] if each["kind"] == "not run"} == {
+        "not there": ["test_all.test_skipped_now"],
+        "pytest does not collect it": ["test_all.test_gone", "test_ignored.test_left_out"],
+    }
 
 
 def test_only_warnings_that_nothing_catches_and_the_baseline_never_gives_are_new(suite):
-    assert groups(suite.results, "warning") == {("library.py", 10): ["test_all.test_warns[0]", "test_all.test_warns[1]"]}
+    assert groups(suite.results, "warning") == {
+        ("library.py", 10): ["test_all.test_warns[0]", "test_all.test_warns[1]"]
+    }
     assert runs(suite.results)["test_warns[1]"]["trips"] == ["warning"]
     assert suite.output.count("will be removed") == 1
 
@@ -195,7 +204,7 @@ def test_a_suite_that_is_no_worse_passes_the_gate_for_what_was_asked(command):
     command.write("conftest.py", "import pytest\n@pytest.fixture\ndef maker(): return lambda: 1")
     assert runs(command.run(".", "--fail-on", "failure"))["T.test_a"]["status"] == "same"
     assert "NOT CHECKED" not in command.output
-    assert "Nothing was timed" in command("report", "run", "--fail-on", "slower", status=3)
+    assert gate(load_findings(command.folder / "run"), ["slower"]).doubts
 
 
 @pytest.mark.slow
@@ -231,7 +240,7 @@ def test_what_cannot_be_collected_fails_only_the_tests_in_it(command, file, faul
 def test_a_test_that_fails_in_the_baseline_too_fails_only_a_gate(command):
     in_project(command).write("test_a.py", "def test_a(): ...\ndef test_b(): assert False")
     command.run("test_a.py")
-    assert "fails in both" in command("report", "run", "--fail-on", "failure", status=3)
+    assert "fails in both" in gate(load_findings(command.folder / "run"), ["failure"]).doubts[0]
 
 
 @pytest.mark.slow

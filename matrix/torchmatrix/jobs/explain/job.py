@@ -21,6 +21,7 @@ from torchmatrix.questions.answering import ALL, find
 from torchmatrix.questions.base import Pair
 from torchmatrix.questions.late import explaining as late
 from torchmatrix.questions.late.findings import is_late
+from torchmatrix.questions.suites.groups import one_for_each_cause
 from torchmatrix.questions.wording import did
 from torchmatrix.store.folder import EXPLANATION, reproducer_file
 
@@ -54,6 +55,7 @@ class Explainer:
         }
         ranked = sorted(pairs, key=lambda each: (not changed[each.case.id], *_rank(each)))
         chosen = [each for each in ranked if changed[each.case.id] or each.judged().verdict in CHANGED]
+        chosen = one_for_each_cause(chosen, lambda each: [find(ALL[name], each) for name in changed[each.case.id]])
         if len(chosen) > MOST_EXPLAINED:
             self._run.log.notice(
                 f"The {MOST_EXPLAINED} largest of {len(chosen)} changes were explained; choose others with -k."

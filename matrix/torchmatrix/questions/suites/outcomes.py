@@ -84,9 +84,10 @@ def _up_to(batch: Sequence[Pair], pairs: Sequence[Pair]) -> list[Pair]:
 def _add_a_run(
     batch: Sequence[Pair], among: Sequence[Pair], runs: dict[str, Runs], again: Again, is_narrow: bool
 ) -> None:
+    """Each column draws other numbers, so that its runs are independent of the other's."""
     number = max(len(runs[pair.case.id][0]) for pair in batch)
     for at, side in enumerate(batch[0].sides):
-        outcomes = again([pair.case for pair in among], side, number, is_narrow=is_narrow)
+        outcomes = again([pair.case for pair in among], side, 2 * number + at, is_narrow=is_narrow)
         for pair in batch:
             runs[pair.case.id][at].append(_error(outcomes[pair.case.id].ended))
 

@@ -5,7 +5,7 @@ from torchmatrix.model.groups import Group
 from torchmatrix.model.records import Ended
 from torchmatrix.questions.base import Pair, place
 from torchmatrix.questions.failure.facts import is_same_error
-from torchmatrix.questions.failure.wording import first_sentence
+from torchmatrix.questions.failure.wording import at, first_sentence, shortened
 from torchmatrix.questions.suites.facts import Compared, Tested
 
 _NAMED = 3
@@ -56,8 +56,7 @@ def _of_outcome(pair: Pair, facts: Tested) -> str:
 
 def _ended(ended: Ended) -> str:
     verb = {"failed": "fails", "timeout": "times out", "skipped": "is skipped"}[ended.status]
-    where = f" at {place(ended.file, ended.line)}, `{ended.code}`" if ended.file else ""
-    return f"In {ended.column} it {verb}{where}: {ended.message.rstrip('.')}."
+    return f"In {ended.column} it {verb}{at(short := shortened(ended))}: {short.message.rstrip('.')}."
 
 
 def _of_result(found: Compared) -> str:
@@ -73,8 +72,8 @@ def _of_result(found: Compared) -> str:
 
 
 def of_group(group: Group) -> str:
-    several, at = len(group.cases) > 1, f" at {place(group.file, group.line)}" if group.file else ""
-    did = _GROUPS[group.kind][several].format(base=group.base, column=group.column, cause=group.cause, at=at)
+    several, where = len(group.cases) > 1, f" at {place(group.file, group.line)}" if group.file else ""
+    did = _GROUPS[group.kind][several].format(base=group.base, column=group.column, cause=group.cause, at=where)
     who = f"{len(group.cases)} tests" if several else group.cases[0]
     which = f" ({units.listed(group.cases, _NAMED)})" if several else ""
     return f"{who} {did}: {first_sentence(group.message).rstrip('.')}{which}."

@@ -15,9 +15,8 @@ from torchmatrix.model import units
 from torchmatrix.model.answers import COUNTED, QUESTIONS, TIME, Answer
 from torchmatrix.model.findings import CaseBisection, Experiment, Explanation, Findings, Step
 from torchmatrix.model.results import Cell
-from torchmatrix.questions.answering import ALL
 from torchmatrix.questions.failure.wording import parted
-from torchmatrix.report.content import commands, fix
+from torchmatrix.report.content import commands, fix, suites
 from torchmatrix.report.content.answers import Line, line_of
 from torchmatrix.report.content.job_tables import explanations
 from torchmatrix.report.content.places import Place, place_of
@@ -61,9 +60,8 @@ class Change:
 
     @property
     def title(self) -> str:
-        several = len(self.answers) > 1
-        subject = units.count(len(self.answers), "case") if several else self.answer.case
-        return f"{subject} {ALL[self.answer.question].got_worse[several]} in {self.answer.column}."
+        cases = [each.case for each in self.answers]
+        return f"{suites.got_worse(self.index, self.answer.question, cases)} in {self.answer.column}."
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -178,6 +176,7 @@ def changes(findings: Findings, index: Index) -> list[Change]:
     explained = {each.case: each for each in explanations(findings)}
     searched = {each.case: each for each in findings.bisection.cases} if findings.bisection else {}
     alike: dict[object, list[tuple[Answer, Place | None, Explanation | None]]] = defaultdict(list)
+    causes = {} if searched else suites.causes(findings.results)
     for answer in _worse(findings, index):
         own = explained.get(answer.case)
         own = own if own and answer.question in own.questions else None
@@ -185,7 +184,7 @@ def changes(findings: Findings, index: Index) -> list[Change]:
         cell = index.cells.get((answer.case, answer.column))
         is_shared = place and answer.question == "failure" and not (own or searched)
         key = (answer.column, _error(cell)) if is_shared and cell and cell.status in BROKEN else _subject(answer)
-        alike[key].append((answer, place, own))
+        alike[causes.get((answer.case, answer.column, answer.question), key)].append((answer, place, own))
     return [
         Change(findings, index, [each[0] for each in group], *group[0][1:], searched.get(group[0][0].case))
         for group in alike.values()
@@ -203,9 +202,12 @@ def _worse(findings: Findings, index: Index) -> list[Answer]:
         steps = {c.case: (c.steps if bisection.sought in COUNTED else c.largest_first)[:1] for c in bisection.cases}
         found = [replace(e, base=step.good, column=step.bad) for e in found for step in steps.get(e.case, ())]
 
+    causes = suites.causes(findings.results)
+
     def rank(answer: Answer) -> tuple[bool, int, float]:
         slowest = lead(index.pair(answer.case, answer.column)) if answer.question == TIME else None
-        return bool(answer.accepted), QUESTIONS.index(answer.question), -(slowest.ratio or 1) if slowest else 0
+        within = -(slowest.ratio or 1) if slowest else causes.get((answer.case, answer.column, answer.question), -1)
+        return bool(answer.accepted), QUESTIONS.index(answer.question), within
 
     return sorted(found, key=rank)
 

@@ -11,7 +11,7 @@ from torchmatrix.model.answers import COUNTED
 from torchmatrix.model.findings import Bisection, CaseBisection, Explanation, Findings
 from torchmatrix.model.results import TOTAL, Comparison, Verdict
 from torchmatrix.questions.answering import ALL
-from torchmatrix.report.content import sweep
+from torchmatrix.report.content import suites, sweep
 from torchmatrix.report.content.answers import newest_passing, skipped, worst
 from torchmatrix.report.content.comparisons import label, sentence
 from torchmatrix.report.content.job_tables import is_told
@@ -73,8 +73,7 @@ def _changed_answers(index: Index) -> Iterator[str]:
         own = [each for each in worst(index.results) if each.question == question]
         cases, columns = (list(dict.fromkeys(getattr(each, name) for each in own)) for name in ("case", "column"))
         if own:
-            subject = cases[0] if len(cases) == 1 else units.count(len(cases), "case")
-            yield f"{subject} {ALL[question].got_worse[len(cases) > 1]} in {units.listed(columns, WORST_NAMED)}."
+            yield f"{suites.got_worse(index, question, cases)} in {units.listed(columns, WORST_NAMED)}."
 
 
 def _headline_first(found: CaseBisection | Explanation) -> list[str]:
@@ -98,6 +97,7 @@ def _verdicts(index: Index) -> list[str]:
         return [*said, *_accepted(index), *_slowed_later(index)]
     rest = f"{counts['faster']} faster, {counts['same']} the same, {counts['inconclusive']} inconclusive"
     never_run = set.intersection(*(set(skipped(index.results, column)) for column in index.columns[1:]))
+    never_run |= {case for case in index.cases if suites.are_tests(index, [case])}
     if left := [case for case, each in index.leads.items() if each is None and case not in never_run]:
         rest += f", {len(left)} not compared"
     return [_how_many_slower(index, counts), rest + ".", *_worst(index), *_accepted(index), *_slowed_later(index)]
@@ -164,12 +164,14 @@ def _troubles(index: Index) -> list[str]:
     cliffs = {cell.case for cell in results.cells if cell.cliff or any(part.cliff for part in cell.parts)}
     columns = [column.id for column in results.columns if column.status == "failed"]
     cases = {cell.case for cell in results.cells if cell.status in BROKEN and cell.column not in columns}
-    cases -= {each.case for each in worst(results)}
+    cases -= {each.case for each in worst(results)} | {case for each in results.groups for case in each.cases}
+    both = {case for each in results.groups if each.kind == "fails in both" for case in each.cases}
     sentences = [
         (changed, f"The result changed in {units.count(len(changed), 'case')}."),
         (cliffs, f"There is a cliff in {units.count(len(cliffs), 'case')}."),
         (columns, f"{'Column' if len(columns) == 1 else 'Columns'} {units.listed(columns)} failed."),
         (cases, f"{units.count(len(cases), 'case')} failed."),
+        (both, f"{units.count(len(both), 'test')} failed in the baseline too."),
         (not results.complete, "The run is incomplete."),
     ]
     return [text for applies, text in sentences if applies]

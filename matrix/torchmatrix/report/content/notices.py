@@ -9,7 +9,7 @@ from torchmatrix.model import units
 from torchmatrix.model.results import STARTUP_PARTS, TOTAL, Cell, Cliff, Comparison
 from torchmatrix.questions.base import place
 from torchmatrix.questions.failure.wording import first_sentence, parted
-from torchmatrix.report.content import late_code, programs
+from torchmatrix.report.content import late_code, programs, suites
 from torchmatrix.report.content.changes import Change
 from torchmatrix.report.content.environments import unshared
 from torchmatrix.report.content.headline import story
@@ -53,11 +53,15 @@ def topics(index: Index, told: Sequence[Change] = ()) -> list[Topic]:
 
     A failure that is `told` in a view of its own is left out.
     """
+    ungrouped, groups = (
+        suites.without_grouped(index),
+        suites.untold(index.results, [a for c in told for a in c.answers]),
+    )
     found = (
         ("stories", "From column to column", _stories(index)),
         ("cliffs", "Cliffs", _cliffs(index)),
         ("results", "Changed results", _changed_results(index)),
-        ("warned", "New warnings", _new_warnings(index)),
+        ("warned", "New warnings", _new_warnings(ungrouped)),
         ("compiles", "Compilation", _compilation(index)),
         ("memory", "Memory", _memory(index)),
         ("coverage", "Lines that were run", _by_text(late_code.coverage(index.results))),
@@ -65,7 +69,8 @@ def topics(index: Index, told: Sequence[Change] = ()) -> list[Topic]:
         ("accepted", "Accepted regressions", _accepted(index)),
         ("notes", "Notes", _notes(index)),
         ("skips", "Skipped", _skips(index)),
-        ("failures", "Failures", _failures(index, told)),
+        ("tests", "Tests, by cause", (Notice(each.summary) for each in groups)),
+        ("failures", "Failures", _failures(ungrouped, told)),
         ("warnings", "Warnings", _warnings(index)),
     )
     return [Topic(key, title, notices) for key, title, each in found if (notices := tuple(dict.fromkeys(each)))]

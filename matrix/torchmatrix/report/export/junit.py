@@ -10,7 +10,9 @@ from torchmatrix.analysis.index import BROKEN, Index
 from torchmatrix.model import units
 from torchmatrix.model.answers import TIME, Answer
 from torchmatrix.model.findings import Audit, Bisection, Findings
+from torchmatrix.model.results import Cell
 from torchmatrix.model.sweep import Sweep
+from torchmatrix.portable.names import TEST
 from torchmatrix.report.content import sweep
 from torchmatrix.report.content.answers import line_of
 from torchmatrix.report.content.comparisons import sentence
@@ -89,10 +91,15 @@ def _tests(findings: Findings) -> Iterator[_Test]:
 def _answered(index: Index) -> Iterator[_Test]:
     """Yield a test for each cell's time, and one for each of its counted answers."""
     times = {(each.case, each.column): each for each in index.results.answers if each.question == TIME}
+    runs = {(e.case, e.column): e for e in index.results.answers if e.question == "failure"}
+    runs = {key: each for key, each in runs.items() if index.cases[each.case].kind == TEST}
+    answered, by_chance = {case for case, _ in runs}, _by_chance(index)
     for cell in index.results.cells:
-        if cell.status in BROKEN:
-            detail = "\n".join(filter(None, [cell.traceback, cell.log and f"Log: {cell.log}"]))
-            yield _Test(cell.column, cell.case, "error", cell.message or cell.status, detail)
+        if cell.case in answered:
+            if answer := runs.get((cell.case, cell.column)):
+                yield _of_test(cell, answer, (cell.case, cell.column) in by_chance)
+        elif cell.status in BROKEN:
+            yield _Test(cell.column, cell.case, "error", cell.message or cell.status, _traceback(cell))
         elif cell.status == "skipped" and cell.column != index.columns[0] and not index.pair(cell.case, cell.column):
             yield _Test(cell.column, cell.case, "skipped", cell.message)
         elif (answer := times.get((cell.case, cell.column))) and answer.is_asked:
@@ -101,7 +108,24 @@ def _answered(index: Index) -> Iterator[_Test]:
         elif len(index.columns) == 1:
             yield _Test(cell.column, cell.case, "passed", seconds=cell.seconds)
     for answer in (each for each in index.results.answers if each.question != TIME and each.is_asked):
-        yield _Test(answer.column, f"{answer.case}: {answer.question}", _outcome(answer), line_of(answer).text)
+        if answer.question != "failure" or answer.case not in answered:
+            yield _Test(answer.column, f"{answer.case}: {answer.question}", _outcome(answer), line_of(answer).text)
+
+
+def _of_test(cell: Cell, answer: Answer, is_by_chance: bool) -> _Test:
+    """Return an ordinary test under its own name, as pytest would give it in this column."""
+    outcome: Outcome = "skipped" if is_by_chance or cell.status == "skipped" else "passed"
+    if cell.status in BROKEN and not (is_by_chance or answer.accepted):
+        outcome = "failure" if answer.is_worse else "error"
+    return _Test(cell.column, cell.case, outcome, answer.summary, _traceback(cell))
+
+
+def _by_chance(index: Index) -> set[tuple[str, str]]:
+    return {(case, each.column) for each in index.results.groups if each.kind == "chance" for case in each.cases}
+
+
+def _traceback(cell: Cell) -> str:
+    return "\n".join(filter(None, [cell.traceback, cell.log and f"Log: {cell.log}"]))
 
 
 def _outcome(answer: Answer) -> Outcome:

@@ -18,6 +18,7 @@ from torchmatrix.report.content import atlas, causes, commands, environments, fi
 from torchmatrix.report.content.next_steps import next_steps
 from torchmatrix.report.content.notices import Notice, Topic, frames
 from torchmatrix.report.content.run_tables import CONFIDENCE
+from torchmatrix.report.content.suites import worth_a_view
 from torchmatrix.report.content.summary import summary
 from torchmatrix.report.content.table import Table
 from torchmatrix.report.content.text import printable
@@ -28,7 +29,7 @@ from torchmatrix.report.html.evidence import evidence
 from torchmatrix.resources import shipped
 
 # Shown under the answer, in this order. The other topics follow the matrix.
-_PRESSING = ("failures", "warnings", "results", "warned", "cliffs")
+_PRESSING = ("failures", "tests", "warnings", "results", "warned", "cliffs")
 _IN_A_NOTEBOOK = 3
 
 
@@ -85,7 +86,7 @@ def render_run(findings: Findings) -> str:
         pressing=[found[key] for key in _PRESSING if key in found],
         further=[topic for key, topic in found.items() if key not in _PRESSING],
         case_notices=_by_case(list(found.values())) if len(index.cases) > 1 else {},
-        cases=[] if findings.audit else [case_view(index, case, said.told) for case in index.ranked_cases()],
+        cases=[] if findings.audit else [case_view(index, case, said.told) for case in worth_a_view(index)],
         several_hosts=len({case.host for case in index.cases.values() if case.host}) > 1,
         differences=environments.differences(columns),
         packages=environments.package_differences(columns),

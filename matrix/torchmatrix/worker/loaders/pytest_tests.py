@@ -26,7 +26,7 @@ def list_cases(task: Task) -> list[ListedCase]:
     session = Session(lambda call: None, None)
     Seeds()  # parameters may be drawn
     target = project.in_checkout(os.path.abspath(os.path.expanduser(path))) + "".join(inside)
-    session.run(target, "--collect-only", "-qq")
+    session.run(target, "--collect-only", "-qq", "--maxfail=0")
     chosen, left_out = _chosen(session)
     cases = [
         ListedCase(

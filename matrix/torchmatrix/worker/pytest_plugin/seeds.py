@@ -49,4 +49,8 @@ def states() -> tuple[Any, ...]:
     torch, numpy = sys.modules["torch"], sys.modules.get("numpy.random")
     on_gpu = [torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else []
     of_numpy = numpy.get_state()[1:3] if numpy else None
-    return [*map(digest, [torch.get_rng_state(), *on_gpu])], random.getstate(), of_numpy and (of_numpy[0].tobytes(), of_numpy[1])
+    return (
+        [*map(digest, [torch.get_rng_state(), *on_gpu])],
+        random.getstate(),
+        of_numpy and (of_numpy[0].tobytes(), of_numpy[1]),
+    )
