@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from benchmarks import gpu, late, layers, mutation, peers, public, simulated, speed, sweeps, verdicts
+from benchmarks import gpu, late, layers, mutation, peers, public, simulated, speed, suites, sweeps, verdicts
 from torchmatrix.measure.gpus import visible_gpus
 
 BENCHMARKS = {
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "hooks": speed.hooks,
     "answers": speed.answers,
     "suite": speed.suite,
+    "tests": suites.tests,
     "sweep": sweeps.two_releases,
     "sweep-itself": sweeps.itself,
     "sweep-plain": sweeps.plain,

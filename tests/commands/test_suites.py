@@ -137,7 +137,6 @@ def suite(tmp_path_factory, stub, small_cache):
     command.write("tests/deeper/test_import.py", lacking)
     command.write("tests/test_never.py", "import nowhere\ndef test_unknown(): ...")
     command.results = command.run("tests", status=3)
-    print(command.output)
     return command
 
 
@@ -149,7 +148,7 @@ def test_tests_that_fail_at_one_line_are_one_finding(suite):
         ("tests/test_all.py", 22): 1,
     }
     assert "SIGSEGV" in runs(suite.results)["test_crashes"]["summary"]
-    assert suite.output.count("unexpected keyword argument") == 1
+    assert suite.output.count("TypeError: unexpected keyword argument") == 1
     assert "40 tests fail in" in suite.output
     assert "40 tests fail in" in (suite.folder / "run/report.html").read_text()
 
