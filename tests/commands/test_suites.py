@@ -147,6 +147,10 @@ def test_tests_that_fail_at_one_line_are_one_finding(suite):
         ("tests/deeper/test_import.py", 2): 2,
         ("tests/test_all.py", 22): 1,
     }
+    tries = sorted(
+        each["evidence"]["processes"] for each in runs(suite.results).values() if "verbose" in each["summary"]
+    )
+    assert tries == [2] * 38 + [6] * 2
     assert "SIGSEGV" in runs(suite.results)["test_crashes"]["summary"]
     assert suite.output.count("TypeError: unexpected keyword argument") == 1
     assert "40 tests fail in" in suite.output

@@ -1,5 +1,6 @@
 """Does a test still pass? One that fails is run again, to tell a change from chance."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from torchmatrix.questions.suites.facts import Again, Tested, Tried
 _RUNS = 6
 _RUNS_IF_ALIKE = 2  # of one that fails in both columns, which no further run can make a change
 _MOST_RUNS = 12  # of one that fails now and then, and so far in one column only
+_LEADERS, _RUNS_OF_FOLLOWERS = 2, 2  # of the tests that fail alike, so many run on for all of them
 _RUNS_IN_ORDER = 4
 _LONG_S, _RUNS_IF_LONG = 30, 2
 _UNLIKELY = 0.002  # that chance puts all failures in one column; 6 of 6 and 8 of 12 are below it
@@ -29,12 +31,20 @@ def gather(pairs: Sequence[Pair], again: Again) -> Iterator[tuple[Pair, Tried]]:
     failing = [pair for pair in pairs if pair.failures]
     yield from ((pair, Tried(warnings=_new_warnings(pair, known))) for pair in pairs if not pair.failures)
     runs = {pair.case.id: _first(pair) for pair in failing}
-    while batch := [pair for pair in failing if _needs_more(pair, *runs[pair.case.id])]:
-        _add_a_run(batch, batch, runs, again, is_narrow=True)
+    numbers = itertools.count(1)  # each column draws others, so that its runs are independent of the other's
+
+    def add_a_run(batch: Sequence[Pair], among: Sequence[Pair], to: dict[str, Runs]) -> None:
+        for at, side in enumerate(batch[0].sides):
+            outcomes = again([pair.case for pair in among], side, next(numbers), is_narrow=among is batch)
+            for pair in batch:
+                to[pair.case.id][at].append(_error(outcomes[pair.case.id].ended))
+
+    while batch := [pair for pair in _without_followers(failing, runs) if _needs_more(pair, *runs[pair.case.id])]:
+        add_a_run(batch, batch, runs)
     # What repeats by itself, and is unlike the first run, was either rare or is caused by the tests before it.
     in_order = {pair.case.id: _first(pair) for pair in failing if _is_otherwise_alone(*runs[pair.case.id])}
     while batch := [pair for pair in failing if _is_steady_so_far(in_order.get(pair.case.id))]:
-        _add_a_run(batch, _up_to(batch, pairs), in_order, again, is_narrow=False)
+        add_a_run(batch, _up_to(batch, pairs), in_order)
     for pair in failing:
         needs_others = pair.case.id in in_order and all(len(set(each)) == 1 for each in in_order[pair.case.id])
         before, after = in_order[pair.case.id] if needs_others else runs[pair.case.id]
@@ -49,6 +59,17 @@ def _error(ended: Ended | None) -> str:
     if ended is None or ended.status == "skipped":
         return ""
     return f"{ended.error_type if ended.status == 'failed' else ended.status} {ended.file}:{ended.line}"
+
+
+def _without_followers(pairs: Sequence[Pair], runs: dict[str, Runs]) -> Iterator[Pair]:
+    """Yield the pairs but those that need no more runs, since quicker tests fail in the same way in all of theirs."""
+    alike: dict[tuple[str, str], list[Pair]] = {}
+    for pair in sorted(pairs, key=lambda pair: sum(pair.check(side).seconds or 0 for side in pair.sides)):
+        before, after = runs[pair.case.id]
+        alike.setdefault((before[0], after[0]), []).append(pair)
+    for own in alike.values():
+        are_steady = all(len(set(side)) == 1 for pair in own for side in runs[pair.case.id])
+        yield from own[:_LEADERS] if are_steady and len(runs[own[-1].case.id][0]) >= _RUNS_OF_FOLLOWERS else own
 
 
 def _needs_more(pair: Pair, before: list[str], after: list[str]) -> bool:
@@ -79,17 +100,6 @@ def _up_to(batch: Sequence[Pair], pairs: Sequence[Pair]) -> list[Pair]:
     """Return the tests up to the last of a batch."""
     wanted = {pair.case.id for pair in batch}
     return list(pairs[: 1 + max(at for at, pair in enumerate(pairs) if pair.case.id in wanted)])
-
-
-def _add_a_run(
-    batch: Sequence[Pair], among: Sequence[Pair], runs: dict[str, Runs], again: Again, is_narrow: bool
-) -> None:
-    """Each column draws other numbers, so that its runs are independent of the other's."""
-    number = max(len(runs[pair.case.id][0]) for pair in batch)
-    for at, side in enumerate(batch[0].sides):
-        outcomes = again([pair.case for pair in among], side, 2 * number + at, is_narrow=is_narrow)
-        for pair in batch:
-            runs[pair.case.id][at].append(_error(outcomes[pair.case.id].ended))
 
 
 def _kind(before: Sequence[str], after: Sequence[str]) -> GroupKind:

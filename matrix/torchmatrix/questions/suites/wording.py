@@ -46,7 +46,7 @@ def _of_outcome(pair: Pair, facts: Tested) -> str:
     else:
         said = [_ended(each) for each in (after, before) if each]
         said = [f"It passes in {pair.column}."] * (after is None) + said
-        said += [f"It failed {counts}."] * (kind in ("fails", "passes"))
+        said += [f"It failed {counts}."] * (kind in ("fails", "passes") and 0 < max(failures) < len(tried.after))
         said += ["By itself it ends otherwise, so it depends on the tests before it."] * tried.needs_others
     for first in tried.warnings[:1]:
         said.append(f"It has {units.count(len(tried.warnings), 'new warning')}.")
