@@ -28,6 +28,9 @@ MODELS = """
         def forward(self, x):
             return (x * (1 + 1e-7 * FAULT) * 1e5).sin()
 
+    def test_seeds_itself():
+        torch.seed()
+
     @pytest.mark.parametrize("rows", [1, 2, 300])
     def test_wrong(rows):
         nn.Sequential(nn.Linear(4, 4), Scale(0.01), nn.Tanh())(torch.randn(rows, 4))

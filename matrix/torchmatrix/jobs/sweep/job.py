@@ -31,7 +31,7 @@ def sweep_targets(settings: Settings) -> Targets:
         return Targets(settings, table_cases())
     if settings.shard or settings.executor != "local" or len(settings.devices) > 1:
         raise InputError("--like adds a program's calls up, so it is measured on one device and not in shards")
-    return Targets(replace(settings, targets=(settings.like,), select=(), tags=()))
+    return Targets(replace(settings, targets=(settings.like,), select=(), tags=(), only=("time",)))
 
 
 def listed(settings: Settings) -> list[Case]:

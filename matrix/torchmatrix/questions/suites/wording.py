@@ -13,7 +13,7 @@ _DOUBTS = {
     "other inputs": "{module} returns other values, but its inputs or weights differ too.",
     "draws": "{module} draws random numbers, which differ between these columns.",
     "other calls": "Not both columns make the same calls of {module}.",
-    "unreadable": "What its modules return cannot be read.",
+    "unreadable": "Its modules return no tensor that can be read.",
     "varies": "{module} returns other values, but not in every run.",
     "sensitive": "{module} returns other values, but rounding its inputs changes them as much.",
 }

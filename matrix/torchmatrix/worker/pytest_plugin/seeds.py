@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 import sys
 import zlib
-from typing import Any
+from typing import Any, Iterator
 
 from torchmatrix.worker import patches
 from torchmatrix.worker.callables.fingerprint import digest
@@ -14,34 +15,47 @@ _AT_COLLECTION = 0x5EED5EED  # which no suite chooses, so that its own seed can 
 
 
 class Seeds:
-    """Once a suite seeds a generator it is left alone, and later tests draw what they do under plain pytest."""
+    """A generator that is seeded for many tests is left alone, so that they draw what they do under plain pytest."""
 
     def __init__(self) -> None:
-        self._seed = self._torchs = _AT_COLLECTION
-        self._ours: dict[str, Any] = {}  # the function that seeds each generator, until the suite calls it
-        sys.modules["torch"].manual_seed(self._seed)
+        self._seed, self._is_for_many = _AT_COLLECTION, True
+        self._ours: dict[str, Any] = {"torch": _seed_torch}  # the function that seeds each generator
+        _seed_torch(self._seed)
         for name in ("random", "numpy.random"):
             patches.after_import(name, self._adopt)
 
     def before(self, test: str, attempt: int) -> None:
         """The seed follows from the test's name, so a test draws the same alone as among others."""
-        self._seed = zlib.crc32(f"{attempt} {test}".encode(errors="replace"))
+        self._note_torchs()
+        self._seed, self._is_for_many = zlib.crc32(f"{attempt} {test}".encode(errors="replace")), False
         for seed in self._ours.values():
             seed(self._seed)
-        torch = sys.modules["torch"]
-        if torch.initial_seed() == self._torchs:
-            self._torchs = self._seed
-            # `torch.manual_seed` also queues a call, with a formatted stack, for each device that has not started.
-            (torch.manual_seed if torch.cuda.is_available() else torch.default_generator.manual_seed)(self._seed)
+
+    @contextlib.contextmanager
+    def for_many(self) -> Iterator[None]:
+        """Enclose the set-up of a fixture that outlasts one test."""
+        before, self._is_for_many = self._is_for_many, True
+        yield
+        self._note_torchs()
+        self._is_for_many = before
+
+    def _note_torchs(self) -> None:
+        if self._is_for_many and sys.modules["torch"].initial_seed() != self._seed:
+            self._ours.pop("torch", None)
 
     def _adopt(self, module: Any) -> None:
         def seed(real: Any, *arguments: Any, **options: Any) -> Any:
-            self._ours.pop(module.__name__, None)
+            if self._is_for_many:
+                self._ours.pop(module.__name__, None)
             return real(*arguments, **options)
 
         module.seed(self._seed)
         self._ours[module.__name__] = module.seed
         patches.replace_on(module, "seed", patches.around(seed), needed_by=())
+
+
+def _seed_torch(seed: int) -> None:
+    sys.modules["torch"].manual_seed(seed)
 
 
 def states() -> tuple[Any, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import traceback
 from os import _exit  # a test may get another
@@ -75,6 +76,10 @@ class Suite(Plugin):
         for (at, item), after in zip(items, [*(item for _, item in items[1:]), None]):
             self._tell({"ran": [(at, self._run(at, item, after))]})
         return True
+
+    def pytest_fixture_setup(self, fixturedef: Any) -> Wrapper:
+        with contextlib.nullcontext() if fixturedef.scope == "function" else self._seeds.for_many():
+            yield
 
     def pytest_runtest_logstart(self) -> None:
         self._warned.begin()
