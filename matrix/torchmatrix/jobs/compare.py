@@ -31,7 +31,7 @@ def matrix(plan: Plan, run: OpenRun, cases: Sequence[Case], totals_suffice: bool
     settings, ids, is_alone = plan.settings, [column.id for column in plan.columns], len(cases) == 1
     has_gate = bool({"slower", "changed", TIME} & set(settings.fail_on))
     assessment = Assessment(settings.shards, has_gate, run.device.kind != "cpu")
-    timed = [case for case in cases if not case.is_test]
+    timed, tests = [case for case in cases if not case.is_test], {case.id for case in cases if case.is_test}
     allowed_s = allowance_s(len(timed) or 1, has_budget=settings.budget_s is not None)
     rule = AllVerdicts(run.log, settings, assessment, timed, plan.columns, totals_suffice, allowed_s)
     counted = list(filter(settings.asks, COUNTED)) if len(ids) > 1 else []
@@ -41,7 +41,7 @@ def matrix(plan: Plan, run: OpenRun, cases: Sequence[Case], totals_suffice: bool
         plan.progress.tell("  ".join(["", *[case] * (not is_alone), *[column] * (len(ids) > 2), str(line)]))
 
     def tell_answer(answer: Answer) -> None:
-        if is_alone or answer.status == "changed":
+        if is_alone or (answer.status == "changed" and answer.case not in tests):  # those are told by cause
             tell(answer.case, answer.column, line_of(answer))
 
     def tell_ratios(case: Case) -> None:

@@ -19,7 +19,7 @@ _MOST_LINES, _LONGEST_LINE = 6, 240
 
 
 def quotes(cases: Sequence[Case], findings: Findings) -> tuple[Quote, ...]:
-    return tuple(_quotes({case.id: Path() if case.is_test else Path(case.file).parent for case in cases}, findings))
+    return tuple(_quotes({case.id: Path(case.folder) for case in cases}, findings))
 
 
 def _quotes(folders: dict[str, Path], findings: Findings) -> Iterator[Quote]:

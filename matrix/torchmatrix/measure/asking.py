@@ -66,6 +66,12 @@ class Asker:
                 self._ask_late(lab, question, pair)
             self._on_answer(as_answer(question, pair, find(question, pair)))
 
+    def tell(self, workers: Workers, name: str, pairs: Sequence[Pair]) -> None:
+        """Pass on the answers of pairs whose observations were made elsewhere."""
+        self._lab_on(workers)
+        for pair in pairs:
+            self._on_answer(as_answer(ALL[name], pair, find(ALL[name], pair)))
+
     def _covers(self, case: Case) -> bool:
         return self._is_late and case.kind == "script" and ALL["failure"] in self._questions
 

@@ -15,8 +15,8 @@ from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
-from torchmatrix.model.records import Ended
 from torchmatrix.model.run_log import RunLog
+from torchmatrix.model.suites import Outcome
 from torchmatrix.portable.messages import ScriptRan, Task
 from torchmatrix.questions.base import Watched
 
@@ -31,9 +31,9 @@ class WorkersLab:
 
     def watch(self, case: Case, column: str, options: Task, steps: int | None = None) -> Watched:
         if case.is_test:
-            errors: list[Ended | None] = []
-            run_tests(self._workers, [case], column, Attempt(options=options), lambda _, ran: errors.append(ran.ended))
-            return Watched({}, (), errors[0].message if errors[0] else "")
+            ran: list[Outcome] = []
+            run_tests(self._workers, [case], column, Attempt(options=options), lambda _, each: ran.append(each))
+            return Watched(ran[0].reply, (), ran[0].ended.message if ran[0].ended else "")
         timing = self._log.timings.get(case.id)
         order = LookOrder(self._workers, case, [column], timing=timing, options=options, steps=steps, is_first=False)
         seen, ended, _ = mode_of(case, self._log.timings).look(order)

@@ -42,9 +42,14 @@ class Case(Struct, frozen=True, kw_only=True):
         """Whether it is an ordinary test of pytest's, which runs with its suite and is not timed."""
         return self.kind == TEST
 
+    @property
+    def folder(self) -> str:
+        """From which its files are named. Tests use the working folder, so that all name one line alike."""
+        return os.getcwd() if self.is_test else os.path.dirname(self.file)
+
     def short_name(self, file: str) -> str:
         """Return a file of the user's by its path from this case's folder."""
         if not os.path.isabs(file):
             return file
-        relative = os.path.relpath(file, os.path.dirname(self.file))
+        relative = os.path.relpath(file, self.folder)
         return relative if relative.count(os.pardir + os.sep) < _MOST_STEPS_UP else os.path.basename(file)

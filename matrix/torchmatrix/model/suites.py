@@ -1,5 +1,7 @@
 """What is kept of one run of an ordinary test."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from torchmatrix.model.records import Ended, Leaf
@@ -33,3 +35,4 @@ class Outcome(Struct, frozen=True, kw_only=True):
     warned: tuple[Warned, ...] = ()
     calls: Calls = Calls()
     lacks: dict[str, dict[str, str]] = {}  # by question and name: why a patch cannot be relied on
+    reply: dict[str, Any] = {}  # of its process, as that of any other case that fails or warns

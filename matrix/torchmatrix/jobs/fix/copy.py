@@ -42,7 +42,7 @@ class PrivateCopy:
 
     def source(self, case: Case, file: str) -> Source:
         """Return a file that a finding names. Raises Uneditable."""
-        path = Path(case.file).parent.joinpath(file).resolve()
+        path = Path(case.folder).joinpath(file).resolve()
         if not path.is_relative_to(self.top):
             raise Uneditable(f"{file} is outside {self.top}; give the command in a folder that holds it too")
         if path not in self._sources:

@@ -62,6 +62,6 @@ def _placed(fixer: Fixer, pair: Pair, entry: Remaining, where: Any) -> Remaining
     try:
         name = fixer.copy.source(pair.case, where.file).name
     except Uneditable as why:
-        name = fixer.copy.name_of(Path(pair.case.file).parent / where.file)
+        name = fixer.copy.name_of(Path(pair.case.folder) / where.file)
         entry = replace(entry, summary=f"{entry.summary} {why}.")
     return replace(entry, file=name, line=where.line or None)

@@ -38,6 +38,8 @@ class SuiteInspector:
         for (question, _), pairs in self._unasked().items():
             for pair, found in suites.gather(question, pairs, partial(_again, workers, report)):
                 self._log.observe(question, pair, found)
+            assert self._stage.asker
+            self._stage.asker.tell(workers, question, [pair for pair in pairs if suites.applies(question, pair)])
         self._is_done = True
 
     def _unseen(self, column: str) -> list[Case]:

@@ -49,7 +49,7 @@ class _Sessions:
         self._open, self._target = dict(enumerate(cases)), cases[0].args[0]
         # The session's log and its loaded files go by a case of their own.
         file = self._target if os.path.isfile(self._target) else os.path.join(self._target, "conftest.py")
-        self._suite = Case(id=f"pytest {_short_name(self._target)}", file=file, kind=cases[0].kind)
+        self._suite = Case(id=f"pytest {cases[0].short_name(self._target)}", file=file, kind=cases[0].kind)
         self._avoided: list[str] = []  # their import ends the process
 
     def run(self) -> None:
@@ -96,16 +96,17 @@ class _Sessions:
 
     def _finish(self, at: int, ended: CellEnded | None, ran: Any, places: dict[int, Any]) -> None:
         case = self._open.pop(at)
-        calls = [{**each, "file": _short_name(each["file"])} for each in ran.get("calls", ())]
+        calls = [{**each, "file": case.short_name(each["file"])} for each in ran.get("calls", ())]
         outcome = Outcome(
             ended=self._ended(case, ended, places.get(at)) if ended else None,
             seconds=ran.get("seconds", self._workers.timeout_s if ended and ended.status == "timeout" else 0.0),
             warned=tuple(
-                (category, " ".join(text.split()), _short_name(file), line)
+                (category, " ".join(text.split()), case.short_name(file), line)
                 for category, text, file, line in ran.get("warned", ())
             ),
             calls=msgspec.convert({"kept": calls, "made": ran.get("of_calls", 0)}, Calls),
             lacks=ran.get("lacks", {}),
+            reply={**(ended.reply if ended else {}), "watched": {"warned": ran.get("warned", ())}},
         )
         self._on_outcome(case, outcome)
 
@@ -123,7 +124,7 @@ class _Sessions:
             message=message if len(message) <= _LONGEST_ERROR else f"{message[:_LONGEST_ERROR]} ...",
             traceback=traceback,
             log=folder.relative(log),
-            file=_short_name(file),
+            file=case.short_name(file),
             line=line,
             code=code,
             functions=tuple(ended.reply.get("functions", ())),
@@ -135,8 +136,3 @@ def _ending(ran: Any) -> CellEnded | None:
         # pytest goes on to spell out each operand of an assertion.
         return CellEnded("failed", ran["error"].partition("\n +  ")[0], ran)
     return CellEnded("skipped", ran["skip"]) if "skip" in ran else None
-
-
-def _short_name(file: str) -> str:
-    """Return a path from the working folder, so that tests in different folders name one line alike."""
-    return Case(id="", file=os.path.join(os.getcwd(), "")).short_name(file)
