@@ -1,5 +1,5 @@
 // Filters the atlas. Every filter is asked of one finding at a time, and a cell is drawn from those that pass.
-const MARKS = { result: "≠ result", fails: "fails" };
+const MARKS = { fails: "fails", result: "≠ result" };
 let atlas;
 
 function readAtlas() {
@@ -49,6 +49,29 @@ function cellOf(row, column) {
   return row.cells[row.cells.length - atlas.columns.length + column];
 }
 
+// Shows the command of one of a group's variants.
+function choose(group, row) {
+  if (!group.dataset.commands) return;
+  row.querySelector("input").checked = true;
+  if (group.dataset.chosen === String(row.sectionRowIndex)) return;
+  group.dataset.chosen = row.sectionRowIndex;
+  group.querySelector(".command").textContent = JSON.parse(group.dataset.commands)[row.sectionRowIndex];
+}
+
+function addChoices() {
+  all("[data-commands]").forEach((group, number) => {
+    group.dataset.chosen = 0;
+    for (const row of all("tbody tr", group)) {
+      const label = document.createElement("label");
+      const input = Object.assign(document.createElement("input"), { type: "radio", name: `variant-${number}` });
+      input.checked = !row.sectionRowIndex;
+      input.addEventListener("input", () => choose(group, row));
+      label.append(input, ...row.cells[0].childNodes);
+      row.cells[0].append(label);
+    }
+  });
+}
+
 function drawRow({ row, findings }, passed) {
   row.dataset.rank = passed[0]?.rank ?? Number.MAX_SAFE_INTEGER;
   if (!findings.length) return;
@@ -57,10 +80,18 @@ function drawRow({ row, findings }, passed) {
     drawCell(cellOf(row, column), passed.filter(here), findings.filter(here).length);
   }
   const [worst, worstCell] = [passed.find((each) => each.ratio), row.querySelector(".worst")];
-  if (worstCell) fill(worstCell, worst?.ratio ?? "", [worst && `in ${atlas.columns[worst.column]}`]);
+  const broken = Object.keys(MARKS).flatMap((kind) => passed.find((each) => each.kind === kind) ?? []);
+  const since = (each) => `${each.ratio ? "" : MARKS[each.kind] + " "}in ${atlas.columns[each.column]}`;
+  if (worstCell) fill(worstCell, worst?.ratio ?? "", [worst && since(worst), ...broken.map(since)]);
   const body = byId(row.querySelector("a").hash.slice(1));
   const groups = all("[data-group]", body);
-  for (const each of groups) each.hidden = !passed.some(({ column, kind }) => each.dataset.group === `${column} ${kind}`);
+  for (const group of groups) {
+    const isHere = ({ column, kind }) => group.dataset.group === `${column} ${kind}`;
+    const rows = all("tbody tr", group);
+    findings.filter(isHere).forEach((each, position) => (rows[position].hidden = !passed.includes(each)));
+    group.hidden = rows.every((each) => each.hidden);
+    if (!group.hidden) choose(group, rows.find((each) => !each.hidden));
+  }
   const shown = groups.filter((each) => !each.hidden).map((each) => atlas.columns[parseInt(each.dataset.group)]);
   body.parentElement.querySelector("summary .aside").textContent = [...new Set(shown)].join(", ");
 }

@@ -75,6 +75,7 @@ for (const each of [...fields, ...switches]) {
 for (const each of all(".filters")) each.hidden = false;
 addSortButtons(changed);
 addCopyButtons();
+if (document.querySelector(".atlas")) addChoices();
 fitToScreen();
 addEventListener("click", follow);
 addEventListener("hashchange", arrive);

@@ -7,15 +7,30 @@ function wholeWord(word) {
   return new RegExp(before + word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&") + after, "u");
 }
 
+const ALIASES = {
+  bf16: "bfloat16", fp16: "float16", f16: "float16", half: "float16", fp32: "float32", f32: "float32",
+  fp64: "float64", f64: "float64", double: "float64", long: "int64", sdpa: "scaled_dot_product_attention",
+};
+
+// A text is also found without its underscores, as a class spells it: layer_norm by LayerNorm.
+const searchable = (text) => `${text} ${text.replaceAll("_", "")}`.toLowerCase();
+
+// What a typed word may stand for, the nearest first: nn.BatchNorm2d is batch_norm, and CrossEntropyLoss cross_entropy.
+function spellings(word) {
+  const name = word.replace(/^(torch\.)?(nn\.)?(?=.)/, "");
+  const alias = Object.hasOwn(ALIASES, name) ? [ALIASES[name]] : [];
+  return [word, ...alias, name, name.replace(/(?<=[a-z]{3})([123]d|loss)$/, "")];
+}
+
 // Returns whether a text has every word of the search. A word without digits that none of `texts` has whole
 // is taken for a part of a name, as it is while it is being typed.
 function searcher(texts) {
-  const everything = texts.join("\n").toLowerCase();
+  const everything = texts.map(searchable).join("\n");
   const tests = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean).map((word) => {
-    const whole = wholeWord(word);
-    return /\d/.test(word) || whole.test(everything) ? (text) => whole.test(text) : (text) => text.includes(word);
+    const whole = spellings(word).map(wholeWord).find((each) => each.test(everything));
+    return whole ? (text) => whole.test(text) : (text) => !/\d/.test(word) && text.includes(word);
   });
-  return (text) => tests.every((test) => test(text.toLowerCase()));
+  return (text) => tests.every((test) => test(searchable(text)));
 }
 
 // Shows these rows and their details, and no others.

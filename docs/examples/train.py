@@ -1,4 +1,4 @@
-import os
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -19,10 +19,11 @@ model.add_module("words", Vocabulary())
 model.add_module("head", nn.Sequential(nn.Linear(64, 512), nn.GELU(), nn.Linear(512, 10)))
 optimizer = torch.optim.AdamW(model.parameters())
 tokens, labels = torch.randint(500, (128, 512)), torch.randint(10, (128,))
-os.makedirs("checkpoints", exist_ok=True)
+path = Path("checkpoint.pt")
 for step in range(10_000_000):
     optimizer.zero_grad()
     nn.functional.cross_entropy(model(tokens), labels).backward()
     optimizer.step()
     if step % 100 == 0:
-        torch.save(model.state_dict(), "checkpoints/last.pt")
+        torch.save({"weights": model.state_dict(), "path": path}, path)
+model.load_state_dict(torch.load(path)["weights"])

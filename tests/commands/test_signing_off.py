@@ -97,7 +97,7 @@ def test_a_stopped_program_is_said_to_reach_its_end_only_with_its_loops_cut_shor
     ("line", "kind", "words"),
     [
         ("print('loss', float('nan') if b and step > 5 else 0.5)", "nan", "`loss nan`"),
-        ("print('label:', 'cat' if b else 'dog')", "text", "`label: dog`, and then `label: cat`"),
+        ("print('label:', 'cat' if b else 'dog')", "text", "SIDE=b prints `label: cat`"),
         ("began = time.time(); print(f'loss {1 + b:.2f}, {time.time() - began:.7f}')", "text", "loss 2.00"),
     ],
 )

@@ -79,6 +79,7 @@ class Divergence(Struct, frozen=True, kw_only=True):
     path: str | None = None  # of the written file, in the phase `file`
     operator: str | None = None
     is_loss: bool = False  # the tensor is the one whose backward() is called
+    elements: int = 0  # of the tensor
     call: int = 0  # which call of the layer in its step, from 1; 0 where that is not known
     detail: str = ""
 

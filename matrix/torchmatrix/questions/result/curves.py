@@ -31,7 +31,7 @@ def curves(pair: Pair, losses: Sequence[Sequence[tuple[float, float]]], entries:
         series = {pair.column: [each.measured.error for each in worst], TOLERANCE: [each.tolerance for each in worst]}
         labels = [layer_of(each.measured.part) for each in worst] if along == "layer" else []
         if any(series[pair.column]):
-            yield from _drawn(pair, f"Largest error against its tolerance, by {along}", series, count, labels)
+            yield from _drawn(pair, f"Error against its tolerance, by {along}", series, count, labels)
 
 
 def _agrees(entry: Entry) -> bool:
@@ -39,10 +39,15 @@ def _agrees(entry: Entry) -> bool:
 
 
 def _worst(entries: Sequence[Entry], group: Callable[[Entry], Hashable]) -> tuple[list[Entry], int]:
-    """Return each group's largest error for its tolerance, and the number of groups. Neighbours may be joined."""
+    """Return each group's first change, or else its largest error for its tolerance, and the number of groups.
+
+    Neighbours may be joined.
+    """
     places = {name: at for at, name in enumerate(dict.fromkeys(map(group, entries)))}
     stride = math.ceil(len(places) / _MOST_POINTS) or 1
-    ranked = sorted(entries, key=lambda each: (each.outcome == "differs", each.measured.error / (each.tolerance or 1)))
+    agreeing = (each for each in entries if each.outcome != "differs")
+    ranked = sorted(agreeing, key=lambda each: each.measured.error / each.tolerance)
+    ranked += [each for each in reversed(entries) if each.outcome == "differs"]
     worst = {places[group(each)] // stride: each for each in ranked}
     return [worst[at] for at in sorted(worst)], len(places)
 

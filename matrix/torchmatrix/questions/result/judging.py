@@ -191,6 +191,7 @@ def _divergence(entry: Entry) -> Divergence:
         module=key.module if is_parameter or phase == "input" else maker,
         parameter=".".join(filter(None, [key.module, key.item])) if is_parameter else None,
         differs_in=measured.odd or key.channels or "index" * (measured.is_tie is not None),
+        elements=measured.size,
         is_loss=key.role == LOSS,
         call=int(key.call) if key.role == OUTPUT and key.call.isdigit() else 0,
         before=measured.before,

@@ -133,7 +133,7 @@ def percent(error: float) -> str:
 
 def _printed(found: Divergence) -> str:
     if found.before and found.after:
-        return f"It printed `{found.before}`, and then `{found.after}`"
+        return f"{found.column} prints `{found.after}` where {found.base} prints `{found.before}`"
     return found.detail or f"It {'no longer' if found.before else 'now'} prints `{found.before or found.after}`"
 
 
@@ -154,10 +154,11 @@ def _written(found: Divergence) -> str:
 
 def _oddity(found: Divergence) -> str:
     if found.differs_in in ("nan", "infinite"):
-        counts = [f"{int(each):,}" if int(each) else "none" for each in (found.after, found.before)]
+        counts = {found.column: int(found.after), found.base: int(found.before)}
+        (odd, count), (other, fewer) = sorted(counts.items(), key=lambda each: -each[1])
+        values = "1 value is" if count == 1 else f"{'all ' * (count == found.elements)}{count:,} values are"
         what = "NaN" if found.differs_in == "nan" else "infinite"
-        first = "1 value is" if found.after == "1" else f"{counts[0]} values are" if int(found.after) else "no value is"
-        return f"{first} {what} in {found.column}, and {counts[1]} in {found.base}"
+        return f"{values} {what} in {odd}, and {f'{fewer:,}' if fewer else 'none'} in {other}"
     if found.differs_in:
         return f"the {found.differs_in} is {found.after} in {found.column}, and {found.before} in {found.base}"
     return found.detail

@@ -8,10 +8,14 @@ from torchmatrix.analysis.sweep.groups import Group, groups_of
 from torchmatrix.model import units
 from torchmatrix.model.results import Results
 from torchmatrix.model.sweep import FindingKind, Sweep, SweepFinding
+from torchmatrix.questions.failure.wording import parted
 from torchmatrix.report.content import grid
+from torchmatrix.report.content.commands import reproduce
+from torchmatrix.report.content.notices import Notice, Topic
 from torchmatrix.report.content.sweep import variant
 
-_MARKS = {"result": "≠ result", "fails": "fails"}
+_MARKS = {"fails": "fails", "result": "≠ result"}
+_BROKEN = {"fails": ("broken", "Began to fail"), "result": ("changed", "Changed results")}
 
 
 class Filtered(NamedTuple):
@@ -32,6 +36,7 @@ class Row(NamedTuple):
     entries: list[grid.Entry]
     groups: list[Group]
     worst: SweepFinding | None  # slowdown
+    broken: list[str]  # where it fails, and where its result changes
 
 
 def columns(sweep: Sweep) -> list[str]:
@@ -56,7 +61,26 @@ def _row(sweep: Sweep, operator: str, groups: list[Group]) -> Row:
     ]
     worst = next((each for each in ranked.values() if each.ratio), None)
     in_order = sorted(groups, key=lambda group: order.index(group.bad))
-    return Row(operator, [_filtered(each, rank, order) for rank, each in ranked.items()], entries, in_order, worst)
+    first = {each.kind: each for each in reversed(ranked.values())}
+    marks = [f"{mark} in {first[kind].bad}" for kind, mark in _MARKS.items() if kind in first]
+    filtered = [_filtered(each, rank, order) for rank, each in ranked.items()]
+    return Row(operator, filtered, entries, in_order, worst, marks)
+
+
+def broken(sweep: Sweep) -> list[Topic]:
+    """Return the new failures and the changed results, which matter more than any time."""
+
+    def notice(group: Group) -> Notice:
+        start, rest = parted(group.worst.note)
+        return Notice(f"in {group.bad}, for {variant(group.worst)}: {start}", group.operator, rest=rest, joint=" ")
+
+    groups = groups_of(sweep)
+    found = (Topic(*names, tuple(notice(e) for e in groups if e.kind == kind)) for kind, names in _BROKEN.items())
+    return [each for each in found if each.notices]
+
+
+def commands(group: Group, sweep: Sweep, results: Results) -> list[str]:
+    return [reproduce(each, sweep, results) for each in group.findings]
 
 
 def _filtered(finding: SweepFinding, rank: int, order: Sequence[str]) -> Filtered:

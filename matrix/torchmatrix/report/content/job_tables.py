@@ -57,9 +57,9 @@ def is_said(findings: Findings, explanation: Explanation, told: Collection[tuple
 def probes_table(case: CaseBisection, sought: Sought) -> Table:
     is_sized = case.has_sizes and sought != "result"
     rows = [(probe.version, *_level(probe, is_sized), str(probe.order + 1), probe.message) for probe in case.probes]
-    headers = ("release", "ratio" if is_sized else "answer", "interval", "probe", "note")
+    headers = ("release", "ratio" if is_sized else "answer", "interval", "order", "note")
     name = case.case if case.part == TOTAL else f"{case.case} ({case.part})"
-    return Table(f"Probes of {name}, against the good end", headers, rows, (1, 2, 3)).without_empty_columns()
+    return Table(f"Releases tried: {name}", headers, rows, (1, 2, 3)).without_empty_columns()
 
 
 def _level(probe: Probe, is_sized: bool) -> tuple[str, str]:
@@ -79,7 +79,7 @@ def steps_table(bisection: Bisection) -> Table:
         for step in sorted(bisection.steps, key=lambda step: (step.case, -(step.share or 0)))
     ]
     headers = ("case", "good", "bad", "ratio", "interval", "share of the change", "not told apart", "fixed in")
-    return Table("Steps", headers, rows, (3, 4, 5)).without_empty_columns()
+    return Table("Where it changed", headers, rows, (3, 4, 5)).without_empty_columns()
 
 
 def _size(step: Step) -> tuple[str, str, str]:

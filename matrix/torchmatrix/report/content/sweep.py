@@ -39,7 +39,7 @@ def answer(sweep: Sweep, results: Results) -> list[str]:
     ]
     named = [f"{short_name(g.operator)} {units.ratio(g.worst)}" + f" in {g.bad}" * several for g in slower]
     said += [f"Worst: {', '.join(named[:_WORST_NAMED])}."] if named else []
-    for kind, what in (("result", "changed a result"), ("fails", "began to fail")):
+    for kind, what in (("fails", "began to fail"), ("result", "changed a result")):
         if operators := {each.operator for each in groups if each.kind == kind}:
             said.append(f"{units.count(len(operators), 'operator')} {what}.")
     said.append(f"{units.count(sweep.screened, 'case')} screened; one without a finding is not shown to be the same.")

@@ -40,5 +40,5 @@ def _layers(drawn: Curves, found: Divergence | None) -> Table:
         )
         for label, error, tolerance in sorted(worst, key=every.index)
     ]
-    title = "Largest error of each layer" if len(worst) == len(every) else "The layers with the largest errors"
+    title = "Each layer's error" if len(worst) == len(every) else "The layers with the largest errors"
     return Table(title, ("layer", "error", "tolerance", "verdict"), rows, (1, 2))

@@ -71,6 +71,7 @@ def render_run(findings: Findings) -> str:
     # With one case, the answers and its own tables say these.
     repeated = ("results", "memory") if len(index.cases) == 1 and (said.sign_offs or said.changes) else ()
     found = {topic.key: topic for topic in said.topics if topic.key not in repeated}
+    pressing = (*_PRESSING, *("coverage", "saved") * (len(index.cases) == 1 and bool(said.sign_offs)))
     order = {column: position for position, column in enumerate(index.columns)}
     columns = sorted(findings.results.columns, key=lambda column: order[column.id])
     return _page(
@@ -83,8 +84,8 @@ def render_run(findings: Findings) -> str:
         changes=[(each, list(evidence(each))) for each in said.changes],
         told=said.told,
         tally=index.tally(),
-        pressing=[found[key] for key in _PRESSING if key in found],
-        further=[topic for key, topic in found.items() if key not in _PRESSING],
+        pressing=[found[key] for key in pressing if key in found],
+        further=[topic for key, topic in found.items() if key not in pressing],
         case_notices=_by_case(list(found.values())) if len(index.cases) > 1 else {},
         cases=[] if findings.audit else [case_view(index, case, said.told) for case in worth_a_view(index)],
         several_hosts=len({case.host for case in index.cases.values() if case.host}) > 1,
