@@ -6,6 +6,7 @@ import pytest
 from fakes import world as fake
 from fakes.world import World
 from torchmatrix.errors import InputError
+from torchmatrix.jobs.bisect import job
 from torchmatrix.jobs.explain.job import explain
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.portable.names import MISSING
@@ -148,3 +149,19 @@ def test_a_release_whose_clock_could_not_be_patched_is_not_blamed(tmp_path, monk
     assert [each.message for each in found.cases[0].probes if each.message] == ["no verdict without time.perf_counter"]
     pair = World(tmp_path, ["2.4.0", "2.5.0"], work=since("2.5.0", 2e-4))
     assert explain(pair.plan("explain", out="explained")).findings.explanation is None
+
+
+def test_two_steps_share_the_change_and_the_larger_leads(tmp_path, monkeypatch):
+    """The ends are measured apart from the steps, and here show less than those do together."""
+    searched = job.search
+
+    def with_closer_ends(*arguments):
+        answer = searched(*arguments)
+        return answer._replace(whole=answer.whole._replace(centre=0.8 * answer.whole.centre))
+
+    monkeypatch.setattr(job, "search", with_closer_ends)
+    smaller, larger = since("2.3.0", 2.0, 1.0), since("2.8.0", 4e-4)
+    found = World(tmp_path, RELEASES, work=lambda column: smaller(column) * larger(column)).bisect()
+    assert [step.share for step in found.steps] == pytest.approx([1 / 3, 2 / 3], abs=0.02)
+    assert sum(step.share for step in found.steps) == pytest.approx(1)
+    assert found.cases[0].headline.startswith("2.8.0 made")

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from report.browsing import ATLAS, listed
+from report.browsing import ATLAS, copied, listed
 from torchmatrix.loading import load_findings
 from torchmatrix.model.sweep import SweepFinding
 
@@ -136,3 +136,43 @@ def test_users_text_stays_text_when_it_is_filtered(visit):
     page.get_by_label("Search operators").fill(text)
     assert shown(page) == {(text, "2.8.0"): f"▲ 2.00x fixed in {text}"}
     assert page.locator("script, img").count() == 1
+
+
+def test_a_phone_shows_failures_and_changed_results_without_scrolling_sideways(visit):
+    fails = replace(finding("pow", "int64", "2.16.0"), kind="fails", note="RuntimeError: gone")
+    runs = atlas_of(*SMALL[0].sweep.findings, fails)
+    for scripts in (True, False):
+        page = visit(runs, "#search=t" * scripts, viewport={"width": 375, "height": 800}, java_script_enabled=scripts)
+        assert "RuntimeError: gone" in page.locator("#broken").inner_text()
+        for words in ("fails in 2.16.0", "≠ result in 2.1.2"):
+            box = page.locator("td.worst").get_by_text(words).bounding_box()
+            assert box["x"] + box["width"] <= 375
+
+
+def test_the_command_is_that_of_the_variant_that_is_searched_for_or_chosen(visit):
+    dtypes = ("float32", "bfloat16", "int64")
+    page = visit(atlas_of(*(finding("add", each, "2.8.0", 2.0, statement=f"add({each})") for each in dtypes)))
+    command = page.locator(".case .command")
+    assert command.inner_text().endswith("'add(float32)'")
+    page.get_by_label("int64").check()
+    assert copied(command).endswith("'add(int64)'")
+    page.get_by_label("Search operators").fill("bf16")
+    assert command.inner_text().endswith("'add(bfloat16)'")
+    assert page.locator(".case tbody th:visible").all_inner_texts() == ["bfloat16"]
+
+
+def test_search_takes_the_names_that_people_type(visit):
+    names = ("layer_norm", "batch_norm", "cross_entropy", "max_pool2d", "max_pool3d")
+    variants = zip(names, ("bfloat16", "float16", "float32", "float32", "float64"), strict=True)
+    page = visit(atlas_of(*(finding(f"torch.nn.functional.{name}", dtype, "2.8.0", 2.0) for name, dtype in variants)))
+    asked = {
+        "LayerNorm": "layer_norm",
+        "torch.nn.LayerNorm bf16": "layer_norm",
+        "fp16": "batch_norm",
+        "nn.BatchNorm2d half": "batch_norm",
+        "CrossEntropyLoss": "cross_entropy",
+        "MaxPool2d": "max_pool2d",
+    }
+    for search, name in asked.items():
+        page.get_by_label("Search operators").fill(search)
+        assert listed(page) == [f"F.{name}"], search
