@@ -34,7 +34,7 @@ def test_a_failure_is_quoted_from_an_imported_file_and_its_long_error_is_told_on
     shown = command("report", "run", "--format", "md")
     page = html.unescape((command.folder / "run/report.html").read_text())
     for text in (command.output, page):
-        assert "steps.py:6" in text and "raise ValueError(" in text and '+ "Allow it with allow().",' in text
+        assert "steps.py:5" in text and "raise ValueError(" in text and '+ "Allow it with allow().",' in text
         assert text.count("That has reasons. Allow it with allow().") == 1
         assert "torchmatrix fix p.py" in text
     assert "      raise ValueError(\n" in shown

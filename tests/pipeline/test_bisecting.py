@@ -157,7 +157,8 @@ def test_two_steps_share_the_change_and_the_larger_leads(tmp_path, monkeypatch):
 
     def with_closer_ends(*arguments):
         answer = searched(*arguments)
-        return answer._replace(whole=answer.whole._replace(centre=0.8 * answer.whole.centre))
+        answer.whole = answer.whole._replace(centre=0.8 * answer.whole.centre)
+        return answer
 
     monkeypatch.setattr(job, "search", with_closer_ends)
     smaller, larger = since("2.3.0", 2.0, 1.0), since("2.8.0", 4e-4)

@@ -261,7 +261,8 @@ def test_real_upgrades_are_explained(real_command, program, releases, question, 
 
 @pytest.mark.slow
 def test_a_compilation_that_gives_up(real_command):
-    real_command("run", UPGRADES / "decode_cache.py", "--torch", "2.6.0,2.8.0", "--only", "compile", *ON_THE_CPU)
+    real_command("explain", UPGRADES / "decode_cache.py", "--torch", "2.6.0,2.8.0", "--only", "compile", *ON_THE_CPU)
+    assert "allow_unspec_int_on_nn_module = True" in real_command.read("run/explain.json")["answer"]
     before, after = real_command.read("run/results.json")["compiles"]
     assert (before["graphs"], after["graphs"], after["gave_up"]) == (2, 8, True)
     assert (after["recompiles"][0]["line"], "filled" in after["recompiles"][0]["guard"]) == (25, True)

@@ -10,6 +10,12 @@ from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab
 
 _MOST_FAILURES = 6  # while one joined remedy is halved
+_SPECIALIZING_LESS = {
+    "allow_unspec_int_on_nn_module": True,
+    "force_parameter_static_shapes": False,
+    "force_nn_module_property_static_shapes": False,
+    "capture_scalar_outputs": True,
+}
 
 
 class Remedy(Struct, frozen=True, forbid_unknown_fields=True):
@@ -123,6 +129,13 @@ def compiler_defaults(lab: Lab, sides: Sequence[str]) -> list[Remedy]:
     """Return the base's value of each setting of Dynamo and Inductor that the column has otherwise."""
     before, after = (_settings(lab, side, "compiler") for side in sides)
     return [setting(path, *old) for path, old in before.items() if after.get(path, old)[0] != old[0]]
+
+
+def compiler_switches(lab: Lab, column: str) -> list[Remedy]:
+    """Return the settings that make Dynamo specialize less, as far as a column has them otherwise."""
+    now = _settings(lab, column, "compiler")
+    wanted = {f"_dynamo.config.{name}": value for name, value in _SPECIALIZING_LESS.items()}
+    return [setting(path, value) for path, value in wanted.items() if now.get(path, (value,))[0] != value]
 
 
 def switches(lab: Lab, sides: Sequence[str]) -> list[Remedy]:

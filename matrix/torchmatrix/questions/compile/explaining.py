@@ -1,4 +1,4 @@
-"""Finds which of the compiler's defaults makes a compilation slower, or its counts worse."""
+"""Finds which of the compiler's settings makes a compilation slower, or its counts worse."""
 
 import math
 from pathlib import Path
@@ -10,7 +10,7 @@ from torchmatrix.model.findings import Difference, Experiment
 from torchmatrix.questions.base import Lab, Pair
 from torchmatrix.questions.compile.facts import Compiled
 from torchmatrix.questions.compile.timing import compile_once, is_large
-from torchmatrix.questions.remedies import Remedy, compiler_defaults, joined, search
+from torchmatrix.questions.remedies import Remedy, compiler_defaults, compiler_switches, joined, search
 from torchmatrix.store.folder import TRACES, file_name
 
 _HELPS = 0.6  # of the change in time, on a log scale, may be left
@@ -39,12 +39,13 @@ def explain(lab: Lab, pair: Pair, before: Compiles, after: Compiles) -> dict[str
             return remedy.tried(not Compiled(before, now).worse, said)
         return remedy.tried(math.log((now.cold_s or 1) / base_s) < _HELPS * math.log(column_s / base_s), said)
 
-    if not (suspects := compiler_defaults(lab, pair.sides)):
-        return found | {"answer": "No default of Dynamo or Inductor differs between the columns."}
-    lab.tell(f"Trying the {units.count(len(suspects), 'default')} of Dynamo and Inductor that differ.")
-    (tried,) = search([joined(suspects)], attempt, twice=True)
-    said = f"Putting back the compiler's {units.count(len(suspects), 'changed default')} does not undo it."
-    return found | {"answer": "" if tried.workaround else said, "experiments": [tried]}
+    defaults, said = compiler_defaults(lab, pair.sides), "No default of Dynamo or Inductor differs between the columns."
+    if defaults:
+        lab.tell(f"Trying the {units.count(len(defaults), 'default')} of Dynamo and Inductor that differ.")
+        said = f"Putting back the compiler's {units.count(len(defaults), 'changed default')} does not undo it."
+    groups = (defaults, compiler_switches(lab, pair.column) if has_worse_counts else [])
+    tried = search([joined(each) for each in groups if each], attempt, twice=True)
+    return found | {"answer": "" if defaults and tried[0].workaround else said, "experiments": tried}
 
 
 def _traced(lab: Lab, pair: Pair, column: str, first: Compiles) -> list[str]:

@@ -14,7 +14,7 @@ _WHEN = {
     "backward": "In the backward pass of step {}",
     "update": "In update {}",
 }
-# For a program in which no step was found, and which is compared as a whole.
+# For a program with too few steps to find their boundary, which is compared as a whole.
 _WITHOUT_STEPS = _WHEN | {
     "input": "At a call of the model",
     "forward": "In a forward pass",
@@ -61,7 +61,8 @@ def summary(pair: Pair, compared: Compared, changes: Sequence[Divergence]) -> st
     drawn = [drawing(each) for each in compared.divergences if each.kind == "random"]
     if changes:
         shown = [changes[0], *(each for each in changes[1:] if each.kind == "nan" or each.phase in ("output", "file"))]
-        return " ".join([*(sentence(each, bool(compared.steps)) for each in shown), *drawn])
+        timing = pair.log.timings.get(pair.case.id)
+        return " ".join([*(sentence(each, not timing or bool(timing.steps)) for each in shown), *drawn])
     if compared.gaps:
         return " ".join([*map(_limit, compared.gaps), *drawn])
     said = "Identical" if compared.is_exact else "Equal up to rounding"

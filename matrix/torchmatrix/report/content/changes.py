@@ -131,13 +131,13 @@ class Change:
         return Row("since", f"It is in {answer.column}, and not in {good}.{others}")
 
     def _remedies(self) -> Iterator[Row]:
-        tried = self._tried
-        if best := min((each for each in tried if each.workaround), key=lambda each: each.gain or 1, default=None):
+        if best := min(
+            (each for each in self._tried if each.workaround), key=lambda each: each.gain or 1, default=None
+        ):
             where = " That was measured on the reproducer." * best.on_reproducer
             yield Row("remedy", f"{best.summary}{where}", code=best.how)
         elif self.explained:
-            count = f", of {len(tried)} that {'were' if tried[1:] else 'was'} tried" * bool(tried)
-            yield Row("remedy", f"None was found{count}.")
+            yield Row("remedy", "None was found.")
 
     def _next(self) -> Row:
         if self.findings.fix:
