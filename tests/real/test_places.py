@@ -35,7 +35,7 @@ def test_a_change_has_its_line_and_a_true_sentence(real_command):
     assert said["gradient"].startswith("In the backward pass of step 1, the code outside the model differs")
     assert said["short"].startswith("In its call 3, ")
     quoted = {each["case"]: (each["line"], each["text"]) for each in real_command.read("run/quotes.json")["quotes"]}
-    backward = (PRELUDE.count("\n") + 7, "loss.backward()")
+    backward = (PRELUDE.count("\n") + 6, "loss.backward()")
     assert quoted == {
         "loss": backward,
         "gradient": backward,

@@ -18,14 +18,14 @@ def shown(findings, verbose=False, **options):
     return console.file.getvalue()
 
 
-def test_the_worst_slowdown_is_first_and_its_next_step_last():
+def test_the_worst_slowdown_is_first_and_the_headline_last():
     findings = run_of(compared("fast", "faster", 0.5), compared("bad", "slower", 1.2), compared("worst", "slower", 3.0))
     lines = shown(findings).splitlines()
     assert " ".join(lines[1].split()) == "worst 1.00 ms 3.00 ms 3.00x 2.94 to 3.06 slower"
     assert lines[3].endswith("faster by 2x")
     assert [line.split()[0] for line in lines[2:4]] == ["bad", "fast"]
-    assert lines[-8].startswith("2 of 3 cases are slower") and lines[-6] == "worst is slower in 2.4.0."
-    assert lines[-1].split()[:4] == ["torchmatrix", "explain", "-k", "worst"]
+    assert lines[-8] == "worst is slower in 2.4.0." and "torchmatrix explain -k worst" in lines[-3]
+    assert lines[-1].startswith("2 of 3 cases are slower")
 
 
 def test_a_long_id_stays_whole_and_the_figures_fit():

@@ -9,10 +9,10 @@ from torchmatrix.model import units
 from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
 from torchmatrix.report.content.answers import TITLE_WIDTH, Line
-from torchmatrix.report.content.changes import Row
+from torchmatrix.report.content.changes import Change, Row
 from torchmatrix.report.content.notices import Notice
 from torchmatrix.report.content.run_tables import CONFIDENCE, is_cut
-from torchmatrix.report.content.summary import summary
+from torchmatrix.report.content.summary import Summary, summary
 from torchmatrix.report.content.table import Block, Marked, Table
 from torchmatrix.report.content.text import one_line, printable
 
@@ -81,21 +81,26 @@ def _lines(findings: Findings, width: int, verbose: bool) -> Iterator[Text]:
         yield from (Text(f"{_GAP}{'skipped':{TITLE_WIDTH}} {one_line(text)}", "dim") for text in each.skipped)
         yield Text()
     answer = said.headline
-    yield Text.assemble((one_line(answer.answer), "bold"), *(f" {one_line(each)}" for each in answer.details))
+    headline = Text.assemble((one_line(answer.answer), "bold"), *(f" {one_line(each)}" for each in answer.details))
+    if len(said.changes) == 1 == len(said.index.cases):
+        yield from (headline, *_change(said.changes[0], said))
+    else:
+        listed = said.changes if verbose else said.changes[:_MOST_CHANGES]
+        for change in listed:
+            yield from (Text(one_line(change.title), "bold"), *_change(change, said), Text())
+        if left := len(said.changes) - len(listed):
+            yield Text(f"--verbose and the report have {units.count(left, 'more finding')}.", "dim")
+        yield headline
     yield from (Text(f"Log, in the run folder: {one_line(each.log)}", "dim") for each in failed if is_told and each.log)
-    listed = said.changes if verbose else said.changes[:_MOST_CHANGES]
-    for change in listed:
-        is_titled = len(said.changes) > 1 or len(said.index.cases) > 1
-        yield from (Text(), Text(one_line(change.title), "bold")) if is_titled else ()
-        # With one case, its answer's line has just said what changed.
-        has_line = len(said.index.cases) == 1 and bool(said.sign_offs)
-        yield from (line for row in change.rows if not (has_line and row.label == "what") for line in _lines_of(row))
-        if change.failed and change.failed.log:
-            yield Text(f"Log, in the run folder: {one_line(change.failed.log)}", "dim")
-    if left := len(said.changes) - len(listed):
-        yield Text(f"--verbose and the report have {units.count(left, 'more finding')}.", "dim")
     if findings.explanation and not verbose:
         yield Text("--verbose and the report have the tables.", "dim")
+
+
+def _change(change: Change, said: Summary) -> Iterator[Text]:
+    is_answered = len(said.index.cases) == 1 and bool(said.sign_offs)  # its answer's line has just said what changed
+    yield from (line for row in change.rows if not (is_answered and row.label == "what") for line in _lines_of(row))
+    if change.failed and change.failed.log:
+        yield _labelled("log", Text(f"{one_line(change.failed.log)}, in the run folder", "dim"))
 
 
 def _lines_of(row: Row) -> Iterator[Text]:

@@ -74,7 +74,7 @@ class Explainer:
             file = reproducer_file(name if reproducers else "")
             said, fields = self._gaps.explained(pair, file) if name == TIME else self._of_question(pair, name, file)
             fields["experiments"] = [replace(each, question=name) for each in fields.get("experiments", ())]
-            causes[name] = " ".join(filter(None, said[1:]))
+            causes[name] = fields.pop("cause", " ".join(filter(None, said[1:])))
             answers[name] = " ".join(filter(None, [*said, *workarounds(name, fields["experiments"])]))
             whole.setdefault("headline", said[0])
             if text := fields.pop("reproducer", ""):

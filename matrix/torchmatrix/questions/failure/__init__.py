@@ -55,7 +55,7 @@ class Failure(Question[Runs]):
             before, after = (each and wording.shortened(each) for each in (facts.before, facts.after))
             found = found._replace(facts=facts._replace(before=before, after=after))
         if found.late:
-            causes = [wording.shortened(each) if isinstance(each, Ended) else each for each in found.late.causes]
+            causes = [wording.shortened(each) for each in found.late.causes]
             found = found._replace(late=found.late._replace(causes=causes))
         return found
 

@@ -1,14 +1,17 @@
 """Words whether a case runs, where it fails, and its first new warning."""
 
 import re
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from torchmatrix.model import units
+from torchmatrix.model.answers import SavedFile
 from torchmatrix.model.records import Ended
 from torchmatrix.questions.base import Pair, place
 from torchmatrix.questions.failure.facts import Runs, is_same_error
 
+Cause = TypeVar("Cause")
 _LONGEST_WARNING = 160
 _LONG_ERROR = 300
 
@@ -43,8 +46,11 @@ def parted(error: str) -> tuple[str, str]:
     return start, error[len(start.removesuffix(" ...")) :].strip()
 
 
-def shortened(ended: Ended) -> Ended:
-    return replace(ended, message=parted(ended.message)[0], code="")
+def shortened(cause: Cause) -> Cause:
+    """Return why a case no longer runs, without its code and with only the start of a long error."""
+    if isinstance(cause, Ended):
+        return replace(cause, message=parted(cause.message)[0], code="")
+    return replace(cause, error=parted(cause.error)[0]) if isinstance(cause, SavedFile) else cause
 
 
 def at(ended: Ended) -> str:

@@ -23,9 +23,10 @@ def explain(lab: Lab, question: Question[Any], pair: Pair, found: Finding[Any]) 
     for failing in (each for each in (more.late.short, more.late.resumed) if each and each.fails_in and not fields):
         fields = _of_failure(lab, question, pair, failing, failing is more.late.resumed)
     said = [wording.cause(pair, each) for each in more.causes]
+    advice = [_advice(pair, each) for each in more.causes if isinstance(each, SavedFile)]
+    untold = [fields.get("answer", ""), *said[wording.MOST_CAUSES :], *advice]  # by the finding's summary
     said.insert(isinstance(more.causes[0], Ended | SavedFile), fields.get("answer", ""))
-    said += [_advice(pair, each) for each in more.causes if isinstance(each, SavedFile)]
-    return fields | {"answer": " ".join(filter(None, said))}
+    return fields | {"answer": " ".join(filter(None, [*said, *advice])), "cause": " ".join(filter(None, untold))}
 
 
 def _of_failure(lab: Lab, question: Question[Any], pair: Pair, found: Pass, is_resumed: bool) -> dict[str, Any]:

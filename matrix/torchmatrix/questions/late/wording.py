@@ -7,11 +7,11 @@ from torchmatrix.model import units
 from torchmatrix.model.answers import SavedFile
 from torchmatrix.model.records import Ended
 from torchmatrix.questions.base import Finding, Pair, Question, place
-from torchmatrix.questions.failure.wording import at
+from torchmatrix.questions.failure.wording import at, shortened
 from torchmatrix.questions.late.findings import Cause, Extended
 from torchmatrix.questions.late.observed import Pass, Removed, Side
 
-_MOST_CAUSES = 3
+MOST_CAUSES = 3
 _SHORT = "With its loops cut short"
 
 
@@ -26,8 +26,8 @@ def summary(question: Question[Any], pair: Pair, found: Finding[Any]) -> str:
         return f"{start}: {question.summary(more.short, found.facts)}"
     said = [] if more.is_change else [question.summary(pair, found.facts)]
     if question.name == "failure":
-        said += [cause(pair, each) for each in more.causes[:_MOST_CAUSES]]
-        if left := len(more.causes[_MOST_CAUSES:]):
+        said += [cause(pair, each) for each in more.causes[:MOST_CAUSES]]
+        if left := len(more.causes[MOST_CAUSES:]):
             said.append(f"There {'is' if left == 1 else 'are'} {left} more, which `explain` lists.")
         said += _how_far(more.late.short) if more.late.short and not more.late.short.fails_in else ()
         if (short := more.late.short) and short.fails_in == pair.base and _has_ended(short.sides[1]):
@@ -55,7 +55,7 @@ def _has_ended(side: Side) -> bool:
 
 
 def _how_far(short: Pass) -> Iterator[str]:
-    failed = [each.ended for each in short.sides if each.ended]
+    failed = [shortened(each.ended) for each in short.sides if each.ended]
     if short.is_apart:
         where = f"{failed[0].column}{at(failed[0])}, which the other column does not run"
         yield f"{_SHORT} it fails in {where}: {_error(failed[0].message)}"

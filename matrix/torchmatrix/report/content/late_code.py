@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from torchmatrix.model import units
 from torchmatrix.model.answers import SourceLine
 from torchmatrix.model.results import Results
+from torchmatrix.questions.failure.wording import parted
 
 _MOST_LINES, _MOST_FILES = 12, 4  # that are named. results.json has all
 
@@ -30,13 +31,14 @@ def _lines(lines: Sequence[SourceLine]) -> str:
     return "; ".join([*said, *[f"and lines of {units.count(len(left), 'more file')}"] * bool(left)])
 
 
-def saved_files(results: Results) -> Iterator[tuple[str, str]]:
-    """Yield each case with a sentence for the files that fare alike."""
+def saved_files(results: Results) -> Iterator[tuple[str, str, str]]:
+    """Yield each case with a sentence for the files that fare alike, and the rest of a long error."""
     alike: dict[tuple[str, str, str, str, str], list[str]] = defaultdict(list)
     for each in results.saved_files:
         alike[each.case, each.written_by, each.read_by, each.status, each.error].append(each.path)
     order = [column.id for column in results.columns]
-    for (case, writer, reader, status, error), paths in alike.items():
+    for (case, writer, reader, status, whole), paths in alike.items():
+        error, rest = parted(whole)
         files = f"{units.listed(paths, _MOST_FILES)} as {writer} saves {'it' if len(paths) == 1 else 'them'}"
         back = ", so there is no going back" * (order.index(reader) < order.index(writer))
         said = {
@@ -44,4 +46,4 @@ def saved_files(results: Results) -> Iterator[tuple[str, str]]:
             "changed": f"{reader} cannot use {files}{back}: {error}",
             "unchecked": f"whether {reader} can use {files} was not checked: {error}",
         }
-        yield case, said[status] + "." * (not said[status].endswith("."))
+        yield case, said[status] + "." * (not said[status].endswith(".")), rest

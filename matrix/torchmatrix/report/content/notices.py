@@ -65,7 +65,11 @@ def topics(index: Index, told: Sequence[Change] = ()) -> list[Topic]:
         ("compiles", "Compilation", _compilation(index)),
         ("memory", "Memory", _memory(index)),
         ("coverage", "Lines that were run", _by_text(late_code.coverage(index.results))),
-        ("saved", "Saved files", (Notice(text, case) for case, text in late_code.saved_files(index.results))),
+        (
+            "saved",
+            "Saved files",
+            (Notice(text, case, rest=rest) for case, text, rest in late_code.saved_files(index.results)),
+        ),
         ("accepted", "Accepted regressions", _accepted(index)),
         ("notes", "Notes", _notes(index)),
         ("skips", "Skipped", _skips(index)),
