@@ -30,12 +30,12 @@ PRINTED = {
     "order": "print(*sorted(['cat', 'dog'], reverse=b), sep='\\n')",
     "postfix": "import tqdm; bar = tqdm.tqdm(range(9), leave=False); [bar.set_postfix(score=score) for _ in bar]",
     "library": "import models; models.report(score)",
+    "forked": "multiprocessing.get_context('fork').Process(target=print, args=(score,)).start()",
 }
 UNPLACED = {
     "new_stream": "sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print(score)",
     "native": "ctypes.CDLL(None).printf(b'score %f\\n', ctypes.c_double(score))",
     "child": "subprocess.run(f'echo score {score} >&2', shell=True)",
-    "forked": "multiprocessing.get_context('fork').Process(target=print, args=(score,)).start()",
 }
 WRITTEN = {
     "pickled": "pickle.dump({'scores': [score]}, open('out', 'wb'))",

@@ -152,7 +152,7 @@ def test_a_statement(command):
 def test_ranks_take_turns_together(command):
     results = command.run(command.write("ddp.py", RANKS), "--nproc", "2", "--steps", "40")
     assert parts(results)["step"]["verdict"] == "slower"
-    assert "rank 1 failed" in command(
+    assert "in process 1" in command(
         "run", "ddp.py", "--nproc", "2", "--torch", command.spec, "--vary", "env.SIDE=c", status=3
     )
     assert command.survivors() == []

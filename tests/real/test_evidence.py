@@ -23,20 +23,28 @@ def score(at):
 with ThreadPoolExecutor(6) as pool:
     list(pool.map(score, range(6)))
 """
+IN_THREADS = """
+with ThreadPoolExecutor(2) as pool:
+    both = threading.Barrier({0})
+    list(pool.map(lambda _: both.wait() * 0 or train(scorer), range({0})))
+"""
 EACH = "for x in inputs:\n    scorer{}(x)"
 WRONG = {
     "forward": SCALED + EACH.format(".forward"),
     "pool": SCALED + POOL,
+    "pool_of_processes": SCALED + POOL.replace("ThreadPoolExecutor(6)", "torch.multiprocessing.Pool(3)"),
     "namespace": SCORER.format(returned="types.SimpleNamespace(y=super().forward(x) * SCALE)") + EACH.format(""),
     "as_lists": SCORER.format(returned="(super().forward(x) * SCALE).tolist()") + EACH.format(""),
 }
 OTHERS = {
     "other_order": PLAIN + POOL,
+    "other_process": PLAIN + POOL.replace("ThreadPoolExecutor(6)", "torch.multiprocessing.Pool(3)"),
     "scripted": PLAIN.replace("super().forward(x)", "F.linear(x, self.weight)")
     + "scorer = torch.jit.script(scorer)\n"
     + EACH.format(""),
-    "trains_in_a_thread": PLAIN
-    + "thread = threading.Thread(target=train, args=[scorer]); thread.start(); thread.join()",
+    "trains_in_a_thread": PLAIN + IN_THREADS.format(1),
+    "wrong_in_a_thread": SCALED + IN_THREADS.format(1),
+    "trains_in_two": PLAIN + IN_THREADS.format(2),
     "unreadable": SCORER.format(returned="iter(super().forward(x) * SCALE)") + EACH.format(""),
     "through_data": """
 net = nn.Linear(2100, 2100)
@@ -58,8 +66,11 @@ def test_a_models_result_is_compared_however_it_is_called_and_returned(real_comm
     found = compared(real_command, WRONG | OTHERS)
     assert found == dict.fromkeys(WRONG, ("value", 1, "forward", "")) | {
         "other_order": "same",
+        "other_process": "same",
         "scripted": "same",
-        "trains_in_a_thread": "unchecked",
+        "trains_in_a_thread": "same",
+        "wrong_in_a_thread": ("value", 1, "forward", ""),
+        "trains_in_two": "unchecked",
         "unreadable": "unchecked",
         "through_data": ("value", 2, "update", ""),
     }

@@ -46,6 +46,7 @@ def cell_of(
             if ended.status != "skipped":
                 details |= {"file": ended.file or None, "line": ended.line or None, "step": ended.step}
                 details["code"] = ended.code
+                details["process"] = ended.process
             return Cell(case=case.id, column=column, status=ended.status, memory=memory, **details)
     rounds = [round_ for stage in stages for round_ in log.rounds_of(stage, case.id, column)]
     if rounds:

@@ -66,6 +66,11 @@ class Pair(NamedTuple):
         return min(self.check(side).steps for side in self.sides)
 
     @property
+    def processes(self) -> int:
+        """How many of the program's processes called a model in both columns, or else 1."""
+        return min(self.check(side).processes for side in self.sides)
+
+    @property
     def is_whole(self) -> bool:
         return not any(self.check(side).stopped or self.failure(side) for side in self.sides)
 

@@ -154,7 +154,8 @@ def _device(plan: Plan) -> Device:
     if len(plan.settings.devices) > 1 or plan.settings.executor != "local":
         raise InputError(f"{plan.job} measures on one device; only run and sweep can be spread over several")
     cpu_builds = any(column.recipe and column.recipe.is_for_cpu for column in plan.columns)
-    device = choose_device(plan.settings.devices[0], cpu_builds, plan.settings.nproc or 1)
+    takes_all = not plan.settings.nproc and any(case.starts_ranks for case in plan.targets.known_cases)
+    device = choose_device(plan.settings.devices[0], cpu_builds, plan.settings.nproc or 1, takes_all)
     if device.kind == "cuda" and not has_driver() and all(column.recipe for column in plan.columns):
         raise InputError(f"--device {device.name} needs a GPU, and this machine shows none; use --device cpu")
     return device

@@ -47,10 +47,10 @@ class Device(NamedTuple):
         return threads | ({VISIBLE: ""} if self.kind == "cpu" and visible_gpus() else {})
 
 
-def choose_device(name: str, cpu_builds: bool = False, ranks: int = 1) -> Device:
+def choose_device(name: str, cpu_builds: bool = False, ranks: int = 1, takes_all: bool = False) -> Device:
     """Return the named device. `auto` is the GPU if there is one, unless builds without CUDA were asked for.
 
-    Further ranks get the GPUs that follow it.
+    Further ranks get the GPUs that follow it, and a program that starts its own ranks `takes_all` of those.
     """
     gpus = visible_gpus() if name == "auto" or name.startswith("cuda") else []
     if name == "auto":
@@ -62,7 +62,8 @@ def choose_device(name: str, cpu_builds: bool = False, ranks: int = 1) -> Device
         raise InputError(
             f"--nproc {ranks} from {name} on needs {index + ranks} GPUs, and this machine shows {len(gpus)}"
         )
-    return Device(name, gpus[index] if gpus else None, ranks, tuple(gpus[index + 1 : index + ranks]))
+    others = gpus[index + 1 : None if takes_all else index + ranks]
+    return Device(name, gpus[index] if gpus else None, ranks, tuple(others))
 
 
 def needs_of(device: Device) -> GpuNeeds | None:

@@ -86,6 +86,7 @@ class OpenLog(RunLog):
             line=line,
             code=code,
             step=step,
+            process=ended.reply.get("process"),
             functions=tuple(ended.reply.get("functions", ())),
         )
         self.record(replace(scrubbed(ending), stage=stage, case=case.id, column=column.id))

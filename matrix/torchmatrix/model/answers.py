@@ -65,6 +65,7 @@ class Divergence(Struct, frozen=True, kw_only=True):
     kind: Kind
     step: int
     phase: Phase
+    process: int | None = None  # 0 is the first; a rank where there are ranks. Of several, a file's is not known
     module: str | None = None
     error: float | None = None  # relative, in the L2 norm
     noise: float | None = None  # the same, between the baseline and itself disturbed by one rounding error
@@ -139,6 +140,7 @@ class Compiles(Struct, frozen=True, kw_only=True):
     skipped_cuda_graphs: int | None = 0  # None where the release does not count them
     kernels: int = 0  # that Inductor generated
     phases_s: dict[str, float] = {}  # of the cold time
+    by_process: tuple[tuple[int, int, int], ...] = ()  # where there are several: each one's number, graphs and breaks
     last_step: int = 0  # in which something was compiled
     steps: int = 0
 

@@ -34,6 +34,7 @@ class Case(Struct, frozen=True, kw_only=True):
     step: str = ""  # the function that the user named as its step
     nproc: int | None = None  # a program's ranks
     load: str = ""  # the command that sends a server its requests
+    starts_ranks: bool = False  # by itself, and so is shown all GPUs from the chosen one on
     own_process: bool = False  # its framework cannot be undone for another case
     notes: tuple[str, ...] = ()
 

@@ -64,6 +64,7 @@ class Ended(Struct, frozen=True, kw_only=True, tag="ended"):
     line: int = 0
     code: str = ""
     step: int = 0  # so many were done
+    process: int | None = None  # where a program has several
     functions: tuple[str, ...] = ()  # that the line names, and those below it; each as `module:name`
 
     @property
@@ -100,6 +101,7 @@ class Checked(Struct, frozen=True, kw_only=True, tag="checked"):
     repeatable: bool | None = None  # whether a second process agreed; asked only where columns differ
     unsynchronized_s: tuple[float, ...] = ()  # a sequence's steps on a device with a queue
     steps: int = 0  # that a program took, or the calls of a callable
+    processes: int = 1  # that called a model
     stopped: bool = False  # the program would have gone on
     is_lost: bool = False  # the process crashed or hung, so that only its steps are known
     seconds: float | None = None  # that all of those took, while they were watched

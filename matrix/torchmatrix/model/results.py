@@ -111,6 +111,7 @@ class Cell(Struct, frozen=True, kw_only=True):
     line: int | None = None
     step: int | None = None  # so many were done
     code: str = ""  # of that line
+    process: int | None = None  # that failed, where a program has several
 
 
 class Comparison(Struct, frozen=True, kw_only=True):

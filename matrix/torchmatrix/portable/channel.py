@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import array
 import json
+import select
 import socket
 from typing import Any
 
 from torchmatrix.portable.messages import Reply, Request
+
+
+def is_readable(descriptor: int) -> bool:
+    waiting = select.poll()
+    waiting.register(descriptor, select.POLLIN)
+    return bool(waiting.poll(0))
 
 
 class Channel:
@@ -39,6 +46,9 @@ class Channel:
         message = json.loads(self._buffer)
         self._buffer.clear()
         return message
+
+    def has_data(self) -> bool:
+        return is_readable(self.connection.fileno())
 
     def close(self) -> None:
         self.connection.close()

@@ -15,6 +15,8 @@ SMALL_CHANNELS = "small channels"  # of a tensor in 16 bits, which the rounding 
 TRAINING = "(training)"  # in place of a class: a backward pass or an update
 BACKWARD, UPDATE = "(backward)", "(update)"  # in place of a layer's name: backward(), and an optimizer's step
 HEARTBEAT = "heartbeat"  # a file in the folder, which both processes touch while they compare
+LED = "led"  # another, which is there once the leader has ended its first turn
+PHASES = ("start", "input", "forward", "backward", "update", "output", "file")
 _JOINT = "\t"
 _COARSE = 1e-4  # a dtype that rounds by more has 16 bits or fewer
 # In 16 bits a kernel sums in float32 and rounds once. In float32 the order of a sum and the approximation of exp count.
@@ -50,6 +52,7 @@ class Key(NamedTuple):
     item: str  # the name of a parameter or an argument, or the place in the output
     call: str = ""  # tells the calls of one module apart
     channels: str = ""  # SMALL_CHANNELS, or all of them
+    process: str = ""  # its name, which the controller fills in
 
     @property
     def text(self) -> str:
@@ -125,6 +128,9 @@ class StepCompared(TypedDict, total=False):
     losses: list[tuple[float, float]]  # the leader's, and the follower's
     drew: bool
     has_helpers: bool
+    is_pooled: bool  # the process's calls are paired by their inputs
+    trains_in_thread: bool  # another thread than the main one is followed step by step
+    races: bool  # it has got its own copy of weights that it shared with other processes
     coarse: int  # how many of the switches are on that make float32 less precise
     peak_bytes: int  # that the process has allocated on the GPU
     calls: list[CallCompared]  # inside a suspect

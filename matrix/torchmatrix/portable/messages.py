@@ -117,6 +117,7 @@ class Task(TypedDict, total=False):
     typed: str
     args: tuple[str, ...]
     nproc: int | None
+    starts_ranks: bool
     protection: Protection
     # Options
     phased: bool
@@ -160,6 +161,7 @@ class Failure(Guarded, total=False):
     traceback: str
     turned_off: list[str]
     loads_dynamo: bool
+    process: int  # filled in by the controller, where the program has several
     is_lost: bool  # this and the next two are filled in by the controller, for a process that sent no reply
     passes: dict[str, Passes]
     steps_done: int
@@ -232,6 +234,10 @@ class ScriptTurn(TypedDict, total=False):
     fewest_in_threads: int  # ticks in a turn that another thread than the main one ends
     stop: bool
     orders: dict[str, Any]  # for its watchers
+    # Where the program has several processes
+    each: dict[str, dict[str, Any] | None]  # by name: its own orders, or None to hold it
+    may_idle: bool  # the turn also ends when none of them can go on
+    name: str  # in the first turn of one that the program has started
 
 
 class Region(TypedDict):
@@ -330,6 +336,15 @@ class ScriptRan(TypedDict, total=False):
     regions: list[Region]
     transfers: list[Transfers]
     used_device: bool
+    rank: int | None
+    calls_model: bool
+    span_s: tuple[float, float]  # the process's start and end, on the clock that all of the program's share
+    own_import_s: float  # in this process
+    # Filled in by the controller, where the program has several processes
+    name: str  # of the process, in each of the `arrivals`
+    started_s: float
+    arrivals: list[Any]  # the replies in this turn
+    processes: int  # that have called a model
 
 
 class Summary(TypedDict, total=False):

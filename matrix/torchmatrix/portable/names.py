@@ -4,6 +4,7 @@ import re
 
 TEST = "test"  # the kind of a case that is an ordinary test of pytest's
 SCRATCH = "TORCHMATRIX_SCRATCH"  # a folder that is removed with the process
+STARTED = "TORCHMATRIX_STARTED"  # how a program's process was started; empty in one that is not followed
 ALL_GPUS = "TORCHMATRIX_ALL_GPUS"  # CUDA_VISIBLE_DEVICES for a program with several ranks
 SERVER = "TORCHMATRIX_SERVER"  # what each Python of a server needs to know
 # Both name a folder, and are unset without a project. They are equal for the working tree.
@@ -16,10 +17,12 @@ LOOP, GRAPH, REQUEST = "loop", "graph", "request"
 
 # The causes of a gap. What is `UNSEEN` is left out of the comparison, so it may hide a change but cannot fake one.
 MISSING, BYPASSED, UNSEEN = "missing", "bypassed", "unseen"
+UNFOLLOWED = "unfollowed"  # a process, which likewise cannot fake a change
 
 MAX_STEPS = 100_000  # of a sequence
 OPAQUE = "opaque"  # the dtype of a value that cannot be looked into
 OUTSIDE = "outside modules"  # the place of time that no module takes
 LEFT_OUT = "…"  # in place of a printed number that is no result, such as a time
+FOLLOWED = "followed"  # a journal in the scratch folder, of the processes that a program has started
 STACKS = "stacks"  # the file in the scratch folder to which a child writes where it is, when asked
 OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory|^MemoryError|bad_alloc")

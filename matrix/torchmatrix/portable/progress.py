@@ -41,7 +41,7 @@ def step_counter(scratch: str) -> Any:
     """Return an array of one number, for the steps of a timed run. Setting it takes no call of the kernel."""
     descriptor = _create(scratch, _STEPS)
     try:
-        posix.write(descriptor, bytes(_COUNT_BYTES))
+        posix.pwrite(descriptor, bytes(_COUNT_BYTES), 0)
         return memoryview(mmap.mmap(descriptor, _COUNT_BYTES)).cast("q")
     finally:
         posix.close(descriptor)
@@ -63,4 +63,4 @@ def read(scratch: str) -> tuple[dict[str, Passes], int]:
 
 
 def _create(scratch: str, name: str) -> int:
-    return posix.open(os.path.join(scratch, name), os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_CLOEXEC, 0o600)
+    return posix.open(os.path.join(scratch, name), os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)

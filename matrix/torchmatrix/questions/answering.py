@@ -10,7 +10,7 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.records import MAIN, Gap
 from torchmatrix.model.results import Comparison
 from torchmatrix.model.run_log import RunLog
-from torchmatrix.portable.names import UNSEEN
+from torchmatrix.portable.names import UNFOLLOWED, UNSEEN
 from torchmatrix.questions import suites
 from torchmatrix.questions.base import Finding, Pair, Question, Unchecked
 from torchmatrix.questions.late.findings import extended
@@ -59,6 +59,8 @@ def _allowing_for_gaps(question: str, gaps: Sequence[Gap], found: Finding[Any]) 
 
     A change for the worse stands only if no gap can have faked it.
     """
-    if question != "failure" and any(gap.why != UNSEEN for gap in gaps):  # a crash shows without a patch
+    if question != "failure" and any(
+        gap.why not in (UNSEEN, UNFOLLOWED) for gap in gaps
+    ):  # a crash shows without a patch
         return Finding("unchecked", Unchecked("gaps"), gaps=gaps)
     return found._replace(status="unchecked", blocks=None, gaps=gaps) if gaps and not found.is_worse else found

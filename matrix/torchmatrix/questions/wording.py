@@ -6,7 +6,7 @@ from typing import Any
 from torchmatrix.model import units
 from torchmatrix.model.answers import Answer
 from torchmatrix.model.records import Gap
-from torchmatrix.portable.names import BYPASSED, MISSING, UNSEEN
+from torchmatrix.portable.names import BYPASSED, MISSING, UNFOLLOWED, UNSEEN
 from torchmatrix.questions.base import Finding, Pair, Question, Unchecked
 from torchmatrix.questions.late import wording as late
 from torchmatrix.questions.suites import wording as suites
@@ -27,6 +27,7 @@ _GAPS = {
     MISSING: "In {columns}, torchmatrix cannot find {names}, which this answer needs.",
     BYPASSED: "In {columns}, the program replaces {names}, which this answer needs.",
     UNSEEN: "In {columns}, torchmatrix cannot see {names}.",
+    UNFOLLOWED: "In {columns}, torchmatrix could not follow {names}, which uses torch.",
 }
 
 

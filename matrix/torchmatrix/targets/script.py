@@ -23,6 +23,11 @@ _SHARES_RESOURCES = re.compile(
     r"""\bopen\(.*["'][wax]b?\+?["']|\.(?:save\w*|dump|write_text|write_bytes|to_csv|bind)\("""
     r"|\b(?:mkdir|rmtree|unlink|os\.remove|init_process_group)\b"
 )
+_STARTS_RANKS = re.compile(
+    r"""\b(?:mp|multiprocessing)\.(?:spawn|start_processes)\("""
+    r"""|["'](?:torchrun|accelerate|torch\.distributed\.(?:run|launch))\b"""
+    r"""|\bstrategy\s*=\s*(?:["'](?:ddp|fsdp)|(?:DDP|FSDP)Strategy)"""
+)
 _MOST_FILES = 5000  # searched for the function that --step names
 
 
@@ -69,6 +74,7 @@ def program_case(target: Target, loader_name: str) -> Case:
         source="\n".join(script.shown)[:LONGEST_SOURCE],
         digest=digest,
         fresh=any(_SETS_VARIABLES.search(_IMPORTS_TORCH.split(code, 1)[0]) for code in versions),
+        starts_ranks=bool(_STARTS_RANKS.search(script.code)),
         alone=bool(settings.really_written and _SHARES_RESOURCES.search(re.sub(r"(?m)(^|\s)#.*", "", script.code))),
         notes=(f"Skipped, and never executed: {'; '.join(script.skipped)}",) if script.skipped else (),
     )

@@ -6,6 +6,7 @@ from torchmatrix.targets import (
     case_file,
     folder,
     function,
+    launcher,
     module,
     notebook,
     pytest_tests,
@@ -15,6 +16,7 @@ from torchmatrix.targets import (
 from torchmatrix.targets.typed import Found, Target, TargetSource
 
 SOURCES: tuple[TargetSource, ...] = (
+    launcher.find,
     asv_suite.find,
     folder.find,
     notebook.find,

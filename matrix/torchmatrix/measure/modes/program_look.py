@@ -118,6 +118,7 @@ def _seen(case: Case, column: str, reply: Mapping[str, Any], boundary: str) -> S
         column=column,
         steps=min(passes["count"], int(case.steps)) if case.steps.isdigit() else passes["count"],
         stopped=reply.get("stopped", False),
+        processes=reply.get("processes") or 1,
         seconds=reply.get("seconds"),
         step_s=fmean(steady_s) if steady_s else None,
         longest_s=max(_steps_s([*passes["stamps_s"], reply.get("seconds") or passes.get("last_s", 0.0)])),

@@ -213,7 +213,7 @@ class Workers:
         whole["column"] = column.id
         if case:
             whole |= {"loader": case.loader, "case": case.id, "file": case.file, "function": case.function}
-            whole |= {"typed": case.target, "args": case.args, "nproc": case.nproc}
+            whole |= {"typed": case.target, "args": case.args, "nproc": case.nproc, "starts_ranks": case.starts_ranks}
         if task["do"] != "describe":
             whole["protection"] = self._conditions.rights.protection(column.id, whole | task)
         return whole | task

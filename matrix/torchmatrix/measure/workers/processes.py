@@ -10,12 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
-import psutil
-
 from torchmatrix import signals
 from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.workers import logs
 from torchmatrix.measure.workers.activity import activity
+from torchmatrix.measure.workers.group import Group, is_dead
 from torchmatrix.measure.workers.interface import CellEnded, ParentLost
 from torchmatrix.measure.workers.listening import Listening
 from torchmatrix.measure.workers.staging import worker_command, worker_variables
@@ -150,8 +149,9 @@ class ChildProcess:
         self._reaped: Reaped | None = None
         self._scratch, self._stacks = scratch, scratch / STACKS
         self._on_silence: Callable[[str], None] = print
-        self.busy_s = self._began = 0.0
-        self._may_serve = False  # it is a program in its first run, without a load
+        self._group: Group | None = None  # of a program's processes
+        self._listening: Listening | None = None  # for a program in its first run, without a load
+        self.busy_s = self._began = self._asked = 0.0
         channel.connection.settimeout(_WATCH_S)
 
     def take_on(self, log: Path, on_silence: Callable[[str], None]) -> None:
@@ -160,21 +160,28 @@ class ChildProcess:
         self._output.log, self.busy_s = log, 0.0
 
     def send(self, message: Request) -> None:
-        self._began, self._may_serve = time.monotonic(), self._may_serve or "surveys" in message
-        self._process.send_to_group(signal.SIGCONT)
+        self._began = time.monotonic()
+        if self._listening or "surveys" in message:
+            self._listening = Listening(self._process, self._stack)
+        if message.get("do") == "script":
+            self._group = Group(self._process, self._channel, str(self._scratch), bool(message.get("surveys")))
         with contextlib.suppress(ConnectionError):  # waiting for the reply tells how it ended
-            self._channel.send(message)
+            if self._group:
+                self._group.send(message)
+            else:
+                self._signal(signal.SIGCONT)
+                self._channel.send(message)
 
     def reply(self) -> Any:
         try:
-            reply = self._wait(self._began)
+            reply = self._wait()
         except EOFError:
             reached = self._reached()
             raise self._ended("failed", f"the process {_how_it_ended(self._reap(), self._kills)}", reached) from None
         finally:
             self.busy_s += time.monotonic() - self._began
         # Stopped, it cannot slow another column with spinning OpenMP threads, nor get ahead with a loader.
-        self._process.send_to_group(signal.SIGSTOP)
+        self._signal(signal.SIGSTOP)
         self._output.copy(only_lines=True)
         if not self._parent.is_alive():
             raise self._ended("failed", "its worker's parent process died while it ran")
@@ -186,46 +193,59 @@ class ChildProcess:
 
     def kill(self) -> None:
         if self._reaped is None:
-            self._process.send_to_group(signal.SIGKILL)
+            self._signal(signal.SIGKILL)
 
     def close(self) -> None:
         self._reap()
+        if self._group:
+            self._group.close()
+            self._group = None
         self._channel.close()
         self._output.close()
 
-    def _wait(self, began: float) -> Any:
-        asked, listening = began, Listening(self._process, self._stack)
-        while True:
-            self._budget.check()
-            if self._may_serve and listening.is_server():
-                raise self._ended("failed", listening.advice(), self._reached())
-            if self.busy_s + time.monotonic() - began > self._timeout_s:
-                stack, reached = self._stack(), self._reached()
-                self._reap()
-                logs.note(self._output.log, stack)
-                doing, where = activity(stack)
-                message = f"it took over {self._timeout_s:g} s in one round, and was {doing}{where}; see --timeout"
-                ended = self._ended("timeout", message, reached)
-                ended.doing = doing
-                raise ended
-            if time.monotonic() - asked > _SILENCE_S:
-                self._output.copy(only_lines=True)
-                self._on_silence("".join(activity(self._stack())))
-                asked = time.monotonic()
+    def _signal(self, number: int) -> None:
+        (self._group.signal if self._group else self._process.send_to_group)(number)
+
+    def _wait(self) -> Any:
+        self._asked = self._began
+        self._check_limits()
+        while not self._group:
             try:
                 return self._channel.receive()
             except TimeoutError:
-                self._output.copy_if_cheap()
-                if self._is_dead():  # something that it forked may still hold the connection open
-                    with contextlib.suppress(TimeoutError):
-                        return self._channel.receive()
-                    raise EOFError from None
+                self._on_no_reply()
+        return self._group.receive(self._on_no_reply)
+
+    def _on_no_reply(self) -> None:
+        self._output.copy_if_cheap()
+        # Something that it forked may still hold the connection open.
+        if is_dead(self._process) and not self._channel.has_data():
+            raise EOFError
+        self._check_limits()
+
+    def _check_limits(self) -> None:
+        self._budget.check()
+        if self._listening and self._listening.is_server():
+            raise self._ended("failed", self._listening.advice(), self._reached())
+        if self.busy_s + time.monotonic() - self._began > self._timeout_s:
+            stack, reached = self._stack(), self._reached()
+            self._reap()
+            logs.note(self._output.log, stack)
+            doing, where = activity(stack)
+            message = f"it took over {self._timeout_s:g} s in one round, and was {doing}{where}; see --timeout"
+            ended = self._ended("timeout", message, reached)
+            ended.doing = doing
+            raise ended
+        if time.monotonic() - self._asked > _SILENCE_S:
+            self._output.copy(only_lines=True)
+            self._on_silence("".join(activity(self._stack())))
+            self._asked = time.monotonic()
 
     def _stack(self) -> str:
         """Have the child write where it is, and return that."""
         with contextlib.suppress(OSError):
             self._stacks.write_bytes(b"")
-            self._process.send(signal.SIGURG)
+            (self._group.busiest() if self._group else self._process).send(signal.SIGURG)
             time.sleep(_STACK_S)
             return os.fsdecode(self._stacks.read_bytes())
         return ""
@@ -235,14 +255,10 @@ class ChildProcess:
         passes, steps = progress.read(str(self._scratch))
         return {"is_lost": True, "passes": passes, "steps_done": steps} if passes else {"steps_done": steps}
 
-    def _is_dead(self) -> bool:
-        try:
-            return not self._process.is_ours() or psutil.Process(self._process.pid).status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
     def _reap(self) -> int:
         if self._reaped is None:
+            if self._group:
+                self._group.end_others()
             self._reaped = self._parent.reap(self._process)
             self._output.copy()
         return self._reaped["status"]

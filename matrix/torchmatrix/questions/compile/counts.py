@@ -35,6 +35,7 @@ def counted(case: Case, seen: Mapping[str, Any], stamps_s: Sequence[float]) -> C
         skipped_cuda_graphs=seen["skipped_cuda_graphs"],
         kernels=seen["kernels"],
         phases_s=seen["phases_s"],
+        by_process=tuple(map(tuple, seen.get("by_process", ()))),
         last_step=step_at(stamps_s, seen["events"][-1]["at_s"]),
         steps=len(stamps_s),
     )

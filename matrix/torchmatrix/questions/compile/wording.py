@@ -13,9 +13,11 @@ def summary(pair: Pair, facts: Compiled) -> str:
     endless = [f"It never stops recompiling in {each.column}." for each in (before, after) if never_ends(each)]
     if facts.gives_up and after.recompiles:
         ways = [way for way in facts.worse if way not in ("graphs", "recompiles")]
-        return " ".join([_giving_up(pair, facts), *(_worse(pair, facts, way) for way in ways)])
+        return " ".join(
+            [_giving_up(pair, facts), *(_worse(pair, facts, way) for way in ways), *_processes(before, after)]
+        )
     if facts.worse:
-        return " ".join([*(_worse(pair, facts, way) for way in facts.worse), *endless])
+        return " ".join([*(_worse(pair, facts, way) for way in facts.worse), *_processes(before, after), *endless])
     times = f"{units.seconds(after.cold_s)} ({units.seconds(before.cold_s)} in {pair.base})"
     said = [f"{_counts(after)}, compiled in {times}."]
     if facts.is_better:
@@ -49,6 +51,13 @@ def _worse(pair: Pair, facts: Compiled, way: Worse) -> str:
             return f"CUDA graphs are skipped {skips}, against {before.skipped_cuda_graphs} in {pair.base}."
     times = f"{units.seconds(after.cold_s)}, against {units.seconds(before.cold_s)} in {pair.base}"
     return f"Compiling is {units.factor(slower or 1)} slower: {times}."
+
+
+def _processes(before: Compiles, after: Compiles) -> list[str]:
+    """Name the processes that have more graphs or breaks than they had."""
+    known = {number: counts for number, *counts in before.by_process}
+    worse = [str(n) for n, *counts in after.by_process if any(map(int.__gt__, counts, known.get(n, (0, 0))))]
+    return [f"That is in process{'es' * (len(worse) > 1)} {units.listed(worse)}."] if worse else []
 
 
 def _recompiling(found: Compiles) -> str:

@@ -42,7 +42,7 @@ class Failure(Question[Runs]):
     def find(self, pair: Pair, gathered: Any) -> Finding[Runs]:
         before, after = map(pair.failure, pair.sides)
         steps = after.step if after and after.step else pair.check(pair.column).steps
-        evidence = Evidence(steps=steps, processes=pair.case.nproc or 1)
+        evidence = Evidence(steps=steps, processes=max(pair.check(pair.column).processes, pair.case.nproc or 1))
         if before:
             return Finding("unchecked" if after else "changed", Runs(before, after), evidence=evidence)
         warnings = _new_warnings(pair)

@@ -61,6 +61,7 @@ def _failed(pair: Pair, ended: Ended) -> str:
     # Without a step in any column, it may have steps that were not seen, as in a process that it starts.
     is_at_once = not pair.check(ended.column).steps and any(pair.check(side).steps for side in pair.sides)
     when = f", after step {ended.step}" if ended.step else ", before its first step" * is_at_once
+    when = f" in process {ended.process}" * (ended.process is not None) + when
     verb = "times out" if ended.status == "timeout" else "fails"
     stop = "." * (not ended.message.endswith("."))
     return f"{ended.column} {verb}{at(ended)}{when * pair.is_program}: {ended.message}{stop}"

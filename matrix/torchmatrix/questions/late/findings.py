@@ -96,6 +96,7 @@ def with_late_failure(cell: Cell, pairs: Sequence[Pair]) -> Cell:
         for ended in (each for each in causes if isinstance(each, Ended) and each.column == cell.column):
             place: dict[str, Any] = {"file": ended.file or None, "line": ended.line or None, "step": ended.step}
             place["code"] = ended.code
+            place["process"] = ended.process
             return replace(cell, status="failed", message=ended.message, traceback=ended.traceback, **place)
         for use in (each.use for each in causes if isinstance(each, Removed) and cell.column == pair.column):
             return replace(cell, file=use.file, line=use.line)

@@ -93,6 +93,7 @@ class Passes:
             column=column,
             steps=passes.get("count", 0),
             stopped=reply.get("stopped", False),
+            processes=reply.get("processes") or 1,
             seconds=reply.get("seconds") or passes.get("last_s"),
             has_compiled=reply.get("has_compiled", False),
             watched={each.name: to_builtins(each.digest(case, reply, stamps_s)) for each in self._questions},
@@ -138,6 +139,7 @@ def _ended(case: Case, column: str, reply: Reply, step: int) -> Ended:
         line=line,
         code=code,
         step=step,
+        process=reply.get("process"),
         functions=tuple(reply.get("functions", ())),
     )
 

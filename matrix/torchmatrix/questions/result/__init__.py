@@ -81,6 +81,7 @@ class Result(Question[Returned | Computed]):
             of_modules=compared.of_layers,
             printed_lines=compared.lines,
             files=compared.files,
+            processes=compared.processes,
         )
         if facts.changes:
             return Finding("changed", facts, True, _TRIPS, adds=adds, evidence=evidence)

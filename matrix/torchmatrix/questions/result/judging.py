@@ -1,7 +1,7 @@
 """Decides from measured errors which layers agree, which differ, and which could not be told. It has no I/O."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +12,7 @@ from torchmatrix.portable.compared import (
     GRADIENT,
     LOSS,
     OUTPUT,
+    PHASES,
     PROGRAM,
     STATE,
     Key,
@@ -96,7 +97,7 @@ class Noise:
         return bool((own := self._at.get((step, measured.key))) and own.odd)
 
 
-def judge(steps: Sequence[Step], noise: Noise) -> Judged:
+def judge(steps: Sequence[Step], noise: Noise, processes: Mapping[str, int] = {}) -> Judged:
     entries = [_entry(number, each, step, noise) for number, step in enumerate(steps, 1) for each in step.measured]
     by_place: dict[Place, list[int]] = defaultdict(list)
     for at, each in enumerate(entries):
@@ -108,12 +109,12 @@ def judge(steps: Sequence[Step], noise: Noise) -> Judged:
     by_place = {place: found for place, found in by_place.items() if not place[1].channels}
     first = {_kind(each.measured): each for each in reversed(entries) if each.outcome == "differs"}
     uncovered = (part for (part, _), found in by_place.items() if not _is_told([entries[at] for at in found]))
-    return Judged(sorted(map(_divergence, first.values()), key=order_of), entries, list(dict.fromkeys(uncovered)))
+    found_first = (_divergence(each, processes.get(each.measured.key.process, 0)) for each in first.values())
+    return Judged(sorted(found_first, key=order_of), entries, list(dict.fromkeys(uncovered)))
 
 
 def order_of(divergence: Divergence) -> tuple[int, int]:
-    phases = ("start", "input", "forward", "backward", "update", "output", "file")
-    return divergence.step + (divergence.phase == "start"), phases.index(divergence.phase)
+    return divergence.step + (divergence.phase == "start"), PHASES.index(divergence.phase)
 
 
 def _entry(number: int, measured: Measured, step: Step, noise: Noise) -> Entry:
@@ -178,7 +179,7 @@ def _kind(measured: Measured) -> Any:
     return {"": "value", "nan": "nan", "infinite": "nan"}.get(measured.odd, "shape")
 
 
-def _divergence(entry: Entry) -> Divergence:
+def _divergence(entry: Entry, process: int) -> Divergence:
     """Charge a parameter to its own module, and any other tensor to the code that computed it."""
     measured, key = entry.measured, entry.measured.key
     is_parameter, phase = key.role in (STATE, GRADIENT, CHANGE), key.phase
@@ -188,6 +189,7 @@ def _divergence(entry: Entry) -> Divergence:
         kind=_kind(measured),
         step=entry.step - (phase == "start"),  # a model's first call may come after any number of steps
         phase=phase,  # type: ignore[arg-type]
+        process=process,
         module=key.module if is_parameter or phase == "input" else maker,
         parameter=".".join(filter(None, [key.module, key.item])) if is_parameter else None,
         differs_in=measured.odd or key.channels or "index" * (measured.is_tie is not None),

@@ -11,12 +11,15 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from torchmatrix.model.cases import Case
-from torchmatrix.portable.compared import HEARTBEAT, Key, Measured, StepCompared, StepOrder
+from torchmatrix.portable.compared import HEARTBEAT, LED, StepCompared, StepOrder
 from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab, Pair, Processes, step_at
 from torchmatrix.questions.result.judging import Step
 from torchmatrix.questions.result.printed import Line
 from torchmatrix.questions.result.sampling import Sampler
+from torchmatrix.questions.result.tracks import FOLLOWER as FOLLOWER
+from torchmatrix.questions.result.tracks import LEADER as LEADER
+from torchmatrix.questions.result.tracks import Tracks
 from torchmatrix.questions.result.written import File, Files
 
 STEPS = 100  # of a program that goes on
@@ -25,7 +28,6 @@ _LIMIT_S = 10  # after the first step, once every layer has been compared
 _PATIENCE_S, _SLOWER = 20, 2  # a process has stalled if it is silent for so long beyond so many times its own pace
 _THREADS_TURN = 32  # steps that threads end in any order are compared so many at a time, so that calls find partners
 _DISK_SHARE = 0.5  # of what is free
-LEADER, FOLLOWER = "leader", "follower"
 Reply = Mapping[str, Any]
 
 
@@ -53,6 +55,9 @@ class Lockstep(NamedTuple):
     ran_on: bool = False  # after those steps, each went on to the end by itself
     failure: Reply = MappingProxyType({})
     ended_first: str = ""  # the column that took fewer steps
+    numbers: Mapping[str, int] = MappingProxyType({})  # of the processes, by their names
+    processes: int = 1  # that called a model, and were compared
+    is_uneven: bool = False  # one of them ended in one column, and went on in the other
 
     @property
     def error(self) -> str:
@@ -80,9 +85,11 @@ def lockstep(lab: Lab, pair: Pair, plan: Plan, enough: Enough = lambda steps, re
 class _Following:
     def __init__(self, lab: Lab, pair: Pair, plan: Plan, folder: str, enough: Enough) -> None:
         self._lab, self._pair, self._plan, self._folder, self._enough = lab, pair, plan, folder, enough
-        self._sampler = Sampler(int(_DISK_SHARE * shutil.disk_usage(folder).free), plan.only, plan.is_apart)
+        room_bytes = int(_DISK_SHARE * shutil.disk_usage(folder).free / pair.processes)
+        self._sampler = Sampler(room_bytes, plan.only, plan.is_apart)
         self._orders: list[StepOrder] = []
-        self._replies: dict[str, list[Reply]] = {LEADER: [], FOLLOWER: []}
+        self._tracks = Tracks()
+        self._has_ended = {LEADER: [False], FOLLOWER: [False]}  # after each turn
         self._last: dict[str, Reply] = {LEADER: {}, FOLLOWER: {}}
         self._steps: list[Step] = []
         self._is_enough = False
@@ -91,16 +98,16 @@ class _Following:
         Path(self._folder, HEARTBEAT).touch()  # or the two processes would race to make it
         if self._plan.is_apart:
             self._follow([LEADER], self._new_orders())
-            self._follow([FOLLOWER], iter(self._orders[: len(self._replies[LEADER])]))
+            self._follow([FOLLOWER], iter(self._orders[: len(self._has_ended[LEADER]) - 1]))
         else:
             self._follow([LEADER, FOLLOWER], self._new_orders())
-        both = list(zip(*self._replies.values(), strict=False))
-        ended, last = [bool(each.get("done")) for each in (both[-1] if both else ({}, {}))], self._last.values()
+        ended, last = list(zip(*self._has_ended.values(), strict=False))[-1], self._last.values()
+        tracks, numbers = self._tracks, range(1, 1 + self._tracks.steps(FOLLOWER))
         leaders, followers = (_lines(self._pair, each) for each in last)
         return Lockstep(
             self._plan,
-            self._steps,
-            [(_report(leader), _report(follower)) for leader, follower in both][: len(self._steps)],
+            [tracks.step(number) for number in numbers],
+            [tracks.reports(number) for number in numbers],
             (leaders, followers),
             tuple(tuple(each.get("unkept", (0, 0))) for each in last),
             (written_files(self._pair, self._last[LEADER]), written_files(self._pair, self._last[FOLLOWER])),
@@ -109,6 +116,9 @@ class _Following:
             ran_on=self._runs_on and not all(ended),
             failure=next((each for each in last if "error" in each), {}),
             ended_first="" if ended[0] == ended[1] else self._plan[ended.index(True)],  # type: ignore[arg-type]
+            numbers=tracks.numbers(),
+            processes=max(1, tracks.compared),
+            is_uneven=tracks.uneven,
         )
 
     @property
@@ -125,7 +135,8 @@ class _Following:
         usual, most = (math.inf, math.inf) if pair.is_whole and not self._plan.steps else (min(pair.steps, most), most)
         while (done := len(self._orders)) < most and sampler.has_room:
             is_late = done >= usual or (done >= _FEWEST_STEPS and time.monotonic() > deadline)
-            if is_late and sampler.is_done and not self._plan.steps:
+            has_all = not pair.is_whole or pair.processes < 2 or self._tracks.compared >= pair.processes
+            if is_late and has_all and sampler.is_done and not self._plan.steps:
                 return
             left = min(pair.steps if pair.is_whole else math.inf, most) - done
             self._orders.append(sampler.order(done + 1, max(1, left)))
@@ -142,30 +153,50 @@ class _Following:
                 if self._last[role] and not self._last[role].get("done"):
                     processes.send(role, {} if self._runs_on else {"stop": True})
                     self._last[role] = processes.reply(role, self._stall(role, is_to_the_end=True))
+                    self._tracks.note(role, self._last[role], only_pooled=True)
 
     def _take_step(self, processes: Processes, roles: Sequence[str], order: StepOrder) -> None:
         """The first step has the program's start-up, which the two go through side by side."""
-        turn = {"until": order["step"], "fewest_in_threads": _THREADS_TURN, "orders": {"lockstep": order}}
-        for role in roles if order["step"] == 1 else ():
-            processes.send(role, turn)
+        tracks, is_first = self._tracks, order["step"] == 1
+        for role in roles if is_first else ():
+            processes.send(role, self._turn(role, order))
         for role in roles:
-            if order["step"] > 1:
-                processes.send(role, turn)
-            reply = self._last[role] = processes.reply(role, self._stall(role))
-            if "error" in reply and not _report(reply):
+            if not self._take_turn(processes, role, order, is_sent=is_first):
                 return
-            self._replies[role].append(reply)
-        leaders, followers = _report(self._replies[LEADER][order["step"] - 1]), _report(self._last[roles[-1]])
-        whole = (Measured(Key(*each[0]), *each[1:]) for each in followers.get("measured", ()))
-        measured = [part for each in whole for part in each.split()]
-        step = Step(measured, leaders.get("is_partial", False), leaders.get("overflows", False))
+            Path(self._folder, LED).touch()
+        number = max(1, tracks.latest[roles[-1]])
+        (leaders, followers), step = tracks.reports(number), tracks.step(number)
         if LEADER in roles:
             self._sampler.note(leaders.get("needs_bytes", {}), leaders.get("written_bytes", 0), step)
         if FOLLOWER in roles:
-            self._steps.append(step)
+            self._steps += map(tracks.step, range(len(self._steps) + 1, number))
+            self._steps[number - 1 : number] = [step]
             # One loss scaler has then skipped an update that the other has made.
             has_parted = step.is_sampled and step.overflows != followers.get("overflows", False)
-            self._is_enough = self._enough(self._steps, followers) or has_parted
+            self._is_enough = self._enough(self._steps[:number], followers) or has_parted
+
+    def _take_turn(self, processes: Processes, role: str, order: StepOrder, is_sent: bool) -> bool:
+        """Return whether a role has taken its step. The follower goes on until each process has caught up."""
+        tracks, has_stalled, is_again = self._tracks, self._stall(role), False
+        while True:
+            if is_again or not is_sent:
+                processes.send(role, self._turn(role, order, is_again))
+            reply = self._last[role] = processes.reply(role, has_stalled)
+            has_arrived, is_done = tracks.note(role, reply), bool(reply.get("done"))
+            if "error" in reply and not has_arrived:
+                return False
+            is_behind = not self._plan.is_apart and (tracks.lags or self._last[LEADER].get("done"))
+            if role == LEADER or is_done or not (has_arrived and is_behind and "arrivals" in reply):
+                self._has_ended[role].append(is_done)
+                return True
+            is_again = True
+
+    def _turn(self, role: str, order: StepOrder, is_again: bool = False) -> dict[str, Any]:
+        tracks, holds = self._tracks, not self._plan.is_apart
+        turn = {"until": order["step"], "fewest_in_threads": _THREADS_TURN, "orders": {"lockstep": order}}
+        # Where one process lags, all of a role's may be held, or wait for one that is.
+        may_idle = is_again or (holds and order["step"] > 1 and tracks.lags == (role == LEADER))
+        return turn | {"each": tracks.orders(role, self._orders[: order["step"]], holds), "may_idle": may_idle}
 
     def _stall(self, role: str, is_to_the_end: bool = False) -> Callable[[], bool]:
         """Return a function that tells whether a process has been silent for much longer than in its first run."""
@@ -186,10 +217,6 @@ class _Following:
         watch["written"] = {"shared": shared}
         options: Task = {"watch": extra.get("watch", {}) | watch, "exchange": self._folder, "keep_printed": True}
         return plan.leader if role == LEADER else plan.follower, extra | options
-
-
-def _report(reply: Reply) -> StepCompared:
-    return reply.get("watched", {}).get("lockstep") or StepCompared()
 
 
 def _lines(pair: Pair, reply: Reply) -> list[Line]:

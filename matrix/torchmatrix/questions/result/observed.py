@@ -23,6 +23,7 @@ class Limit(Struct, frozen=True, omit_defaults=True):
         "threads",
         "trains in a thread",
         "unreadable",
+        "processes",
         "nothing to compare",
         "nan in some runs",
         "unkept lines",
@@ -31,6 +32,7 @@ class Limit(Struct, frozen=True, omit_defaults=True):
         # These go with any answer.
         "sampled",
         "some threads",
+        "races",
         "ties",
         "jump",
         "inputs vary",
@@ -55,6 +57,7 @@ class Compared(Struct, kw_only=True, omit_defaults=True):
     files: int | None = None
     layers: int | None = None  # that were compared
     of_layers: int | None = None
+    processes: int = 1
     has_backward: bool = False
     is_exact: bool = False
     closest: tuple[float, float] | None = None  # the error that came nearest to its tolerance, and that tolerance

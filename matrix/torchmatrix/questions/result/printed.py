@@ -39,6 +39,7 @@ class Line(NamedTuple):
     line: int = 0
     is_foreign: bool = False  # the words are a library's, which may say other things in another release
     is_ordered: bool = False  # no other thread or process was started before it
+    process: int | None = None  # where there are several
 
     @property
     def is_not_finite(self) -> bool:
@@ -88,6 +89,7 @@ class Printed(NamedTuple):
             before=before[start : start + _SHOWN],
             after=after[start : start + _SHOWN],
             step=line.step,
+            process=line.process,
             file=line.file or None,
             line=line.line or None,
         )

@@ -52,6 +52,8 @@ def _summed_up(pair: Pair, found: Lockstep, judged: Judged, left: Left, again: L
         *_of_outputs(found, left, judged, steps),
         *_random(pair, found),
     ]
+    if pair.processes == 1 and len(found.numbers) < 2:
+        divergences = [replace(each, process=each.process or 0) for each in divergences]
     compared = Compared(
         steps=pair.steps if found.is_whole or not pair.steps else steps,
         tensors=len(judged.entries),
@@ -59,6 +61,7 @@ def _summed_up(pair: Pair, found: Lockstep, judged: Judged, left: Left, again: L
         files=left.written.compared,
         layers=len(layers - set(map(layer_of, judged.uncovered))),
         of_layers=len(layers),
+        processes=found.processes,
         has_backward=any(each.measured.key.phase == "backward" for each in judged.entries),
         is_exact=left.printed.is_exact
         and left.written.is_exact
@@ -119,7 +122,7 @@ def _judged(lab: Lab, pair: Pair, found: Lockstep) -> tuple[Judged, Left, Lockst
     left, suspects = as_measured(pair, found), [needs_noise(step) for step in found.steps]
     is_broken = found.failure.get("has_stalled") or (found.error and not any(map(pair.failure, pair.sides)))
     if is_broken or not any(suspects):
-        return judge(found.steps, Noise()), left if is_broken else settled(lab, pair, found), None
+        return judge(found.steps, Noise(), found.numbers), left if is_broken else settled(lab, pair, found), None
     last = max((number for number, each in enumerate(suspects, 1) if each), default=0)
 
     def is_settled(steps: Sequence[Step], _: StepCompared) -> bool:
@@ -143,7 +146,7 @@ def _judged(lab: Lab, pair: Pair, found: Lockstep) -> tuple[Judged, Left, Lockst
     if is_for_both:
         found.repeats[column] = again
     measured_to = len(again.steps) if len(again.steps) < last and not again.error else None
-    judged = judge(found.steps[:measured_to], Noise(again.steps))
+    judged = judge(found.steps[:measured_to], Noise(again.steps), found.numbers)
     left = settled(lab, pair, found, needs_proof=not judged.divergences)
     return judged, left, again
 
@@ -175,6 +178,8 @@ def _limits(pair: Pair, found: Lockstep, judged: Judged, left: Left) -> Iterator
     met, compared = (each.total() for each in _in_threads(found))
     if compared < met:
         yield Limit("some threads", count=compared, of=met)
+    if any(found.most("races")):
+        yield Limit("races")
     if ties := judged.having("tie"):
         yield Limit("ties", count=len(ties))
     for each in judged.having("jumps")[:1]:
@@ -192,12 +197,12 @@ def _with_gaps(pair: Pair, compared: Compared, found: Lockstep, judged: Judged, 
     if first and (gap := _unshared(pair, first, found)):
         kept = [each for each in compared.divergences if each.kind not in ("value", "text")]
         return replace(compared, divergences=kept, gaps=[gap])
-    if first and first.kind in ("value", "text") and TRAINING in _in_threads(found)[0]:
+    if first and _may_be_by_chance(first, found):
         return replace(compared, divergences=[], gaps=[Limit("trains in a thread")])
     if first is None and (names := list(dict.fromkeys(map(layer_of, judged.uncovered)))):
         layers = [each for each in names if each != PROGRAM]
         return replace(compared, gaps=[Limit("uncovered", tuple(layers[:_MOST_NAMES]), len(layers))])
-    if first is None and (gaps := [*_not_followed(found), *left.gaps()]):
+    if first is None and (gaps := [*_not_followed(pair, found), *left.gaps()]):
         return replace(compared, gaps=gaps)
     if first is None and not (compared.tensors or compared.lines or compared.files):
         return replace(compared, gaps=[Limit("nothing to compare")])
@@ -212,7 +217,17 @@ def _in_threads(found: Lockstep) -> tuple[Counter[str], Counter[str]]:
     return met, compared
 
 
-def _not_followed(found: Lockstep) -> Iterator[Limit]:
+def _may_be_by_chance(first: Divergence, found: Lockstep) -> bool:
+    """Return whether the order of threads may have caused a divergence. All draw from one generator."""
+    if TRAINING in _in_threads(found)[0]:
+        return first.kind in ("value", "text") or any(found.most("trains_in_thread"))
+    return first.phase in ("start", "input") and any(found.most("trains_in_thread"))
+
+
+def _not_followed(pair: Pair, found: Lockstep) -> Iterator[Limit]:
+    # Which of a pool's workers get any work is a matter of chance.
+    if found.is_uneven or (found.processes < pair.processes and not any(found.most("is_pooled"))):
+        yield Limit("processes", count=min(found.processes, pair.processes - 1), of=pair.processes)
     met, compared = _in_threads(found)
     if TRAINING in met:
         yield Limit("trains in a thread")
@@ -229,8 +244,6 @@ def _unshared(pair: Pair, first: Divergence, found: Lockstep) -> Limit | None:
     draws = [each for report in earlier for each in report["unmatched"]]
     if draws and first.phase not in ("start", "update"):
         return Limit("unshared draws", tuple(filter(None, [draws[0]["module"]])), text=draws[0]["operator"])
-    if (pair.case.nproc or 1) > 1 and found.plan.shares_draws and first.phase == "backward":
-        return Limit("unshared draws of ranks")
     if first.phase == "input" and any(report["has_helpers"] for report in earlier):
         return Limit("unshared draws of workers")
     return None

@@ -34,8 +34,13 @@ _LIMITS = {
     " With num_workers=0 they can.",
     "uncovered": "Nothing was found to differ, but {layers} could not be compared on equal inputs, or the baseline"
     " does not repeat its own result there.",
-    "threads": "Nothing was found to differ, but what {classes} computes in other threads could not be compared.",
-    "trains in a thread": "It trains in another thread than the main one, which cannot be compared.",
+    "threads": "Nothing was found to differ, but what {classes} computes in other threads or workers could"
+    " not be compared.",
+    "trains in a thread": "It trains in threads or in a pool's workers, whose order is a matter of chance and"
+    " cannot be compared.",
+    "processes": "Nothing was found to differ, but only {count} of its {of} processes could be compared to the end.",
+    "races": "Its processes race to update shared weights, so each was compared on a copy of its own. What they"
+    " learn together could not be compared.",
     "unreadable": "Nothing was found to differ, but what {layers} returns could not be read.",
     "nothing to compare": "It calls no model and prints no result that repeats.",
     "nan in some runs": "Later on it printed NaN or infinity in {count} of {of} runs in {names[0]}, and in none in"
@@ -45,7 +50,8 @@ _LIMITS = {
     "shared files": "It writes {paths}, which could not be compared: there are over 2,000 files, or both columns write"
     " to the same place, as --writable and --in-place let them.",
     "sampled": "The model is large, so its layers took turns at being given equal inputs.",
-    "some threads": "Of {of} calls in other threads, {count} had a partner in the baseline and were compared.",
+    "some threads": "Of {of} calls in other threads or workers, {count} had a partner in the baseline and"
+    " were compared.",
     "ties": "In {calls} the largest output is another, on a near tie.",
     "jump": "A gradient was off by {error} in step {step} alone, as when an activation changes its sign.",
     "inputs vary": "Its inputs or first weights vary in the baseline itself, so both columns were given the same.",
@@ -62,7 +68,8 @@ def summary(pair: Pair, compared: Compared, changes: Sequence[Divergence]) -> st
     if changes:
         shown = [changes[0], *(each for each in changes[1:] if each.kind == "nan" or each.phase in ("output", "file"))]
         timing = pair.log.timings.get(pair.case.id)
-        return " ".join([*(sentence(each, not timing or bool(timing.steps)) for each in shown), *drawn])
+        told = (_in_process(each, compared, sentence(each, not timing or bool(timing.steps))) for each in shown)
+        return " ".join([*told, *drawn])
     if compared.gaps:
         return " ".join([*map(_limit, compared.gaps), *drawn])
     said = "Identical" if compared.is_exact else "Equal up to rounding"
@@ -70,6 +77,7 @@ def summary(pair: Pair, compared: Compared, changes: Sequence[Divergence]) -> st
     if compared.of_layers:
         said += f" in {compared.layers} of {units.count(compared.of_layers, 'layer')}"
         said += ", forward and backward" * compared.has_backward
+        said += f", in {compared.processes} processes" * (compared.processes > 1)
     counts = {"printed line": compared.lines, "file": compared.files}
     left = " and ".join(units.count(count, what) for what, count in counts.items() if count)
     said += f", {over_steps(pair, compared.steps)}" * bool(compared.tensors)
@@ -79,6 +87,11 @@ def summary(pair: Pair, compared: Compared, changes: Sequence[Divergence]) -> st
         said += f" The worst output differs by {error}; its tolerance is {tolerance}."
     only = [] if compared.tensors else ["It calls no model that could be followed."]
     return " ".join([said, *drawn, *only, *map(_limit, compared.limits)])
+
+
+def _in_process(found: Divergence, compared: Compared, said: str) -> str:
+    is_named = found.process or (found.process == 0 and compared.processes > 1)
+    return f"Process {found.process}: {said[0].lower()}{said[1:]}" if is_named else said
 
 
 def sentence(found: Divergence, has_steps: bool = True) -> str:

@@ -227,6 +227,7 @@ def _failures(index: Index, told: Sequence[Change]) -> Iterator[Notice]:
         if cell.status in BROKEN and cell.column not in failed and not any(each.tells(cell) for each in told):
             text = f"{'timed out' if cell.status == 'timeout' else 'failed'} in {cell.column}"
             text += f" at {cell.file}:{cell.line}" if cell.file else ""
+            text += "" if cell.process is None else f" in process {cell.process}"
             start, rest = parted(cell.message)
             yield Notice(f"{text}: {start}" if start else text, cell.case, cell.log, frames(cell), rest=rest)
 

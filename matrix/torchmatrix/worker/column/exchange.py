@@ -43,8 +43,8 @@ def _view(path: str, file_bytes: int, stored: Stored) -> Any:
 class Writer:
     """Writes one batch of entries. Each has plain data, and perhaps a tensor."""
 
-    def __init__(self, folder: str, file: str = "tensors", batch: int = 0) -> None:
-        self._path, self._index_path = os.path.join(folder, file), _index_path(folder, batch)
+    def __init__(self, folder: str, file: str = "tensors", batch: object = 0) -> None:
+        self._path, self._folder, self._batch = os.path.join(folder, file), folder, batch
         self._index: dict[str, Any] = {}
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
         self._file_bytes, self._reserved_bytes = os.fstat(self._descriptor).st_size, 0
@@ -64,9 +64,15 @@ class Writer:
 
     def close(self) -> None:
         os.close(self._descriptor)
-        with open(f"{self._index_path}.part", "wb") as index:
-            pickle.dump((self._file_bytes, self._index), index, _PROTOCOL)
-        os.rename(f"{self._index_path}.part", self._index_path)
+        self.publish(self._batch)
+
+    def publish(self, batch: object, prefix: str = "") -> None:
+        """Let readers have the entries whose keys begin so, as a batch."""
+        entries = {key: self._index.pop(key) for key in list(self._index) if key.startswith(prefix)}
+        path = _index_path(self._folder, batch)
+        with open(f"{path}.part", "wb") as index:
+            pickle.dump((self._file_bytes, entries), index, _PROTOCOL)
+        os.rename(f"{path}.part", path)
 
     def _reserve(self) -> None:
         """Where the disk is full this raises, and a write to the mapping would end the process."""
@@ -82,7 +88,7 @@ class Writer:
 
 
 class Reader:
-    def __init__(self, folder: str, file: str = "tensors", batch: int = 0) -> None:
+    def __init__(self, folder: str, file: str = "tensors", batch: object = 0) -> None:
         self._path = os.path.join(folder, file)
         with open(_index_path(folder, batch), "rb") as index:
             self._file_bytes, self._index = pickle.load(index)
@@ -98,9 +104,9 @@ class Reader:
         return _view(self._path, self._file_bytes, stored)
 
 
-def is_written(folder: str, batch: int) -> bool:
+def is_written(folder: str, batch: object) -> bool:
     return os.path.exists(_index_path(folder, batch))
 
 
-def _index_path(folder: str, batch: int) -> str:
+def _index_path(folder: str, batch: object) -> str:
     return os.path.join(folder, f"index-{batch}")

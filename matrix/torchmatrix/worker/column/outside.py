@@ -7,9 +7,9 @@ import functools
 import os
 import posix  # its functions are not redirected, and so are quick
 import re
-from typing import Iterator, NamedTuple
+from typing import Collection, Iterator, NamedTuple
 
-from torchmatrix.portable.names import SCRATCH
+from torchmatrix.portable.names import FOLLOWED, SCRATCH
 from torchmatrix.worker.column import memory
 from torchmatrix.worker.files.allowed import SHARED_MEMORY
 from torchmatrix.worker.files.journal import Journal
@@ -17,6 +17,10 @@ from torchmatrix.worker.files.shared_memory import Leftovers
 
 _INHERITED = "inherited-memory"
 _SEGMENT = re.compile(rf"(?m)^(\w+)-(\w+) ...s \S+ \S+ (\d+) +{SHARED_MEMORY}/")
+_RESIDENT = re.compile(
+    rf"(?m)^\w+-\w+ ...s \S+ (\S+ \d+) +(?:{SHARED_MEMORY}/|/memfd:|/SYSV|/dev/zero).*\n(?:.*\n)*?Rss: +(\d+)"
+)
+_READ_AGAIN, _LEAST_SHARED_BYTES = 1.02, 1 << 20  # reading all mappings is slow
 
 
 class Below(NamedTuple):
@@ -39,11 +43,13 @@ def below(libraries: int) -> Below:
     """Read all processes below this one, whose libraries take so many bytes.
 
     A worker's libraries count as little as this process's, whether it imports them anew or copies their pages by
-    touching them. Inductor's workers are left out: they hold little else.
+    touching them. Inductor's workers are left out: they hold little else. So are the processes that are
+    followed, which read themselves.
     """
     inherited = {each[0]: each[1] for each in Journal(os.environ[SCRATCH], _INHERITED).entries()}
+    followed = {str(each[0]) for each in Journal(os.environ[SCRATCH], FOLLOWED).entries()}
     count = peak = proportional = 0
-    for pid in _descendants("self"):
+    for pid in _descendants("self", followed):
         command, status = memory.text(f"/proc/{pid}/cmdline"), memory.counters(f"/proc/{pid}/status")
         if "_inductor/compile_worker" in command or "VmHWM" not in status:
             continue
@@ -60,6 +66,21 @@ def below(libraries: int) -> Below:
     return Below(
         count, peak, proportional + _proportional(memory.counters("/proc/self/smaps_rollup")) - memory.host().own
     )
+
+
+class SharedPages:
+    """The most that this process has had resident of each shared mapping, which other processes may count too."""
+
+    def __init__(self) -> None:
+        self.by_inode: dict[str, int] = {}
+        self._read_at_bytes = 0
+
+    def read(self) -> None:
+        size = memory.counters("/proc/self/status").get("RssShmem", 0)
+        if size > self._read_at_bytes * _READ_AGAIN + _LEAST_SHARED_BYTES:
+            self._read_at_bytes = size
+            for inode, resident in _RESIDENT.findall(memory.text("/proc/self/smaps")):
+                self.by_inode[inode] = max(self.by_inode.get(inode, 0), int(resident) * 1024)
 
 
 class Segments:
@@ -95,7 +116,7 @@ def _children(pid: str) -> Iterator[str]:
             yield from memory.text(f"/proc/{pid}/task/{thread}/children").split()
 
 
-def _descendants(pid: str) -> Iterator[str]:
-    for child in _children(pid):
+def _descendants(pid: str, without: Collection[str]) -> Iterator[str]:
+    for child in (each for each in _children(pid) if each not in without):
         yield child
-        yield from _descendants(child)
+        yield from _descendants(child, without)

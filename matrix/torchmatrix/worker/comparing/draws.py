@@ -29,10 +29,10 @@ _BEYOND_ROUNDING = 1e-2  # of a normal draw, whose last bits follow the release'
 _FAR_OFF = 8  # standard errors between two draws' means, which no other stream explains
 
 
-def seed_everything() -> None:
+def seed_everything(first: int = SEED) -> None:
     """Seed the generators, and those that the program makes or seeds from the system's entropy."""
-    entropy, forks = random.Random(SEED), itertools.count(1)
-    random.seed(SEED)
+    entropy, forks = random.Random(first), itertools.count(1)
+    random.seed(first)
 
     def seeded(real: Any) -> Any:
         def seed(self: Any, a: Any = None, *more: Any, **options: Any) -> None:
@@ -41,12 +41,12 @@ def seed_everything() -> None:
         return seed
 
     def adopt_torch(torch: Any) -> None:
-        torch.manual_seed(SEED)
-        patches.replace_on(torch, "seed", lambda _: lambda: torch.manual_seed(SEED + 1).initial_seed(), needed_by=())
+        torch.manual_seed(first)
+        patches.replace_on(torch, "seed", lambda _: lambda: torch.manual_seed(first + 1).initial_seed(), needed_by=())
 
     patches.replace_on(random.Random, "seed", seeded, needed_by=())
     patches.replace("numpy.random:bit_generator.randbits", lambda _: entropy.getrandbits, needed_by=())
-    patches.after_import("numpy.random", lambda numpy: numpy.seed(SEED))
+    patches.after_import("numpy.random", lambda numpy: numpy.seed(first))
     patches.after_import("torch", adopt_torch)
     os.register_at_fork(
         after_in_parent=lambda: next(forks),

@@ -56,6 +56,11 @@ class Names:
                 yield from self._uncalled(child)
 
 
+def is_compiled(module: Any) -> bool:
+    """Return whether a module is what torch.compile has returned, or has had its own `compile` called."""
+    return type(module).__name__ == "OptimizedModule" or bool(vars(module).get("_compiled_call_impl"))
+
+
 def named_arguments(module: Any, arguments: Any, options: Any) -> dict[str, Any]:
     """Return the arguments by name, since a release may pass by keyword what another passes by position."""
     names = _parameters(module.__class__)

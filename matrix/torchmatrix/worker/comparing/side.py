@@ -9,9 +9,19 @@ import math
 import pathlib
 import threading
 import time
+import zlib
 from typing import Any, NamedTuple, Sequence
 
-from torchmatrix.portable.compared import HEARTBEAT, Key, Measured, StepCompared, StepOrder, is_coarse, least_tolerance
+from torchmatrix.portable.compared import (
+    HEARTBEAT,
+    LED,
+    Key,
+    Measured,
+    StepCompared,
+    StepOrder,
+    is_coarse,
+    least_tolerance,
+)
 from torchmatrix.worker.column import exchange
 from torchmatrix.worker.comparing import channels
 from torchmatrix.worker.comparing.sketch import Sketch, disturbed, rounding_of, sketch
@@ -64,10 +74,12 @@ class Met(NamedTuple):
 
 
 class Side:
-    def __init__(self, folder: str, order: StepOrder, leads: bool, disturbs: bool) -> None:
+    def __init__(self, folder: str, order: StepOrder, leads: bool, disturbs: bool, process: str = "") -> None:
         """A follower that `disturbs` moves what it takes over by a rounding error, to show what rounding does."""
         self.leads, self._disturbs, self._folder, self._order = leads, disturbs and not leads, folder, order
-        self._writer = exchange.Writer(folder, order["file"], order["step"]) if leads else None
+        own = f"-{zlib.crc32(process.encode())}" if process else ""
+        self._file, self._batch = f"{order['file']}{own}", f"{order['step']}{own}"
+        self._writer = exchange.Writer(folder, self._file, self._batch) if leads else None
         self._sample = None if order["sample"] is None else set(order["sample"])
         self._stored: dict[Sketch, exchange.Stored] = {}
         self._counts: collections.Counter[str] = collections.Counter()
@@ -79,12 +91,26 @@ class Side:
         self.scope = ""  # of a call in another thread
         self._lock, self._closed = threading.RLock(), threading.Event()
 
-    def within(self, scope: str) -> Side:
-        """Return a side for one call in another thread, whose tensors have names and counts of their own."""
+    def within(self, scope: str, file: exchange.Writer | exchange.Reader, lock: Any) -> Side:
+        """Return a side for one call in another thread, whose tensors have names, counts and a file of their own."""
         scoped = copy.copy(self)
-        scoped.scope, scoped.measured, scoped._counts = scope, [], collections.Counter()
-        scoped._sample_bytes, scoped.is_all_equal = self._writer.size_bytes if self._writer else 0, True
+        scoped.scope, scoped.measured, scoped._counts, scoped._stored = scope, [], collections.Counter(), {}
+        scoped._lock, scoped._closed, scoped.is_all_equal = lock, threading.Event(), True
+        if isinstance(file, exchange.Writer):
+            scoped._writer, scoped._sample_bytes = file, file.size_bytes
+        else:
+            scoped._reader = file  # not a patch
         return scoped
+
+    def publish(self) -> None:
+        """Let the follower have the tensors of such a call."""
+        assert self._writer
+        with self._lock:
+            self._writer.publish(self.scope, self.scope)
+
+    def wait_for_leader(self) -> None:
+        while not pathlib.Path(self._folder, LED).exists():
+            _sleep(_NAP_S)
 
     def note_thread(self, called: str, scoped: Side | None) -> None:
         """Count a call in another thread, and keep what was measured if it could be compared."""
@@ -148,9 +174,8 @@ class Side:
         with self._lock, unseen():
             is_needed = (met.error or disturbs) and met.fits and is_own_memory(tensor) and not self._closed.is_set()
             theirs = self._reader.tensor(met.name) if is_needed else None
-            if theirs is not None and (disturbs or self.scope):  # another thread may go on after the file is used again
-                theirs = theirs.to(tensor.device, copy=True)
-                theirs = disturbed(theirs, met.rounding) if disturbs else theirs
+            if theirs is not None and disturbs:
+                theirs = disturbed(theirs.to(tensor.device, copy=True), met.rounding)
         is_equal = theirs is not None or not met.error
         self.is_all_equal &= is_equal
         return theirs, is_equal
@@ -184,9 +209,9 @@ class Side:
     @functools.cached_property
     def _reader(self) -> exchange.Reader:
         """Wait for the leader, since the two start up side by side."""
-        while not exchange.is_written(self._folder, self._order["step"]):
+        while not exchange.is_written(self._folder, self._batch):
             _sleep(_NAP_S)
-        return exchange.Reader(self._folder, self._order["file"], self._order["step"])
+        return exchange.Reader(self._folder, self._file, self._batch)
 
     def _sampled(self, own: Sketch, plain: Any, users: Sequence[str]) -> Any:
         """Return where the values are in the file, if they belong there. Equal tensors are written once."""

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import sys
 import weakref
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterable, Iterator, Sequence
 
 from torchmatrix.portable.compared import CHANGE, GRADIENT, PROGRAM, STATE, Key, is_coarse, least_tolerance, update_of
 from torchmatrix.worker.comparing import tensors
@@ -40,7 +40,7 @@ class State:
     def before_model(self, side: Side, root: Any) -> None:
         """Compare a model's state and make it equal: in each step, and again if the program has changed a parameter."""
         call = side.numbered(f"model {self._names.of(root)}")
-        version = sum(0 if each.is_inference() else each._version for _, _, each in self._held(root, "_parameters"))
+        version = version_of(each for _, _, each in self._held(root, "_parameters"))
         is_stale = side.tell(call, call.endswith("#1") or version != self._versions.get(id(root)))[0]
         self._versions[id(root)], is_all_equal = version, self.was_all_equal and side.is_all_equal
         if not is_stale:
@@ -174,6 +174,11 @@ class State:
             own = sketch(tensors.dense(tensor))
         self._last[place] = own, met.theirs
         return own != met.own or not met.error
+
+
+def version_of(parameters: Iterable[Any]) -> int:
+    """Return a number that rises whenever one of them is changed in place."""
+    return sum(0 if each.is_inference() else each._version for each in parameters)
 
 
 def _meet(side: Side, key: Key, tensor: Any, users: Sequence[str]) -> Met | None:

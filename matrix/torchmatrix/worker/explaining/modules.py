@@ -4,13 +4,24 @@ from __future__ import annotations
 
 import gc
 from collections import Counter
-from typing import Any, Iterable, NamedTuple
+from typing import Any, Iterable, Iterator, NamedTuple
 
 
 class Named(NamedTuple):
     root: int
     name: str
     type: str
+
+
+def _without_wrappers(root: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the modules under the names that they had before torch.compile or DistributedDataParallel wrapped them."""
+    plain: dict[str, tuple[str, Any]] = {}
+    for name, module in root.named_modules():
+        outer, _, word = name.rpartition(".")
+        prefix, owner = plain.get(outer, ("", None))
+        is_wrapped = word == "_orig_mod" or (word == "module" and type(owner).__name__ == "DistributedDataParallel")
+        plain[name] = prefix if is_wrapped else ".".join(filter(None, [prefix, word])), module
+        yield plain[name]
 
 
 class ModuleNames:
@@ -25,8 +36,7 @@ class ModuleNames:
             owners = [each for each in self.alive() if any(m is module for m in each.modules())]
             root = max(owners, key=lambda each: len(list(each.modules())), default=module)
             self._roots.append(root)
-            for name, each in root.named_modules():
-                name = ".".join(word for word in name.split(".") if word != "_orig_mod")
+            for name, each in _without_wrappers(root):
                 self._named.setdefault(id(each), Named(len(self._roots) - 1, name, type(each).__name__))
         return self._named[id(module)]
 

@@ -126,8 +126,11 @@ def _changing(follows: bool = True) -> Redirect:
 
     def redirect(view: View, real: Any, path: Any, *arguments: Any, **options: Any) -> Any:
         place = view.place(path, options.pop("dir_fd", None), options.pop("follow_symlinks", follows))
-        if stat.S_ISLNK(_as_typed(path, os.lstat, place.stored).st_mode):
+        if stat.S_ISLNK(mode := _as_typed(path, os.lstat, place.stored).st_mode):
             return None
+        if stat.S_ISSOCK(mode):  # which cannot be opened. A fork server restricts its own
+            is_own = place.is_direct or view.mirror.is_private(place)
+            return real(place.stored, *arguments, **options) if is_own else None
         try:
             with opened(view.to_write(place)) as descriptor:
                 return (real if follows else os.chown)(descriptor, *arguments, **options)

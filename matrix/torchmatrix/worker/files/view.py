@@ -54,7 +54,7 @@ class View:
         """Return a file that may be changed, or made. Raises TooLarge."""
         status = status_of(place.stored)
         if status is None:
-            return self.to_make(place)
+            return self._new(place)  # which another process may be making just now
         if stat.S_ISREG(status.st_mode) and keeps_contents and self._is_users(place):
             if status.st_size > self._room_bytes:
                 raise TooLarge(place.seen)
@@ -68,6 +68,9 @@ class View:
     def to_make(self, place: Place) -> str:
         if status_of(place.stored):
             _fail(errno.EEXIST, place.seen)
+        return self._new(place)
+
+    def _new(self, place: Place) -> str:
         has_folder = os.path.isdir(os.path.dirname(place.stored))
         return self.mirror.own_entry(place) if has_folder and not place.is_direct else place.stored
 
@@ -88,7 +91,7 @@ class View:
         contents, status = source.stored, os.lstat(source.stored)
         if source.seen == target.seen:
             return None
-        old, new = self.to_remove(source), self.to_remove(target) if status_of(target.stored) else self.to_make(target)
+        old, new = self.to_remove(source), self.to_remove(target) if status_of(target.stored) else self._new(target)
         try:
             if source.is_direct == target.is_direct:
                 return os.replace(old, new)

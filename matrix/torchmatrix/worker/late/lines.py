@@ -10,6 +10,7 @@ from types import CodeType, FrameType
 from typing import Any, Callable, Iterator
 
 from torchmatrix.worker import events, patches
+from torchmatrix.worker.comparing.names import is_compiled
 from torchmatrix.worker.process import dynamo
 from torchmatrix.worker.process.failures import is_library
 
@@ -121,8 +122,7 @@ class Lines:
         yield
 
     def _on_module(self, call: events.Call) -> events.Listening:
-        module = call.arguments[0]
-        if type(module).__name__ == "OptimizedModule" or vars(module).get("_compiled_call_impl"):
+        if is_compiled(call.arguments[0]):
             yield from self._unwatched(call)
 
     def _unwatched(self, call: events.Call) -> events.Listening:

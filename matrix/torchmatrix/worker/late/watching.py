@@ -68,6 +68,9 @@ class Late:
         if limits:
             self._most_calls, self._limit_s = math.inf if limits[0] is None else limits[0], limits[1]
 
+    def forked(self) -> None:
+        self._pid = os.getpid()
+
     def stepped(self) -> None:
         if self._shortener:
             self._shortener.note_update()

@@ -13,6 +13,8 @@ from torchmatrix.portable.names import SCRATCH
 from torchmatrix.worker.process.link import flush_output
 
 _STREAMS = (1, 2)
+_CAUGHT = "TORCHMATRIX_CAUGHT"  # the files' inodes
+_OF_OTHERS = "printed-by-others"  # in the scratch folder: what the other processes have read already
 
 
 class Descriptors:
@@ -24,6 +26,10 @@ class Descriptors:
         faulthandler.enable(self._log)
         for number, file in self._files.items():
             os.dup2(file, number)
+        os.environ[_CAUGHT] = " ".join(str(os.fstat(each).st_ino) for each in _STREAMS)
+
+    def catches(self, number: int) -> bool:
+        return True
 
     def pass_by(self, text: str) -> bool:
         """Write text that has been read already straight to the log. Return False once nothing is caught."""
@@ -41,7 +47,35 @@ class Descriptors:
             data = os.pread(file, os.fstat(file).st_size, 0)
             os.write(self._log, data)
             caught.append((number, data.decode(errors="replace")))
+        if files:
+            with open(_of_others(), "rb") as others:
+                os.write(self._log, others.read())
         return caught
+
+
+class Shared:
+    """The same for a process that the program has started. The first one catches all that this does not pass by."""
+
+    def __init__(self) -> None:
+        self._log, self._is_open = _of_others(), True
+
+    def catches(self, number: int) -> bool:
+        with contextlib.suppress(OSError):
+            return self._is_open and str(os.fstat(number).st_ino) in os.environ.get(_CAUGHT, "").split()
+        return False
+
+    def pass_by(self, text: str) -> bool:
+        os.write(self._log, text.encode(errors="backslashreplace"))
+        return True
+
+    def close(self) -> list[tuple[int, str]]:
+        self._is_open = False
+        return []
+
+
+def _of_others() -> int:
+    path = os.path.join(os.environ[SCRATCH], _OF_OTHERS)
+    return posix.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_CLOEXEC, 0o600)
 
 
 def _nameless_file(number: int) -> int:

@@ -14,7 +14,7 @@ from typing import Callable, Mapping, NamedTuple
 from torchmatrix.portable.messages import Line, ScriptRan
 from torchmatrix.worker import events
 from torchmatrix.worker.outputs.company import Company
-from torchmatrix.worker.outputs.descriptors import Descriptors
+from torchmatrix.worker.outputs.descriptors import Descriptors, Shared
 from torchmatrix.worker.outputs.surroundings import Descriptions, masker
 from torchmatrix.worker.outputs.templates import Templates, without_machine
 from torchmatrix.worker.process.failures import is_library, is_ours, outwards
@@ -39,22 +39,38 @@ class _Origin(NamedTuple):
 
 
 class Printed:
-    """With `is_whole`, all lines are kept, and those too that do not pass through Python's two streams."""
+    """With `is_whole`, all lines are kept, and those too that do not pass through Python's two streams.
+
+    Only the process that `is_first` catches the latter, for all of the program's.
+    """
 
     def __init__(
-        self, machine_lines: Mapping[str, Mapping[int, Templates]], now_s: Callable[[], float], is_whole: bool
+        self,
+        machine_lines: Mapping[str, Mapping[int, Templates]],
+        now_s: Callable[[], float],
+        is_whole: bool,
+        is_first: bool = True,
     ) -> None:
-        self._machine_lines, self._now_s, self._pid = machine_lines, now_s, os.getpid()
+        self._machine_lines, self._now_s = machine_lines, now_s
+        self._begin()
+        self._descriptors = (Descriptors() if is_first else Shared()) if is_whole else None
+        self._company, self._descriptions = Company(), Descriptions()
+        self._company.is_alone = is_first
+        for number, source in ((1, events.PRINT), (2, events.PRINT_TO_STDERR)):
+            source.subscribe(functools.partial(self._on_print, number), needed_by=["result"])
+        events.BAR_LABELLED.subscribe(self._on_label, needed_by=["result"])
+
+    def forked(self) -> None:
+        self._begin()
+        self._descriptors, self._company.is_alone = self._descriptors and Shared(), False
+
+    def _begin(self) -> None:
+        self._pid = os.getpid()
         self._open: dict[tuple[int, int], tuple[str, _Origin]] = {}  # each unfinished line, by descriptor and thread
         self._first: list[Line] = []
         self._last: collections.deque[Line] = collections.deque(maxlen=_KEPT_LINES)
         self._not_finite: list[Line] = []  # the first with a NaN or an infinity, wherever it comes
         self._room, self._unkept, self._unkept_sum = _MOST_CHARACTERS, 0, 0
-        self._descriptors, self._company = Descriptors() if is_whole else None, Company()
-        self._descriptions = Descriptions()
-        for number, source in ((1, events.PRINT), (2, events.PRINT_TO_STDERR)):
-            source.subscribe(functools.partial(self._on_print, number), needed_by=["result"])
-        events.BAR_LABELLED.subscribe(self._on_label, needed_by=["result"])
 
     def read(self, is_stopped: bool) -> ScriptRan:
         """Return the lines, without what names the release or the machine.
@@ -76,7 +92,9 @@ class Printed:
     def _on_print(self, number: int, call: events.Call) -> events.Listening:
         text, origin = call.arguments[0], self._origin(sys._getframe())
         if not isinstance(text, str) or (origin and call.process != self._pid):
-            return  # a forked copy's lines are read from the descriptor
+            return  # a loader's lines are read from the descriptor
+        if self._descriptors and not self._descriptors.catches(number):
+            return  # they go to another of the program's processes
         if origin:
             self._take(number, call.thread, self._descriptions.left_out(text), origin)
         if self._descriptors and self._descriptors.pass_by(text):

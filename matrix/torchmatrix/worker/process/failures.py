@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import linecache
 import os
+import signal
 import sysconfig
 import threading
 import traceback
@@ -13,6 +15,7 @@ from typing import Any, Iterable, Iterator
 
 import torchmatrix
 from torchmatrix.portable.messages import Failure, Place
+from torchmatrix.portable.names import SCRATCH, STACKS
 from torchmatrix.worker import patches
 from torchmatrix.worker.process import functions
 from torchmatrix.worker.process.errors import Misuse
@@ -70,14 +73,19 @@ def failure(error: BaseException, frames: list[traceback.FrameSummary] | None = 
     }
 
 
+def tell_stack_when_asked() -> None:
+    """The controller asks what a silent case is doing. No program uses this signal for itself."""
+    stacks = os.open(os.path.join(os.environ[SCRATCH], STACKS), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    faulthandler.register(signal.SIGURG, stacks, all_threads=False)
+
+
 def watch_threads(link: Link) -> None:
     """End the task when the user's code raises in a thread. Python would go on, with that work left undone."""
-    pid = os.getpid()
 
     def hook(raised: Any) -> None:
         frames = traceback.extract_tb(raised.exc_traceback)
         is_users = not all(is_library(frame.filename) for frame in frames)
-        if raised.exc_type is not SystemExit and is_users and os.getpid() == pid:
+        if raised.exc_type is not SystemExit and is_users and link.is_followed:
             link.end_with(failure(raised.exc_value))
         elif raised.exc_type is not SystemExit:
             traceback.print_exception(raised.exc_type, raised.exc_value, raised.exc_traceback)

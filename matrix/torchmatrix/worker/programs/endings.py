@@ -18,7 +18,7 @@ from torchmatrix.worker.process.link import flush_output
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGKILL)
 _NEEDED_BY = ("failure",)
-_SERVERS = ("multiprocessing.", "concurrent.", "joblib.", "loky.")
+POOLS = ("multiprocessing.", "concurrent.", "joblib.", "loky.")
 _TAIL_BYTES = 20_000
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.M)
 _FAILED_TEST = re.compile(r"^(?:FAIL|ERROR): .*|^FAILED \S+::.*", re.M)
@@ -38,6 +38,9 @@ class Helpers:
         events.KILL.subscribe(self._on_kill, needed_by=_NEEDED_BY)
         # A stopped program cannot remove the folder that its workers talk through.
         multiprocessing.current_process()._config["tempdir"] = os.environ[SCRATCH]  # type: ignore[attr-defined]
+
+    def forked(self) -> None:
+        self._processes, self._servers, self._programs = [], [], []
 
     def wait(self) -> None:
         """Wait as Python does before it exits."""
@@ -73,7 +76,7 @@ class Helpers:
         module = getattr(getattr(process, "_target", None), "__module__", None) or ""  # gone once it has started
         yield
         self._processes.append(process)
-        self._servers += [process] if module.startswith(_SERVERS) else []
+        self._servers += [process] if module.startswith(POOLS) else []
 
     def _on_program(self, call: events.Call) -> events.Listening:
         yield

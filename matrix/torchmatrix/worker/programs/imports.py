@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import sys
 import threading
-from time import perf_counter
 from typing import Any, Callable
 
 from torchmatrix.worker import patches
@@ -25,6 +24,9 @@ class ImportWatch:
         self.size_bytes = 0  # of the memory that the libraries took
         patches.replace("importlib:_bootstrap._find_and_load", self._timing, needed_by=["memory", "time"])
 
+    def forked(self) -> None:
+        self._thread = threading.get_ident()
+
     def _timing(self, real: Any) -> Any:
         self._real = real
         return self._find_and_load
@@ -36,7 +38,7 @@ class ImportWatch:
             return self._load(name, importer)
         if not any(map(_is_library, reversed(self._loading))):
             self.before_library()
-        before_s, began, other_bytes = self._turns.import_s, perf_counter(), own_bytes() - self.size_bytes
+        began_s, other_bytes = self._turns.now_s(), own_bytes() - self.size_bytes
         self._loading.append(name)
         try:
             module = self._load(name, importer)
@@ -44,7 +46,7 @@ class ImportWatch:
             self._loading.pop()
         if _is_library(name):
             self.size_bytes = own_bytes() - other_bytes
-            self._turns.import_s = before_s + perf_counter() - began
+            self._turns.import_s += self._turns.now_s() - began_s
         return module
 
     def _load(self, name: str, importer: Any) -> Any:

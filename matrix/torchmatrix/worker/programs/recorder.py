@@ -41,7 +41,7 @@ class Recorder:
     def __init__(self, turns: Turns, script: str, loops: Mapping[str, list[Loop]], synchronized: bool) -> None:
         self.turns, self._loops, self._synchronized = turns, loops, synchronized
         self._script, self._thread = script, threading.get_ident()
-        self._folders = (os.path.join(os.path.dirname(os.path.realpath(script)), ""), *project.folders())
+        self.folders = (os.path.join(os.path.dirname(os.path.realpath(script)), ""), *project.folders())
         self._users: dict[str, bool] = {}
         self._regions: dict[tuple[Place, int], dict[str, Region]] = {}  # by label; "" has all passes
         self._latest: dict[int, tuple[int, float]] = {}  # by a region's id: its last pass's first reading, and time
@@ -54,13 +54,18 @@ class Recorder:
         self.takes_turns = True  # at readings
         self.note_boundary: Callable[[str], None] | None = None
 
+    def forked(self) -> None:
+        self._thread, self._regions, self._latest, self._marks = threading.get_ident(), {}, {}, []
+        self.left_at.clear()
+
     def add_folder(self, folder: str) -> None:
-        self._folders += (os.path.join(folder, ""),)
+        self.folders += (os.path.join(folder, ""),)
+        self._users.clear()
 
     def is_users(self, filename: str) -> bool:
         """Return whether a file is the script, a module beside it or the project's. A library never is."""
         if filename not in self._users:
-            beside = os.path.realpath(filename).startswith(self._folders) and not is_library(filename)
+            beside = os.path.realpath(filename).startswith(self.folders) and not is_library(filename)
             self._users[filename] = filename == self._script or beside
         return self._users[filename]
 
@@ -88,7 +93,7 @@ class Recorder:
             self._marks.append(mark)
         if own_clock and self.note_boundary:
             self.note_boundary(f"{TIMER}:line {place.line} of {os.path.basename(place.file)}")
-        if self.takes_turns and threading.get_ident() == self._thread and self.turns.tick():
+        if self.takes_turns and threading.get_ident() == self._thread and self.turns.tick(is_step=False):
             self.turns.wait()
         self.leave_out(now_s)
         return mark

@@ -12,7 +12,6 @@ from torchmatrix.portable.names import SCRATCH
 from torchmatrix.portable.progress import step_counter
 from torchmatrix.portable.stopping import StopRule
 from torchmatrix.worker.column import device
-from torchmatrix.worker.programs.pacing import Pacing
 from torchmatrix.worker.programs.turns import Turns
 
 _MOST_PENDING = 1024  # steps whose times are still on the device
@@ -24,8 +23,8 @@ class Steps:
     Inside a turn, CUDA events tell where each step ended.
     """
 
-    def __init__(self, turns: Turns, pacing: Pacing, boundary: str, rule: StopRule, stop: Callable[[], None]) -> None:
-        self._turns, self._pacing, self._boundary, self._rule, self._stop = turns, pacing, boundary, rule, stop
+    def __init__(self, turns: Turns, boundary: str, rule: StopRule, stop: Callable[[], None]) -> None:
+        self._turns, self._boundary, self._rule, self._stop = turns, boundary, rule, stop
         self._steps_s: list[float] = []  # the first runs from the program's start
         self._stamps_s: list[float] = []
         self._events: list[Any] = []
@@ -36,11 +35,13 @@ class Steps:
         self._events = [_event()] if device.cuda_started() else []
         self._stamps_s = [self._turns.now_s()]
 
+    def forked(self) -> None:
+        self._steps_s, self._events, self.count, self._noting = [], [], 0, threading.RLock()
+        self._stamps_s = [self._turns.now_s() - self._turns.since_start_s()]
+
     def note(self, boundary: str, calls_model: bool = True) -> None:
-        if boundary != self._boundary or device.is_capturing():
-            return None
-        if not self._turns.is_own_process:
-            return self._pacing.follow() if self._pacing.rank else None
+        if boundary != self._boundary or device.is_capturing() or not self._turns.is_own_process:
+            return
         with self._noting:
             self._kept_count[0] = self.count = self.count + 1
             self._stamps_s.append(self._turns.now_s())
@@ -54,11 +55,8 @@ class Steps:
                 if is_last:
                     self._stop()
                 if is_over:
-                    self._pacing.before_pause(self.count)
                     self._turns.wait()
                 self.begin()
-            self._pacing.passed(self.count)
-        return None
 
     def seen_s(self) -> list[float]:
         with contextlib.suppress(RuntimeError):  # a failed program may have left the device unusable

@@ -8,7 +8,6 @@ import importlib
 import os
 import pkgutil
 import shutil
-import signal
 import socket
 import tempfile
 from functools import partial
@@ -17,7 +16,7 @@ from typing import cast
 
 from torchmatrix.portable.channel import Channel
 from torchmatrix.portable.messages import Reply, Task
-from torchmatrix.portable.names import SCRATCH, STACKS
+from torchmatrix.portable.names import SCRATCH
 from torchmatrix.worker import loaders
 from torchmatrix.worker.column import device
 from torchmatrix.worker.files import private, refusals
@@ -61,9 +60,7 @@ def serve(descriptor: int, to_parent: int) -> None:
     os.set_inheritable(to_parent, False)
     pid, output = os.getpid(), os.dup(1)
     faulthandler.enable()
-    # The controller asks what a silent case is doing. No program uses this signal for itself.
-    stacks = os.open(os.path.join(os.environ[SCRATCH], STACKS), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    faulthandler.register(signal.SIGURG, stacks, all_threads=False)
+    failures.tell_stack_when_asked()
     preloading.watch()
     with contextlib.suppress(EOFError, ConnectionError):
         task: Task = channel.receive()
@@ -74,6 +71,7 @@ def serve(descriptor: int, to_parent: int) -> None:
             failures.watch_threads(link)
             reply = _protected(link, task, parent)
             if os.getpid() != pid:  # a copy that the case forked, or another rank
+                link.leave(partial(dict, reply))  # type: ignore[arg-type]
                 _exit("error" in reply)
             task = link.hand_over(reply)
     _exit(0)

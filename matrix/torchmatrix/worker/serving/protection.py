@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import socket
 
 from torchmatrix.portable.messages import Protection
-from torchmatrix.portable.names import SCRATCH
+from torchmatrix.portable.names import SCRATCH, STARTED
 from torchmatrix.worker.files import allowed, hooks, natives, private, redirect, shared_memory
 from torchmatrix.worker.files.view import Layout, View
 from torchmatrix.worker.network import guarding
@@ -55,7 +56,10 @@ def inherit() -> None:
         hooks.view = hooks.view or View(Layout(*layout))
         _adopt(Layout(*layout), scratch, may_publish, guarding.Terms(*terms) if terms else None)
         project.adopt()
-        fast_clock.inherit()
+        if os.environ.get(STARTED):
+            importlib.import_module("torchmatrix.worker.tasks.interpreter").follow()
+        else:
+            fast_clock.inherit()
 
 
 def _adopt(layout: Layout, scratch: str, may_publish: bool, terms: guarding.Terms | None) -> None:

@@ -44,10 +44,10 @@ def perform(link: Link, task: Task) -> ScriptRan:
     patches.replace_on(builtins, "input", lambda _: _refuse_input, needed_by=())
     atexit._clear()
     watch.wait_for_turn()
-    watch.pacing.rank = ranks.start()
-    if not watch.pacing.rank:
-        endings.intercept_exits(end_at_once)
-        watch.begin()
+    endings.intercept_exits(end_at_once)
+    watch.following.begin_first(task)
+    watch.begin()
+    ranks.start()
     try:
         try:
             _execute(code, main)

@@ -23,24 +23,29 @@ from torchmatrix.worker.programs.boundaries import Boundaries
 from torchmatrix.worker.programs.endings import Helpers
 from torchmatrix.worker.programs.imports import ImportWatch
 from torchmatrix.worker.programs.loops import Loops
-from torchmatrix.worker.programs.pacing import Pacing
 from torchmatrix.worker.programs.recorder import Recorder
 from torchmatrix.worker.programs.rewriting import Rewriter
 from torchmatrix.worker.programs.shapes import InputShapes
+from torchmatrix.worker.programs.starts import Start
 from torchmatrix.worker.programs.steps import Steps
 from torchmatrix.worker.programs.survey import Survey
 from torchmatrix.worker.programs.transfers import TransferWatch
 from torchmatrix.worker.programs.turns import Turns
+from torchmatrix.worker.tasks.following import Following
 from torchmatrix.worker.watchers import Surroundings, Watchers
 
 _FIRST_CALLS = 8  # of models
 
 
 class Watch:
-    def __init__(self, link: Link, task: Task) -> None:
+    """Watches one process. Unless it `is_first`, the program has started it."""
+
+    def __init__(self, link: Link, task: Task, is_first: bool = True) -> None:
         self._link, self._task, self._folder = link, task, os.getcwd()
         self._imports_torch, self._is_stopped = "torch" not in sys.modules, False
-        turns = self._turns = Turns(link, self._pausing, self._resumed)
+        self.has_begun, self._is_interrupted, self.start = False, False, Start()
+        self.calls_model = False
+        turns = self.turns = Turns(link, self._pausing, self._resumed)
         boundary, surveys = task.get("boundary", ""), task.get("surveys", False)
         rule, (kind, _, name) = StopRule(*task.get("stop_rule", ())), boundary.partition(":")
         self._loops = Loops(self._note_pass, turns.now_s)
@@ -50,13 +55,12 @@ class Watch:
         self.recorder.takes_turns = not task.get("by_steps")
         self.helpers, self._transfers, self._shapes = Helpers(), TransferWatch(self.recorder), InputShapes()
         self._imports = ImportWatch(turns)
-        self._watchers = Watchers(Surroundings(task, turns.since_start_s, lambda: self._imports.size_bytes))
+        self._watchers = Watchers(Surroundings(task, turns.since_start_s, lambda: self._imports.size_bytes, self))
         self._imports.before_library = self._watchers.loading
         printing = self.rewriter.machine_lines, turns.since_start_s, "exchange" in task
-        self._printed = Printed(*printing) if task.get("keep_printed") else None
-        self.pacing = Pacing(task.get("nproc") or 0)
-        self._steps = Steps(turns, self.pacing, boundary, rule, self._stop)
-        self._survey = Survey(turns, self._loops, boundary, rule, self._stop) if surveys else None
+        self._printed = Printed(*printing, is_first) if task.get("keep_printed") else None
+        self._steps = Steps(turns, boundary, rule, self._stop)
+        self._survey = Survey(turns, self._loops, boundary, rule, self._stop, is_first) if surveys else None
         self._note = self._survey.note if self._survey else self._steps.note
         if "passes" in task.get("late", {}) and kind in (TIMER, NAMED):
             self._note = self._noting_as_work(self._note)
@@ -69,35 +73,65 @@ class Watch:
             self._boundaries.subscribe()
         self._install(names_library=kind == NAMED and "." in name)
         self._late = Late(link, task, self.rewriter, self._steps_done, turns.since_start_s, self._stop)
+        self.following = Following(link, self)
+        self._began = turns.running_s(), 0.0  # and how long imports had taken by then
 
     def wait_for_turn(self) -> None:
-        self._turns.wait()
+        self.turns.wait()
 
-    def begin(self) -> None:
-        self._link.on_failure = self._seen
+    def begin(self, since_start_s: float = 0.0) -> None:
+        self._link.on_failure, self.has_begun = self._seen, True
         self._watchers.begin()
-        self._turns.begin()
+        self.turns.begin(since_start_s)
         self._steps.begin()
         self._late.begin()
 
+    def forked(self) -> None:
+        """Forget what was seen before the fork."""
+        parts: Any = self.turns, self._steps, self._survey, self.recorder, self.helpers, self._imports, self._printed
+        for each in filter(None, (*parts, self._late, self._watchers)):
+            each.forked()
+        self.calls_model = False
+        self._began = self.turns.running_s(), self.turns.import_s
+
+    def join(self, start: Start) -> None:
+        """Wait for the first turn of a process that the program has started."""
+        self.start = start
+        self.turns.wait(joins=start)
+
+    def interrupt(self) -> None:
+        """Stop the program from a thread of our own. It may be blocked, and so may its device."""
+        self._link.claim_end()
+        self._is_interrupted = True
+        self._stop()
+
+    def left(self, is_interrupted: bool) -> ScriptRan:
+        self._is_interrupted = is_interrupted
+        try:
+            return self.ended()
+        except Misuse as error:
+            return failures.failure(error)  # type: ignore[return-value]
+
     def ended(self, then: Callable[[], Any] = tuple) -> ScriptRan:
         """Stop the clock, call `then`, and return what was seen. Raises Misuse if a helper has failed."""
-        device.synchronize_if_used()
-        seconds, self._turns.may_pause = self._turns.since_start_s(), False
+        self._link.claim_end()
+        if not self._is_interrupted:
+            device.synchronize_if_used()
+        seconds, self.turns.may_pause = self.turns.since_start_s(), False
         self.helpers.require_no_failure()
         then()
-        if "keep_files" in self._task:
+        if "keep_files" in self._task and self._link.is_first:
             private.keep(self._folder, self._task["keep_files"])
         return {
             "done": True,
             "seconds": seconds,
-            "import_s": 0.0 if self._imports_torch else self._turns.import_s,
+            "import_s": 0.0 if self._imports_torch else self.turns.import_s,
             "regions": self.recorder.regions(),
             "left_at": sorted(self.recorder.left_at),
             "failed_helpers": self.helpers.failed_programs(),
             "transfers": list(self._transfers.found.values()),
             "used_device": device.cuda_started(),
-            "written": private.written(self._folder) if self._survey else [],
+            "written": private.written(self._folder) if self._survey and self._link.is_first else [],
             **self._seen(),
         }
 
@@ -105,17 +139,25 @@ class Watch:
         """Return what is known also of a program that has failed."""
         self._link.on_failure = dict
         self._late.end()
+        # The first process reads the files of all. A profiler can be read only in the thread that has started it.
+        unread = ["written"] * (not self._link.is_first) + ["profile"] * self._is_interrupted
         return {
-            "ticks": self._turns.ticks,
+            **self._identity(),
+            "span_s": (self._began[0], self.turns.running_s()),
+            "own_import_s": self.turns.import_s - self._began[1],
+            "ticks": self.turns.ticks,
             "steps_s": self._steps.seen_s(),
             "passes": self._survey.passes() if self._survey else {},
             "has_compiled": bool(dynamo.frames_compiled()),
             "compiled_s": self._survey.compiled_s if self._survey else 0.0,
             "shapes": self._shapes.seen,
             **(self._printed.read(self._is_stopped) if self._printed else ScriptRan()),
-            "watched": self._watchers.read(),
+            "watched": self._watchers.read(unread),
             "late": self._late.read(),
         }
+
+    def _identity(self) -> ScriptRan:
+        return {"rank": self.following.rank, "calls_model": self.calls_model}
 
     def _noting_as_work(self, note: Callable[[str, bool], None]) -> Any:
         """A loop around such a step is cut short even though it calls no model."""
@@ -139,9 +181,11 @@ class Watch:
             self._link.end_with(failures.failure(error))
 
     def _pausing(self) -> ScriptRan:
-        return {"watched": self._watchers.pausing()} if "watch" in self._task else {}
+        seen: ScriptRan = self._identity() if self.turns.has_others else {}
+        return {**seen, "watched": self._watchers.pausing()} if "watch" in self._task else seen
 
     def _resumed(self, turn: ScriptTurn) -> None:
+        self.start = self.start._replace(name=turn.get("name", self.start.name))
         if turn.get("stop"):
             self._stop()
         self._watchers.resumed(turn.get("orders", {}))
@@ -152,7 +196,7 @@ class Watch:
             self._note(loop, calls_model)
 
     def _on_model_call(self, call: Call) -> None:
-        self._loops.model_calls += 1
+        self._loops.model_calls, self.calls_model = self._loops.model_calls + 1, True
         if self._loops.model_calls <= _FIRST_CALLS:
             self._watchers.loading()
         self._shapes.note(call.arguments, call.options)
@@ -166,6 +210,6 @@ class Watch:
         dynamo.watch()
         timers.install(self.recorder)
         clocks.install(self.recorder, self._boundaries.named.wrap, self._loops, self._task.get("clock_rate", 1))
-        self.rewriter.rewrite_imports(self.recorder.is_users, self._turns)
+        self.rewriter.rewrite_imports(self.recorder.is_users, self.turns)
         if self._task.get("watch_transfers"):
             self._transfers.install()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, Collection, NamedTuple
 
 from torchmatrix.portable.messages import Task
 
@@ -16,6 +16,9 @@ class BaseWatcher:
 
     def begin(self) -> None:
         """Called when a callable is set up, or a program is about to start. Also after work of our own."""
+
+    def forked(self) -> None:
+        """Called in a forked copy that is followed by itself, which forgets what was seen before."""
 
     def loading(self) -> None:
         """Called before a program imports a library, and before its first calls of a model, which page in code."""
@@ -39,6 +42,7 @@ class Surroundings(NamedTuple):
     task: Task
     now_s: Callable[[], float]  # since the case began; the controller turns such times into steps
     import_bytes: Callable[[], int] = int  # the memory that imported libraries have taken
+    program: Any = None  # a program's `Watch`
 
 
 class Watchers:
@@ -51,6 +55,10 @@ class Watchers:
     def begin(self) -> None:
         for each in self._all.values():
             each.begin()
+
+    def forked(self) -> None:
+        for each in self._all.values():
+            each.forked()
 
     def loading(self) -> None:
         for each in self._all.values():
@@ -67,5 +75,5 @@ class Watchers:
         for name, each in self._all.items():
             each.resumed(orders.get(name))
 
-    def read(self) -> dict[str, Any]:
-        return {name: each.read() for name, each in self._all.items()}
+    def read(self, without: Collection[str] = ()) -> dict[str, Any]:
+        return {name: each.read() for name, each in self._all.items() if name not in without}

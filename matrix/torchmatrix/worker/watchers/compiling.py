@@ -58,6 +58,9 @@ class Watcher(BaseWatcher):
             dynamo.on_import(_patch_dynamo)
         _watching[:] = [self]
 
+    def forked(self) -> None:
+        self.events, self.breaks, self.gave_up, self.graphs, self._before = [], {}, False, 0, _counts()
+
     def note_break(self, stack: Any, reason: object) -> None:
         file, line, _ = _place_in(stack) or ("", 0, "")
         self.breaks.setdefault((file, line), _first_line(reason))

@@ -5,22 +5,29 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import pathlib
+import random
 import sys
 import threading
+import zlib
 from typing import Any, Iterator
 
-from torchmatrix.portable.compared import BACKWARD, TRAINING, UPDATE, StepCompared, StepOrder
+from torchmatrix.portable.compared import BACKWARD, HEARTBEAT, TRAINING, UPDATE, StepCompared, StepOrder
 from torchmatrix.worker import events, patches
 from torchmatrix.worker.column import device
 from torchmatrix.worker.column.describing import read_setting
 from torchmatrix.worker.comparing import draws
 from torchmatrix.worker.comparing.calls import Calls
+from torchmatrix.worker.comparing.charge import Charge, held_by
 from torchmatrix.worker.comparing.modules import COMPILED, Modules
+from torchmatrix.worker.comparing.names import is_compiled
+from torchmatrix.worker.comparing.shared import SharedWeights
 from torchmatrix.worker.comparing.side import Side
 from torchmatrix.worker.comparing.threads import Threads
 from torchmatrix.worker.events import Call, Listening
 from torchmatrix.worker.process import dynamo
 from torchmatrix.worker.process.failures import place_of
+from torchmatrix.worker.programs import starts
 from torchmatrix.worker.watchers import BaseWatcher, Surroundings
 
 _NOTHING = contextlib.nullcontext()
@@ -36,20 +43,27 @@ class Watcher(BaseWatcher):
 
     def __init__(self, options: Any, around: Surroundings) -> None:
         super().__init__(options, around)
-        self._side: Side | None = None
-        self._process, self._thread = os.getpid(), threading.get_ident()
+        self._begin_process()
         self._states: list[bytes] = []
-        self._has_turn = threading.Event()
         self._modules: Modules | None = None
         self._draws: draws.Draws | None = None
         self._calls: Calls | None = None
         self._step, self._phase, self._was_all_equal = 0, "start", True
-        self._compiled_depth, self._threads = 0, Threads()
-        self._placed: set[str] = set()
+        self._compiled_depth, self._shared = 0, SharedWeights()
         self._updating: list[Any] = []  # the optimizers whose step is running
-        draws.seed_everything()
+        draws.seed_everything(zlib.crc32(starts.inherited().name.encode()))
         patches.after_import("torch", self._adopt)
         sys.addaudithook(self._on_audit)
+
+    def forked(self) -> None:
+        self._begin_process()
+        random.seed(random.Random().getrandbits(64))  # Python has just seeded it from the system's entropy
+
+    def _begin_process(self) -> None:
+        self._side: Side | None = None
+        self._placed: set[str] = set()
+        self._process, self._has_turn = os.getpid(), threading.Event()
+        self._charge, self._threads = Charge(self.around.program), Threads(self.options["folder"])
 
     def resumed(self, order: Any) -> None:
         if order:
@@ -69,6 +83,8 @@ class Watcher(BaseWatcher):
             found["calls"] = self._calls.close()
         found["drew"], found["coarse"] = draws.states() != self._states, sum(bool(read_setting(p)) for p in _COARSE)
         found["has_helpers"] = bool(getattr(sys.modules.get("multiprocessing"), "active_children", list)())
+        found["is_pooled"], found["trains_in_thread"] = self._charge.is_pooled, self._charge.has_moved
+        found["races"] = self._shared.were_copied
         cuda: Any = sys.modules["torch"].cuda if device.cuda_started() else None
         if hasattr(cuda, "mem_get_info"):
             found["peak_bytes"] = cuda.max_memory_allocated()
@@ -77,10 +93,10 @@ class Watcher(BaseWatcher):
         return found
 
     def _begin_step(self, order: StepOrder) -> None:
-        options, self._step = self.options, order["step"]
-        side = self._side = Side(options["folder"], order, options["leads"], options["disturbs"])
+        options, self._step, name = self.options, order["step"], self.around.program.start.name
+        side = self._side = Side(options["folder"], order, options["leads"], options["disturbs"], name)
         # The first step begins from one seed, and so the follower need not wait while the program starts up.
-        for number, generator in enumerate(draws.generators() if self._step > 1 else ()):
+        for number, generator in enumerate(draws.generators() if self._step > 1 and not self._charge.is_pooled else ()):
             draws.share_state(side, f"generator {number}", generator)
         self._states = draws.states()
         if self._modules:
@@ -98,12 +114,15 @@ class Watcher(BaseWatcher):
             (events.COMPILED_CALL, self._on_compiled),
             (events.GRAPH_REPLAY, self._on_replay),
             (events.BACKWARD, self._on_backward),
+            (events.OPTIMIZER_MADE, self._on_optimizer),
             (events.OPTIMIZER_STEP, self._on_update),
         ):
             source.subscribe(functools.partial(subscriber, modules), needed_by=["result"])
         if self.options["shares_draws"]:
             self._draws = draws.Draws(
-                self._current, lambda: (self._phase, modules.innermost), modules.compare_drawn_from
+                lambda: None if self._charge.is_pooled else self._current(),
+                lambda: (self._phase, modules.innermost),
+                modules.compare_drawn_from,
             )
             self._draws.mode.__enter__()
         if self.options.get("suspect", {}).get("phase") in ("forward", "backward"):
@@ -114,12 +133,14 @@ class Watcher(BaseWatcher):
         """An import is no part of the program's pace, and no stall."""
         if event == "import" and self._side:
             self._side.beat()
+        elif event == "import" and not self._step:
+            pathlib.Path(self.options["folder"], HEARTBEAT).touch()
 
     def _current(self) -> Side | None:
         return self._side if os.getpid() == self._process and not device.is_capturing() else None
 
     def _in_charge(self) -> Side | None:
-        """Return the side in the program's main thread, or in one that runs its backward pass."""
+        """Return the side in the thread that is in charge, or in one that runs its backward pass."""
         return self._current() if self._is_main() and not self._is_tracing_script() else None
 
     def _in_other_thread(self) -> Side | None:
@@ -130,27 +151,40 @@ class Watcher(BaseWatcher):
         return self._current()
 
     def _is_main(self) -> bool:
-        return threading.get_ident() == self._thread or (self._phase == "backward" and _is_native_thread())
+        return self._charge.is_here() or (self._phase == "backward" and _is_native_thread())
 
     def _note_training(self) -> None:
         if side := self._in_other_thread():
             side.note_thread(TRAINING, None)
 
     def _on_module(self, modules: Modules, call: Call) -> Listening:
+        module = call.arguments[0]
+        if self._phase in ("start", "input") and not self._threads.is_inside and self._current():
+            self._before_model(module)
         if side := self._in_other_thread():
-            yield from self._threads.on_module(side, call)
+            yield from self._threads.on_module(side, call, self._charge.is_trained_in_a_thread(module))
             return
-        side, module = None if self._compiled_depth else self._in_charge(), call.arguments[0]
+        side = None if self._compiled_depth else self._in_charge()
         name = modules.name_of(side, call) if side else None
         if side is None or name is None:
             return
         self._note_place(side, name)
         if self._suspect().get("module") == name and self._suspect()["phase"] != "update":
             self._note_entry(side, type(module).__name__)
-        is_compiled = type(module).__name__ == "OptimizedModule" or bool(vars(module).get("_compiled_call_impl"))
-        as_compiled = self._compiled(modules, side) if is_compiled else _NOTHING
-        with self._in_phase("forward"), modules.in_module(side, call, name, is_compiled), as_compiled:
+        as_compiled = self._compiled(modules, side) if is_compiled(module) else _NOTHING
+        with self._in_phase("forward"), modules.in_module(side, call, name, is_compiled(module)), as_compiled:
             yield
+
+    def _before_model(self, module: Any) -> None:
+        self.around.program.calls_model = True
+        if self._charge.moves_here(module) and self._draws:
+            self._draws.mode.__enter__()
+        if self.around.program.turns.has_others and self._charge.may_train:
+            self._shared.copy([*module.parameters(), *module.buffers()])
+
+    def _on_optimizer(self, modules: Modules, call: Call) -> Listening:
+        yield
+        self._charge.optimizers.add(call.arguments[0])
 
     def _on_forward(self, modules: Modules, call: Call) -> Listening:
         is_innermost = self._threads.is_innermost if self._in_other_thread() else modules.is_innermost
@@ -160,6 +194,7 @@ class Watcher(BaseWatcher):
     def _on_compiled(self, modules: Modules, call: Call) -> Listening:
         if not self._compiled_depth and (side := self._in_charge()):
             self._note_place(side, COMPILED)
+            self.around.program.calls_model = True
             with self._in_phase("forward"), modules.in_compiled_function(side, call), self._compiled(modules, side):
                 yield
 
@@ -172,6 +207,7 @@ class Watcher(BaseWatcher):
         self._note_training()
         if side := self._in_charge():
             self._note_place(side, BACKWARD)
+            self._charge.has_trained = self.around.program.calls_model = True
             with self._in_phase("backward"), modules.in_backward(side, call.arguments[:1]), self._without_mode():
                 yield
 
@@ -182,6 +218,8 @@ class Watcher(BaseWatcher):
         if any(each is optimizer for each in self._updating) or not (side := self._in_charge()):
             return
         self._note_place(side, UPDATE)
+        if self.around.program.turns.has_others:
+            self._shared.copy(held_by(optimizer))
         if self._suspect().get("phase") == "update":
             self._note_entry(side, f"{type(optimizer).__name__}.step")
         are_equal: dict[int, bool] = {}

@@ -23,13 +23,25 @@ class Watcher(BaseWatcher):
     def __init__(self, options: Any, around: Surroundings) -> None:
         super().__init__(options, around)
         self._rows = array.array("d", bytes(8 * len(FIELDS) * _MOST))  # made once, so as not to look like a leak
-        self._count, self._next_s, self._every_s = 0, 0.0, 0.0
         self._start: memory.Host | None = None
+        self._forget()
+        outside.note_forks()
+
+    def forked(self) -> None:
+        self._forget()
+        self._start, self._inherited_libraries = memory.host(), self.around.import_bytes()
+        memory.reset_peaks(on_device=False)
+
+    def _forget(self) -> None:
+        self._count, self._next_s, self._every_s, self._inherited_libraries = 0, 0.0, 0.0, 0
+        self._shared = outside.SharedPages()
         self._earlier_peak = 0  # since the last reading
         self._segments = outside.Segments()
         self._below, self._most_below, self._below_due = outside.Below(), 0, (0.0, 0.0)
         self._proportional: list[tuple[float, int]] = []  # of the processes below, with the time
-        outside.note_forks()
+
+    def _libraries(self) -> int:
+        return self.around.import_bytes() - self._inherited_libraries
 
     def begin(self) -> None:
         if self._start is None:
@@ -47,9 +59,11 @@ class Watcher(BaseWatcher):
         now_s, start = self.around.now_s(), self._start
         if start is None or (now_s < self._next_s and not is_last) or device.is_capturing():
             return
-        host, libraries = memory.host(), self.around.import_bytes()
+        host, libraries = memory.host(), self._libraries()
         if now_s >= self._below_due[0] or self._count >= self._below_due[1]:
             self._read_below(now_s, start.own + libraries)
+        if self.around.program and self.around.program.turns.has_others:
+            self._shared.read()
         own = [host.own - start.own - libraries, self._peak(host, start), host.in_use - start.in_use]
         taken = [host.heap - start.heap, host.addresses - start.addresses, self._segments.size_bytes()]
         self._add([now_s, *own, *taken, *memory.on_device(), self._below.peak])
@@ -67,10 +81,10 @@ class Watcher(BaseWatcher):
         known = list({bisect.bisect_left(series["at_s"], at_s): size for at_s, size in self._proportional}.items())
         series["proportional"] = [_between(known, at) for at in range(self._count)]
         sizes = {"mapped": memory.mapped_data(), "free": memory.free_on_host(), **memory.of_the_card()}
-        return {**series, **sizes, "processes": 1 + self._most_below}
+        return {**series, **sizes, "processes": 1 + self._most_below, "shared": self._shared.by_inode}
 
     def _peak(self, host: memory.Host, start: memory.Host) -> int:
-        return max(self._earlier_peak, host.peak - host.files - start.own - self.around.import_bytes())
+        return max(self._earlier_peak, host.peak - host.files - start.own - self._libraries())
 
     def _read_below(self, now_s: float, libraries: int) -> None:
         self._below = outside.below(libraries)

@@ -28,6 +28,9 @@ class Watcher(BaseWatcher):
             warnings.simplefilter("default", category)
         events.WARNING.subscribe(self._on_warning, needed_by=["failure"])
 
+    def forked(self) -> None:
+        self._seen.clear()
+
     def _on_warning(self, call: events.Call) -> events.Listening:
         if str(getattr(warnings.showwarning, "__module__", "")).startswith("torch."):
             return  # how newer releases hide what their own code causes, as when Dynamo reads `.grad`
