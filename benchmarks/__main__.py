@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from benchmarks import gpu, late, layers, mutation, peers, public, simulated, speed, suites, sweeps, verdicts
+from benchmarks import fixing, gpu, late, layers, mutation, peers, public, simulated, speed, suites, sweeps, verdicts
 from torchmatrix.measure.gpus import visible_gpus
 
 BENCHMARKS = {
@@ -34,6 +34,7 @@ ON_PUBLIC = {
     "sign-off": (public.PROGRAMS, public.public),
     "results": (public.AS_TRAINED, partial(public.public, results_alone=True)),
     "late": (late.TO_THE_END, late.late),
+    "fix": (fixing.PROGRAMS, fixing.fixing),
     "mutation": (mutation.PROGRAMS, partial(mutation.mutation, trial=mutation.planted)),
     "unplanted": (mutation.PROGRAMS, partial(mutation.mutation, trial=mutation.unplanted)),
     "remedies": (mutation.PROGRAMS, partial(mutation.mutation, trial=mutation.explained)),

@@ -1,0 +1,190 @@
+"""Has `fix` and TorchFix mend the same programs, and runs what each leaves under plain Python.
+
+The public programs' folder holds clones of pytorch/examples, karpathy/nanoGPT, locuslab/TCN and nnzhan/MTGNN.
+Each runs at a commit of 2022, on made-up data, and without dropout, whose random numbers differ between releases.
+"""
+
+import json
+import math
+import os
+import random
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy
+
+from benchmarks.running import COMMAND, Row, environment, new_folder
+from torchmatrix.envs.cache.downloads import uv_program
+
+_OWN = Path(__file__).parents[1] / "tests/data"
+_PUBLIC = "1.13.0,2.16.0"
+_LIBRARIES = ("matplotlib", "scipy", "wandb")
+_TORCHFIX = ("tool", "run", "--python", "3.11", "torchfix==0.7.0", "--fix", "--select=ALL")
+_SEEDED = (
+    "import numpy, runpy, sys, torch; torch.manual_seed(0); numpy.random.seed(0); del sys.argv[0];"
+    " runpy.run_path(sys.argv[0], run_name='__main__')"
+)
+_TIMES = re.compile(r"(time:?|ms/batch) +[\d.]+")
+_NUMBER = re.compile(r"-?\d+\.?\d*(?:e-?\d+)?|nan|inf")
+_TOLERANCE = 1e-3
+
+
+def _words(folder: Path, python: str) -> None:
+    (folder / "made").mkdir()
+    draw = random.Random(0)
+    for part, lines in (("train", 100), ("valid", 60), ("test", 60)):
+        text = "".join(" ".join(f"w{draw.randrange(50)}" for _ in range(20)) + "\n" for _ in range(lines))
+        (folder / f"made/{part}.txt").write_text(text)
+
+
+def _tokens(folder: Path, python: str) -> None:
+    (folder / "data/made").mkdir(parents=True)
+    for seed, part in enumerate(("train", "val")):
+        numpy.random.default_rng(seed).integers(30, size=2000, dtype="uint16").tofile(folder / f"data/made/{part}.bin")
+
+
+def _waves(folder: Path, python: str) -> None:
+    code = "import numpy, torch; torch.save(numpy.sin(numpy.arange(72.0).reshape(6, 12) / 3), 'traindata.pt')"
+    subprocess.run([python, "-c", code], cwd=folder, check=True)
+
+
+def _series(folder: Path, python: str) -> None:
+    numpy.savetxt(folder / "made.txt", numpy.random.default_rng(0).random((40, 4)), delimiter=",")
+
+
+class Program(NamedTuple):
+    file: str  # among the tests' data, or in a clone
+    releases: str = _PUBLIC
+    args: str = ""
+    commit: str = ""
+    packages: Sequence[str] = ()
+    prepare: Callable[[Path, str], None] = lambda folder, python: None
+    briefly: Sequence[tuple[str, str]] = ()  # replaced in the source for the plain runs, which would take hours
+
+
+PROGRAMS = {
+    "three_blockers": Program("upgrades/three_blockers.py", "2.4.0,2.11.0"),
+    "late_reload": Program("late/late_reload.py", "2.4.0,2.8.0", briefly=[("20_000_001", "201"), ("500_000", "100")]),
+    "resume_training": Program("upgrades/resume_training.py", "2.4.0,2.6.0"),
+    "plateau_schedule": Program("upgrades/plateau_schedule.py", "2.6.0,2.8.0"),
+    "two_tasks": Program("upgrades/two_tasks.py", "1.13.0,2.4.0"),
+    "distance_bias": Program("upgrades/distance_bias.py", "1.13.0,2.1.2"),
+    "deep_stack": Program("upgrades/deep_stack.py", "2.4.0,2.6.0"),
+    "word_language_model": Program(
+        "examples/word_language_model/main.py",
+        args="--data made --emsize 16 --nhid 16 --epochs 2 --dropout 0 --lr 1",
+        commit="244e4eefb199",
+        prepare=_words,
+    ),
+    "word_cnn": Program(
+        "TCN/TCN/word_cnn/word_cnn_test.py",
+        args="--cuda --data made --emsize 16 --nhid 16 --levels 2 --epochs 2 --dropout 0 --emb_dropout 0 --lr 0.5",
+        commit="2f8c2b8",
+        prepare=_words,
+    ),
+    "time_sequence": Program(
+        "examples/time_sequence_prediction/train.py", _PUBLIC, "--steps 1", "244e4eefb199", _LIBRARIES, _waves
+    ),
+    "nanogpt": Program(
+        "nanoGPT/train.py",
+        args="--dataset=made --device=cpu --compile_model=False --n_layer=1 --n_head=2 --n_embd=8 --block_size=8"
+        " --batch_size=2 --dropout=0.0 --eval_iters=2 --max_iters=10",
+        commit="2febf4463c26",
+        packages=_LIBRARIES,
+        prepare=_tokens,
+    ),
+    "mtgnn": Program(
+        "MTGNN/train_single_step.py",
+        args="--data made.txt --device cpu --save model.pt --num_nodes 4 --subgraph_size 2 --seq_in_len 8 --layers 1"
+        " --dropout 0",
+        commit="f811746",
+        packages=_LIBRARIES,
+        prepare=_series,
+    ),
+}
+
+
+def fixing(clones: Path, names: Sequence[str]) -> Iterator[Row]:
+    """A result is the same if the program prints what the original does on the old release, within 0.1%."""
+    counts, chosen = Counter[tuple[str, str]](), names or list(PROGRAMS)
+    for name in chosen:
+        program, out = PROGRAMS[name], new_folder().absolute()
+        old, new = program.releases.split(",")
+        with environment(old, program.packages) as before, environment(new, program.packages) as after:
+            folders = {tool: _exported(program, clones, out / tool) for tool in ("baseline", *_TOOLS)}
+            for folder in folders.values():
+                program.prepare(folder, before.python)
+            wanted = _plain(program, folders["baseline"], before.python, before.bytecode)
+            assert wanted is not None, f"{name} fails on {old}: see {folders['baseline']}"
+            yield name, f"{old} to {new}, {out}"
+            for tool, mend in _TOOLS.items():
+                said = mend(program, folders[tool], out)
+                printed = _plain(program, folders[tool], after.python, after.bytecode)
+                is_same = printed is not None and _is_same(wanted, printed)
+                counts.update({(tool, "run"): printed is not None, (tool, "same"): is_same})
+                yield f"  {tool}", f"{'fails' if printed is None else 'same' if is_same else 'differs'}{said}"
+    for tool in _TOOLS:
+        yield tool, f"{counts[tool, 'run']} of {len(chosen)} run, and {counts[tool, 'same']} compute the same"
+
+
+def _exported(program: Program, clones: Path, to: Path) -> Path:
+    """Copy a program's sources, and return the folder in which it runs."""
+    to.mkdir()
+    if not program.commit:
+        return Path(shutil.copy(_OWN / program.file, to)).parent
+    clone, _, inside = program.file.partition("/")
+    git = ["git", "-C", str(clones / clone)]
+    listed = subprocess.check_output([*git, "ls-tree", "-r", "--name-only", program.commit], text=True)
+    for name in (each for each in listed.splitlines() if each.endswith(".py")):
+        (to / name).parent.mkdir(parents=True, exist_ok=True)
+        (to / name).write_bytes(subprocess.check_output([*git, "show", f"{program.commit}:{name}"]))
+    return (to / inside).parent
+
+
+def _torchfix(program: Program, folder: Path, out: Path) -> str:
+    done = subprocess.run([uv_program(), *_TORCHFIX, "."], cwd=folder, capture_output=True, text=True, check=True)
+    (out / "torchfix.txt").write_text(done.stdout + done.stderr)
+    return ""
+
+
+def _torchmatrix(program: Program, folder: Path, out: Path) -> str:
+    flags = [*(f"--with={each}" for each in program.packages), *[f"--args={program.args}"] * bool(program.args)]
+    flags += [f"--torch={program.releases}", "--only=result,compile", "--threads=1", f"--out={out / 'run'}"]
+    began = time.perf_counter()
+    with (out / "terminal.txt").open("w") as terminal:
+        subprocess.run([*COMMAND, "fix", Path(program.file).name, *flags], cwd=folder, stdout=terminal, stderr=terminal)
+    found = json.loads((out / "run/fix.json").read_text())
+    subprocess.run(["patch", "-p1", "-i", out / "run/upgrade.patch"], cwd=folder, check=True, capture_output=True)
+    verdict = "verified" if found["verified"] else f"not verified ({found['remaining'][0]['summary']})"
+    return f"; {len(found['edits'])} edits in {time.perf_counter() - began:.0f} s, {verdict}"
+
+
+_TOOLS: dict[str, Callable[[Program, Path, Path], str]] = {
+    "unedited": lambda *_: "",
+    "TorchFix": _torchfix,
+    "torchmatrix": _torchmatrix,
+}
+
+
+def _plain(program: Program, folder: Path, python: str, bytecode: str) -> str | None:
+    """Return what a program prints, or None if it fails."""
+    script = folder / Path(program.file).name
+    for old, new in program.briefly:
+        script.write_text(script.read_text().replace(old, new))
+    variables = os.environ | {"PYTHONPATH": "", "OMP_NUM_THREADS": "1", "PYTHONPYCACHEPREFIX": bytecode}
+    command = [python, "-c", _SEEDED, script.name, *shlex.split(program.args)]
+    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+    (folder / "printed.txt").write_text(done.stdout + done.stderr)
+    return None if done.returncode else _TIMES.sub("", done.stdout)
+
+
+def _is_same(before: str, after: str) -> bool:
+    old, new = ([float(each) for each in _NUMBER.findall(text)] for text in (before, after))
+    return len(old) == len(new) and all(math.isclose(a, b, rel_tol=_TOLERANCE) for a, b in zip(old, new, strict=True))
