@@ -22,6 +22,7 @@ import numpy
 
 from benchmarks.running import COMMAND, Row, environment, new_folder
 from torchmatrix.envs.cache.downloads import uv_program
+from torchmatrix.model import units
 
 _OWN = Path(__file__).parents[1] / "tests/data"
 _PUBLIC = "1.13.0,2.16.0"
@@ -128,7 +129,7 @@ def fixing(clones: Path, names: Sequence[str]) -> Iterator[Row]:
                 said = mend(program, folders[tool], out)
                 printed = _plain(program, folders[tool], after.python, after.bytecode)
                 is_same = printed is not None and _is_same(wanted, printed)
-                counts.update({(tool, "run"): printed is not None, (tool, "same"): is_same})
+                counts.update([(tool, "run")] * (printed is not None) + [(tool, "same")] * is_same)
                 yield f"  {tool}", f"{'fails' if printed is None else 'same' if is_same else 'differs'}{said}"
     for tool in _TOOLS:
         yield tool, f"{counts[tool, 'run']} of {len(chosen)} run, and {counts[tool, 'same']} compute the same"
@@ -163,7 +164,7 @@ def _torchmatrix(program: Program, folder: Path, out: Path) -> str:
     found = json.loads((out / "run/fix.json").read_text())
     subprocess.run(["patch", "-p1", "-i", out / "run/upgrade.patch"], cwd=folder, check=True, capture_output=True)
     verdict = "verified" if found["verified"] else f"not verified ({found['remaining'][0]['summary']})"
-    return f"; {len(found['edits'])} edits in {time.perf_counter() - began:.0f} s, {verdict}"
+    return f"; {units.count(len(found['edits']), 'edit')} in {time.perf_counter() - began:.0f} s, {verdict}"
 
 
 _TOOLS: dict[str, Callable[[Program, Path, Path], str]] = {

@@ -130,3 +130,55 @@ def test_a_failure_inside_a_library_names_it(command, releases, tmp_path_factory
 @pytest.mark.parametrize(("arguments", "said"), [(["matmul.square"], "files of yours"), ([], "needs a TARGET")])
 def test_there_must_be_something_to_edit(command, releases, arguments, said):
     assert said in command("fix", *arguments, "--torch", ",".join(map(str, releases)), status=2)
+
+
+CATCHES = """
+    import torch
+    try:
+        values = torch.clip([1, 20], most=3)
+    except TypeError:
+        values = [0]
+    print(sum(values))
+    """
+
+
+def test_explain_names_an_error_that_one_column_catches(command, releases):
+    both = ",".join(map(str, releases))
+    command("explain", command.write("train.py", CATCHES), "--torch", both, "--only", "result", "--out", "run")
+    assert "Only in new, the program catches an error from train.py:3" in command.read("run/explain.json")["answer"]
+
+
+@pytest.mark.slow
+def test_a_caught_error_that_changes_the_result_is_mended(command, releases):
+    found = fixed(command, releases, command.write("train.py", CATCHES))
+    assert found["verified"] and "limit=3" in found["diff"]
+
+
+@pytest.mark.slow
+def test_a_module_and_a_case_file_are_mended_too(command, releases):
+    command.write("work/__init__.py", "")
+    command.write("work/__main__.py", "import torch\nprint(torch.clip([1, 20], most=3))\n")
+    case = "import torch, torchmatrix\n@torchmatrix.case\ndef clipped():\n    return lambda: torch.clip([7], most=3)\n"
+    found = fixed(command, releases, command.write("my_cases.py", case), "-m", "work")
+    assert found["verified"] and [each["file"] for each in found["edits"]] == ["my_cases.py", "work/__main__.py"]
+
+
+@pytest.mark.slow
+def test_explain_points_to_fix_for_an_argument_that_is_gone(command, releases):
+    script = command.write("train.py", "import torch\nprint(torch.clip([1], most=3))\n")
+    said = command("explain", script, "--torch", ",".join(map(str, releases)), "--only", "failure", status=3)
+    assert "torchmatrix fix train.py" in said and "Stay on" not in said
+
+
+@pytest.mark.slow
+def test_bisect_names_the_release_of_an_error_behind_another(command, releases, tmp_path):
+    """The middle release lacks `loud`. The last also lacks `most` and `total`."""
+    subprocess.run(["cp", "-a", releases[0], middle := tmp_path / "middle"], check=True)
+    with next(middle.glob("lib/*/site-packages/torch/__init__.py")).open("a") as file:
+        file.write("def scale(values, factor=1, offset=0): return values\n")
+    source = "import torch\ntorch.clip([1], most=3)\ntorch.scale([1], loud=True)\ntorch.total([1])\n"
+    ends = ["--good", releases[0], "--bad", releases[1], "--among", middle, "--for", "failure", "--no-explain"]
+    command("bisect", command.write("train.py", source), *ends, "--out", "run")
+    (found,) = command.read("run/bisect.json")["cases"]
+    assert [(each["good"], each["bad"]) for each in found["steps"]] == [("old", "middle"), ("middle", "new")]
+    assert "it fails since new at train.py:4" in found["answer"] and "hides" not in found["answer"]

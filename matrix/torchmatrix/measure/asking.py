@@ -73,7 +73,7 @@ class Asker:
             self._on_answer(as_answer(ALL[name], pair, find(ALL[name], pair)))
 
     def _covers(self, case: Case) -> bool:
-        return self._is_late and case.kind == "script" and ALL["failure"] in self._questions
+        return case.kind == "script" and ALL["failure"] in self._questions
 
     def _lacks_late(self, question: Question[Any], pair: Pair) -> bool:
         has_late = self._is_late and pair.is_program and not pair.is_server

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from torchmatrix.portable.messages import RecordedCall
 
@@ -136,3 +136,4 @@ class StepCompared(TypedDict, total=False):
     calls: list[CallCompared]  # inside a suspect
     places: dict[str, tuple[str, int]]  # the user's line that first calls each layer, BACKWARD and UPDATE
     entered: tuple[str, int, str]  # the user's line that reached the suspect, and what it called
+    options: list[dict[str, Any]]  # the numbers in each group of a suspect optimizer, such as its learning rate

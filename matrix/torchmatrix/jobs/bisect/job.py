@@ -13,7 +13,7 @@ from torchmatrix.jobs.bisect.later import FixFinder
 from torchmatrix.jobs.bisect.probing import Prober
 from torchmatrix.jobs.bisect.shortcut import Shortcut
 from torchmatrix.jobs.bisect.times import TimeChange, lacks_first_rounds
-from torchmatrix.jobs.bisect.wording import sentences
+from torchmatrix.jobs.bisect.wording import behind_another, sentences
 from torchmatrix.jobs.explain.job import Explainer
 from torchmatrix.jobs.launch import Done, OpenRun, carry_out
 from torchmatrix.jobs.planning import Plan, make_plan, require_target
@@ -24,6 +24,10 @@ from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import Bisection, CaseBisection, Outcome, Sought, Step
 from torchmatrix.model.results import STEP, TOTAL
 from torchmatrix.privacy import scrubbed
+from torchmatrix.questions.answering import ALL, find
+from torchmatrix.questions.base import place
+from torchmatrix.questions.late.observed import late_of
+from torchmatrix.questions.late.running import plain
 from torchmatrix.stats.search import Answer, search
 from torchmatrix.store.folder import BISECTION, MANIFEST
 from torchmatrix.targets.selection import Targets
@@ -86,7 +90,25 @@ def _search(plan: Plan, run: OpenRun, prober: Prober, cases: int) -> tuple[CaseB
         found = replace(found, probes=(found.probes[0], *inner, found.probes[-1]))
     found = replace(found, steps=tuple(_followed_up(plan, run, prober, shortcut, step) for step in found.steps))
     said = list(sentences(prober, answer, found, searched_on))
+    for step, failure in _hidden(plan, run, prober, found):
+        said.append(behind_another(step, failure))
+        if all((each.good, each.bad) != (step.good, step.bad) for each in found.steps):
+            found = replace(found, steps=tuple(sorted((*found.steps, step), key=lambda e: prober.ids.index(e.bad))))
     return replace(found, answer=" ".join(said), headline=said[0]), answer
+
+
+def _hidden(plan: Plan, run: OpenRun, prober: Prober, found: CaseBisection) -> list[tuple[Step, str]]:
+    """Return the step of each error that the search has not met, with its place and message."""
+    ends, question = prober.ends, ALL["failure"]
+    can_edit = plan.targets.files and not plan.targets.are_built_in and ends.is_program and plan.settings.experiments
+    if plan.settings.sought != question.name or not (can_edit and found.steps and find(question, ends).is_worse):
+        return []
+    from torchmatrix.jobs.bisect.blockers import hidden  # which loads LibCST
+
+    pairs = [ends._replace(base=step.good, column=step.bad) for step in found.steps]
+    late = [each.short.failure for pair in pairs if (each := late_of(pair)) and each.short]
+    known = [(each.file, each.line) for each in (*(pair.failure(pair.column) for pair in pairs), *late) if each]
+    return [(step, f"{place(*each.place)}: {plain(each.error)}") for step, each in hidden(plan, run, ends, known)]
 
 
 def _followed_up(plan: Plan, run: OpenRun, prober: Prober, shortcut: Shortcut, step: Step) -> Step:

@@ -12,6 +12,7 @@ from torchmatrix.model.findings import CaseBisection, Step
 from torchmatrix.model.units import listed
 from torchmatrix.questions.answering import find
 from torchmatrix.questions.base import Question
+from torchmatrix.questions.failure.facts import Runs
 from torchmatrix.questions.result import of_first_runs
 from torchmatrix.questions.wording import did, summary
 from torchmatrix.stats.search import Answer
@@ -48,6 +49,14 @@ def sentences(prober: Prober, answer: Answer, found: CaseBisection, searched_on:
     yield from _advice(ends, found)
 
 
+def behind_another(step: Step, error: str) -> str:
+    return f"With the earlier lines mended, it fails since {_when(step)} at {error.rstrip('.')}."
+
+
+def _when(step: Step) -> str:
+    return f"a release after {step.good}, up to {step.bad}" if step.between else step.bad
+
+
 def _of_answer(question: Question[Any], ends: Pair, found: CaseBisection) -> Iterator[str]:
     of_ends = find(question, ends)
     if found.outcome == "no-change":
@@ -58,7 +67,11 @@ def _of_answer(question: Question[Any], ends: Pair, found: CaseBisection) -> Ite
         yield summary(question, ends, of_ends)
     for step in found.steps:
         own = find(question, pair := ends._replace(base=step.good, column=step.bad))
-        when = f"a release after {step.good}, up to {step.bad}" if step.between else step.bad
+        when = _when(step)
+        if question.name == "failure" and len(pair.failures) == 2:  # the good one fails too, but further on
+            yield f"Since {when}, {found.case} also fails earlier than {step.good} does."
+            yield question.summary(pair, Runs(None, pair.failures[1]))
+            continue
         yield f"Since {when}, {found.case} {did(question, own)}, compared with {step.good}."
         yield summary(question, pair, question.briefly(own))
         hidden: dict[str, list[str]] = {}

@@ -18,9 +18,11 @@ from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Explanation
 from torchmatrix.privacy import scrubbed
 from torchmatrix.questions.answering import ALL, find
-from torchmatrix.questions.base import Pair
+from torchmatrix.questions.base import Lab, Pair
+from torchmatrix.questions.failure import caught
 from torchmatrix.questions.late import explaining as late
-from torchmatrix.questions.late.findings import is_late
+from torchmatrix.questions.late.closer import short_lab
+from torchmatrix.questions.late.findings import is_about_a_file, is_late
 from torchmatrix.questions.suites.groups import one_for_each_cause
 from torchmatrix.questions.wording import did
 from torchmatrix.store.folder import EXPLANATION, reproducer_file
@@ -69,10 +71,11 @@ class Explainer:
         """Join what each question found. The first reproducer is reproducer.py, and later ones are named for theirs."""
         infos = [pair.log.columns[side] for side in pair.sides]
         whole: dict[str, Any] = {"operators": (), "differences": tuple(differences(*infos)), "links": links(*infos)}
-        answers, causes, reproducers = {}, {}, dict[str, str]()
+        answers, causes, reproducers = dict[str, str](), {}, dict[str, str]()
         for name in [*questions, *[TIME] * (pair.judged().verdict in CHANGED or not questions)]:
             file = reproducer_file(name if reproducers else "")
             said, fields = self._gaps.explained(pair, file) if name == TIME else self._of_question(pair, name, file)
+            said[1:1] = self._caught(pair, name) if not answers else ()
             fields["experiments"] = [replace(each, question=name) for each in fields.get("experiments", ())]
             causes[name] = fields.pop("cause", " ".join(filter(None, said[1:])))
             answers[name] = " ".join(filter(None, [*said, *workarounds(name, fields["experiments"])]))
@@ -87,6 +90,20 @@ class Explainer:
             whole |= {"reproducer": reproducers.pop(first), "reproducer_for": first, "reproducers": reproducers}
         whole |= {**pair.names(), "answer": " ".join(answers.values()), "answers": answers, "causes": causes}
         return Explanation(**whole)
+
+    def _caught(self, pair: Pair, name: str) -> list[str]:
+        """Name the errors that only one column catches. It then takes another path, which may explain any change."""
+        if pair.failures or not caught.may_catch(pair):
+            return []
+        found = None if name == TIME else find(ALL[name], pair)
+
+        def sentences(lab: Lab) -> list[str]:
+            if not (found and is_late(found)):
+                return list(caught.sentences(lab, pair, pair.steps if pair.check(pair.base).stopped else None))
+            with short_lab(lab, pair, is_about_a_file(found)) as own:
+                return list(caught.sentences(own, pair, None))
+
+        return self._run.with_lab(pair, sentences) or []
 
     def _of_question(self, pair: Pair, name: str, file: str) -> tuple[list[str], dict[str, Any]]:
         question = ALL[name]

@@ -77,6 +77,5 @@ def edits_for(lab: Lab, pair: Pair, copy: PrivateCopy, question: str, experiment
 
 def _callers(lab: Lab, pair: Pair, copy: PrivateCopy, function: str) -> Iterator[tuple[str, int]]:
     with trials_of(lab, pair, copy) as trials:
-        steps = pair.steps if pair.check(pair.column).stopped and not trials.is_short else None
-        watched = trials.lab.watch(pair.case, pair.column, {"watch": {"callers": function}}, steps)
+        watched = trials.lab.watch(pair.case, pair.column, {"watch": {"callers": function}}, trials.steps)
     yield from watched.reply.get("watched", {}).get("callers", ())

@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from torchmatrix.jobs.fix.source.edits import Edit, rendered
@@ -77,6 +77,12 @@ class PrivateCopy:
                 entries = [entry for entry in each.iterdir() if entry.name != "__pycache__"]
                 for entry in entries if each.is_relative_to(self.top) or len(entries) <= _MOST_BESIDE else ():
                     self._own(entry).symlink_to(entry.readlink() if entry.is_symlink() else entry)
+
+
+def folder_of(targets: Iterable[Path]) -> Path:
+    """Return the folder whose files may be edited, and in which a patch applies."""
+    here, files = Path.cwd().resolve(), [path.resolve() for path in targets]
+    return here if any(path.is_relative_to(here) for path in files) else files[0].parent
 
 
 def edited_files(edits: Sequence[Edit], keeps_lines: bool = False) -> Mapping[Source, bytes]:

@@ -11,10 +11,12 @@ from torchmatrix.jobs.fix.proposals import arguments, loading, names, remedies, 
 from torchmatrix.jobs.fix.proposals.site import Releases, Site
 from torchmatrix.jobs.fix.source.edits import Edit, joined, rendered
 from torchmatrix.jobs.fix.source.reading import Uneditable
-from torchmatrix.jobs.fix.trials import Outcome, Trials, Warned
+from torchmatrix.jobs.fix.trials import Outcome, Place, Trials, Warned
 from torchmatrix.questions.base import place
 from torchmatrix.questions.failure.explaining import settings_against
+from torchmatrix.questions.failure.wording import first_sentence
 from torchmatrix.questions.late.observed import Removed
+from torchmatrix.questions.late.running import plain
 
 _MOST_TRIALS = 80  # between two comparisons
 _OF_AN_ERROR = (table.of_table, loading.of_loading, names.of_imports, arguments.of_gone, names.of_uses)
@@ -26,8 +28,9 @@ class Mender:
     def __init__(self, trials: Trials, dead_ends: set[object]) -> None:
         """`dead_ends` gets the failures for which every edit has been tried."""
         self._trials, self._pair = trials, trials.pair
-        self._releases = Releases(trials.lab, *trials.pair.sides)
+        self._releases = Releases(trials.lab, trials.pair.base, trials.column)
         self._dead_ends = dead_ends
+        self.met: dict[Place, Outcome] = {}  # the first error at each place
 
     def past_errors(self, edits: Sequence[Edit], now: Outcome) -> tuple[Sequence[Edit], Outcome]:
         """Return the edits that get furthest, and how the program then ends.
@@ -37,15 +40,20 @@ class Mender:
         best = edits, now
         if not now.error or now.failure in self._dead_ends:
             return best
-        self._trials.lab.tell(f"  Trying edits for {place(*now.place)}: {now.error.splitlines()[0][:100]}")
+        if now.place not in self.met:
+            self.met[now.place] = now
+            self._trials.lab.tell(f"  Trying edits for {place(*now.place)}: {first_sentence(plain(now.error))}")
         for edit in self._sound(edits, self._against(edits, now)):
-            tried = self._trials.run(more := joined(edits, edit))
-            if tried.error and (tried.failure == now.failure or tried.lines < now.lines or not tried.place[0]):
+            more = joined(edits, edit._replace(mends=now.place, is_late=self._trials.is_short))
+            tried = self._trials.run(more)
+            if tried.error and (
+                tried.failure == now.failure or len(tried.lines) < len(now.lines) or not tried.place[0]
+            ):
                 continue
             further, ending = self.past_errors(more, tried)
             if not ending.error or (ending.place not in (now.place, tried.place)):
                 return further, ending
-            if ending.place != now.place and (best[1] is now or ending.lines > best[1].lines):
+            if ending.place != now.place and (best[1] is now or len(ending.lines) > len(best[1].lines)):
                 best = further, ending
                 if edit.is_exact:
                     break
@@ -59,7 +67,7 @@ class Mender:
             site = site._replace(functions=now.functions)
             yield from itertools.chain.from_iterable(each(site) for each in (*_OF_AN_ERROR, arguments.of_defaults))
         for site in self._site(edits, pair.case.file, 0):
-            for remedy in settings_against(lab, pair.sides, now.error, now.functions):
+            for remedy in settings_against(lab, (pair.base, self._trials.column), now.error, now.functions):
                 why = f"torch {pair.column} fails at {place(*now.place)}, except {remedy.name}."
                 yield from remedies.setting(self._releases, site.source, remedy.statements, why)
 

@@ -1,5 +1,6 @@
 """Decides, as each answer comes in, whether to edit, to take an edit back, or to go on to the next question."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -7,13 +8,14 @@ from torchmatrix.jobs.fix import changes
 from torchmatrix.jobs.fix.copy import PrivateCopy
 from torchmatrix.jobs.fix.failures import Mender
 from torchmatrix.jobs.fix.source.edits import Edit, joined
-from torchmatrix.jobs.fix.trials import Outcome, Warned, trials_of
+from torchmatrix.jobs.fix.trials import CaughtTrials, Outcome, Warned, trials_of
 from torchmatrix.jobs.launch import OpenRun
 from torchmatrix.jobs.planning import Plan
 from torchmatrix.model.answers import QUESTIONS, TIME, Answer
 from torchmatrix.model.findings import Experiment
 from torchmatrix.questions.answering import ALL, find
 from torchmatrix.questions.base import Finding, Lab, Pair
+from torchmatrix.questions.failure import caught
 from torchmatrix.questions.late.observed import late_of
 
 _MOST_ROUNDS = 12  # of edits; each is followed by a new comparison
@@ -65,8 +67,9 @@ class Fixer:
         if question.name == "failure" and not pair.failure(pair.base) and not answer.accepted:
             self._adopt(self._running(lab, pair, is_new))
         elif is_new and answer.is_worse:
+            self._try(pair, question.name, key, self._without_caught(lab, pair))
             fields = self.explanations[pair.case.id, question.name] = changes.explained(lab, question, pair, found)
-            self._try(lab, pair, question.name, key, fields.get("experiments", ()))
+            self._try(pair, question.name, key, self._remedied(lab, pair, question.name, fields.get("experiments", ())))
         if is_new:
             self._given_up.add(key)
         if is_new and question.name in ("failure", "result") and not pair.failures:
@@ -75,9 +78,11 @@ class Fixer:
     def timed(self, plan: Plan, run: OpenRun, pair: Pair, answer: Answer) -> None:
         """Raises Edited."""
         if self._judge(answer, key := (pair.case.id, TIME)) and answer.is_worse:
+            self._try(pair, TIME, key, run.with_lab(pair, lambda lab: self._without_caught(lab, pair)) or self.edits)
             experiments = changes.timed(plan, run, pair)
             if any(each.workaround and each.statements for each in experiments):
-                run.with_lab(pair, lambda lab: self._try(lab, pair, TIME, key, experiments))
+                remedied = run.with_lab(pair, lambda lab: self._remedied(lab, pair, TIME, experiments))
+                self._try(pair, TIME, key, remedied or self.edits)
             self._given_up.add(key)
 
     def _judge(self, answer: Answer, key: Key) -> bool:
@@ -86,8 +91,7 @@ class Fixer:
         if (unproven := self._unproven) and unproven.case == answer.case:
             is_own = answer.question == unproven.question
             is_earlier = QUESTIONS.index(answer.question) < QUESTIONS.index(unproven.question)
-            is_as_before = key == unproven.finding if answer.is_worse else answer.question != TIME
-            if is_new and (is_earlier or (is_own and is_as_before)):
+            if is_new and (is_earlier or (answer.is_worse and key == unproven.finding)):
                 self._given_up.add(unproven.finding)
                 self._unproven, self.edits = None, unproven.before
                 self._tell("  Taking the last edit back, as the comparison does not confirm it.")
@@ -120,10 +124,20 @@ class Fixer:
         finally:
             self.copy.hold(self.edits)
 
-    def _try(self, lab: Lab, pair: Pair, question: str, key: Key, experiments: Sequence[Experiment]) -> None:
-        edits = self.edits
-        for edit in changes.edits_for(lab, pair, self.copy, question, experiments):
-            edits = joined(edits, edit)
+    def _without_caught(self, lab: Lab, pair: Pair) -> Sequence[Edit]:
+        """Return the edits with those that avoid an error which the program catches in the new release only."""
+        if pair.failures or not caught.may_catch(pair):
+            return self.edits
+        try:
+            with trials_of(lab, pair, self.copy, kind=CaughtTrials) as trials:
+                return Mender(trials, self._dead_ends).past_errors(self.edits, trials.run(self.edits))[0]
+        finally:
+            self.copy.hold(self.edits)
+
+    def _remedied(self, lab: Lab, pair: Pair, question: str, tried: Sequence[Experiment]) -> Sequence[Edit]:
+        return functools.reduce(joined, changes.edits_for(lab, pair, self.copy, question, tried), self.edits)
+
+    def _try(self, pair: Pair, question: str, key: Key, edits: Sequence[Edit]) -> None:
         if edits is not self.edits and self._rounds < _MOST_ROUNDS:
             self._unproven = _Unproven(pair.case.id, question, key, self.edits)
             self._adopt(edits)

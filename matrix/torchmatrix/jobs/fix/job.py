@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from torchmatrix.errors import InputError, TorchmatrixError
 from torchmatrix.jobs.compare import matrix
 from torchmatrix.jobs.fix import remaining
-from torchmatrix.jobs.fix.copy import PrivateCopy, edited_files
+from torchmatrix.jobs.fix.copy import PrivateCopy, edited_files, folder_of
 from torchmatrix.jobs.fix.fixer import Edited, Fixer
 from torchmatrix.jobs.fix.libraries import library_of
 from torchmatrix.jobs.fix.source import patching
@@ -34,7 +34,8 @@ from torchmatrix.store.folder import RunFolder
 
 def fix(plan: Plan, applies: bool) -> Done:
     """Raises TorchmatrixError if the patch is to be applied and cannot be. It is in the run folder all the same."""
-    top, folder = _checked(plan), RunFolder.new(plan.settings.out, plan.job)
+    _check(plan)
+    top, folder = folder_of(plan.targets.files), RunFolder.new(plan.settings.out, plan.job)
     folder.require_empty()
     with tempfile.TemporaryDirectory(prefix="torchmatrix-") as scratch:
         copy = PrivateCopy(Path(scratch).resolve() / "copy", top, list(plan.targets.files))
@@ -61,8 +62,7 @@ def fix(plan: Plan, applies: bool) -> Done:
     return finish(folder, lambda _: done.findings.quotes)  # the files have changed since
 
 
-def _checked(plan: Plan) -> Path:
-    """Return the folder whose files may be edited, and in which the patch applies."""
+def _check(plan: Plan) -> None:
     require_target("fix", plan.settings)
     if len(plan.columns) != 2:
         raise InputError(f"fix goes from one column to another, not {len(plan.columns)}; use --torch OLD,NEW")
@@ -70,8 +70,6 @@ def _checked(plan: Plan) -> Path:
         raise InputError("fix edits the working tree, so it cannot compare commits; leave out --vary git")
     if plan.targets.are_built_in or not plan.targets.files:
         raise InputError("fix edits files of yours, and no TARGET is one")
-    here, files = Path.cwd().resolve(), [path.resolve() for path in plan.targets.files]
-    return here if any(path.is_relative_to(here) for path in files) else files[0].parent
 
 
 def _compare(plan: Plan, fixer: Fixer, run: OpenRun, cases: list[Case]) -> None:

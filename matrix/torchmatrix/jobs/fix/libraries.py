@@ -36,7 +36,7 @@ def library_of(plan: Plan, run: OpenRun, pair: Pair, copy: PrivateCopy, failed: 
         own = pair._replace(column=run.measurer.add(plan.environments.pinned(column, name, version)))
         outcome = run.with_lab(own, functools.partial(_outcome, pair, copy, own.column))
         tried[version] = outcome and (
-            not outcome.error or (outcome.place != failed.place and outcome.lines > failed.lines)
+            not outcome.error or (outcome.place != failed.place and len(outcome.lines) > len(failed.lines))
         )
         return tried[version]
 

@@ -26,6 +26,19 @@ def remaining(fixer: Fixer, pairs: Sequence[Pair], results: Results) -> Iterator
         for answer in (each for each in own if not has_failed or each.is_worse or each.question == "failure"):
             for where, summary in _places(fixer, pair, answer, results):
                 yield _placed(fixer, pair, Remaining(question=answer.question, summary=summary), where)
+        if pair.settings.asks("result") and not own and not _compares_late_code(pair):
+            summary = "The edit runs, but it is in late code whose results could not be compared."
+            unproven = (each for each in fixer.edits if each.is_late and not each.is_exact)
+            yield from (
+                Remaining(question="result", file=e.source.name, line=e.line, summary=summary) for e in unproven
+            )
+
+
+def _compares_late_code(pair: Pair) -> bool:
+    if not (more := find(ALL["result"], pair).late):
+        return False
+    passes = [each for each in (more.late.short, more.late.resumed) if each]
+    return all(each.is_alike and (more.closer or not (each.has_drifted or each.is_suspect)) for each in passes)
 
 
 def warnings(fixer: Fixer, pairs: Sequence[Pair]) -> Iterator[Remaining]:

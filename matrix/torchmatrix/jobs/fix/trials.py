@@ -1,6 +1,7 @@
 """Runs the edited program in one column, to see how far it gets and what it warns of."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,7 +9,8 @@ from typing import NamedTuple
 from torchmatrix.jobs.fix.copy import PrivateCopy
 from torchmatrix.jobs.fix.source.edits import Edit
 from torchmatrix.portable.messages import Task
-from torchmatrix.questions.base import Lab, Pair
+from torchmatrix.questions.base import Lab, Pair, Watched
+from torchmatrix.questions.failure import caught
 from torchmatrix.questions.late.closer import short_lab
 from torchmatrix.questions.late.observed import late_of
 
@@ -27,7 +29,7 @@ class Outcome(NamedTuple):
     place: Place = ("", 0)
     functions: Sequence[str] = ()
     library: str = ""  # the package, other than torch, inside which it failed
-    lines: int = 0  # of the user's that were run
+    lines: frozenset[Place] = frozenset()  # of the user's that were run
     warnings: Sequence[Warned] = ()
 
     @property
@@ -36,22 +38,25 @@ class Outcome(NamedTuple):
 
 
 class Trials:
-    def __init__(self, lab: Lab, pair: Pair, copy: PrivateCopy, is_short: bool = False) -> None:
-        self.lab, self.pair, self.copy, self.is_short, self.count = lab, pair, copy, is_short, 0
+    def __init__(self, lab: Lab, pair: Pair, copy: PrivateCopy, column: str, is_short: bool = False) -> None:
+        self.lab, self.pair, self.copy, self.column, self.is_short, self.count = lab, pair, copy, column, is_short, 0
+        first = pair.check(pair.base)
+        # As far as the baseline's first run went, or to the end with the loops cut short.
+        self.steps = first.steps if first.stopped and not is_short else None
 
     def run(self, edits: Sequence[Edit]) -> Outcome:
         self.copy.hold(edits)
-        return self.run_in(self.pair.column)
+        self.count += 1
+        return self.run_in(self.column)
 
     def run_in(self, column: str) -> Outcome:
-        """Run the copy as it is: as far as the baseline's first run went, or to its end with its loops cut short."""
-        self.count += 1
-        first, options = self.pair.check(self.pair.base), Task(watch={"warned": {}})
+        """Run the copy as it is."""
+        options = Task(watch={"warned": {}})
         options |= {"late": {"covers": True}} if self.pair.is_program else {}
-        watched = self.lab.watch(
-            self.pair.case, column, options, first.steps if first.stopped and not self.is_short else None
-        )
-        reply, name = watched.reply, self.pair.case.short_name
+        return self._outcome(self.lab.watch(self.pair.case, column, options, self.steps))
+
+    def _outcome(self, watched: Watched) -> Outcome:
+        reply, name = watched.reply, functools.cache(self.pair.case.short_name)
         file, line, _ = reply.get("place") or ("", 0, "")
         files = [each for each, _, _ in reply.get("frames", ())]
         below = files[len(files) - files[::-1].index(file) :] if file in files else files
@@ -61,18 +66,35 @@ class Trials:
             place=(name(file), line),
             functions=reply.get("functions", ()),
             library=libraries[-1] if libraries else "",
-            lines=len(reply.get("late", {}).get("lines", ())),
+            lines=frozenset((name(each), at) for each, at in reply.get("late", {}).get("lines", ())),
             warnings=[Warned(name(each[2]), each[3], each[1]) for each in reply.get("watched", {}).get("warned", ())],
         )
 
 
+class CaughtTrials(Trials):
+    """Trials in which an error counts as a failure even where it is caught, unless the baseline has it too."""
+
+    @functools.cached_property
+    def _usual(self) -> set[object]:
+        reply = self.lab.watch(self.pair.case, self.pair.base, caught.WATCH, self.steps).reply
+        return {each.kind for each in caught.caught_in(self.pair, reply)}
+
+    def run_in(self, column: str) -> Outcome:
+        watched = self.lab.watch(self.pair.case, column, caught.WATCH, self.steps)
+        for each in (each for each in caught.caught_in(self.pair, watched.reply) if each.kind not in self._usual):
+            return Outcome(each.error, (each.file, each.line), each.functions)
+        return self._outcome(watched)
+
+
 @contextlib.contextmanager
-def trials_of(lab: Lab, pair: Pair, copy: PrivateCopy) -> Iterator[Trials]:
-    """Give trials of the kind in which the column fails, or else of the kind that runs most of the program."""
+def trials_of(
+    lab: Lab, pair: Pair, copy: PrivateCopy, column: str = "", kind: type[Trials] = Trials
+) -> Iterator[Trials]:
+    """Give trials of the sort in which the pair's column fails, or else of the sort that runs most of the program."""
     late = None if pair.failures else late_of(pair)
     is_resumed = bool(late and late.resumed and late.resumed.fails_in and not (late.short and late.short.fails_in))
     if late and (is_resumed or (late.short and (late.short.fails_in or not late.short.sides[0].ended))):
         with short_lab(lab, pair, is_resumed) as own:
-            yield Trials(own, pair, copy, is_short=True)
+            yield kind(own, pair, copy, column or pair.column, is_short=True)
     else:
-        yield Trials(lab, pair, copy)
+        yield kind(lab, pair, copy, column or pair.column)

@@ -1,6 +1,7 @@
 """Follows a divergence to its line and call, and finds the default that restores the result."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -63,7 +64,7 @@ def _located(lab: Lab, pair: Pair, plan: Plan, first: Divergence) -> tuple[dict[
         located = replace(first, **where)
         at = f"It is reached from {place(located.file, located.line)}, in {located.operator}." if entered else ""
         hidden = "" if first.phase == "update" else "No single call in it shows the difference under a closer look."
-        return {"divergence": located}, list(filter(None, [at, hidden]))
+        return {"divergence": located}, list(filter(None, [*_options(pair, *last), at, hidden]))
     located = replace(
         first, file=pair.case.short_name(call["file"]) or None, line=call["line"] or None, operator=call["operator"]
     )
@@ -88,6 +89,22 @@ def _located(lab: Lab, pair: Pair, plan: Plan, first: Divergence) -> tuple[dict[
         else None
     )
     return {"divergence": located, "reproducer": made}, said
+
+
+def _options(pair: Pair, leader: StepCompared, follower: StepCompared) -> Iterator[str]:
+    """Yield the options that an optimizer has otherwise in the update that differs."""
+    groups = zip(leader.get("options", ()), follower.get("options", ()), strict=False)
+    changed = {name: (old[name], new[name]) for old, new in groups for name in old if _differ(old[name], new.get(name))}
+    for name, (old, new) in changed.items():
+        what = "The learning rate" if name == "lr" else f"The optimizer's `{name}`"
+        before, after = (f"{each:.6g}" if isinstance(each, float) else each for each in (old, new))
+        yield f"{what} is {after} in {pair.column}, and {before} in {pair.base}."
+
+
+def _differ(old: Any, new: Any) -> bool:
+    if isinstance(old, list) and isinstance(new, list):
+        return any(map(_differ, old, new))
+    return isinstance(old, int | float) and isinstance(new, int | float) and not math.isclose(old, new, rel_tol=1e-6)
 
 
 def _culprit(

@@ -143,7 +143,9 @@ class Change:
         if self.findings.fix:
             return Row("next")
         step, is_helped = self._step, any(each.workaround for each in self._tried)
-        if not (step and step.fixed_in) and (is_helped or not self.explained):
+        if not (step and step.fixed_in) and (
+            is_helped or not self.explained or (self.answer.question == "failure" and self.place)
+        ):
             whole = replace(self.answer, base=self._ends[0], column=self._ends[1]) if step else self.answer
             if command := fix.command(self.index, whole):
                 return Row("next", "Have a patch written and checked:", command=command)

@@ -222,6 +222,7 @@ class Watcher(BaseWatcher):
             self._shared.copy(held_by(optimizer))
         if self._suspect().get("phase") == "update":
             self._note_entry(side, f"{type(optimizer).__name__}.step")
+            side.found.setdefault("options", []).extend(map(_numbers_of, optimizer.param_groups))
         are_equal: dict[int, bool] = {}
 
         def make_equal() -> None:
@@ -297,6 +298,15 @@ class Watcher(BaseWatcher):
     def _note_entry(self, side: Side, called: str) -> None:
         file, line, _ = place_of(sys._getframe()) or ("", 0, "")
         side.found.setdefault("entered", (file, line, called))
+
+
+def _numbers_of(group: dict[str, Any]) -> dict[str, Any]:
+    flat = {name: list(each) if isinstance(each, tuple) else each for name, each in group.items() if name != "params"}
+    return {
+        name: each
+        for name, each in flat.items()
+        if all(type(one) in (int, float) for one in (each if isinstance(each, list) else [each]))
+    }
 
 
 def _is_native_thread() -> bool:

@@ -54,9 +54,11 @@ def of_defaults(site: Site) -> Iterator[Edit]:
         values += [(name, code) for name in filter(site.mentions, switches) for code in ("False", "True")]
         for name, code in sorted(dict.fromkeys(values), key=lambda each: not site.mentions(each[0])):
             if name not in (*given, WEIGHTS_ONLY) and code != new.defaults.get(name):
-                why = f"was the default in {site.releases.old}" if old.defaults.get(name) == code else "gets past it"
+                is_old = old.defaults.get(name) == code
+                why = f"was the default in {site.releases.old}" if is_old else "gets past it"
                 reason = f"{_title(call)} fails in {site.releases.new}, and `{name}={code}` {why}."
-                yield site.edit(reason, Rewrite(call.node, functools.partial(calls.stating, name=name, code=code)))
+                change = functools.partial(calls.stating, name=name, code=code)
+                yield site.edit(reason, Rewrite(call.node, change), is_exact=is_old)
 
 
 def of_overloads(site: Site) -> Iterator[Edit]:

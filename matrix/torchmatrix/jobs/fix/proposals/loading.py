@@ -32,13 +32,22 @@ def of_loading(site: Site) -> Iterator[Edit]:
     earlier = [insert.code for edit in site.edits if edit.replaces == key for insert in edit.inserts]
     known = [name for code in earlier if isinstance(code, _Allowed) for name in code.names]
     if (found := _REFUSED.search(site.message)) and (name := found[1] or found[2]) not in known and _is_safe(name):
-        yield _allowing(site, [*known, name])._replace(replaces=key)
+        yield from (_allowing(site, [*known, name], is_near)._replace(replaces=key) for is_near in (False, True))
     for call in (each for each in site.calls if each.name == _LOAD):
         described = site.releases.after(_LOAD)
         said = caution(site.message, described.doc if described else "")
         reason = f'Allowing classes does not get this file past `weights_only`. torch cautions: "{said}"'
         change = functools.partial(calls.stating, name=WEIGHTS_ONLY, code="False")
-        yield site.edit(reason, Rewrite(call.node, change))._replace(replaces=key)
+        noted = [Rewrite(line, _with_caution)] if (line := site.source.statement_line(call.node)) else []
+        yield site.edit(reason, Rewrite(call.node, change), *noted, is_exact=True)._replace(replaces=key)
+
+
+def _with_caution(line: cst.SimpleStatementLine) -> cst.SimpleStatementLine:
+    ending = line.trailing_whitespace
+    said = f"{ending.comment.value}  " if ending.comment else ""
+    comment = cst.Comment(f"{said}# this can run code from the file: load only files that you trust")
+    space = ending.whitespace if ending.comment else cst.SimpleWhitespace("  ")
+    return line.with_changes(trailing_whitespace=ending.with_changes(whitespace=space, comment=comment))
 
 
 def _is_safe(name: str) -> bool:
@@ -46,11 +55,12 @@ def _is_safe(name: str) -> bool:
     return isinstance(getattr(builtins, name.removeprefix("builtins."), type), type)
 
 
-def _allowing(site: Site, names: list[str]) -> Edit:
+def _allowing(site: Site, names: list[str], is_near: bool) -> Edit:
+    """Register them after the imports, or else, or with `is_near`, just before the load."""
     source, releases = site.source, site.releases
     node = next(iter(source.at(site.line, cst.Call)), None)
     is_own = [source.defines(name.rpartition(".")[2]) and _is_here(site, name) for name in names]
-    last = None if any(is_own) else source.last_import(site.line)
+    last = None if is_near or any(is_own) else source.last_import(site.line)
     last = last if last and all(source.spelled(name, node) == source.spelled(name) for name in names) else None
     spelled = [
         Spelled(name.rpartition(".")[2])
@@ -69,7 +79,7 @@ def _allowing(site: Site, names: list[str]) -> Edit:
     ]
     quoted = units.listed([f"`{name}`" for name in names], len(names))
     reason = f"torch.load() has `weights_only=True` by default in {releases.new}, and the file needs {quoted}."
-    return Edit(source, site.line, reason, (), [*site.imports([allow, *spelled]), *inserts], is_exact=True)
+    return Edit(source, site.line, reason, (), [*site.imports([allow, *spelled], is_near), *inserts], is_exact=True)
 
 
 def _is_here(site: Site, name: str) -> bool:

@@ -100,9 +100,9 @@ class Site(NamedTuple):
         line = self.source.line_of(rewrites[0].node) if rewrites else self.line
         return Edit(self.source, line, reason, rewrites, self.imports(needs), is_exact, is_optional=self.is_warning)
 
-    def imports(self, needs: Iterable[Spelled]) -> list[Insert]:
+    def imports(self, needs: Iterable[Spelled], is_near: bool = False) -> list[Insert]:
         lacking = dict.fromkeys(each.lacking_import for each in needs if each.lacking_import)
-        last = self.source.last_import(self.line)
+        last = None if is_near else self.source.last_import(self.line)
         return [insert for code in lacking for insert in ([Insert(last, code)] if last else self.ahead(code))]
 
     def ahead(self, code: str) -> list[Insert]:

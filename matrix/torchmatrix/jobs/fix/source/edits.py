@@ -35,6 +35,8 @@ class Edit(NamedTuple):
     is_exact: bool = False  # it is known to compute the same, even where it is not run
     replaces: Hashable = None  # an earlier edit with the same value gives way to this one
     question: str = "failure"
+    mends: tuple[str, int] | None = None  # the place of the error that it is for
+    is_late: bool = False  # that error showed only with the loops cut short, or on resuming
     is_optional: bool = False  # it only removes a warning
 
 

@@ -146,7 +146,17 @@ class Source:
         ]
         if spellings:
             return Spelled(min(spellings, key=len))
-        return Spelled(name, f"import {module or name.partition('.')[0]}")
+        top, (owner, _, word) = name.partition(".")[0], name.rpartition(".")
+        if top not in self._words or top == "torch" or not owner:
+            return Spelled(name, f"import {module or top}")
+        alias = f"{owner.rpartition('.')[2]}_{word}" if word in self._words else word  # or it would replace the user's
+        return Spelled(alias, f"from {owner} import {word}{f' as {alias}' * (alias != word)}")
+
+    @functools.cached_property
+    def _words(self) -> set[str]:
+        """The names that the file's code uses, outside its imports."""
+        names = (each for each in self.all(cst.Name) if getattr(self._parents[each], "attr", None) is not each)
+        return {each.value for each in names if not isinstance(self._statement_of(each), cst.Import | cst.ImportFrom)}
 
     def imports(self, module: str) -> bool:
         """Return whether the top of the file loads a module."""
