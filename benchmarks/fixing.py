@@ -1,6 +1,6 @@
 """Has `fix` and TorchFix mend the same programs, and runs what each leaves under plain Python.
 
-The public programs' folder holds clones of pytorch/examples, karpathy/nanoGPT, locuslab/TCN and nnzhan/MTGNN.
+The public programs' folder holds clones of pytorch/examples, locuslab/TCN and nnzhan/MTGNN.
 Each runs at a commit of 2022, on made-up data, and without dropout, whose random numbers differ between releases.
 """
 
@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy
+from scipy.io import savemat
 
 from benchmarks.running import COMMAND, Row, environment, new_folder
 from torchmatrix.envs.cache.downloads import uv_program
@@ -26,7 +27,7 @@ from torchmatrix.model import units
 
 _OWN = Path(__file__).parents[1] / "tests/data"
 _PUBLIC = "1.13.0,2.16.0"
-_LIBRARIES = ("matplotlib", "scipy", "wandb")
+_LIBRARIES = ("matplotlib", "scipy")
 _TORCHFIX = ("tool", "run", "--python", "3.11", "torchfix==0.7.0", "--fix", "--select=ALL")
 _SEEDED = (
     "import numpy, runpy, sys, torch; torch.manual_seed(0); numpy.random.seed(0); del sys.argv[0];"
@@ -45,10 +46,12 @@ def _words(folder: Path, python: str) -> None:
         (folder / f"made/{part}.txt").write_text(text)
 
 
-def _tokens(folder: Path, python: str) -> None:
-    (folder / "data/made").mkdir(parents=True)
-    for seed, part in enumerate(("train", "val")):
-        numpy.random.default_rng(seed).integers(30, size=2000, dtype="uint16").tofile(folder / f"data/made/{part}.bin")
+def _chords(folder: Path, python: str) -> None:
+    (folder / "mdata").mkdir()
+    pieces = numpy.empty((1, 5), dtype=object)
+    for at in range(5):
+        pieces[0, at] = (numpy.random.default_rng(at).random((10 + at, 88)) < 0.05).astype("uint8")
+    savemat(folder / "mdata/JSB_Chorales.mat", dict.fromkeys(("traindata", "validdata", "testdata"), pieces))
 
 
 def _waves(folder: Path, python: str) -> None:
@@ -93,13 +96,12 @@ PROGRAMS = {
     "time_sequence": Program(
         "examples/time_sequence_prediction/train.py", _PUBLIC, "--steps 1", "244e4eefb199", _LIBRARIES, _waves
     ),
-    "nanogpt": Program(
-        "nanoGPT/train.py",
-        args="--dataset=made --device=cpu --compile_model=False --n_layer=1 --n_head=2 --n_embd=8 --block_size=8"
-        " --batch_size=2 --dropout=0.0 --eval_iters=2 --max_iters=10",
-        commit="2febf4463c26",
+    "poly_music": Program(
+        "TCN/TCN/poly_music/music_test.py",
+        args="--cuda --data JSB --nhid 8 --levels 2 --epochs 2 --dropout 0",
+        commit="2f8c2b8",
         packages=_LIBRARIES,
-        prepare=_tokens,
+        prepare=_chords,
     ),
     "mtgnn": Program(
         "MTGNN/train_single_step.py",
