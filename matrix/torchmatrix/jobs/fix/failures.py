@@ -114,10 +114,22 @@ class Mender:
     def _sound(self, edits: Sequence[Edit], proposed: Iterable[Edit]) -> Iterator[Edit]:
         """Yield each edit that gives a new program with the same line numbers, until the trials are used up."""
         seen = set[tuple[object, bytes]]()
-        for edit in itertools.takewhile(lambda _: self._trials.count < _MOST_TRIALS, proposed):
+        for edit in itertools.takewhile(lambda _: self._trials.count < _MOST_TRIALS, _with_sums(proposed)):
             with contextlib.suppress(cst.CSTValidationError, cst.ParserSyntaxError):
                 before, after = (rendered(edit.source, each, True) for each in (edits, joined(edits, edit)))
                 is_aligned = edit.source.is_notebook or before.count(b"\n") == after.count(b"\n")
                 if is_aligned and before != after and (edit.source, after) not in seen:
                     seen.add((edit.source, after))
                     yield edit
+
+
+def _with_sums(proposed: Iterable[Edit]) -> Iterator[Edit]:
+    """Also yield like edits of one statement together. Where it has one fault twice, each alone changes nothing."""
+    sums: dict[str, Edit] = {}
+    for edit in proposed:
+        yield edit
+        earlier = sums.setdefault(edit.reason, edit)
+        if edit.rewrites and {each.node for each in edit.rewrites}.isdisjoint(each.node for each in earlier.rewrites):
+            rewrites, inserts = [*earlier.rewrites, *edit.rewrites], [*earlier.inserts, *edit.inserts]
+            sums[edit.reason] = earlier._replace(rewrites=rewrites, inserts=inserts)
+            yield sums[edit.reason]
