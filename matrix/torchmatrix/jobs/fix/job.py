@@ -77,6 +77,7 @@ def _compare(plan: Plan, fixer: Fixer, run: OpenRun, cases: list[Case]) -> None:
     ids = [each.id for each in plan.columns]
     pairs = {case.id: Pair(run.log, plan.settings, case, ids[0], ids[1]) for case in cases}
     labs: list[Lab] = []
+    unsettled: list[Answer] = []  # a worker was lost during its trials
 
     def lab_on(workers: Workers) -> Lab:
         labs[:] = [run.lab_on(workers)]
@@ -84,10 +85,14 @@ def _compare(plan: Plan, fixer: Fixer, run: OpenRun, cases: list[Case]) -> None:
 
     def on_answer(answer: Answer) -> None:
         plan.progress.tell("  ".join(["", *[answer.case] * (len(cases) > 1), str(line_of(answer))]))
+        unsettled.append(answer)
         fixer.answered(labs[0], pairs[answer.case], answer)
+        unsettled.pop()
 
     asker = Asker(run.log, plan.settings, lab_on, list(filter(plan.settings.asks, COUNTED)), ids, on_answer)
     run.measurer.measure(matrix(plan, run, cases, totals_suffice=True)._replace(asker=asker))
+    for answer in unsettled:
+        run.with_lab(pair := pairs[answer.case], functools.partial(fixer.answered, pair=pair, answer=answer))
     results = results_of(run.folder.manifest(), run.log)
     for answer in (each for each in results.answers if each.question == TIME and each.is_asked):
         fixer.timed(plan, run, pairs[answer.case], answer)

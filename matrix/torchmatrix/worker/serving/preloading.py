@@ -35,7 +35,7 @@ def preload() -> str:
     try:
         importlib.import_module(_MODULE)
     except Exception as error:
-        return f"{type(error).__name__}: {error}"
+        return "" if getattr(error, "name", "") == _MODULE else f"{type(error).__name__}: {error}"  # 1.13 has none
     finally:
         gc.freeze()
         gc.enable()
