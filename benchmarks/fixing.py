@@ -127,9 +127,13 @@ def fixing(clones: Path, names: Sequence[str]) -> Iterator[Row]:
             wanted = _plain(program, folders["baseline"], before.python, before.bytecode)
             assert wanted is not None, f"{name} fails on {old}: see {folders['baseline']}"
             yield name, f"{old} to {new}, {out}"
+            ran: dict[tuple[bytes, ...], str | None] = {}  # a tool may edit nothing
             for tool, mend in _TOOLS.items():
                 said = mend(program, folders[tool], out)
-                printed = _plain(program, folders[tool], after.python, after.bytecode)
+                sources = tuple(each.read_bytes() for each in sorted(folders[tool].rglob("*.py")))
+                if sources not in ran:
+                    ran[sources] = _plain(program, folders[tool], after.python, after.bytecode)
+                printed = ran[sources]
                 is_same = printed is not None and _is_same(wanted, printed)
                 counts.update([(tool, "run")] * (printed is not None) + [(tool, "same")] * is_same)
                 yield f"  {tool}", f"{'fails' if printed is None else 'same' if is_same else 'differs'}{said}"
