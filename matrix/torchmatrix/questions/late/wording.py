@@ -73,17 +73,17 @@ def _how_far(short: Pass) -> Iterator[str]:
 
 def _compared(short: Pass, was_looked_at: bool) -> str:
     if not all(each.calls or each.checked.steps for each in short.sides):
-        return "Its late code was not reached."
+        return "Its later code was not reached."
     if not short.is_alike:
-        return "Its late code was not compared, as the columns did not take the same path."
+        return "Its later code was not compared, as the two runs took different paths through it."
     if was_looked_at or not (short.has_drifted or short.is_suspect):
-        return "Its late code agrees, as far as it was run."
+        return "Its later code agrees, as far as it was run."
     if short.is_suspect:
-        return "The comparison of its late code could not be completed."
+        return "The comparison of its later code could not be completed."
     if short.evaluations:
         calls = units.count(short.evaluations, "evaluation call")
-        return f"Its late code agrees in {calls} on equal weights; the rest had drifted apart by then."
-    return "Its late code was not compared, as the columns had drifted apart by then."
+        return f"Its later code agrees in {calls} on equal weights; the rest had drifted apart by then."
+    return "Its later code was not compared, as the two runs had drifted apart by then."
 
 
 def _error(message: str) -> str:

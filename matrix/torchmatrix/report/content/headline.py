@@ -93,6 +93,8 @@ def _verdicts(index: Index) -> list[str]:
         return changed if checked else [_checked_in_part(index) or "Nothing was compared."]
     if len(index.cases) == 1:
         leading = [each for each in index.leads.values() if each]
+        if worst(index.results) and leading and leading[0].verdict == "slower":  # which matters less, and is told below
+            return [f"It is also slower in {leading[0].column}: {units.ratio(leading[0])}.", *_accepted(index)]
         said = [text for each in leading for text in (sentence(each), _meaning(index, each)) if text]
         return [*said, *_accepted(index), *_slowed_later(index)]
     rest = f"{counts['faster']} faster, {counts['same']} the same, {counts['inconclusive']} inconclusive"

@@ -42,7 +42,7 @@ def saved_files(results: Results) -> Iterator[tuple[str, str, str]]:
         files = f"{units.listed(paths, _MOST_FILES)} as {writer} saves {'it' if len(paths) == 1 else 'them'}"
         back = ", so there is no going back" * (order.index(reader) < order.index(writer))
         said = {
-            "same": f"{reader} can use {files}",
+            "same": f"{reader} reads {writer}'s {units.listed(paths, _MOST_FILES)} as well as its own",
             "changed": f"{reader} cannot use {files}{back}: {error}",
             "unchecked": f"whether {reader} can use {files} was not checked: {error}",
         }
