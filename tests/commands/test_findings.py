@@ -52,8 +52,8 @@ def test_skipped_cases_are_counted_once_with_their_reason(command):
     command.run(command.write("cases.py", CASES), "--only", "failure,result")
     answers = command.output.partition("4 cases: ")[2].splitlines()[1:4]
     assert answers == [
-        "  runs     same: 1 same.",
-        "  results  same: 1 same.",
+        "  runs     same: 1 case.",
+        "  results  same: 1 case.",
         "  skipped  3 cases: needs cuda, and this run is on cpu.",
     ]
     assert command.output.count("needs cuda") == 1 and "not checked" not in command.output

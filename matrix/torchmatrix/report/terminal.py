@@ -10,6 +10,7 @@ from torchmatrix.model.findings import Findings
 from torchmatrix.privacy import scrubbed
 from torchmatrix.report.content.answers import TITLE_WIDTH, Line
 from torchmatrix.report.content.changes import Change, Row
+from torchmatrix.report.content.figures import compile_table
 from torchmatrix.report.content.notices import Notice
 from torchmatrix.report.content.run_tables import CONFIDENCE, is_cut
 from torchmatrix.report.content.summary import Summary, summary
@@ -51,7 +52,8 @@ def _lines(findings: Findings, width: int, verbose: bool) -> Iterator[Text]:
     said = summary(findings, nested=True, brief=not verbose)
     is_brief = is_cut(said.index, not verbose)
     counted = [topic for topic in said.topics if is_brief and topic.key in _COUNTED and len(topic.notices) > _FEW]
-    for block in said.blocks:
+    compiled = [compile_table(said.index, case) for case in said.index.cases if verbose]
+    for block in filter(None, (*said.blocks, *compiled)):
         yield from _block(block, width)
         yield Text()
     # With one case the answers say all of that again.

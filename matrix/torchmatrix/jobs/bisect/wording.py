@@ -9,7 +9,7 @@ from torchmatrix.jobs.bisect.answers import AnswerChange
 from torchmatrix.jobs.bisect.probing import Prober
 from torchmatrix.jobs.bisect.times import TimeChange
 from torchmatrix.model.findings import CaseBisection, Step
-from torchmatrix.model.units import listed
+from torchmatrix.model.units import listed, ratio
 from torchmatrix.questions.answering import find
 from torchmatrix.questions.base import Question
 from torchmatrix.questions.failure.facts import Runs
@@ -122,9 +122,9 @@ def _step_sentence(step: Step, sought: str) -> str:
 
 def _size(step: Step, sought: str) -> str:
     assert step.ratio is not None
-    factor = 1 / step.ratio if sought == "speedup" else step.ratio
+    size = f"{1 / step.ratio:.2f}x" if sought == "speedup" else ratio(step)
     bound = "at least " if step.low is None or step.high is None else ""
-    return f"{bound}{factor:.2f}x {_WORDS[sought][0]}"
+    return f"{bound}{size} {_WORDS[sought][0]}"
 
 
 def _ratio(step: Step) -> str:

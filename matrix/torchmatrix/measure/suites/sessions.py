@@ -18,7 +18,7 @@ from torchmatrix.model.suites import Calls, Outcome
 from torchmatrix.portable.messages import Task
 from torchmatrix.portable.tests import Step, TestsOrder
 
-_LONGEST_ERROR = 700
+_LONGEST_ERROR = 2000
 
 
 class Attempt(NamedTuple):

@@ -17,7 +17,7 @@ from torchmatrix.questions.base import place as place
 from torchmatrix.questions.compile import wording
 from torchmatrix.questions.compile.counts import counted
 from torchmatrix.questions.compile.explaining import explain
-from torchmatrix.questions.compile.facts import Compiled, first_runs
+from torchmatrix.questions.compile.facts import Compiled, first_runs, own_phases_s
 from torchmatrix.questions.compile.timing import cold_times, compile_once, is_large, slower_by
 
 
@@ -81,7 +81,7 @@ def _with_times(pair: Pair, gathered: Mapping[str, Any]) -> list[Compiles]:
 
 def _phases_s(first: Compiles, cold_s: float) -> dict[str, float]:
     """Return the first run's phases as the same shares of a time that other processes may have given."""
-    whole_s = max(first.cold_s or 0, *first.phases_s.values(), 0)
+    whole_s = max(first.cold_s or 0, sum(own_phases_s(first).values()))
     return {name: seconds * (cold_s / whole_s) for name, seconds in first.phases_s.items()}
 
 

@@ -59,6 +59,14 @@ def only_eager_side(pair: Pair) -> str:
     return eager[0] if len(eager) == 1 and "compile" in pair.check(eager[0]).watched else ""
 
 
+def own_phases_s(found: Compiles) -> dict[str, float]:
+    """Return the phases so that none holds another. The stored ones are nested, as Dynamo counts them."""
+    names = ("Dynamo and the back end", "the back end", "the backward pass")
+    frames_s, back_end_s, backward_s = (found.phases_s.get(name, 0.0) for name in names)
+    own = {"Dynamo": frames_s - back_end_s, "the back end": back_end_s, "the backward pass": backward_s}
+    return {name: seconds for name, seconds in own.items() if seconds > 0}
+
+
 def recompiles(found: Compiles) -> int:
     return sum(each.count for each in found.recompiles)
 

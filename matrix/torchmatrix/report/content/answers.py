@@ -83,13 +83,15 @@ def _counted(question: str, answers: Sequence[Answer]) -> Line:
     counts = Counter(each.mark.lower() if each.style != "better" or question == TIME else "better" for each in lines)
     first = min(lines, key=lambda each: (("worse", "better", "same", "unchecked").index(each.style), not each.text))
     worse = [each.case for each in answers if each.is_worse]
-    text = ", ".join(
+    said = [
         f"{count} {'fail' if mark == 'fails' and count > 1 else mark}"
         for mark, count in sorted(counts.items(), key=lambda each: each[0] != first.mark.lower())
-    )
+    ]
+    said[0] = said[0] if said[1:] else "all " * (len(lines) > 1) + units.count(len(lines), "case")
+    said[0] += f" ({units.listed(worse, _NAMED)})" if worse and question != TIME else ""
     if (first.style == "unchecked" or not first.text) and len({each.text for each in lines}) == 1:
         return first
-    return first._replace(text=text + (f" ({units.listed(worse, _NAMED)})." if worse and question != TIME else "."))
+    return first._replace(text=", ".join(said) + ".")
 
 
 def worst(results: Results) -> list[Answer]:

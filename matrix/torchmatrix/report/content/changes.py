@@ -143,9 +143,8 @@ class Change:
         if self.findings.fix:
             return Row("next")
         step, is_helped = self._step, any(each.workaround for each in self._tried)
-        if not (step and step.fixed_in) and (
-            is_helped or not self.explained or (self.answer.question == "failure" and self.place)
-        ):
+        is_promising = is_helped or (self.place and (not self.explained or self.answer.question == "failure"))
+        if is_promising and not (step and step.fixed_in):
             whole = replace(self.answer, base=self._ends[0], column=self._ends[1]) if step else self.answer
             if command := fix.command(self.index, whole):
                 return Row("next", "Have a patch written and checked:", command=command)
@@ -154,10 +153,8 @@ class Change:
             command = commands.install(step.fixed_in or self._last_good)
             return Row("next", f"{what}:" * bool(command), command=command)
         if not self.explained:
-            wanted, command = (
-                "the cause" if self.place else "the line, the cause",
-                commands.explain(self.index, self.answer),
-            )
+            wanted = "the cause" if self.place else "the line, the cause"
+            command = commands.explain(self.index, self.answer)
             return Row("next", f"Find {wanted} and a remedy:" * bool(command), command=command)
         if is_helped or not (command := commands.install(self.answer.base)):
             return Row("next")
@@ -197,7 +194,10 @@ def _worse(findings: Findings, index: Index) -> list[Answer]:
     """Return each case's and question's first answer that is worse. A bisection's names the pair that it found."""
     first: dict[tuple[str, str], Answer] = {}
     order = {name: at for at, name in enumerate(index.columns)}
-    for each in sorted((e for e in index.results.answers if e.is_worse), key=lambda e: order.get(e.column, 0)):
+    answers = index.results.answers
+    if findings.bisection and findings.bisection.sought == "slowdown":  # its steps are confirmed, if not its ends
+        answers = tuple(replace(each, status="changed", is_worse=each.question == TIME) for each in answers)
+    for each in sorted((e for e in answers if e.is_worse), key=lambda e: order.get(e.column, 0)):
         first.setdefault(_subject(each), each)
     found = list(first.values())
     if bisection := findings.bisection:

@@ -140,11 +140,7 @@ def _new_warnings(index: Index) -> Iterator[Notice]:
 def _compilation(index: Index) -> Iterator[Notice]:
     said = []
     for each in index.results.compiles:
-        phases = units.listed([f"{units.seconds(seconds)} in {name}" for name, seconds in each.phases_s.items()])
-        times = f"{units.seconds(each.cold_s)} from empty caches" + f" (of that, {phases})" * bool(phases)
-        times += f", and in {units.seconds(each.warm_s)} from filled ones" * bool(each.warm_s)
-        eager = f" {units.count(each.eager_frames, 'frame')} fell back to eager." * bool(each.eager_frames)
-        texts = [f"{units.count(each.graphs, 'graph')} in {times}.{eager}"]
+        texts = [f"{units.count(each.eager_frames, 'frame')} fell back to eager."] * bool(each.eager_frames)
         texts += [f"a graph break at {place(one.file, one.line)}: {one.reason}" for one in each.breaks]
         texts += [
             f"{units.count(one.count, 'recompile')} at {place(one.file, one.line)}: {one.guard}"

@@ -10,7 +10,7 @@ from torchmatrix.model.results import FIRST, STARTUP_PARTS, TOTAL, CaseInfo, Cel
 from torchmatrix.report.content import commands
 from torchmatrix.report.content.answers import Line, line_of
 from torchmatrix.report.content.comparisons import part_title, verdict
-from torchmatrix.report.content.memory import memory_table
+from torchmatrix.report.content.figures import TABLES
 from torchmatrix.report.content.table import Marked, Table
 from torchmatrix.report.html.charts import release_chart
 from torchmatrix.report.html.curves import answer_charts, sequence_charts
@@ -50,12 +50,12 @@ def case_view(index: Index, case: str, told: Collection[tuple[str, str]] = ()) -
         each for each in own if each.question != TIME and each.status != "same" and index.results.job != "bisect"
     ]
     drawn = (each for each in index.results.curves if each.case == case and (case, each.question) not in told)
-    memory = [] if (case, "memory") in told else [memory_table(index, case)]
+    figures = [tabled(index, case) for question, tabled in TABLES.items() if (case, question) not in told]
     return CaseView(
         info,
         leading,
         [*charts, *sequence_charts(cells), *answer_charts(drawn)],
-        [table for table in (*tables, *memory, _launches_table(cells)) if table],
+        [table for table in (*tables, *figures, _launches_table(cells)) if table],
         {title: source for title, source in sources.items() if source},
         {title: command for title, command in offered.items() if command},
         [line_of(each)._replace(title=f"{each.column} {line_of(each).title}") for each in answers],

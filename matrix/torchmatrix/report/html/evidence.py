@@ -6,7 +6,7 @@ from torchmatrix.model.answers import TOLERANCE, Curves, Divergence
 from torchmatrix.portable.compared import PROGRAM
 from torchmatrix.questions.result.wording import percent
 from torchmatrix.report.content.changes import Change
-from torchmatrix.report.content.memory import memory_table
+from torchmatrix.report.content.figures import TABLES
 from torchmatrix.report.content.places import divergences_of
 from torchmatrix.report.content.table import Marked, Table
 from torchmatrix.report.html.curves import ODDITIES, answer_charts, layer_name
@@ -22,7 +22,7 @@ def evidence(change: Change) -> Iterator[Chart | Table]:
     first = next(iter(divergences_of(results, answer)), None)
     yield from answer_charts((each for each in own if not each.labels or each.labels[_LAYERS_SHOWN:]), first)
     yield from (_layers(each, first) for each in own if each.has_errors and each.labels)
-    if answer.question == "memory" and (table := memory_table(change.index, answer.case)):
+    if (tabled := TABLES.get(answer.question)) and (table := tabled(change.index, answer.case)):
         yield table
 
 

@@ -1,8 +1,9 @@
-"""A case's memory as one table: each figure in every column, with its verdict and the least change that counts."""
+"""A case's compilation and its memory, each as one table with a row for each figure."""
 
 from torchmatrix.analysis.index import Index
 from torchmatrix.model import units
 from torchmatrix.model.results import MemoryChange
+from torchmatrix.questions.compile.facts import own_phases_s, recompiles
 from torchmatrix.report.content.table import Marked, Table
 
 _FIGURES = {
@@ -15,6 +16,22 @@ _FIGURES = {
     "growth": "leak, a step",
     "rise": "unsteady growth, a step",
 }
+
+
+def compile_table(index: Index, case: str) -> Table:
+    sides = {each.column: each for each in index.results.compiles if each.case == case}
+    found, phases = sides.values(), [own_phases_s(each) for each in sides.values()]
+    parts = dict.fromkeys(name for own in phases for name in own)
+    rows = [
+        ("graphs", *(str(each.graphs) for each in found)),
+        ("graph breaks", *(str(len(each.breaks)) for each in found)),
+        ("recompiles", *(str(recompiles(each)) for each in found)),
+        ("reaches the recompile limit", *("yes" if each.gave_up else "no" for each in found)),
+        ("time from empty caches", *(units.seconds(each.cold_s) for each in found)),
+        *((f"of that, {name}", *(units.seconds(own.get(name)) for own in phases)) for name in parts),
+        ("time from filled caches", *(units.seconds(each.warm_s) for each in found)),
+    ]
+    return Table(f"Compiling {case}", ("figure", *sides), rows if sides else [], range(1, len(sides) + 1))
 
 
 def memory_table(index: Index, case: str) -> Table:
@@ -40,3 +57,6 @@ def _verdict(judged: list[MemoryChange]) -> str:
             mark = {"more": "slower", "less": "faster"}.get(verdict, verdict)
             return Marked(mark, verdict + f" in {units.listed(columns)}" * (len(judged) > 1))
     return "same" if judged else ""
+
+
+TABLES = {"compile": compile_table, "memory": memory_table}
