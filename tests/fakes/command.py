@@ -38,7 +38,7 @@ class Command:
 
     def __call__(self, *arguments, status=0):
         returned, output = self._complete(*arguments)
-        assert returned == status, output
+        assert returned in (status if isinstance(status, tuple) else (status,)), output
         return output
 
     def until(self, enough, *arguments, budget_s, status=0):

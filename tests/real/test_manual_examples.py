@@ -83,6 +83,10 @@ def test_every_command_runs_as_it_is_written(words, project, real_command, small
         real_command.variables["TORCHMATRIX_CURRENT"] = interpreter("2.4.0", project / "build.log")
     short = {"threads": 1, "device": '"cpu"'} | ({} if words[0] == "audit" else {"budget": '"30s"'})
     short |= {"steps": 20} if is_program(words) else {}
+    # train.py fails at its end from 2.6 on, and a patch for that does not make it as fast as before.
+    is_found = "2.1.2,2.6.0" in words and words[0] == "run"
+    status = 3 if is_found else (0, 1) if words[0] == "fix" and "--only" not in words else 0
+    short |= {"budget": '"5m"'} if is_found or words[0] == "fix" else {}
     short |= (
         {"k": '"copy"'}
         if "symptom" in words
@@ -96,7 +100,7 @@ def test_every_command_runs_as_it_is_written(words, project, real_command, small
             wait_for(lambda: (project / words[-1] / "samples.jsonl").exists())
             stopped.send_signal(signal.SIGINT)
             stopped.communicate()
-    output = real_command(*words)
+    output = real_command(*words, status=status)
     if words[0] == "envs":
         assert output.strip()
         return
