@@ -67,7 +67,7 @@ def test_its_samples_give_the_same_results(folder, tmp_path):
         ("nan-once", "result", "in 1 of 4 runs"),
         ("nan-in-both", "result", "in some runs of both columns"),
         ("elements", "result", "2 of 1000000 elements differ; element 317555"),
-        ("less", "result", "SIDE=b prints `did 0`"),
+        ("less", "result", "`did 24`, and then `did 0`"),
         ("less", "time", "no speed-up is claimed"),
         ("eager", "time", "SIDE=b does not run compiled code"),
         ("upgrade", "failure", "gone.py:2"),

@@ -137,7 +137,7 @@ class Change:
             where = " That was measured on the reproducer." * best.on_reproducer
             yield Row("remedy", f"{best.summary}{where}", code=best.how)
         elif self.explained:
-            yield Row("remedy", "None was found.")
+            yield Row("remedy", "None was found." if self._tried else "None was tried.")
 
     def _next(self) -> Row:
         if self.findings.fix:
