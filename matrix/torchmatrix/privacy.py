@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from torchmatrix.secret_values import KNOWN_TOKEN, SHORTEST_SECRET, could_be_secret, is_path, parts_of
-from torchmatrix.typed_secrets import Secret, keys_among, named, says_secret, secrets_in
+from torchmatrix.typed_secrets import Secret, keys_among, named, says_secret, secrets_in, secrets_of_command
 
 T = TypeVar("T")
 
@@ -48,6 +48,8 @@ def remember_secrets(settings: Any) -> None:
             _subjects.update(words)
     inherited = [text for text, _ in _inherited(only_named=False) if not _PLAIN_WORD.fullmatch(text)]
     for field, words in _texts_of(settings):
+        if field == "load":
+            _typed.update(found for command in words for found in secrets_of_command(command))
         if field in _FOR_THE_CODE:
             _typed.update(keys_among(words))
             _typed.update(Secret(_INHERITED, text) for text in inherited if any(text in word for word in words))

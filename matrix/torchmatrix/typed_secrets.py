@@ -21,6 +21,7 @@ _WHOLE_WORD = re.compile(rf"[-+]{{0,2}}({_NAME})=(.*)", re.S)
 _ASSIGNED = re.compile(rf"""(?<![\w.-])({_NAME})["'\]]{{0,2}}(?:\s*[=:]\s*(?:"([^"]+)"|'([^']+)')|=([^\s,;&"')]+))""")
 _LOGIN = re.compile(r"://(?:[^/\s:@]*:)?([^/\s]+)@")
 _BEARER = re.compile(r"\b(Bearer|Basic) ([\w.~+/=-]{8,})")
+_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 _OF_A_VERSION = re.compile(r"(rev|revision|commit|sha\d*|hash|checksum|md5|ref)[= ]+$", re.I)
 
 
@@ -43,6 +44,19 @@ def secrets_in(words: Sequence[str]) -> Iterator[Secret]:
             yield from named(name, "".join(values)) if any(values[:2]) or " " not in word else ()
         yield from (Secret("", form) for login in _LOGIN.findall(word) for form in (login, unquote(login)))
         yield from (Secret(*found) for found in _BEARER.findall(word))
+
+
+def secrets_of_command(command: str) -> Iterator[Secret]:
+    """Yield the secrets in a shell command: in its arguments, in HTTP headers, and in a login as curl takes it."""
+    words = [word.strip("'\"") for word in _WORD.findall(command)]
+    yield from secrets_in(words)
+    yield from keys_among(words)
+    for flag, word in itertools.pairwise(words):
+        name, _, value = (each.strip() for each in word.partition(":"))
+        if flag in ("-u", "--user", "-a") and value:
+            yield Secret(name, value)
+        elif re.fullmatch(_NAME, name) and not _BEARER.match(value):
+            yield from named("token" if name.lower() == "cookie" else name, value)
 
 
 def keys_among(words: Sequence[str]) -> Iterator[Secret]:

@@ -120,11 +120,12 @@ def test_a_load_that_fails(command, load, said):
 @needs_curl
 def test_curl_from_the_configuration_writes_no_file_and_leaves_no_token(command):
     port = free_port()
-    load = f"curl -sf -o got.txt -H 'Authorization: Bearer abc123def456ghi' http://localhost:{port}/?n=[1-30]"
+    logins = "-H 'Authorization: Bearer sesame-one' -H 'X-API-Key: sesame-two' -u me:sesame-three"
+    load = f"curl -sf -o got.txt {logins} http://localhost:{port}/?n=[1-30]"
     command.write("torchmatrix.toml", f'load = "{load}"')
     found = answer(command.run(server(command, port), "--only", "result"), "result")
     assert (found["status"], found["evidence"]["steps"]) == ("same", 30)
-    assert not (command.folder / "got.txt").exists() and "abc123def456ghi" not in stored(command)
+    assert not (command.folder / "got.txt").exists() and "sesame" not in stored(command)
 
 
 @slow

@@ -21,6 +21,7 @@ class Pair(NamedTuple):
     column: str
     stage: str = MAIN  # whose rounds count
     against: Literal["baseline", "previous", "both"] = "baseline"  # what `base` is to `column`
+    part: str = ""  # that is looked at in place of the case's main part
 
     @property
     def sides(self) -> tuple[str, str]:
@@ -80,7 +81,7 @@ class Pair(NamedTuple):
 
     @property
     def main_part(self) -> str:
-        return self.log.main_part(self.case.id)
+        return self.part or self.log.main_part(self.case.id)
 
     @property
     def rounds(self) -> list[Round]:

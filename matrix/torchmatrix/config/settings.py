@@ -243,7 +243,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         option(
             "--load COMMAND",
             "TARGET is a server: start it, and run this shell command against it.",
-            commands=("run", "bisect", "explain"),
+            commands=("run", "bisect", "explain", "fix"),
             parse=values.command,
             rerun=True,
             fixed=True,

@@ -22,7 +22,7 @@ from torchmatrix.model.answers import COUNTED
 from torchmatrix.model.cases import Case
 from torchmatrix.model.columns import Column
 from torchmatrix.model.findings import Bisection, CaseBisection, Outcome, Sought, Step
-from torchmatrix.model.results import STEP, TOTAL
+from torchmatrix.model.results import P50, P99, STEP, TOTAL
 from torchmatrix.privacy import scrubbed
 from torchmatrix.questions.answering import ALL, find
 from torchmatrix.questions.base import place
@@ -69,6 +69,9 @@ def _search_all(plan: Plan, run: OpenRun, cases: list[Case]) -> None:
     for case in cases:
         prober = Prober(plan, run, case, settings.part)
         bisection, answer = _search(plan, run, prober, len(cases))
+        if not (counted or answer.steps) and settings.part == TOTAL and prober.ends.main_part == P50:
+            prober = Prober(plan, run, case, P99)  # a server may have changed only in its slow requests
+            bisection, answer = _search(plan, run, prober, len(cases))
         found.append(bisection)
         # A step that was found by a timeout cannot be profiled. A counted question's first step is its cause.
         if steps := [step for step in answer.steps if math.isfinite(step.interval.high)]:

@@ -21,6 +21,7 @@ from torchmatrix.measure.modes.registry import mode_of
 from torchmatrix.measure.workers import cores
 from torchmatrix.model import units
 from torchmatrix.model.findings import Experiment, Explanation
+from torchmatrix.model.results import TOTAL
 from torchmatrix.stats.verdict import LOOKS
 
 _MOST_ROUNDS = LOOKS[2]  # on fewer threads
@@ -44,7 +45,9 @@ class GapExplainer:
         found = replace(self._explanation(pair), threads=threads)
         found = replace(found, leads=tuple(words.leads(found)))
         fields = {name: value for name, value in asdict(found).items() if name not in ("differences", "reproducer_for")}
-        return [*words.sentences(found, file), remark], fields
+        part = f"That is its {pair.main_part}." * (pair.is_server and pair.main_part != TOTAL)
+        first_sentence, *rest = words.sentences(found, file)
+        return [first_sentence, part, *rest, remark], fields
 
     def _free_threads(self, pair: Pair) -> int | None:
         """Return for how many threads other programs leave cores, if that is fewer than the columns use.
@@ -71,9 +74,11 @@ class GapExplainer:
         assert judgement.interval is not None
         ratio, low, high = judgement.interval.ratios()
         gap = profiles.Gap(base_s, base_s * (ratio - 1) if judgement.verdict in CHANGED else 0.0)
-        self._plan.progress.tell(f"Profiling {pair.case.id} in {pair.base} and {pair.column}.")
-        profiler = Profiler(self._run, pair, base_s * max(1, ratio))
-        seen = profiler.profiled(list(WHAT) if gap.delta_s else ["operators", "python"])
+        seen = Profiled(untried=["profiles, which need a script that calls the server's model in a loop"])
+        if not pair.is_server:
+            self._plan.progress.tell(f"Profiling {pair.case.id} in {pair.base} and {pair.column}.")
+            profiler = Profiler(self._run, pair, base_s * max(1, ratio))
+            seen = profiler.profiled(list(WHAT) if gap.delta_s else ["operators", "python"])
         found = Explanation(
             **pair.names(),
             verdict=judgement.verdict,

@@ -16,6 +16,7 @@ from torchmatrix.jobs.planning import Plan, require_target
 from torchmatrix.model.answers import COUNTED, TIME
 from torchmatrix.model.cases import Case
 from torchmatrix.model.findings import Explanation
+from torchmatrix.model.results import P99
 from torchmatrix.privacy import scrubbed
 from torchmatrix.questions.answering import ALL, find
 from torchmatrix.questions.base import Lab, Pair
@@ -52,6 +53,7 @@ class Explainer:
 
     def explain(self, pairs: Sequence[Pair], questions: Sequence[str] = ()) -> None:
         """Write the explanations: the worst first, and an unchanged case only if there is nothing else."""
+        pairs = list(map(_where_changed, pairs))
         changed = {
             each.case.id: [name for name in questions if find(ALL[name], each).status == "changed"] for each in pairs
         }
@@ -120,6 +122,12 @@ class Explainer:
             fields["reproducer"] = made.text
             said.append(f"{file} {made.shows}")
         return said, fields
+
+
+def _where_changed(pair: Pair) -> Pair:
+    """Look at a server's slow requests where only those have changed."""
+    slow = pair._replace(part=P99)
+    return slow if pair.is_server and pair.judged().verdict not in CHANGED and slow.judged().verdict in CHANGED else pair
 
 
 def _rank(pair: Pair) -> tuple[bool, float]:

@@ -78,7 +78,7 @@ class magics:
 
 def whole_case(case: Case, mode: TimingMode, device: str, base: Column, column: Column) -> str:
     """Return the script, which says what it needs besides torch. A framework's case has none."""
-    if case.loader not in ("function", "script", "notebook"):
+    if case.loader not in ("function", "script", "notebook") or case.load:
         return ""
     code = _script(case, column.threads) if mode.runs_program else _function(case, mode, device, column.threads)
     code = _under(variable_lines(base, column), code)

@@ -64,7 +64,7 @@ class Server(TimingMode):
         return played._replace(paired=bool(plan) or len(order.columns) < 2)
 
     def profile(self, order: ProfileOrder) -> dict[str, Profile]:
-        raise CellEnded("skipped", "a server is not profiled. Explain a script that calls its model in a loop")
+        raise CellEnded("skipped", "a server is not profiled")
 
     def may_clash(self, ended: CellEnded) -> bool:
         """Suspect every failure, since a load may give up while it waits for its turn."""
