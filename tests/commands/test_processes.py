@@ -72,6 +72,7 @@ def test_what_another_process_prints_warns_and_holds_is_compared(command):
     changed = {(each["case"], each["question"]) for each in results["answers"] if each["status"] == "changed"}
     assert changed == {("prints", "result"), ("leaks", "memory")}
     assert [(each["process"], each["line"]) for each in results["divergences"]] == [(2, 11)]
+    assert {each["process"] for each in results["memory"] if each["verdict"] == "more"} == {2}
     assert [(each["case"], each["line"]) for each in results["new_warnings"]] == [("warns", 10)]
 
 
@@ -94,6 +95,7 @@ def test_pages_that_processes_share_count_once(command):
     assert 150 << 20 < cells(results)["p"]["memory"]["host_bytes"] < 190 << 20
 
 
+@pytest.mark.slow
 def test_the_step_is_the_slowest_processs(command):
     source = program("time.sleep(0.01)", steps="iter(int, 1)").replace("model(0.001)", "time.sleep(0.002)")
     results = command.run(command.write("p.py", source), "--steps", "30", "--only", "time")

@@ -195,6 +195,7 @@ def test_a_flag_that_the_case_sets_back_is_noticed(monkeypatch):
 def test_ranks_get_the_gpus_from_the_chosen_one_on_and_lock_them_all(state, monkeypatch, tmp_path):
     monkeypatch.setattr(pynvml, "nvmlDeviceGetCount", lambda: 4)
     monkeypatch.setenv("TORCHMATRIX_LOCKS", str(tmp_path))
+    assert choose_device("cuda:1", takes_all=True).variables["TORCHMATRIX_ALL_GPUS"].count(",") == 2
     device = choose_device("cuda:2", ranks=2)
     assert (device.variables["TORCHMATRIX_ALL_GPUS"], device.variables["OMP_NUM_THREADS"]) == ("2,3", "1")
     with devices.exclusive(device, print):

@@ -150,6 +150,7 @@ class MemoryChange(Struct, frozen=True, kw_only=True):
     column_bytes: int
     verdict: Literal["more", "less", "same", "inconclusive"]
     floor_bytes: int | None = None  # a smaller change counts as the same
+    process: int | None = None  # of several, the one that accounts for most of a rise
 
 
 class Results(Struct, frozen=True, kw_only=True):

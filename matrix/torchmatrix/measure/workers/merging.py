@@ -150,6 +150,11 @@ def _watched(moved: Sequence[tuple[Reply, Moving]], lead: Reply, named: Mapping[
         found["memory"] = summed(
             [({**seen, "at_s": [*map(move, seen["at_s"])]}, e["span_s"]) for e, seen, move in memory]
         )
+        found["memory"]["by_process"] = [
+            (named[each["name"]], max(seen["host_peak"]) + max(seen["helpers"]), max(seen["allocated_peak"]))
+            for each, seen, _ in memory
+            if each["name"] in named and computes(each)
+        ]
     return found
 
 

@@ -22,6 +22,7 @@ _PROCESSES = 2
 _STEPS_FOR_A_LEAK = 200
 _LEAK_S = 0.5  # for which a steady call is repeated, once it seems to leak
 _OTHER_RATE = 1.5
+_MOST_OF = 0.75  # of a rise, for one process to be named
 
 
 class Sides(NamedTuple):
@@ -111,6 +112,19 @@ def steps_to_repeat(sides: Sides, leaks: bool) -> int:
 
 def changes(pair: Pair, sides: Sides) -> Iterator[MemoryChange]:
     """Yield a change for each kind, the host first."""
+    for each in _changes(pair, sides):
+        on_host = each.kind == "host" or (each.kind == "growth" and sides.growths()[1].kind == "host")
+        yield replace(each, process=_most_risen(sides, on_host)) if each.verdict == "more" else each
+
+
+def _most_risen(sides: Sides, on_host: bool) -> int | None:
+    before, after = ({number: peaks[not on_host] for number, *peaks in side[0].by_process} for side in sides.usages)
+    rises = {number: max(0, size - before.get(number, 0)) for number, size in after.items()}
+    most = (number for number, size in rises.items() if size > _MOST_OF * sum(rises.values()))
+    return next(most, None) if len(rises) > 1 else None
+
+
+def _changes(pair: Pair, sides: Sides) -> Iterator[MemoryChange]:
     for kind in ("host", "allocated", "reserved"):
         before, after = sides.peaks(kind)
         if kind == "host" or any(before + after):

@@ -14,7 +14,7 @@ _PEAKS = ("host_peak", "allocated_peak", "reserved_peak", "helpers")
 
 
 class Usage(Struct, kw_only=True, omit_defaults=True):
-    """One process. Each point covers the steps up to its own: the least that was held, and the highest peaks."""
+    """One run. Each point covers the steps up to its own: the least that was held, and the highest peaks."""
 
     steps: list[int]
     series: dict[str, list[int]]
@@ -23,6 +23,7 @@ class Usage(Struct, kw_only=True, omit_defaults=True):
     card: int = 0
     outside: int = 0
     processes: int = 1  # the most at once, with those below it
+    by_process: list[tuple[int, int, int]] = []  # of several: each one's number, and its peaks on the host and the GPU
 
     def up_to(self, name: str, steps: float) -> list[int]:
         return self.series.get(name, [])[: max(1, bisect.bisect_right(self.steps, steps))]
@@ -54,6 +55,7 @@ def usage(seen: Mapping[str, Any] | None, stamps_s: Sequence[float]) -> Usage | 
         )
         series |= {name: [round(value) for value in values]} if any(values) else {}
     sizes = {name: seen.get(name, 0) for name in ("mapped", "free", "card", "outside")}
+    sizes["by_process"] = [tuple(map(round, each)) for each in seen.get("by_process", ())]
     return Usage(
         steps=[steps[point[-1]] for point in points], series=series, processes=seen.get("processes", 1), **sizes
     )

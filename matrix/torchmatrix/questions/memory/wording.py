@@ -20,7 +20,8 @@ def summary(pair: Pair, facts: Sides | Ended) -> str:
         where = f"in {facts.column}, at {place(facts.file, facts.line)}"
         return f"It runs out of memory {where}, with no other column alive."
     found = list(changes(pair, facts))
-    return " ".join([*_sentences(pair, facts, found), *_floors(pair, found)])
+    named = [f"Most of that is in process {each.process}." for each in found if each.process is not None][:1]
+    return " ".join([*_sentences(pair, facts, found), *named, *_floors(pair, found)])
 
 
 def _floors(pair: Pair, found: Sequence[MemoryChange]) -> Iterator[str]:

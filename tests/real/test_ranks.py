@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fakes.command import cells
+from fakes.command import answers, cells
 from fakes.layers import FAULTS, ON_THE_CPU, PRELUDE, compared
 
 pytestmark = [pytest.mark.real, pytest.mark.counted, pytest.mark.timeout(1800)]
@@ -35,6 +35,25 @@ FROM_VARIABLES = f"""
 {DDP}
 work(int(os.environ["RANK"]))
 """
+COMPILED_IN_A_THREAD = """
+import threading
+net = nn.Sequential(nn.Linear(32, 32))
+net.compile(backend="eager")
+thread = threading.Thread(target=net, args=[torch.ones(32)])
+thread.start(), thread.join()
+"""
+BREAKS = """
+def work(number):
+    @torch.compile(backend="eager")
+    def function(x):
+        x = x + 1
+        if PLANT and number == 1:
+            torch._dynamo.graph_break()
+        return x * 2
+    for _ in range(5):
+        function(torch.ones(2))
+torch.multiprocessing.start_processes(work, nprocs=2, start_method="fork")
+"""
 WRONG = ("value", 1, "forward", "1")
 
 
@@ -54,6 +73,19 @@ def test_ranks_and_racing_processes_are_compared_layer_by_layer(real_command):
     ranks, hogwild = (real_command.answers[f"{name}_same"] for name in ("ranks", "hogwild"))
     assert (ranks["evidence"]["processes"], hogwild["evidence"]["processes"]) == (2, 3)
     assert "learn together" in hogwild["summary"] and "learn together" not in ranks["summary"]
+
+
+@pytest.mark.slow
+def test_a_module_that_has_compiled_itself_is_left_alone_in_a_thread(real_command):
+    assert compared(real_command, {"p": COMPILED_IN_A_THREAD}, release="2.4.0", status=3) == {"p": "unchecked"}
+
+
+@pytest.mark.slow
+def test_a_graph_break_in_one_process_is_found_there(real_command):
+    real_command.write("p.py", PRELUDE + BREAKS)
+    real_command("run", "p.py", "--torch", "2.4.0", "--vary", "env.PLANT=0,1", "--only", "compile", *ON_THE_CPU)
+    answer = answers(real_command.read("run/results.json"))["compile"]
+    assert answer["is_worse"] and "in process 2" in answer["summary"]
 
 
 @pytest.mark.slow
