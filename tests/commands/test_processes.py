@@ -23,6 +23,7 @@ if __name__ == "__main__":
     for each in [*(each.start for each in started), *(each.join for each in started)]:
         each()
 """
+LATE = "    assert not (b and number == 2)\n"
 WAYS = {
     **{method: MULTIPROCESSING.format(method) for method in ("fork", "spawn", "forkserver")},
     "own_variables": """
@@ -74,6 +75,40 @@ def test_what_another_process_prints_warns_and_holds_is_compared(command):
     assert [(each["process"], each["line"]) for each in results["divergences"]] == [(2, 11)]
     assert {each["process"] for each in results["memory"] if each["verdict"] == "more"} == {2}
     assert [(each["case"], each["line"]) for each in results["new_warnings"]] == [("warns", 10)]
+
+
+@pytest.mark.slow
+def test_late_code_is_run_in_each_process(command):
+    targets = [
+        command.write(f"{way}.py", program("pass", way, "range(10**6)").replace(".step()\n", ".step()\n" + LATE))
+        for way in ("fork", "spawn")
+    ]
+    results = command.run(*targets, "--only", "failure", "--steps", "20", status=3)
+    assert [(each["line"], each["process"]) for each in cells(results).values()] == [(12, 2)] * 2
+
+
+@pytest.mark.slow
+def test_a_process_that_hangs_is_placed_at_its_line_and_step(command):
+    source = program("time.sleep(600 * (step > 20))", steps="range(1, 21 + number)")
+    results = command.run(command.write("p.py", source), "--only", "failure", "--timeout", "6", status=3)
+    assert "at p.py:10" in cells(results)["p"]["message"] and cells(results)["p"]["step"] in (20, 21)
+
+
+@pytest.mark.slow
+def test_processes_that_wait_for_each_other_between_steps_are_timed(command):
+    source = """
+        import os, socket, time, torch
+        ours, theirs = socket.socketpair()
+        optimizer, is_first = torch.optim.SGD(), os.fork()
+        while True:
+            if is_first:
+                time.sleep(0.01 * (3 if os.environ["SIDE"] == "b" else 1))
+                optimizer.step(), ours.send(b"x"), ours.recv(1)
+            else:
+                theirs.recv(1), theirs.send(b"x"), optimizer.step()
+    """
+    results = command.run(command.write("p.py", source), "--only", "time", "--steps", "30")
+    assert (parts(results)["step"]["verdict"], parts(results)["step"]["ratio"]) == ("slower", pytest.approx(3, rel=0.3))
 
 
 def test_pages_that_processes_share_count_once(command):

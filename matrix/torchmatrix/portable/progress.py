@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import mmap
 import os
 import posix  # its functions are not redirected
@@ -23,7 +24,7 @@ class PassesFile:
     """What a first run has passed. Each boundary has a slot of a sparse file."""
 
     def __init__(self, scratch: str) -> None:
-        self._descriptor = _create(scratch, _PASSES)
+        self._descriptor = _create(scratch, f"{_PASSES}-{os.getpid()}")
         self._slots: dict[str, int] = {}
 
     def note(self, boundary: str, passes: Passes) -> None:
@@ -48,18 +49,24 @@ def step_counter(scratch: str) -> Any:
 
 
 def read(scratch: str) -> tuple[dict[str, Passes], int]:
-    """Return the passes and the count of steps that a program has left, if any."""
+    """Return the passes and the count of steps that a program has left, if any. Its furthest process counts."""
+    every = map(_passes_in, glob.glob(os.path.join(glob.escape(scratch), f"{_PASSES}-*")))
+    found = max(every, key=lambda own: sum(each["count"] for each in own.values()), default={})
+    with contextlib.suppress(OSError, struct.error), open(os.path.join(scratch, _STEPS), "rb") as file:
+        return found, struct.unpack("q", file.read())[0]
+    return found, 0
+
+
+def _passes_in(path: str) -> dict[str, Passes]:
     found: dict[str, Passes] = {}
-    with contextlib.suppress(OSError), open(os.path.join(scratch, _PASSES), "rb") as file:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
         while len(slot := file.read(_SLOT_BYTES)) > _HEAD.size:
             count, last_s, calls_model, name = _HEAD.unpack_from(slot)
             stamps_s = list(struct.unpack_from(f"{min(count, MOST_STAMPS)}d", slot, _HEAD.size))
             if count:
                 passes = Passes(stamps_s=stamps_s, count=count, last_s=last_s, calls_model=calls_model)
                 found[os.fsdecode(name.rstrip(b"\0"))] = passes
-    with contextlib.suppress(OSError, struct.error), open(os.path.join(scratch, _STEPS), "rb") as file:
-        return found, struct.unpack("q", file.read())[0]
-    return found, 0
+    return found
 
 
 def _create(scratch: str, name: str) -> int:

@@ -11,7 +11,12 @@ _KNOWN = {
     "waiting for data": re.compile(r"/torch/utils/data/"),
 }
 _NOT_THE_USERS = re.compile(r"-packages/|^<|/lib/python3|/torchmatrix/worker/|/compiled/")
+_WAITS = re.compile(r"/multiprocessing/\w+\.py join|/subprocess\.py _?(wait|communicate)|/distributed/elastic/agent/")
 _RUNS_COMPILED_CODE = re.compile(r"runtime_wrappers|/output_code\.py|/_inductor/(utils|cudagraph_trees)\.py")
+
+
+def waits_for_a_process(stack: str) -> bool:
+    return any(_WAITS.search(f"{file} {function}") for file, _, function in _FRAME.findall(stack)[:4])
 
 
 def activity(stack: str) -> tuple[str, str]:

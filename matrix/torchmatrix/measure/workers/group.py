@@ -25,6 +25,7 @@ from torchmatrix.portable.processes import ANY_OTHER
 _LOOK_S, _SILENCE_S = 0.02, 0.2  # how often the processes are looked at: when a turn may be over, and otherwise
 _IDLE_S, _IDLE_BETWEEN_STEPS_S = 0.1, 0.5  # so long without work: of one that has never paused, and of one that has
 _STARTING_S, _LATE_S, _MOST_LATE_S = 30, 2, 20  # how long a busy one is waited for: to import torch, and to pause
+_DYING_S = 0.1  # a process that has crashed closes its connections before it is seen to be dead
 _STOPPING_S = 30  # for the last replies
 _TURN_S, _FEWEST_STEPS, _LONG_TURN_S = 0.05, 8, 1.0  # waking all processes takes a while, and drains their queues
 _OF_ANOTHER = ("ProcessRaisedException", "ProcessExitedException", "ChildFailedError", "CalledProcessError", "Misuse")
@@ -117,9 +118,9 @@ class Group:
             if member is not self._first:
                 member.process.send_to_group(signal.SIGKILL)
 
-    def busiest(self) -> signals.Process:
-        """Return the process to ask what the program is doing: one that is on its way to a pause."""
-        return next((each for each in self._in("running") if each.has_paused), self._first).process
+    def newest(self) -> signals.Process:
+        """Return the process that was started last, of those that are running."""
+        return max(self._in("running"), key=lambda each: each.started_s, default=self._first).process
 
     def close(self) -> None:
         self._mailbox.close()
@@ -220,6 +221,7 @@ class Group:
 
         After a crash, the others' errors only tell of a lost connection, and the launcher has the cause.
         """
+        time.sleep(_DYING_S)
         self._look()
         if (seen.get("rank") is not None or merging.computes(seen)) and not self._in("lost") and not self._stopping:
             self._failure = seen

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from torchmatrix import signals
 from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.workers import logs
-from torchmatrix.measure.workers.activity import activity
+from torchmatrix.measure.workers.activity import activity, waits_for_a_process
 from torchmatrix.measure.workers.group import Group, is_dead
 from torchmatrix.measure.workers.interface import CellEnded, ParentLost
 from torchmatrix.measure.workers.listening import Listening
@@ -228,7 +228,7 @@ class ChildProcess:
         if self._listening and self._listening.is_server():
             raise self._ended("failed", self._listening.advice(), self._reached())
         if self.busy_s + time.monotonic() - self._began > self._timeout_s:
-            stack, reached = self._stack(), self._reached()
+            stack, reached = self._working_stack(), self._reached()
             self._reap()
             logs.note(self._output.log, stack)
             doing, where = activity(stack)
@@ -238,14 +238,19 @@ class ChildProcess:
             raise ended
         if time.monotonic() - self._asked > _SILENCE_S:
             self._output.copy(only_lines=True)
-            self._on_silence("".join(activity(self._stack())))
+            self._on_silence("".join(activity(self._working_stack())))
             self._asked = time.monotonic()
 
-    def _stack(self) -> str:
+    def _working_stack(self) -> str:
+        """Return where the child is, or else a process for which it only waits."""
+        stack = self._stack()
+        return self._stack(self._group.newest()) if self._group and waits_for_a_process(stack) else stack
+
+    def _stack(self, process: signals.Process | None = None) -> str:
         """Have the child write where it is, and return that."""
         with contextlib.suppress(OSError):
             self._stacks.write_bytes(b"")
-            (self._group.busiest() if self._group else self._process).send(signal.SIGURG)
+            (process or self._process).send(signal.SIGURG)
             time.sleep(_STACK_S)
             return os.fsdecode(self._stacks.read_bytes())
         return ""

@@ -29,15 +29,13 @@ _BETWEEN_CHECKS_S = 0.05  # of the time limit
 class Survey:
     """`wanted` is the only boundary to note, if it is known."""
 
-    def __init__(
-        self, turns: Turns, loops: Loops, wanted: str, rule: StopRule, stop: Callable[[], None], is_first: bool
-    ) -> None:
+    def __init__(self, turns: Turns, loops: Loops, wanted: str, rule: StopRule, stop: Callable[[], None]) -> None:
         self._turns, self._loops, self._wanted, self._rule, self._stop = turns, loops, wanted, rule, stop
         self.on_pass: Callable[[], None] = lambda: None
         self.compiled_s, self._frames = 0.0, 0
         self._compilations, self._unsettled, self._settled_s = 0, 0, 0.0
         self._passes: dict[str, Passes] = {}
-        self._file = PassesFile(os.environ[SCRATCH]) if is_first else None
+        self._file = PassesFile(os.environ[SCRATCH])
         self._checked_s, self._has_optimizer = 0.0, False
         if not wanted:
             events.OPTIMIZER_MADE.subscribe(self._on_optimizer, needed_by=["time"])
@@ -56,8 +54,7 @@ class Survey:
         passes["count"], passes["last_s"] = passes["count"] + 1, now_s
         if passes["count"] <= MOST_STAMPS:
             passes["stamps_s"].append(now_s)
-        if self._file:
-            self._file.note(boundary, passes)
+        self._file.note(boundary, passes)
         if dynamo.is_used():
             self._note_compiling(now_s)
         self.on_pass()
@@ -65,7 +62,7 @@ class Survey:
             self._stop()
 
     def forked(self) -> None:
-        self._passes, self._file = {}, None
+        self._passes, self._file = {}, PassesFile(os.environ[SCRATCH])
 
     def passes(self) -> dict[str, Passes]:
         by_recency = sorted(self._passes.items(), key=lambda each: (kind_of(each[0]) != OPTIMIZER, -each[1]["last_s"]))

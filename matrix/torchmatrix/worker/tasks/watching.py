@@ -60,7 +60,7 @@ class Watch:
         printing = self.rewriter.machine_lines, turns.since_start_s, "exchange" in task
         self._printed = Printed(*printing, is_first) if task.get("keep_printed") else None
         self._steps = Steps(turns, boundary, rule, self._stop)
-        self._survey = Survey(turns, self._loops, boundary, rule, self._stop, is_first) if surveys else None
+        self._survey = Survey(turns, self._loops, boundary, rule, self._stop) if surveys else None
         self._note = self._survey.note if self._survey else self._steps.note
         if "passes" in task.get("late", {}) and kind in (TIMER, NAMED):
             self._note = self._noting_as_work(self._note)
