@@ -35,6 +35,7 @@ PRINTED = {
 UNPLACED = {
     "new_stream": "sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print(score)",
     "native": "ctypes.CDLL(None).printf(b'score %f\\n', ctypes.c_double(score))",
+    "python": "subprocess.run([sys.executable, '-c', f'print({score})'])",
     "child": "subprocess.run(f'echo score {score} >&2', shell=True)",
 }
 WRITTEN = {
@@ -58,6 +59,7 @@ SAME = {
     "warned": "warnings.warn(f'deprecated since {b + 1}'); import models; b and models.notice()",
     "threads": "for at in range(3): threading.Timer(abs(at - 2 * b) / 20, print, (at, at / 3 + b / 1e7)).start()",
     "settings": "import models; pickle.dump(models.Settings(fused=b, name=str(b), rate=0.1), open('settings', 'wb'))",
+    "gloo": "b and ctypes.CDLL(None).puts(b'[Gloo] Rank 0 is connected to 1 peer ranks.')",
     "names": "print('run', os.urandom(9).hex(), 'has', 0.5)",
     "log": "t = time.time(); time.sleep(0.01 + b / 9)\n"
     "json.dump({'loss': 0.5 + b / 1e7, 'took': time.time() - t}, open('log', 'w'))",

@@ -138,6 +138,20 @@ def test_the_step_is_the_slowest_processs(command):
     assert not command.survivors()
 
 
+def test_a_process_that_only_feeds_another_does_not_stop_it(command):
+    source = """
+        import os, time, torch
+        if not os.fork():
+            while True:
+                time.sleep(0.001), time.time()
+        optimizer = torch.optim.SGD()
+        for _ in range(10):
+            time.sleep(0.05), optimizer.step()
+    """
+    results = command.run(command.write("p.py", source), "--only", "failure", "--steps", "20")
+    assert answers(results)["failure"]["evidence"] == {"steps": 10, "processes": 1}
+
+
 def test_a_pools_workers_are_read_before_it_ends_them(command):
     source = program("warnings.warn('going away')", "fork").partition("if __name__")[0]
     source += "with multiprocessing.get_context('fork').Pool(2) as pool:\n    pool.map(train, (1, 2))"

@@ -21,6 +21,11 @@ def kind_of(boundary: str) -> str:
     return boundary.partition(":")[0]
 
 
+def shows_a_model(seen: Seen) -> bool:
+    """Return whether a process has passed more than its own timers and loops without a model."""
+    return any(_rank(name, each) < _RANKS[TIMER] for name, each in list(seen.items()))
+
+
 def leader(seen: Seen, goes_on: bool) -> str:
     """Return the boundary of the best kind. In a program that `goes_on`, one that has ended is not the step."""
     repeated = {name: each for name, each in seen.items() if each["count"] > 1}

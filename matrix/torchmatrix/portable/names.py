@@ -23,6 +23,5 @@ MAX_STEPS = 100_000  # of a sequence
 OPAQUE = "opaque"  # the dtype of a value that cannot be looked into
 OUTSIDE = "outside modules"  # the place of time that no module takes
 LEFT_OUT = "…"  # in place of a printed number that is no result, such as a time
-FOLLOWED = "followed"  # a journal in the scratch folder, of the processes that a program has started
 STACKS = "stacks"  # the file in the scratch folder to which a child writes where it is, when asked
 OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory|^MemoryError|bad_alloc")

@@ -10,7 +10,7 @@ from typing import Any
 
 from torchmatrix.measure.workers.summed_memory import summed
 from torchmatrix.model.answers import QUESTIONS
-from torchmatrix.portable.boundaries import leader
+from torchmatrix.portable.boundaries import leader, shows_a_model
 from torchmatrix.portable.names import UNFOLLOWED
 from torchmatrix.portable.processes import numbers
 
@@ -22,14 +22,13 @@ _OF_THE_LEADER = ("passes", "shapes", "regions", "transfers", "compiled_s")
 
 def computes(reply: Reply) -> bool:
     """Return whether a process has called a model or taken a step, which a launcher has not."""
-    passes = reply.get("passes", {}).values()
-    return bool(reply.get("calls_model") or reply.get("steps_s") or any(each["calls_model"] for each in passes))
+    return bool(reply.get("calls_model") or reply.get("steps_s") or shows_a_model(reply.get("passes", {})))
 
 
 def merged(first: Reply, others: Sequence[Reply], failure: Reply | None, boundary: str) -> dict[str, Any]:
     every = [first, *sorted(others, key=lambda each: (each.get("rank") or 0, each["started_s"]))]
     computing = [each for each in every if computes(each)]
-    boundary = boundary or _boundary(computing or every)
+    boundary = boundary or _boundary(computing or [first])
     stamps = {each["name"]: _stamps_s(each, boundary) for each in every}
     lead = max(computing or [first], key=lambda each: len(stamps[each["name"]]))
     lead = failure if failure and stamps[failure["name"]] else lead
@@ -146,6 +145,8 @@ def _watched(moved: Sequence[tuple[Reply, Moving]], lead: Reply, named: Mapping[
     if compiling := seen_by("compiling"):
         found["compiling"] = _compiling(compiling, named)
     if memory := seen_by("memory"):
+        counted = {pid for _, seen, _ in memory for pid in seen["counted"]}  # as another's workers
+        memory = [(each, seen, move) for each, seen, move in memory if computes(each) or seen["pid"] not in counted]
         memory.sort(key=lambda each: each[0] is not lead)
         found["memory"] = summed(
             [({**seen, "at_s": [*map(move, seen["at_s"])]}, e["span_s"]) for e, seen, move in memory]

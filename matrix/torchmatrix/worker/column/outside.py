@@ -9,13 +9,13 @@ import posix  # its functions are not redirected, and so are quick
 import re
 from typing import Collection, Iterator, NamedTuple
 
-from torchmatrix.portable.names import FOLLOWED, SCRATCH
+from torchmatrix.portable.names import SCRATCH
 from torchmatrix.worker.column import memory
 from torchmatrix.worker.files.allowed import SHARED_MEMORY
 from torchmatrix.worker.files.journal import Journal
 from torchmatrix.worker.files.shared_memory import Leftovers
 
-_INHERITED = "inherited-memory"
+_INHERITED, _APART = "inherited-memory", "read-apart"
 _SEGMENT = re.compile(rf"(?m)^(\w+)-(\w+) ...s \S+ \S+ (\d+) +{SHARED_MEMORY}/")
 _RESIDENT = re.compile(
     rf"(?m)^\w+-\w+ ...s \S+ (\S+ \d+) +(?:{SHARED_MEMORY}/|/memfd:|/SYSV|/dev/zero).*\n(?:.*\n)*?Rss: +(\d+)"
@@ -29,6 +29,7 @@ class Below(NamedTuple):
     processes: int = 0
     peak: int = 0  # the sum of the most that each has added to what it began with
     proportional: int = 0  # what they add to the proportional set size of all, without files
+    pids: tuple[str, ...] = ()
 
 
 @functools.lru_cache(maxsize=None)
@@ -39,17 +40,25 @@ def note_forks() -> None:
     )
 
 
+def read_apart() -> None:
+    """Tell the processes above this one that it reads itself."""
+    Journal(os.environ[SCRATCH], _APART).add(str(os.getpid()))
+
+
+def apart() -> set[str]:
+    return {each[0] for each in Journal(os.environ[SCRATCH], _APART).entries()}
+
+
 def below(libraries: int) -> Below:
     """Read all processes below this one, whose libraries take so many bytes.
 
     A worker's libraries count as little as this process's, whether it imports them anew or copies their pages by
     touching them. Inductor's workers are left out: they hold little else. So are the processes that are
-    followed, which read themselves.
+    read apart.
     """
     inherited = {each[0]: each[1] for each in Journal(os.environ[SCRATCH], _INHERITED).entries()}
-    followed = {str(each[0]) for each in Journal(os.environ[SCRATCH], FOLLOWED).entries()}
     count = peak = proportional = 0
-    for pid in _descendants("self", followed):
+    for pid in (pids := tuple(_descendants("self", apart()))):
         command, status = memory.text(f"/proc/{pid}/cmdline"), memory.counters(f"/proc/{pid}/status")
         if "_inductor/compile_worker" in command or "VmHWM" not in status:
             continue
@@ -63,9 +72,8 @@ def below(libraries: int) -> Below:
         proportional += _proportional(pages)
     if not count:
         return Below()
-    return Below(
-        count, peak, proportional + _proportional(memory.counters("/proc/self/smaps_rollup")) - memory.host().own
-    )
+    proportional += _proportional(memory.counters("/proc/self/smaps_rollup")) - memory.host().own
+    return Below(count, peak, proportional, pids)
 
 
 class SharedPages:

@@ -18,24 +18,28 @@ _OF_OTHERS = "printed-by-others"  # in the scratch folder: what the other proces
 
 
 class Descriptors:
-    """Gives each of the two a file of its own, since all of a column's processes share the log."""
+    """Gives each of the two a file of its own, since all of a column's processes share the log.
 
-    def __init__(self) -> None:
+    A process that the program has started leaves a stream alone if that leads elsewhere, such as to its parent.
+    """
+
+    def __init__(self, is_first: bool) -> None:
         flush_output()
-        self._log, self._files = os.dup(1), {number: _nameless_file(number) for number in _STREAMS}
+        self._is_first, known = is_first, os.environ.get(_CAUGHT, "").split()
+        self._before = {number: os.dup(number) for number in _STREAMS if is_first or _inode(number) in known}
+        self._log = self._before[1] if is_first else _of_others()
+        self._files = {number: _nameless_file(number) for number in self._before}
         faulthandler.enable(self._log)
         for number, file in self._files.items():
             os.dup2(file, number)
-        os.environ[_CAUGHT] = " ".join(str(os.fstat(each).st_ino) for each in _STREAMS)
+        os.environ[_CAUGHT] = " ".join([*known, *map(_inode, self._files)])
 
     def catches(self, number: int) -> bool:
-        return True
+        return number in self._files
 
-    def pass_by(self, text: str) -> bool:
-        """Write text that has been read already straight to the log. Return False once nothing is caught."""
-        if self._files:
-            os.write(self._log, text.encode(errors="backslashreplace"))
-        return bool(self._files)
+    def pass_by(self, text: str) -> None:
+        """Write text that has been read already straight to the log."""
+        os.write(self._log, text.encode(errors="backslashreplace"))
 
     def close(self) -> list[tuple[int, str]]:
         """Return what each has caught, and add it to the log."""
@@ -43,34 +47,20 @@ class Descriptors:
         ctypes.CDLL(None).fflush(None)
         files, self._files, caught = self._files, {}, []
         for number, file in files.items():
-            os.dup2(self._log, number)
+            os.dup2(self._before[number], number)
             data = os.pread(file, os.fstat(file).st_size, 0)
             os.write(self._log, data)
             caught.append((number, data.decode(errors="replace")))
-        if files:
+        if files and self._is_first:
             with open(_of_others(), "rb") as others:
                 os.write(self._log, others.read())
         return caught
 
 
-class Shared:
-    """The same for a process that the program has started. The first one catches all that this does not pass by."""
-
-    def __init__(self) -> None:
-        self._log, self._is_open = _of_others(), True
-
-    def catches(self, number: int) -> bool:
-        with contextlib.suppress(OSError):
-            return self._is_open and str(os.fstat(number).st_ino) in os.environ.get(_CAUGHT, "").split()
-        return False
-
-    def pass_by(self, text: str) -> bool:
-        os.write(self._log, text.encode(errors="backslashreplace"))
-        return True
-
-    def close(self) -> list[tuple[int, str]]:
-        self._is_open = False
-        return []
+def _inode(descriptor: int) -> str:
+    with contextlib.suppress(OSError):
+        return str(os.fstat(descriptor).st_ino)
+    return ""
 
 
 def _of_others() -> int:
@@ -83,7 +73,7 @@ def _nameless_file(number: int) -> int:
         file = os.memfd_create("printed")  # which a program may open as /dev/stdout
         fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
         return file
-    path = os.path.join(os.environ[SCRATCH], f"printed-{number}")
+    path = os.path.join(os.environ[SCRATCH], f"printed-{os.getpid()}-{number}")
     file = posix.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
     posix.unlink(path)
     return file

@@ -14,7 +14,7 @@ from typing import Callable, Mapping, NamedTuple
 from torchmatrix.portable.messages import Line, ScriptRan
 from torchmatrix.worker import events
 from torchmatrix.worker.outputs.company import Company
-from torchmatrix.worker.outputs.descriptors import Descriptors, Shared
+from torchmatrix.worker.outputs.descriptors import Descriptors
 from torchmatrix.worker.outputs.surroundings import Descriptions, masker
 from torchmatrix.worker.outputs.templates import Templates, without_machine
 from torchmatrix.worker.process.failures import is_library, is_ours, outwards
@@ -27,6 +27,9 @@ _BAR = re.compile(r"[-=>#.*_ \u2500-\u259f]{4,}(?!\d)")
 _TQDMS_BAR = re.compile(r"\d%\||\[\d+:\d\d.*(?:/s|s/)")
 # A warning as Python or torch's C++ and logging write it. The question `failure` has those.
 _WARNING = re.compile(r"^\S+:\d+: \w*Warning: |^(?:\[rank\d+\]:\s*)?\[?[WIEV](?:\d{4} | \S+:\d+\])")
+_COLLECTIVES = re.compile(
+    r"^\[Gloo\] |^NCCL version |\bNCCL (?:INFO|WARN) "
+)  # what their libraries say as they connect
 _CARRIERS = ("logging", "pprint", "contextlib", "codecs", "colorama", "json", "csv", "loguru")
 _SILENT = ("torch", "warnings", "_py_warnings", "traceback", "importlib")
 _PRINTS_ITS_ARGUMENT = re.compile(r"p?print\w*|write|s?echo|log|debug|info|warning|error|set_(postfix|description)\w*")
@@ -41,7 +44,7 @@ class _Origin(NamedTuple):
 class Printed:
     """With `is_whole`, all lines are kept, and those too that do not pass through Python's two streams.
 
-    Only the process that `is_first` catches the latter, for all of the program's.
+    What a process prints before it has joined, or without ever importing torch, is caught by the one that started it.
     """
 
     def __init__(
@@ -52,20 +55,20 @@ class Printed:
         is_first: bool = True,
     ) -> None:
         self._machine_lines, self._now_s = machine_lines, now_s
-        self._begin()
-        self._descriptors = (Descriptors() if is_first else Shared()) if is_whole else None
-        self._company, self._descriptions = Company(), Descriptions()
-        self._company.is_alone = is_first
+        self._company, self._descriptions, self._is_whole = Company(), Descriptions(), is_whole
+        self._begin(os.getpid() if is_first else 0)
+        self._descriptors = Descriptors(is_first) if is_whole and is_first else None
         for number, source in ((1, events.PRINT), (2, events.PRINT_TO_STDERR)):
             source.subscribe(functools.partial(self._on_print, number), needed_by=["result"])
         events.BAR_LABELLED.subscribe(self._on_label, needed_by=["result"])
 
-    def forked(self) -> None:
-        self._begin()
-        self._descriptors, self._company.is_alone = self._descriptors and Shared(), False
+    def join(self) -> None:
+        """Begin anew in a process that the program has started."""
+        self._begin(os.getpid())
+        self._descriptors, self._company.is_alone = Descriptors(is_first=False) if self._is_whole else None, False
 
-    def _begin(self) -> None:
-        self._pid = os.getpid()
+    def _begin(self, pid: int) -> None:
+        self._pid = pid
         self._open: dict[tuple[int, int], tuple[str, _Origin]] = {}  # each unfinished line, by descriptor and thread
         self._first: list[Line] = []
         self._last: collections.deque[Line] = collections.deque(maxlen=_KEPT_LINES)
@@ -81,7 +84,7 @@ class Printed:
             self._take(number, thread, "\n", origin)
         for number, text in self._descriptors.close() if self._descriptors else ():
             ended = text.split("\n")[: -1 if is_stopped else None]
-            lines = (each for each in ended if not (_WARNING.search(each) or _TQDMS_BAR.search(each)))
+            lines = (each for each in ended if not any(e.search(each) for e in (_WARNING, _TQDMS_BAR, _COLLECTIVES)))
             self._take(
                 number, 0, "\n".join([*lines, ""]), _Origin(is_foreign=is_stopped or number == 2), is_ordered=False
             )
@@ -94,10 +97,11 @@ class Printed:
         if not isinstance(text, str) or (origin and call.process != self._pid):
             return  # a loader's lines are read from the descriptor
         if self._descriptors and not self._descriptors.catches(number):
-            return  # they go to another of the program's processes
+            return  # they go to another of the program's processes, or nothing is caught any more
         if origin:
             self._take(number, call.thread, self._descriptions.left_out(text), origin)
-        if self._descriptors and self._descriptors.pass_by(text):
+        if self._descriptors:
+            self._descriptors.pass_by(text)
             call.arguments = ("",)
         yield
         call.result = len(text)

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Callable
 
-from torchmatrix.portable.boundaries import kind_of, leader
+from torchmatrix.portable.boundaries import kind_of, leader, shows_a_model
 from torchmatrix.portable.messages import Passes
 from torchmatrix.portable.names import OPTIMIZER, SCRATCH, TIMER
 from torchmatrix.portable.progress import MOST_STAMPS, PassesFile
@@ -63,6 +63,10 @@ class Survey:
 
     def forked(self) -> None:
         self._passes, self._file = {}, PassesFile(os.environ[SCRATCH])
+
+    @property
+    def calls_model(self) -> bool:
+        return shows_a_model(self._passes)
 
     def passes(self) -> dict[str, Passes]:
         by_recency = sorted(self._passes.items(), key=lambda each: (kind_of(each[0]) != OPTIMIZER, -each[1]["last_s"]))

@@ -12,9 +12,8 @@ import sys
 from typing import Any
 
 from torchmatrix.portable.messages import Task
-from torchmatrix.portable.names import FOLLOWED, SCRATCH
+from torchmatrix.portable.names import SCRATCH
 from torchmatrix.worker import events, patches
-from torchmatrix.worker.files.journal import Journal
 from torchmatrix.worker.process import failures, member
 from torchmatrix.worker.process.link import Link
 from torchmatrix.worker.programs import ports, starts
@@ -59,7 +58,6 @@ class Following:
         self._link.reroute(self._member)
         self._starts.begin(start.name)
         self._member.send({"started": True})
-        Journal(os.environ[SCRATCH], FOLLOWED).add(self._pid)
         if "torch" in sys.modules:
             self._join()
 

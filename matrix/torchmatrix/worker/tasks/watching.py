@@ -60,7 +60,7 @@ class Watch:
         printing = self.rewriter.machine_lines, turns.since_start_s, "exchange" in task
         self._printed = Printed(*printing, is_first) if task.get("keep_printed") else None
         self._steps = Steps(turns, boundary, rule, self._stop)
-        self._survey = Survey(turns, self._loops, boundary, rule, self._stop) if surveys else None
+        self._survey = Survey(turns, self._loops, boundary, rule, self._stop_if_due) if surveys else None
         self._note = self._survey.note if self._survey else self._steps.note
         if "passes" in task.get("late", {}) and kind in (TIMER, NAMED):
             self._note = self._noting_as_work(self._note)
@@ -76,6 +76,10 @@ class Watch:
         self.following = Following(link, self)
         self._began = turns.running_s(), 0.0  # and how long imports had taken by then
 
+    @property
+    def computes(self) -> bool:
+        return self.calls_model or bool(self._survey and self._survey.calls_model)
+
     def wait_for_turn(self) -> None:
         self.turns.wait()
 
@@ -88,7 +92,7 @@ class Watch:
 
     def forked(self) -> None:
         """Forget what was seen before the fork."""
-        parts: Any = self.turns, self._steps, self._survey, self.recorder, self.helpers, self._imports, self._printed
+        parts: Any = self.turns, self._steps, self._survey, self.recorder, self.helpers, self._imports
         for each in filter(None, (*parts, self._late, self._watchers)):
             each.forked()
         self.calls_model = False
@@ -97,6 +101,8 @@ class Watch:
     def join(self, start: Start) -> None:
         """Wait for the first turn of a process that the program has started."""
         self.start = start
+        if self._printed:
+            self._printed.join()
         self.turns.wait(joins=start)
 
     def interrupt(self) -> None:
@@ -172,6 +178,11 @@ class Watch:
     def _steps_done(self) -> int:
         passes = self._survey.passes().get(self._task.get("boundary", "")) if self._survey else None
         return passes["count"] if passes else self._steps.count
+
+    def _stop_if_due(self) -> None:
+        """The loop of a process that only serves another, as by preparing data, does not measure the program."""
+        if self._link.is_first or self.computes:
+            self._stop()
 
     def _stop(self) -> None:
         self._is_stopped = True

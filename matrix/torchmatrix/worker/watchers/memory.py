@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import bisect
+import os
 from typing import Any
 
 from torchmatrix.worker.column import device, memory, outside
@@ -34,7 +35,8 @@ class Watcher(BaseWatcher):
 
     def _forget(self) -> None:
         self._count, self._next_s, self._every_s, self._inherited_libraries = 0, 0.0, 0.0, 0
-        self._shared = outside.SharedPages()
+        self._shared, self._is_apart = outside.SharedPages(), False
+        self._counted: set[str] = set()  # the processes below
         self._earlier_peak = 0  # since the last reading
         self._segments = outside.Segments()
         self._below, self._most_below, self._below_due = outside.Below(), 0, (0.0, 0.0)
@@ -62,8 +64,11 @@ class Watcher(BaseWatcher):
         host, libraries = memory.host(), self._libraries()
         if now_s >= self._below_due[0] or self._count >= self._below_due[1]:
             self._read_below(now_s, start.own + libraries)
-        if self.around.program and self.around.program.turns.has_others:
+        if (program := self.around.program) and program.turns.has_others:
             self._shared.read()
+            if not self._is_apart and program.computes:
+                self._is_apart = True
+                outside.read_apart()
         own = [host.own - start.own - libraries, self._peak(host, start), host.in_use - start.in_use]
         taken = [host.heap - start.heap, host.addresses - start.addresses, self._segments.size_bytes()]
         self._add([now_s, *own, *taken, *memory.on_device(), self._below.peak])
@@ -74,6 +79,7 @@ class Watcher(BaseWatcher):
 
     def read(self) -> Any:
         self.passed(is_last=True)
+        self._drop_those_apart()
         if self._start is None or not self._start.own:
             return None
         width = len(FIELDS)
@@ -81,18 +87,28 @@ class Watcher(BaseWatcher):
         known = list({bisect.bisect_left(series["at_s"], at_s): size for at_s, size in self._proportional}.items())
         series["proportional"] = [_between(known, at) for at in range(self._count)]
         sizes = {"mapped": memory.mapped_data(), "free": memory.free_on_host(), **memory.of_the_card()}
-        return {**series, **sizes, "processes": 1 + self._most_below, "shared": self._shared.by_inode}
+        among_others = {"shared": self._shared.by_inode, "pid": str(os.getpid()), "counted": sorted(self._counted)}
+        return {**series, **sizes, **among_others, "processes": 1 + self._most_below}
 
     def _peak(self, host: memory.Host, start: memory.Host) -> int:
         return max(self._earlier_peak, host.peak - host.files - start.own - self._libraries())
 
     def _read_below(self, now_s: float, libraries: int) -> None:
+        self._drop_those_apart()
         self._below = outside.below(libraries)
+        self._counted.update(self._below.pids)
         self._most_below = max(self._most_below, self._below.processes)
         if self._below.processes:
             self._proportional.append((now_s, self._below.proportional))
         wait_s = max(_BELOW_S, (self.around.now_s() - now_s) / _SHARE_OF_TIME)
         self._below_due = now_s + wait_s, self._count * _BELOW_RATIO + 1
+
+    def _drop_those_apart(self) -> None:
+        """Forget the processes below, if one of them has since begun to compute and so reads itself."""
+        if self._counted and not self._counted.isdisjoint(outside.apart()):
+            self._counted, self._proportional, self._most_below, self._below = set(), [], 0, outside.Below()
+            for row in range(self._count):
+                self._rows[row * len(FIELDS) + FIELDS.index("helpers")] = 0
 
     def _add(self, row: list[float]) -> None:
         width = len(FIELDS)
