@@ -26,7 +26,7 @@ mp.start_processes(work, nprocs=2, start_method="fork")
 """
 HOGWILD = """
     train(net, steps=20)
-net.share_memory()
+net.share_memory()(torch.ones(32))
 mp.start_processes(work, nprocs=2, start_method="fork")
 print("loss", net(torch.ones(32)).item())
 """
@@ -73,6 +73,14 @@ def test_ranks_and_racing_processes_are_compared_layer_by_layer(real_command):
     ranks, hogwild = (real_command.answers[f"{name}_same"] for name in ("ranks", "hogwild"))
     assert (ranks["evidence"]["processes"], hogwild["evidence"]["processes"]) == (2, 3)
     assert "learn together" in hogwild["summary"] and "learn together" not in ranks["summary"]
+
+
+@pytest.mark.slow
+def test_racing_processes_get_the_same_random_numbers(real_command):
+    real_command.variables["PLANT"] = "0"
+    source = NET.format(gain=1).replace("x * self.gain", "x * torch.empty_like(x).exponential_()") + HOGWILD
+    assert compared(real_command, {"p": source}, release="1.13.0,2.4.0") == {"p": "same"}
+    assert "with the same random numbers" in real_command.answers["p"]["summary"]
 
 
 @pytest.mark.slow

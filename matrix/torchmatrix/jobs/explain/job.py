@@ -127,7 +127,9 @@ class Explainer:
 def _where_changed(pair: Pair) -> Pair:
     """Look at a server's slow requests where only those have changed."""
     slow = pair._replace(part=P99)
-    return slow if pair.is_server and pair.judged().verdict not in CHANGED and slow.judged().verdict in CHANGED else pair
+    return (
+        slow if pair.is_server and pair.judged().verdict not in CHANGED and slow.judged().verdict in CHANGED else pair
+    )
 
 
 def _rank(pair: Pair) -> tuple[bool, float]:

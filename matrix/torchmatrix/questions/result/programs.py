@@ -99,7 +99,7 @@ def _followed(lab: Lab, pair: Pair) -> Lockstep:
         return (len(steps) >= len(first.steps) and not has_differed) or _is_likely_fault(steps)
 
     shared = lockstep(lab, pair, first.plan._replace(shares_draws=True), has_not_helped)
-    if has_differed and not shared.error:
+    if (has_differed and not shared.error) or shared.failure.get("has_stalled"):
         return shared
     return lockstep(lab, pair, first.plan, _is_likely_fault) if is_cut else first
 

@@ -66,9 +66,14 @@ class Writer:
         os.close(self._descriptor)
         self.publish(self._batch)
 
-    def publish(self, batch: object, prefix: str = "") -> None:
-        """Let readers have the entries whose keys begin so, as a batch."""
-        entries = {key: self._index.pop(key) for key in list(self._index) if key.startswith(prefix)}
+    @property
+    def count(self) -> int:
+        return len(self._index)
+
+    def publish(self, batch: object, prefix: str = "", keeps: bool = False) -> None:
+        """Let readers have the entries whose keys begin so, as a batch. It `keeps` them for a later one."""
+        take = self._index.get if keeps else self._index.pop
+        entries = {key: take(key) for key in list(self._index) if key.startswith(prefix)}
         path = _index_path(self._folder, batch)
         with open(f"{path}.part", "wb") as index:
             pickle.dump((self._file_bytes, entries), index, _PROTOCOL)
@@ -92,6 +97,9 @@ class Reader:
         self._path = os.path.join(folder, file)
         with open(_index_path(folder, batch), "rb") as index:
             self._file_bytes, self._index = pickle.load(index)
+
+    def has(self, key: str) -> bool:
+        return key in self._index
 
     def data(self, key: str) -> Any:
         return self._index[key][0] if key in self._index else None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import copy
-import functools
 import math
 import pathlib
 import threading
@@ -30,7 +29,8 @@ from torchmatrix.worker.comparing.tensors import is_own_memory, unseen
 ALWAYS = "(always)"  # among a tensor's users: it is written whatever the sample
 _SKETCH_ROUNDING = 1e-13  # two sketches of equal tensors differ by less
 _FLOAT16, _FLOAT16_SMALLEST = 2**-10, 2**-14  # its rounding, and its smallest number with all digits
-_NAP_S, _HEARTBEAT_S = 0.01, 1
+_NAP_S, _LONG_NAP_S, _HEARTBEAT_S = 0.01, 0.1, 1
+_SO_FAR = "-so-far"
 _now_s, _sleep = time.monotonic, time.sleep  # the program gets other clocks
 
 
@@ -80,6 +80,9 @@ class Side:
         own = f"-{zlib.crc32(process.encode())}" if process else ""
         self._file, self._batch = f"{order['file']}{own}", f"{order['step']}{own}"
         self._writer = exchange.Writer(folder, self._file, self._batch) if leads else None
+        self._reader: exchange.Reader | None = None
+        self._so_far: exchange.Reader | None = None
+        self._count_seen = self._count_shown = 0
         self._sample = None if order["sample"] is None else set(order["sample"])
         self._stored: dict[Sketch, exchange.Stored] = {}
         self._counts: collections.Counter[str] = collections.Counter()
@@ -99,7 +102,7 @@ class Side:
         if isinstance(file, exchange.Writer):
             scoped._writer, scoped._sample_bytes = file, file.size_bytes
         else:
-            scoped._reader = file  # not a patch
+            scoped._reader = file
         return scoped
 
     def publish(self) -> None:
@@ -156,7 +159,7 @@ class Side:
                     )
                     self._writer.put(name, (own, rounding, small), self._sampled(own, plain, users) if users else None)
             return None
-        if not (found := self._reader.data(name)):
+        if not (found := self._reader_of(name).data(name)):
             return None
         theirs, their_rounding, small = found
         met = Met(name, own, theirs, min(rounding, their_rounding))
@@ -173,7 +176,7 @@ class Side:
         disturbs = self._disturbs and bool(met.rounding) and not is_exact
         with self._lock, unseen():
             is_needed = (met.error or disturbs) and met.fits and is_own_memory(tensor) and not self._closed.is_set()
-            theirs = self._reader.tensor(met.name) if is_needed else None
+            theirs = self._reader_of(met.name).tensor(met.name) if is_needed else None
             if theirs is not None and disturbs:
                 theirs = disturbed(theirs.to(tensor.device, copy=True), met.rounding)
         is_equal = theirs is not None or not met.error
@@ -195,7 +198,8 @@ class Side:
                 has_room = tensor is not None and not self._closed.is_set() and self._has_room(tensor)
                 self._writer.put(name, data, tensor if has_room else None)
                 return data, tensor
-            return self._reader.data(name), self._reader.tensor(name)
+            reader = self._reader_of(name)
+            return reader.data(name), reader.tensor(name)
 
     def close(self) -> StepCompared:
         with self._lock:
@@ -206,12 +210,27 @@ class Side:
                 self.found["written_bytes"] = self._writer.size_bytes
         return self.found
 
-    @functools.cached_property
-    def _reader(self) -> exchange.Reader:
+    def show_so_far(self) -> None:
+        """Let the follower have a step that is held up. A launcher's lasts until all that it has started have ended."""
+        with self._lock:
+            if self._writer and not self._closed.is_set():
+                before, self._count_seen = self._count_seen, self._writer.count
+                if before == self._count_seen != self._count_shown:
+                    self._writer.publish(self._batch + _SO_FAR, keeps=True)
+                    self._count_shown = before
+
+    def _reader_of(self, name: str) -> exchange.Reader:
         """Wait for the leader, since the two start up side by side."""
-        while not exchange.is_written(self._folder, self._batch):
-            _sleep(_NAP_S)
-        return exchange.Reader(self._folder, self._file, self._batch)
+        while self._reader is None:
+            if self._so_far and self._so_far.has(name):
+                return self._so_far
+            if exchange.is_written(self._folder, self._batch):
+                self._reader = exchange.Reader(self._folder, self._file, self._batch)
+                break
+            _sleep(_NAP_S if self._so_far is None else _LONG_NAP_S)
+            if exchange.is_written(self._folder, self._batch + _SO_FAR):
+                self._so_far = exchange.Reader(self._folder, self._file, self._batch + _SO_FAR)
+        return self._reader
 
     def _sampled(self, own: Sketch, plain: Any, users: Sequence[str]) -> Any:
         """Return where the values are in the file, if they belong there. Equal tensors are written once."""

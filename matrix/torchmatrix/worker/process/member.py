@@ -14,14 +14,15 @@ from torchmatrix.portable import mailbox
 from torchmatrix.portable.names import SCRATCH
 
 _LEAVING_S, _NAP_S = 10, 0.005
+_MEANWHILE_S = 0.03  # twice that is less than the idle time which ends a turn
 _sleep = time.sleep
 
 
 class Member:
     """The channel of a process that the program has started. Its thread also takes requests for the first process."""
 
-    def __init__(self, requests: Mapping[str, Callable[[], None]]) -> None:
-        self._requests, self._scratch = requests, os.environ[SCRATCH]
+    def __init__(self, requests: Mapping[str, Callable[[], None]], meanwhile: Callable[[], None] | None) -> None:
+        self._requests, self._meanwhile, self._scratch = requests, meanwhile, os.environ[SCRATCH]
         self._mailbox: mailbox.Mailbox | None = None
         self._turns: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
@@ -31,6 +32,8 @@ class Member:
             self._mailbox = mailbox.Mailbox(self._scratch, os.getpid())
             warnings.filterwarnings("ignore", "This process .* is multi-threaded, use of fork")
             _thread.start_new_thread(self._serve, (self._mailbox,))
+            if self._meanwhile:
+                _thread.start_new_thread(_repeat, (self._meanwhile,))
 
     def forked(self) -> None:
         self._mailbox, self._turns = None, queue.SimpleQueue()
@@ -60,3 +63,9 @@ class Member:
                     _thread.start_new_thread(self._requests[message["request"]], ())
                 else:
                     self._turns.put(message)
+
+
+def _repeat(function: Callable[[], None]) -> None:
+    while True:
+        _sleep(_MEANWHILE_S)
+        function()

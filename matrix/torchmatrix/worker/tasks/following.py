@@ -9,7 +9,7 @@ import json
 import os
 import signal
 import sys
-from typing import Any
+from typing import Any, Callable
 
 from torchmatrix.portable.messages import Task
 from torchmatrix.portable.names import SCRATCH
@@ -24,10 +24,10 @@ _FIRSTS_OWN = ("folder", "weights", "planted", "planted_from")  # of a late orde
 
 
 class Following:
-    def __init__(self, link: Link, watch: Any) -> None:
+    def __init__(self, link: Link, watch: Any, meanwhile: Callable[[], None] | None) -> None:
         """`watch` is the `Watch` that this is part of."""
         self._link, self._watch = link, watch
-        self._member = member.Member({"stop": watch.interrupt, "leave": lambda: self.leave(is_asked=True)})
+        self._member = member.Member({"stop": watch.interrupt, "leave": lambda: self.leave(is_asked=True)}, meanwhile)
         self._starts = starts.Starts(watch.turns.since_start_s, self._member.listen, self._forked)
         self._start, self._pid, self._has_joined = starts.Start(outer_rank=os.environ.get("RANK")), 0, False
         self._rank: int | None = None

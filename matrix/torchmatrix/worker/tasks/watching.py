@@ -73,7 +73,7 @@ class Watch:
             self._boundaries.subscribe()
         self._install(names_library=kind == NAMED and "." in name)
         self._late = Late(link, task, self.rewriter, self._steps_done, turns.since_start_s, self._stop)
-        self.following = Following(link, self)
+        self.following = Following(link, self, self._watchers.meanwhile if "exchange" in task else None)
         self._began = turns.running_s(), 0.0  # and how long imports had taken by then
 
     @property

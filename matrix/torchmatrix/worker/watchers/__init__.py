@@ -26,6 +26,9 @@ class BaseWatcher:
     def passed(self) -> None:
         """Called after each call of a callable, and wherever a program's step may have ended."""
 
+    def meanwhile(self) -> None:
+        """Called now and then from another thread, while a program with several processes is compared."""
+
     def pausing(self) -> Any:
         """Called before a program waits for its next turn. What it returns is sent along."""
 
@@ -67,6 +70,10 @@ class Watchers:
     def passed(self) -> None:
         for each in self._all.values():
             each.passed()
+
+    def meanwhile(self) -> None:
+        for each in self._all.values():
+            each.meanwhile()
 
     def pausing(self) -> dict[str, Any]:
         return {name: each.pausing() for name, each in self._all.items()}

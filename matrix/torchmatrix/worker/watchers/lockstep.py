@@ -70,6 +70,10 @@ class Watcher(BaseWatcher):
             self._begin_step(order)
         self._has_turn.set()
 
+    def meanwhile(self) -> None:
+        if side := self._side:
+            side.show_so_far()
+
     def pausing(self) -> StepCompared | None:
         self._has_turn.clear()
         return self.read()
