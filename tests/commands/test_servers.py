@@ -239,3 +239,25 @@ def test_a_program_with_a_port_for_metrics_is_no_server(command):
 def test_bad_input(command, arguments, said):
     server(command, 1)
     assert said in command(*command.arguments(*arguments), status=2)
+
+
+@slow
+def test_explain_follows_p99_where_only_that_changed(command):
+    body = "def respond(n): return time.sleep(0.5 if SIDE == 'b' and n == 6 else 0.02)"
+    arguments = command.arguments(*served(command, body, requests=9), "--only", "time", "--no-experiments")
+    command("explain", *arguments[1:])
+    explained = command.read("run/explain.json")
+    assert explained["verdict"] == "slower" and "p99" in explained["answer"] and not explained["reproducer"]
+
+
+@slow
+def test_bisect_follows_p99_where_only_that_changed(command, tmp_path):
+    columns = []
+    for version in ("2.0.0", "2.1.0", "2.2.0"):
+        columns.append(f'[columns."v{version}"]\ntorch = "{command.spec}"\nenv = {{ STUB_VERSION = "{version}" }}')
+    command.write("torchmatrix.toml", "\n".join(columns))
+    body = "def respond(n): return time.sleep(0.5 if torch.__version__ == '2.2.0' and n == 6 else 0.02)"
+    ends = ("--good", "v2.0.0", "--bad", "v2.2.0", "--among", "v2.1.0", "--threshold", "40", "--no-explain")
+    command("bisect", *served(command, body, requests=9), *ends, "--out", "run")
+    (found,) = command.read("run/bisect.json")["cases"]
+    assert (found["part"], [step["bad"] for step in found["steps"]]) == ("p99", ["v2.2.0"])

@@ -28,6 +28,8 @@ def load_settings(
     settings = stored or defaults_of(job)
     lacking = [key for key, each in declared(Settings).items() if stored and lacks_secrets(each.value_in(stored))]
     configured = {key: value for key, value in read_file(config).items() if not stored or key in ("accepted", *lacking)}
+    if job in ("audit", "sweep"):  # they run a program by itself
+        configured.pop("load", None)
     given = configured | read_options(flags)
     for key, value in given.items():
         settings = _with(settings, declared(Settings)[key].place, value)

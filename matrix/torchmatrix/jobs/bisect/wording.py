@@ -9,6 +9,7 @@ from torchmatrix.jobs.bisect.answers import AnswerChange
 from torchmatrix.jobs.bisect.probing import Prober
 from torchmatrix.jobs.bisect.times import TimeChange
 from torchmatrix.model.findings import CaseBisection, Step
+from torchmatrix.model.results import P50, P99
 from torchmatrix.model.units import listed, ratio
 from torchmatrix.questions.answering import find
 from torchmatrix.questions.base import Question
@@ -38,6 +39,7 @@ def sentences(prober: Prober, answer: Answer, found: CaseBisection, searched_on:
         yield _obstacle(change, ends)
     elif found.whole:
         yield from _of_time(ends, answer, found, found.whole, prober.is_spent())
+        yield from [f"That is its {change.part}."] * (change.part in (P50, P99))
     if isinstance(change, TimeChange) and found.outcome == "no-change" and of_first_runs(ends).is_worse:
         yield "Their results differ, though; --for result finds where."
     if unresolved := [f"{prober.ids[low]} and {prober.ids[high]}" for low, high in answer.unresolved]:

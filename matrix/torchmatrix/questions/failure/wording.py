@@ -29,7 +29,11 @@ def summary(pair: Pair, facts: Runs) -> str:
     for first in warnings[:1]:
         text = f"{place(first.file, first.line)}: {first_sentence(first.message)}"
         said += f", with {units.count(len(warnings), 'new warning')}. {text}"
-    later = " Its later code has not been run." if pair.check(pair.column).stopped and not went_on else ""
+    later = (
+        " Its later code has not been run."
+        if pair.check(pair.column).stopped and not (went_on or pair.is_server)
+        else ""
+    )
     return f"{said.rstrip('.')}.{later}"
 
 
@@ -60,7 +64,8 @@ def at(ended: Ended) -> str:
 def _failed(pair: Pair, ended: Ended) -> str:
     # Without a step in any column, it may have steps that were not seen, as in a process that it starts.
     is_at_once = not pair.check(ended.column).steps and any(pair.check(side).steps for side in pair.sides)
-    when = f", after step {ended.step}" if ended.step else ", before its first step" * is_at_once
+    step = pair.step_word
+    when = f", after {step} {ended.step}" if ended.step else f", before its first {step}" * is_at_once
     when = f" in process {ended.process}" * (ended.process is not None) + when
     verb = "times out" if ended.status == "timeout" else "fails"
     stop = "." * (not ended.message.endswith("."))
@@ -69,4 +74,6 @@ def _failed(pair: Pair, ended: Ended) -> str:
 
 def _how_far(pair: Pair) -> str:
     check = pair.check(pair.column)
+    if pair.is_server:
+        return f", for {units.count(check.steps, 'request')}" if check.steps else ", under its load"
     return f", for its first {units.count(check.steps, 'step')}" if check.stopped else ", to its end" * pair.is_program

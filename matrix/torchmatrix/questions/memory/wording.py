@@ -26,7 +26,7 @@ def summary(pair: Pair, facts: Sides | Ended) -> str:
 
 def _floors(pair: Pair, found: Sequence[MemoryChange]) -> Iterator[str]:
     if all(each.verdict == "same" for each in found):
-        what = _WHERE | {"growth": "a step" if pair.is_program else "of growth"}
+        what = _WHERE | {"growth": f"a {pair.step_word}" if pair.is_program else "of growth"}
         named = (each for each in found if each.floor_bytes and each.kind != "reserved")
         floors = [f"{units.size(each.floor_bytes)} {what[each.kind]}" for each in named]
         yield f"Changes under {units.listed(floors)} count as the same."
@@ -40,7 +40,7 @@ def _sentences(pair: Pair, sides: Sides, found: Sequence[MemoryChange]) -> Itera
             pair, after, own, f", as {pair.base} does ({units.size(before.bytes_a_step)})" if before.is_leak else ""
         )
     elif before.is_leak:
-        yield f"It no longer leaks {units.size(before.bytes_a_step)} a step."
+        yield f"It no longer leaks {units.size(before.bytes_a_step)} a {pair.step_word}."
     peaks = [each for each in found if each.kind != "growth"]
     changed = [each for each in peaks if each.verdict != "same"]
     for each in [] if after.is_leak != before.is_leak else (changed or peaks[1:] or peaks)[: 2 if changed else 1]:
@@ -59,19 +59,19 @@ def _sentences(pair: Pair, sides: Sides, found: Sequence[MemoryChange]) -> Itera
         yield f"{left} of the card is left; it and others take {units.size(own.outside)} outside torch's allocator."
     if pair.is_program and not after.is_leak:
         steps = over_steps(pair, min(after.steps, pair.steps))
-        grows = f"It grows by {units.size(after.bytes_a_step)} a step {steps}, but not as a leak would."
+        grows = f"It grows by {units.size(after.bytes_a_step)} a {pair.step_word} {steps}, but not as a leak would."
         yield (
             grows
             if after.bytes_a_step
             else f"No growth {steps}."
             if after.is_known
-            else "Too few steps were seen to look for a leak."
+            else f"Too few {pair.step_word}s were seen to look for a leak."
         )
 
 
 def _leak(pair: Pair, found: Growth, own: Usage, also: str) -> str:
     room = own.free if found.kind == "host" else own.card - own.outside - own.peaks(found.steps).get("reserved", 0)
-    unit, machine = "step" if pair.is_program else "call", "machine" if found.kind == "host" else "card"
+    unit, machine = pair.step_word, "machine" if found.kind == "host" else "card"
     fills = (
         f" That would fill this {machine} after about {float(f'{room / found.bytes_a_step:.2g}'):,.0f} more."
         if room > 0

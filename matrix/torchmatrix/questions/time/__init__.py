@@ -33,9 +33,10 @@ class Time(Question[Sequence[Comparison]]):
         gated = [each for each in parts if not each.accepted]
         blocks = {word for each in gated for word in _TRIPS["slower"] if _is_unsettled(each, word, pair.threshold)}
         doubts = [each for each in gated if each is not leading and _is_unsettled(each, "slower", pair.threshold)]
+        doubts = doubts[:1] if leading.verdict == "same" else []
         return Finding(
             "changed" if leading.verdict in CHANGED else "same" if leading.verdict == "same" else "unchecked",
-            [leading, *(doubts[:1] if leading.verdict == "same" else ())],
+            [leading, *([each for each in parts if each is not leading and each.ratio] if pair.is_server else doubts)],
             is_worse=leading.verdict == "slower",
             trips=tuple(word for each in gated or parts for word in _TRIPS[each.verdict]),
             blocks=(*sorted(blocks), *[TIME] * ("slower" in blocks)),

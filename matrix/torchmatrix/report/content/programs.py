@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from torchmatrix.model import units
+from torchmatrix.model.cases import SERVER
 from torchmatrix.model.results import STEP, CaseInfo, Cell, Comparison
 
 _LONG, _MOVES_THE_MEAN = 5, 0.2
@@ -22,6 +23,9 @@ def steps_seen(case: CaseInfo) -> str:
     if case.steps is None:
         return ""
     steps = case.steps
+    if case.kind == SERVER:
+        which = f"The first {steps.seen}" if steps.stopped else f"All {steps.seen}"
+        return f"{which} requests were timed, {steps.warm_up} of them as warm-up."
     which = f"The first {steps.seen} steps" if steps.stopped else f"All {steps.seen} steps"
     later = " A cliff may lie later; --steps N looks further." if steps.stopped else ""
     return f"{which} were seen, {steps.warm_up} of them as warm-up. A step ends with {steps.boundary}.{later}"

@@ -45,12 +45,12 @@ class _Comparison:
         self._base, self._column = map(self._run, pair.sides)
         coarsest = max((each["rounding"] for each in self._base.calls), default=0.0)
         self._rounding = least_tolerance(coarsest) * is_coarse(coarsest)
+        self._varying: list[Field] = []
         self._calls = models.paired(self._base.calls, self._column.calls)
         self._differences = list(responses.differences(self._base.responses, self._column.responses, self._rounding))
 
     def concluded(self) -> ComparedAnswers:
         base, column = self._base, self._column
-        is_exact = next(responses.differences(base.responses, column.responses, None), None) is None
         found = ComparedAnswers(
             steps=len(base.responses.keys() & column.responses.keys()),
             requests=len(column.stamps_s),
@@ -58,13 +58,14 @@ class _Comparison:
             of_calls=len(column.calls),
             layers=len({each.model for each in self._calls}),
             of_layers=len({each["model"] for each in column.calls}),
-            is_exact=is_exact and not any(each.error for each in self._calls),
             unread=tuple(sorted({*base.unread, *column.unread})),
         )
         if self._differences or any(each.error > each.floor for each in self._calls):
             found = self._settled(found)
         doubt = "unread" if found.unread else found.doubt if found.steps else "other requests"
-        return replace(found, doubt=None if found.divergences else doubt)
+        inexact = (each.field for each in responses.differences(base.responses, column.responses, None))
+        is_exact = all(each in self._varying for each in inexact) and not any(each.error for each in self._calls)
+        return replace(found, is_exact=is_exact, doubt=None if found.divergences else doubt)
 
     def _run(self, column: str, is_disturbed: bool = False) -> Run:
         """Other releases may draw other numbers from one seed, so there the disturbed run has another seed too."""
@@ -86,7 +87,7 @@ class _Comparison:
         suspects = {each.model for each in self._calls if each.error > each.floor}
         erratic = sorted(model for model in suspects if math.isinf(allowed.get(model, math.inf)))
         beyond = _beyond(self._calls, allowed)
-        changes, varying = self._sorted_out(self._differences, disturbed)
+        changes, self._varying = self._sorted_out(self._differences, disturbed)
         in_bytes = [each for each in self._differences if each.field == (BYTES,)]
         divergences = self._confirmed(beyond, allowed, changes, disturbed) if beyond or changes else []
         doubts: dict[Doubt, Any] = {
@@ -94,12 +95,12 @@ class _Comparison:
             "models vary": erratic,
             "bytes": in_bytes,
             "other requests": any(each.request not in disturbed.responses for each in self._differences),
-            "all varies": not self._calls and not self._has_numbers_besides(varying),
+            "all varies": not self._calls and not self._has_numbers_besides(self._varying),
         }
         return replace(
             found,
             divergences=divergences,
-            varying=tuple(dict.fromkeys(map(name_of, varying)))[:_MOST_NAMES],
+            varying=tuple(dict.fromkeys(map(name_of, self._varying)))[:_MOST_NAMES],
             names=tuple(erratic[:_MOST_NAMES]),
             doubt=next((doubt for doubt, holds in doubts.items() if holds), None),
         )
