@@ -53,7 +53,9 @@ def secrets_of_command(command: str) -> Iterator[Secret]:
     yield from keys_among(words)
     for flag, word in itertools.pairwise(words):
         name, _, value = (each.strip() for each in word.partition(":"))
-        if flag in ("-u", "--user", "-a") and value:
+        if _NO_SECRET.fullmatch(value) or "$" in value or "***" in value:  # a variable's name, or hidden already
+            continue
+        if flag in ("-u", "--user", "-a"):
             yield Secret(name, value)
         elif re.fullmatch(_NAME, name) and not _BEARER.match(value):
             yield from named("token" if name.lower() == "cookie" else name, value)
