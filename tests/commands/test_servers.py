@@ -38,6 +38,7 @@ def test_a_changed_response_is_found_among_ids_and_times_in_any_order_and_is_not
     assert not command.survivors()
 
 
+@slow
 def test_ids_and_times_are_no_change_and_are_named(command):
     found = answer(command.run(*served(command, NOISY % 1.0000001, threads=4), "--only", "result"), "result")
     assert (found["status"], found["evidence"]["steps"]) == ("same", 20)
@@ -81,6 +82,24 @@ def test_a_server_that_dies_under_the_load_says_how(command):
     assert not command.survivors()
 
 
+@slow
+def test_an_error_in_the_thread_that_serves_the_model_is_named(command):
+    body = """
+    def work(): return SIDE == "b" and 1 / 0 or done.set()
+    import threading
+    done = threading.Event()
+    def respond(n): return threading.Thread(target=work).start() or done.wait()
+    """
+    results = command.run(*served(command, body), "--only", "failure", "--timeout", "60", status=3)
+    assert results["cells"][1]["line"] == 5 and "ZeroDivisionError" in results["cells"][1]["message"]
+
+
+@slow
+def test_responses_without_a_number_or_a_model_earn_no_same(command):
+    results = command.run(*served(command, "def respond(n): return 'ok'"), "--only", "result", status=3)
+    assert answer(results, "result")["status"] == "unchecked"
+
+
 def test_a_port_that_is_taken_is_named_and_gets_no_request(command):
     with socket.create_server(("127.0.0.1", 0)) as other:
         port = other.getsockname()[1]
@@ -94,7 +113,10 @@ def test_a_port_that_is_taken_is_named_and_gets_no_request(command):
 @slow
 @pytest.mark.parametrize(
     ("program", "said"),
-    [("print(1)", "the server ended before it listened"), ("import time\ntime.sleep(999)", "never listened")],
+    [
+        ("print(1)", "the server ended before it listened"),
+        ("import time\nprint('waits', flush=True)\ntime.sleep(999)", 'Its last line is "waits"'),
+    ],
 )
 def test_a_server_that_never_listens(command, program, said):
     messages = failures(command, command.write("server.py", program), "--load", "true", "--timeout", "6")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import resource
 import selectors
 import socket
 from time import perf_counter
@@ -38,6 +39,8 @@ class Relay:
         self.unread: set[str] = set()
         self.connections = self.most_at_once = 0
         self.paused_s = 0.0
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # each connection takes two descriptors here
 
     def now_s(self) -> float:
         return perf_counter() - self.paused_s

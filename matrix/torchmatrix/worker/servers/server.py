@@ -89,7 +89,10 @@ class Server:
         return self.with_logged_error(f"the server {how if status else 'ended'} {when}")
 
     def logged_errors(self) -> int:
-        return self._output().count(_TRACEBACK)
+        """Return how many tracebacks it has printed."""
+        with open(self._log, "rb") as file:
+            file.seek(self._log_start)
+            return sum(_TRACEBACK.encode() in line for line in file)
 
     def with_logged_error(self, said: str) -> Failure:
         """Return a failure with the last traceback that it has printed, since servers catch their handlers' errors."""
@@ -101,6 +104,9 @@ class Server:
         place = failures.users_place((file, int(line)) for file, line in _FRAME.findall(text))
         said = f"{error[1].rstrip('.')}; {said}" if error else said
         return {"error": said, "place": place, "traceback": found + text[-8000:]}
+
+    def last_lines(self, count: int) -> list[str]:
+        return [" ".join(line.split()) for line in self._output().strip().splitlines()[-count:]]
 
     def place(self) -> Any:
         """Return the user's line at which its first process is."""

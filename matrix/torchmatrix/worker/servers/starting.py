@@ -56,7 +56,9 @@ class Listening:
                     if rested_s > _GIVEN_UP_S
                     else f"took {now_s:.0f} s; see --timeout"
                 )
-                failure: Failure = {"error": f"the server never listened, and {why}", "place": self._server.place()}
+                last = "".join(f'. Its last line is "{line[:200]}"' for line in self._server.last_lines(1))
+                failure: Failure = {"error": f"the server never listened, and {why}{last}"}
+                failure["place"] = self._server.place()
                 raise Failed(self._or_taken(failure))
 
     def wait_for_another(self, is_enough: Callable[[float], bool]) -> bool:

@@ -22,6 +22,7 @@ _LOOK_S = 0.02
 _REQUESTS_A_CONNECTION = 10  # in a turn. Its end lets the queue run empty, which must be rare beside them
 _LONG_TURN_S = _DRAINING_S = 1.0
 _LATE_PORT_S = 5  # at rest
+_HANGS_S = 10  # after an error, as in the thread that serves the model
 _LOGGING_S = 0.2  # a server prints an error after it has answered
 _MOST_RESPONSES, _MOST_KEPT_BYTES = 2000, 64 << 20
 _BROKEN, _ANY_ERROR = (500, NO_ANSWER), 400
@@ -48,6 +49,7 @@ class _Run:
         self._load: Load | None = None
         self._seen = Served(latencies_s=[], after_pause=[], responses=[], stamps_s=[], stopped=False)
         self._statuses: Counter[int] = Counter()
+        self._early_errors = 0  # tracebacks before it listened
         self._good_requests: int | None = None  # before the first that broke
         self._began_s, self._first_s, self._kept_bytes = 0.0, math.inf, 0
 
@@ -58,7 +60,7 @@ class _Run:
     def to_the_end(self) -> None:
         """Raises Failed."""
         self._seen["startup_s"] = self._listening.wait(self._order["listen_s"])
-        turn = self._pause()
+        self._early_errors, turn = self._server.logged_errors(), self._pause()
         while True:
             self._load, self._began_s, self._relay.connections = Load(self._order), self._relay.now_s(), 0
             while self._take(turn):
@@ -97,6 +99,7 @@ class _Run:
         assert self._load
         relay, order = self._relay, self._order
         began_s, before, looked_s = relay.now_s(), self._requests, 0.0
+        heard_s = began_s
         while True:
             has_passed, now_s = relay.pass_on(_LOOK_S), relay.now_s()
             if not has_passed or now_s > looked_s + _LOOK_S:
@@ -105,8 +108,10 @@ class _Run:
                     return False
                 if self._server.status:
                     raise Failed(self._server.failure("under the load"))
-            first_s = self._first_s if self._requests else self._began_s if relay.unread else math.inf
-            if self._requests >= order.get("most", math.inf) or now_s > first_s + order.get("limit_s", math.inf):
+            heard_s = now_s if has_passed else heard_s
+            if now_s > heard_s + _HANGS_S and relay.awaits_answer and self._server.logged_errors() > self._early_errors:
+                raise Failed(self._server.with_logged_error(f"a request then got no answer for {_HANGS_S} s"))
+            if self._requests >= order.get("most", math.inf) or now_s > self._first_s + order.get("limit_s", math.inf):
                 self._seen["stopped"] = True
                 return False
             if "until" in turn and self._requests >= turn["until"]:
@@ -159,7 +164,7 @@ class _Run:
             self._relay.pass_on(_LOOK_S)
         if self._server.status or (has_failed and self._server.status is not None):
             raise Failed(self._server.failure("under the load"))
-        if broken and self._server.logged_errors():
+        if broken and self._server.logged_errors() > self._early_errors:
             raise Failed(self._server.with_logged_error(f"{broken} of {total} requests got status 500 or no answer"))
         if not self._relay.connections and (has_failed or not self._listening.others):
             said = self._load.failure() if has_failed else "the load ended without a request"

@@ -62,7 +62,8 @@ class _Comparison:
         )
         if self._differences or any(each.error > each.floor for each in self._calls):
             found = self._settled(found)
-        doubt = "unread" if found.unread else found.doubt if found.steps else "other requests"
+        doubt = found.doubt or (None if self._calls or self._has_numbers() else "no evidence")
+        doubt = "unread" if found.unread else doubt if found.steps else "other requests"
         inexact = (each.field for each in responses.differences(base.responses, column.responses, None))
         is_exact = all(each in self._varying for each in inexact) and not any(each.error for each in self._calls)
         return replace(found, is_exact=is_exact, doubt=None if found.divergences else doubt)
@@ -95,7 +96,6 @@ class _Comparison:
             "models vary": erratic,
             "bytes": in_bytes,
             "other requests": any(each.request not in disturbed.responses for each in self._differences),
-            "all varies": not self._calls and not self._has_numbers_besides(self._varying),
         }
         return replace(
             found,
@@ -145,13 +145,12 @@ class _Comparison:
             **where,
         )
 
-    def _has_numbers_besides(self, varying: Sequence[Field]) -> bool:
-        """Return whether something that looks like a result was compared, or nothing in a body was left out."""
+    def _has_numbers(self) -> bool:
+        """Return whether something that looks like a result was compared. Beside what varies, a count is none."""
+        varies = any(each[0] == BODY for each in self._varying)
         values = (each for answer in self._base.responses.values() for each in answer.values.items())
-        return not any(each[0] == BODY for each in varying) or any(
-            place.field[0] == BODY and place.field not in varying and isinstance(value, Number) and not value.is_whole
-            for place, value in values
-        )
+        compared = (value for place, value in values if place.field[0] == BODY and place.field not in self._varying)
+        return any(isinstance(each, Number) and not (varies and each.is_whole) for each in compared)
 
 
 def _beyond(calls: Sequence[models.Paired], allowed: dict[str, float]) -> list[models.Paired]:

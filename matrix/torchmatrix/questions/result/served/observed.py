@@ -5,7 +5,7 @@ from typing import Literal
 from torchmatrix.questions.result.observed import Compared
 
 # Each leaves the answer unchecked.
-Doubt = Literal["fails", "failed", "unread", "other requests", "bytes", "models vary", "all varies", "by chance"]
+Doubt = Literal["fails", "failed", "unread", "other requests", "bytes", "models vary", "no evidence", "by chance"]
 
 
 class ComparedAnswers(Compared, kw_only=True, omit_defaults=True):

@@ -15,7 +15,7 @@ _DOUBTS = {
     "other requests": "The load sends other requests in each run, so their responses cannot be compared. Seed it.",
     "bytes": "Some responses differ, and are binary or too large to compare by their numbers.",
     "models vary": "What {names} returns differs, and varies in the baseline itself. Seed the server, or call eval().",
-    "all varies": "It calls no model that could be compared, and its responses hold no number that repeats.",
+    "no evidence": "It calls no model that could be compared, and its responses hold no number that repeats.",
     "by chance": "A difference in one run did not show in a second one.",
 }
 
