@@ -7,6 +7,8 @@ import textwrap
 
 import pytest
 
+from fakes.projects import with_pytest
+
 OLD = """
 import math
 def scale(values, factor=1, loud=False, offset=0): return [each * factor + offset for each in values]
@@ -182,3 +184,14 @@ def test_bisect_names_the_release_of_an_error_behind_another(command, releases, 
     (found,) = command.read("run/bisect.json")["cases"]
     assert [(each["good"], each["bad"]) for each in found["steps"]] == [("old", "middle"), ("middle", "new")]
     assert "it fails since new at train.py:4" in found["answer"] and "hides" not in found["answer"]
+
+
+@pytest.mark.slow
+def test_what_ordinary_tests_fail_on_is_mended(command, releases):
+    with_pytest(command)
+    command.variables["PYTHONPATH"] = str(command.folder / "tools")  # each release has its own torch
+    command.write("parts.py", "import torch\n\ndef doubled(values):\n    return torch.scale(values, 2, loud=True)\n")
+    command.write("tests/test_parts.py", "import parts\n\ndef test_doubled():\n    assert parts.doubled([1]) == [2]\n")
+    found = fixed(command, releases, "tests/test_parts.py")
+    assert found["verified"]
+    assert [(each["file"], each["line"]) for each in found["edits"]] == [("parts.py", 4)]

@@ -40,6 +40,7 @@ TESTS = """
     from library import IS_NEW, load, once, schedule
 
     def test_passes(tmp_path, capsys):
+        assert "pytest-of-" not in str(tmp_path)
         print("x")
         assert capsys.readouterr().out == "x\\n"
 
@@ -145,7 +146,7 @@ def test_tests_that_fail_at_one_line_are_one_finding(suite):
     assert {place: len(cases) for place, cases in found.items()} == {
         ("library.py", 6): 40,
         ("tests/deeper/test_import.py", 2): 2,
-        ("tests/test_all.py", 22): 1,
+        ("tests/test_all.py", 23): 1,
     }
     tries = sorted(
         each["evidence"]["processes"] for each in runs(suite.results).values() if "verbose" in each["summary"]

@@ -28,7 +28,9 @@ _UNREGISTERED = ("pytest_benchmark", "pytest_timeout")
 def ours() -> list[str]:
     cache = os.path.join(os.environ[SCRATCH], "pytest-cache")
     settings = (f"cache_dir={cache}", "faulthandler_timeout=0", "required_plugins=")
-    return ["-q", "-s", "--tb=short", *(word for each in settings for word in ("-o", each))]
+    # In the usual place, pytest would end by clearing its earlier runs' folders, which is slow in a private view.
+    temporary = f"--basetemp={os.path.join(os.environ[SCRATCH], 'pytest')}"
+    return ["-q", "-s", "--tb=short", temporary, *(word for each in settings for word in ("-o", each))]
 
 
 def drop_from(arguments: list[str], parser: Any, early_config: Any) -> None:

@@ -88,6 +88,8 @@ def reason_of(report: Any) -> str:
 def shared(file: str) -> str:
     """Return this column's path for a file of tests, which must be the same in all columns."""
     own, found = project.in_checkout(file), project.checkout()
-    if found and own != file and os.path.relpath(own, found[0] + found[1]["top"]) not in found[1]["shared"]:
+    if not (found and found[1]["commit"]) or own == file:  # a copy with edits is no commit
+        return own
+    if os.path.relpath(own, found[0] + found[1]["top"]) not in found[1]["shared"]:
         raise Misuse(f"{file} was not recognized as a file of tests, so it is the commit's; name it as a TARGET")
     return own
