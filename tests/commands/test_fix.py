@@ -14,7 +14,7 @@ import math
 def scale(values, factor=1, loud=False, offset=0): return [each * factor + offset for each in values]
 def clip(values, most=9): return [min(each, most) for each in values]
 def total(values): return sum(values)
-def halve(value): return value / 2
+def halve(value, exact=True): return value / 2 if exact else value // 2
 def spread(values): return max(values) - min(values)
 def shift(values, by=0): return [each + by for each in values]
 def vanishes(): return 1
@@ -25,10 +25,10 @@ import warnings
 def scale(values, factor=1, offset=0): return [each * factor + offset for each in values]
 def clip(values, limit=9): return [min(each, limit) for each in values]
 def shift(values): return values
-def halve(value):
+def halve(value, exact=True):
     warnings.warn("`torch.halve(args...)` is deprecated. Use `torch.divide(2, args...)`.", FutureWarning, 2)
-    return value / 2
-def divide(by, value): return value / by
+    return value / 2 if exact else value // 2
+def divide(by, value, scale=1, exact=True): return scale * (value / by if exact else value // by)
 def spread(values):
     warnings.warn("torch.spread is deprecated in favor of torch.greatest.", FutureWarning, 2)
     return max(values) - min(values)
@@ -73,7 +73,7 @@ def test_one_blocker_after_another_is_mended_in_two_files(command, releases):
             True,
             5,
         )
-        print(sums.of(torch.clip(values, most=10)), torch.halve(3), endless > 1)
+        print(sums.of(torch.clip(values, most=10)), torch.halve(3, False), endless > 1)
         """
     before = printed(command, releases[0], command.write("train.py", source))
     found = fixed(command, releases, "train.py")
@@ -86,7 +86,7 @@ def test_one_blocker_after_another_is_mended_in_two_files(command, releases):
     assert "<ins>+from math import inf as endless</ins>" in (command.folder / "run/report.html").read_text()
     assert (command.folder / "train.py").read_text() == textwrap.dedent(source).lstrip("\n")
     subprocess.run(["git", "apply", "run/upgrade.patch"], cwd=command.folder, check=True)
-    assert printed(command, releases[1], "train.py") == before == ("26 1.5 True\n", "")
+    assert printed(command, releases[1], "train.py") == before == ("26 1 True\n", "")
 
 
 def test_an_edit_that_runs_and_computes_something_else_is_not_verified(command, releases):
@@ -195,3 +195,11 @@ def test_what_ordinary_tests_fail_on_is_mended(command, releases):
     found = fixed(command, releases, "tests/test_parts.py")
     assert found["verified"]
     assert [(each["file"], each["line"]) for each in found["edits"]] == [("parts.py", 4)]
+
+
+@pytest.mark.slow
+def test_a_line_that_was_not_run_gets_only_an_exact_edit(command, releases):
+    source = "import torch\nprint(len('abc'))\ndef never():\n    print(torch.endless)\n    return torch.total([1])\n"
+    found = fixed(command, releases, command.write("train.py", source), status=1)
+    assert "+import math" in found["diff"] and "+    print(math.inf)" in found["diff"]
+    assert [(each["question"], each["line"]) for each in found["remaining"]] == [("failure", 5)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchmatrix.jobs.fix.proposals.site import Site
+from torchmatrix.jobs.fix.proposals.site import Described, Site
 from torchmatrix.jobs.fix.source import calls
 from torchmatrix.jobs.fix.source.edits import Edit, Insert, Rewrite
 from torchmatrix.jobs.fix.source.reading import Source, Spelled, code_of, dotted, imported_names
@@ -37,6 +37,8 @@ def of_uses(site: Site) -> Iterator[Edit]:
     for node, name in uses:
         is_named = site.mentions(name.rpartition(".")[2]) and (site.is_warning or "deprecated" in site.message)
         for each in successors(site, name) if is_named or releases.is_gone(name) else ():
+            if each.arguments and not _call_of(source, node):
+                continue
             rewrites, spelled = _used(site, node, each)
             yield site.edit(_reason(site, name, each), *rewrites, needs=[spelled], is_exact=each.is_exact)
 
@@ -120,19 +122,40 @@ def _is_free(site: Site, node: cst.CSTNode) -> bool:
 
 def _used(site: Site, node: cst.CSTNode, successor: Successor) -> tuple[list[Rewrite], Spelled]:
     spelled = site.spelled(successor.name, node) if successor.is_name else Spelled(successor.name)
-    parent = next(site.source.above(node))
-    is_called = isinstance(parent, cst.Call) and parent.func is node
-    code = spelled.code + "()" * (successor.is_call and not is_called)
+    call = _call_of(site.source, node)
+    code = spelled.code + "()" * (successor.is_call and not call)
     rewrites = [Rewrite(node, lambda old: cst.parse_expression(code).with_changes(lpar=old.lpar, rpar=old.rpar))]
     if not successor.is_name:
         rewrites = [Rewrite(node, lambda _: cst.parse_expression(code))]
-    if successor.arguments and is_called:
-        rewrites.append(Rewrite(parent, functools.partial(_with_arguments, codes=successor.arguments)))
+    old, new = (
+        site.releases.before(site.source.qualified(node)),
+        successor.is_name and site.releases.after(successor.name),
+    )
+    if call and old and new:
+        ahead = sum("=" not in each for each in successor.arguments)
+        rewrites.append(Rewrite(call, functools.partial(_keeping_meaning, old=old, new=new, ahead=ahead)))
+    if call and successor.arguments:
+        rewrites.append(Rewrite(call, functools.partial(_with_arguments, codes=successor.arguments)))
     return rewrites, spelled
 
 
+def _call_of(source: Source, node: cst.CSTNode) -> cst.Call | None:
+    parent = next(source.above(node))
+    return parent if isinstance(parent, cst.Call) and parent.func is node else None
+
+
+def _keeping_meaning(call: cst.Call, old: Described, new: Described, ahead: int) -> cst.Call:
+    """Give arguments their keywords from the first that the successor has in another place, as autocast's `enabled`."""
+    given = [name for name, arg in zip(calls.names_of(call, old.positional), call.args, strict=True) if not arg.keyword]
+    moved = [
+        name in (new.parameters or ()) and new.positional[ahead + at :][:1] != [name] for at, name in enumerate(given)
+    ]
+    for at in range(moved.index(True), len(given)) if any(moved) and all(given) else ():
+        call = calls.named(call, at, given[at])
+    return call
+
+
 def _with_arguments(call: cst.Call, codes: Sequence[str]) -> cst.Call:
-    """The old call's positional arguments keep their order, after the new ones."""
     quote = '"' if '"' in code_of(call) or "'" not in code_of(call) else "'"
     codes = [re.sub(r"'(\w*)'", rf"{quote}\1{quote}", each) for each in codes]
     for name, _, code in (each.partition("=") for each in codes if "=" in each):
