@@ -1,6 +1,6 @@
 """Has `fix` and TorchFix mend the same programs, and runs what each leaves under plain Python.
 
-The public programs' folder holds clones of pytorch/examples, locuslab/TCN and nnzhan/MTGNN.
+The public programs' folder holds clones of pytorch/examples and locuslab/TCN.
 Each runs at a commit of 2022, on made-up data, and without dropout, whose random numbers differ between releases.
 """
 
@@ -59,8 +59,13 @@ def _waves(folder: Path, python: str) -> None:
     subprocess.run([python, "-c", code], cwd=folder, check=True)
 
 
-def _series(folder: Path, python: str) -> None:
-    numpy.savetxt(folder / "made.txt", numpy.random.default_rng(0).random((40, 4)), delimiter=",")
+def _trained(folder: Path, python: str) -> None:
+    """Train on words in a fixed order, so that sampling depends on the model and not on the random numbers."""
+    (folder / "made").mkdir()
+    for part in ("train", "valid", "test"):
+        (folder / f"made/{part}.txt").write_text("w1 w2 w3 w4\n" * 60)
+    args = "--data made --emsize 8 --nhid 8 --nlayers 1 --dropout 0 --lr 5 --epochs 6 --bptt 5 --batch_size 4"
+    subprocess.run([python, "main.py", *args.split()], cwd=folder, check=True, capture_output=True)
 
 
 class Program(NamedTuple):
@@ -103,13 +108,11 @@ PROGRAMS = {
         packages=_LIBRARIES,
         prepare=_chords,
     ),
-    "mtgnn": Program(
-        "MTGNN/train_single_step.py",
-        args="--data made.txt --device cpu --save model.pt --num_nodes 4 --subgraph_size 2 --seq_in_len 8 --layers 1"
-        " --dropout 0",
-        commit="f811746",
-        packages=_LIBRARIES,
-        prepare=_series,
+    "generate": Program(
+        "examples/word_language_model/generate.py",
+        args="--data made --words 20 --temperature 0.1 --outf /dev/stdout",
+        commit="244e4eefb199",
+        prepare=_trained,
     ),
 }
 
@@ -121,9 +124,11 @@ def fixing(clones: Path, names: Sequence[str]) -> Iterator[Row]:
         program, out = PROGRAMS[name], new_folder().absolute()
         old, new = program.releases.split(",")
         with environment(old, program.packages) as before, environment(new, program.packages) as after:
-            folders = {tool: _exported(program, clones, out / tool) for tool in ("baseline", *_TOOLS)}
-            for folder in folders.values():
-                program.prepare(folder, before.python)
+            folders = {"baseline": _exported(program, clones, out / "baseline")}
+            program.prepare(folders["baseline"], before.python)
+            for tool in _TOOLS:
+                copied = shutil.copytree(out / "baseline", out / tool)
+                folders[tool] = copied / folders["baseline"].relative_to(out / "baseline")
             wanted = _plain(program, folders["baseline"], before.python, before.bytecode)
             assert wanted is not None, f"{name} fails on {old}: see {folders['baseline']}"
             yield name, f"{old} to {new}, {out}"

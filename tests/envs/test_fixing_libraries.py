@@ -7,7 +7,9 @@ import pytest
 
 from fakes.command import Command
 
-TORCH = (Path(__file__).parents[1] / "fakes/stub/torch/__init__.py").read_text()
+TORCH = (
+    Path(__file__).parents[1] / "fakes/stub/torch/__init__.py"
+).read_text() + "\nones = lambda *shape, device='cpu': Tensor(getattr(device, 'type', device))"
 
 
 @pytest.mark.slow

@@ -53,7 +53,7 @@ class Measurer:
             for group, share in self._scheduler.groups(list(map(stage.column, alive)), list(pairs), neighbours):
                 work = _StageWork(self._log, stage, [column.id for column in group], self._pool.takes_one_context)
                 self._scheduler.spend(group, work, share)
-                if self._log.column_failed(alive[0]):
+                if alive and self._log.column_failed(alive[0]):
                     break  # the next column becomes the baseline, and the groups form around that
 
 
