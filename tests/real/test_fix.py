@@ -80,3 +80,15 @@ def test_bisect_names_a_release_for_each_error(real_command):
     (found,) = real_command.read("run/bisect.json")["cases"]
     assert [each["bad"] for each in found["steps"]] == ["2.1.2", "2.8.0"]
     assert "since 2.1.2 at denoise_port.py:14" in found["answer"]
+
+
+@pytest.mark.slow
+def test_exactly_the_classes_of_a_whole_model_are_allowed(real_command):
+    lines = [
+        "import torch",
+        "torch.save(torch.nn.utils.weight_norm(torch.nn.Linear(2, 2)), 'm.pt')",
+        "torch.load('m.pt')",
+    ]
+    (script := real_command.folder / "train.py").write_text("\n".join(lines))
+    assert patched(real_command, script, f"2.4.0,{NEWEST}", "failure")["verified"]
+    assert "add_safe_globals([torch.nn.Linear, WeightNorm])" in script.read_text()

@@ -92,6 +92,8 @@ def _spelled(site: Site, name: str, node: cst.CSTNode | None) -> Spelled:
     shorter = [".".join([*module[:depth], word]) for depth in range(1, len(module))]
     site.releases.look_up(site.releases.new, [*shorter, name])
     own = site.releases.after(name)
+    if own is None and module[0] == "torch":  # a function may hide the module of its name, as `weight_norm` does
+        return site.source.imported(name)
     same = (
         each
         for each in shorter

@@ -146,9 +146,14 @@ class Source:
         ]
         if spellings:
             return Spelled(min(spellings, key=len))
-        top, (owner, _, word) = name.partition(".")[0], name.rpartition(".")
-        if top not in self._words or top == "torch" or not owner:
+        top = name.partition(".")[0]
+        if top not in self._words or top in ("torch", name):
             return Spelled(name, f"import {module or top}")
+        return self.imported(name)
+
+    def imported(self, name: str) -> Spelled:
+        """Return how to write a full name with an import of just that name."""
+        owner, _, word = name.rpartition(".")
         alias = f"{owner.rpartition('.')[2]}_{word}" if word in self._words else word  # or it would replace the user's
         return Spelled(alias, f"from {owner} import {word}{f' as {alias}' * (alias != word)}")
 
