@@ -87,7 +87,7 @@ def _counted(question: str, answers: Sequence[Answer]) -> Line:
         f"{count} {'fail' if mark == 'fails' and count > 1 else mark}"
         for mark, count in sorted(counts.items(), key=lambda each: each[0] != first.mark.lower())
     ]
-    said[0] = said[0] if said[1:] else "all " * (len(lines) > 1) + units.count(len(lines), "case")
+    said[0] = said[0] if said[1:] else "All " * (len(lines) > 1) + units.count(len(lines), "case")
     said[0] += f" ({units.listed(worse, _NAMED)})" if worse and question != TIME else ""
     if (first.style == "unchecked" or not first.text) and len({each.text for each in lines}) == 1:
         return first

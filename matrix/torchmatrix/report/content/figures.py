@@ -1,9 +1,11 @@
-"""A case's compilation and its memory, each as one table with a row for each figure."""
+"""A case's compilation, memory and times, each as one table with a row for each figure."""
 
 from torchmatrix.analysis.index import Index
 from torchmatrix.model import units
+from torchmatrix.model.answers import Answer
 from torchmatrix.model.results import MemoryChange
 from torchmatrix.questions.compile.facts import own_phases_s, recompiles
+from torchmatrix.report.content.comparisons import part_title, verdict
 from torchmatrix.report.content.table import Marked, Table
 
 _FIGURES = {
@@ -52,11 +54,29 @@ def memory_table(index: Index, case: str) -> Table:
 
 
 def _verdict(judged: list[MemoryChange]) -> str:
-    for verdict in ("more", "inconclusive", "less"):
-        if columns := [each.column for each in judged if each.verdict == verdict]:
-            mark = {"more": "slower", "less": "faster"}.get(verdict, verdict)
-            return Marked(mark, verdict + f" in {units.listed(columns)}" * (len(judged) > 1))
+    for word in ("more", "inconclusive", "less"):
+        if columns := [each.column for each in judged if each.verdict == word]:
+            mark = {"more": "slower", "less": "faster"}.get(word, word)
+            return Marked(mark, word + f" in {units.listed(columns)}" * (len(judged) > 1))
     return "same" if judged else ""
+
+
+def time_table(index: Index, answer: Answer) -> Table:
+    """Return the parts that speak for a case where it has several, as a server's median and slowest requests do."""
+    parts, titles = (
+        [each for each in index.pair(answer.case, answer.column) if each.counts],
+        index.cases[answer.case].titles,
+    )
+    rows = [
+        (
+            titles.get(each.part) or part_title(index, each.case, each.part),
+            *map(units.seconds, index.both_seconds(each)),
+            units.ratio_with_interval(each),
+            verdict(each),
+        )
+        for each in parts
+    ]
+    return Table("Time", ("part", answer.base, answer.column, "ratio", "verdict"), rows if rows[1:] else [], (1, 2))
 
 
 TABLES = {"compile": compile_table, "memory": memory_table}

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from torchmatrix.model.answers import TOLERANCE, Curves, Divergence
+from torchmatrix.model.answers import TIME, TOLERANCE, Curves, Divergence
 from torchmatrix.portable.compared import PROGRAM
 from torchmatrix.questions.result.wording import percent
 from torchmatrix.report.content.changes import Change
-from torchmatrix.report.content.figures import TABLES
+from torchmatrix.report.content.figures import TABLES, time_table
 from torchmatrix.report.content.places import divergences_of
 from torchmatrix.report.content.table import Marked, Table
 from torchmatrix.report.html.curves import ODDITIES, answer_charts, layer_name
@@ -23,6 +23,8 @@ def evidence(change: Change) -> Iterator[Chart | Table]:
     yield from answer_charts((each for each in own if not each.labels or each.labels[_LAYERS_SHOWN:]), first)
     yield from (_layers(each, first) for each in own if each.has_errors and each.labels)
     if (tabled := TABLES.get(answer.question)) and (table := tabled(change.index, answer.case)):
+        yield table
+    if answer.question == TIME and not change.searched and (table := time_table(change.index, answer)):
         yield table
 
 
