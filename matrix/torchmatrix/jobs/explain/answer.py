@@ -22,9 +22,9 @@ def sentences(found: Explanation, file: str) -> list[str]:
         return [f"{found.case} is the same in {found.column} as in {found.base}, so there is no gap to explain."]
     if found.verdict == "inconclusive":
         return [f"No change in {found.case} was proven, so the differences below may be noise."]
-    factor = found.ratio if found.verdict == "slower" else 1 / found.ratio
+    factor = units.ratio(found) if found.verdict == "slower" else f"{1 / found.ratio:.2f}x"
     return [
-        f"{found.case} is {factor:.2f}x {found.verdict} in {found.column} than in {found.base}.",
+        f"{found.case} is {factor} {found.verdict} in {found.column} than in {found.base}.",
         *(
             f"The gap is {'not there' if each.effect == 'closes' else 'there too'} {each.name}."
             for each in found.experiments
