@@ -77,6 +77,7 @@ class Change:
             ),
             Row("cause", self._cause()),
             self._since(),
+            Row("also", self._of_search if self.answer.question == TIME else ""),
             *self._remedies(),
             self._next(),
         ]
@@ -100,9 +101,15 @@ class Change:
         return [each for each in every if each.question in (self.answer.question, "")]
 
     def _what(self) -> str:
-        if not (searched := self.searched):
-            return self.line.text
-        return searched.answer[len(searched.headline) :].strip() or self.line.text
+        if (step := self._step) and self.answer.question == TIME:
+            size = units.ratio_with_interval(step) if step.high else f"at least {units.ratio(step)}"
+            return f"It takes {size} as long in {step.bad} as in {step.good}."
+        return self._of_search or self.line.text
+
+    @property
+    def _of_search(self) -> str:
+        """All that a bisection says after its headline."""
+        return self.searched.answer[len(self.searched.headline) :].strip() if self.searched else ""
 
     def _cause(self) -> str:
         if not (explained := self.explained):
