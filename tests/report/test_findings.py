@@ -71,8 +71,11 @@ def test_the_terminal_and_the_trackers_text_say_what_the_page_does(visit, name):
     findings, console = load_findings(RUNS / name), Console(file=io.StringIO())
     show(findings, console)
     tracker = re.sub("<[^>]+>", "", MarkdownIt().render(issue_markdown(findings)))
+    assert "Find which" not in tracker
     page = visit([findings])
-    for piece in page.locator(".finding :is(.said, b.id, .source code, .remedy pre)").all_inner_texts():
+    for piece in page.locator(
+        ".finding :is(dd.what, dd:not(.next) :is(.said, b.id, .source code), .remedy pre)"
+    ).all_inner_texts():
         for text in (console.file.getvalue(), tracker.replace("&quot;", '"')):
             assert piece.strip().removesuffix(" Find which:") in text.replace("`", "")
 

@@ -31,6 +31,7 @@ class Row:
     place: Place | None = None
     code: str = ""  # to put into the program
     command: str = ""
+    alone: str = ""  # in place of `text`, where the command is left out
     is_folded: bool = False  # where a format can fold
 
 
@@ -133,8 +134,8 @@ class Change:
         others = "".join(f" {say} in {units.listed(c)}." for say, c in (("Also", still), ("Not", gone)) if c)
         sought = ("--for", answer.question) if answer.question in COUNTED else ()
         if not self.findings.fix and (command := commands.bisect_for(self.index, replace(answer, base=good), *sought)):
-            text = f"{answer.column}, or an earlier release after {good}.{others} Find which:"
-            return Row("since", text, command=command)
+            text = f"{answer.column}, or an earlier release after {good}.{others}"
+            return Row("since", f"{text} Find which:", command=command, alone=text)
         return Row("since", f"It is in {answer.column}, and not in {good}.{others}")
 
     def _remedies(self) -> Iterator[Row]:

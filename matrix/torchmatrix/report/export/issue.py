@@ -58,7 +58,9 @@ def _explained(findings: Findings) -> list[Change]:
 
 def _rows(change: Change) -> str:
     """Return what the terminal says, without the commands, which only the user can run."""
-    return markup.rows(replace(row, command="") for row in change.rows if row.label != "next")
+    return markup.rows(
+        replace(row, text=row.alone or row.text, command="") for row in change.rows if row.label != "next"
+    )
 
 
 def _of_counted(change: Change, explanation: Explanation, is_first: bool) -> Iterator[str]:
