@@ -39,3 +39,18 @@ def test_rounding_between_releases_is_no_change(real_command):
 def test_a_model_that_does_not_repeat_itself_earns_no_same(real_command):
     found, _ = result(real_command, status=3, seed="torch.seed()", last="torch.nn.Dropout()")
     assert found["status"] == "unchecked" and "varies in the baseline itself" in found["summary"]
+
+
+@pytest.mark.slow
+def test_fix_edits_the_line_on_which_a_handler_fails(real_command):
+    body = """
+    torch.save(argparse.Namespace(scale=2.5), "args.pt")
+    def respond(n):
+        return n * torch.load("args.pt").scale
+    """
+    options = ("--torch", "2.4.0,2.16.0", "--only", "failure", "--threads", "1", "--out", "run")
+    arguments = served(real_command, body, requests=3)
+    real_command.write("server.py", "import argparse\n" + (real_command.folder / "server.py").read_text())
+    real_command("fix", *arguments, *options)
+    fixed = real_command.read("run/fix.json")
+    assert fixed["verified"] and [each["line"] for each in fixed["edits"]] == [8]

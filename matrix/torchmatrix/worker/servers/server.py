@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import builtins
 import contextlib
+import itertools
 import os
 import re
 import signal
@@ -35,8 +36,9 @@ _FAILED = "failed"
 _READING_S, _STACK_S = 20, 0.1
 _TAIL_BYTES = 100_000
 _TRACEBACK = "Traceback (most recent call last):"
-_FRAME = re.compile(r'File "(.+)", line (\d+)')
-_ERROR = re.compile(r"^[ |]*([\w.]*(?:Error|Exception|Exit|Timeout)\b.*)", re.M)
+_FRAME = re.compile(r'File "(.+)", line (\d+),? in (\S+)')
+_INSTALLED = re.compile(r"-packages/(.+?)(?:/__init__)?\.py$")
+_ERROR = re.compile(r"^[ |]*([\w.]*(?:Error|Exception|Exit|Timeout)\b.*(?:\n\t.*)*)", re.M)  # torch indents its advice
 
 
 class Server:
@@ -101,9 +103,16 @@ class Server:
             return {"error": said}
         error = _ERROR.search(text)
         text = text[: error.end()] if error else text
-        place = failures.users_place((file, int(line)) for file, line in _FRAME.findall(text))
-        said = f"{error[1].rstrip('.')}; {said}" if error else said
-        return {"error": said, "place": place, "traceback": found + text[-8000:]}
+        frames: list[Any] = [(file, int(line), name) for file, line, name in _FRAME.findall(text)]
+        below = reversed(list(itertools.takewhile(lambda each: failures.is_library(each[0]), reversed(frames))))
+        installed = [(module, name) for file, _, name in below for module in _INSTALLED.findall(file)]
+        return {
+            "error": f"{error[1][:4000].rstrip('. ')}; {said}" if error else said,
+            "place": failures.users_place(each[:2] for each in frames),
+            "functions": [f"{module.replace('/', '.')}:{name}" for module, name in installed],
+            "frames": frames,
+            "traceback": found + text[-8000:],
+        }
 
     def last_lines(self, count: int) -> list[str]:
         return [" ".join(line.split()) for line in self._output().strip().splitlines()[-count:]]
@@ -114,7 +123,7 @@ class Server:
         time.sleep(_STACK_S)
         lines = (each[1] for each in Journal(self._scratch, STACKS).entries())
         frames = [found.groups() for found in map(_FRAME.search, lines) if found]
-        return failures.users_place((file, int(line)) for file, line in reversed(frames))
+        return failures.users_place((file, int(line)) for file, line, _ in reversed(frames))
 
     def _output(self) -> str:
         with open(self._log, "rb") as file:
