@@ -7,9 +7,11 @@ import pytest
 
 from fakes.command import Command
 
-TORCH = (
-    Path(__file__).parents[1] / "fakes/stub/torch/__init__.py"
-).read_text() + "\nones = lambda *shape, device='cpu': Tensor(getattr(device, 'type', device))"
+TORCH = f"""{(Path(__file__).parents[1] / "fakes/stub/torch/__init__.py").read_text()}
+# An installed torch must pass this product, which has no device.
+def ones(*shape, device=None):
+    return Tensor(device.type) if device else type("Two", (Tensor,), {{"sum": lambda self: 8}})()
+"""
 
 
 @pytest.mark.slow

@@ -60,14 +60,15 @@ def test_the_patch_runs_under_plain_python(real_command, monkeypatch, name, rele
 
 @pytest.mark.slow
 def test_explain_names_the_learning_rate(real_command):
-    real_command("explain", UPGRADES / "resume_decay.py", "--torch", "2.6.0,2.8.0", "--only", "result", *ON_THE_CPU)
+    flags = ("--torch", "2.6.0,2.8.0", "--only", "result", "--steps", "70", *ON_THE_CPU)
+    real_command("explain", UPGRADES / "resume_decay.py", *flags)
     assert "The learning rate is 0.00729 in 2.8.0, and 0.006561" in real_command.read("run/explain.json")["answer"]
 
 
 @pytest.mark.slow
 def test_explain_finds_the_switch_that_avoids_an_error(real_command):
-    real_command.variables["ONEDNN_MAX_CPU_ISA"] = "AVX2"
-    flags = ("--torch", "1.13.0,2.4.0", "--only", "failure", *ON_THE_CPU)
+    real_command.write("torchmatrix.toml", '[columns.new]\ntorch = "2.4.0"\nenv = { ONEDNN_MAX_CPU_ISA = "AVX2" }\n')
+    flags = ("--torch", "1.13.0,new", "--only", "failure", *ON_THE_CPU)
     real_command("explain", UPGRADES / "autocast_lstm.py", *flags, status=3)
     helped = [each["how"] for each in real_command.read("run/explain.json")["experiments"] if each["workaround"]]
     assert helped == ["torch.backends.mkldnn.enabled = False"]

@@ -55,8 +55,10 @@ def conclude_fix(done: Done) -> NoReturn:
     lines += [f"To apply it: {command}"] if (command := fix.applying(found, str(done.folder.path))) else []
     for line in [*lines, f"Report: {(done.folder.path / REPORT).absolute()}"]:
         console.print(one_line(line))
-    has_failed = any(column.status == "failed" for column in done.findings.results.columns)
-    sys.exit(FAILED if has_failed else 0 if found.verified else TRIPPED)
+    failed = [column for column in done.findings.results.columns if column.status == "failed"]
+    for column in failed:
+        console.print(one_line(f"Error: {column.id}: {column.message}"))
+    sys.exit(FAILED if failed else 0 if found.verified else TRIPPED)
 
 
 def _failure(findings: Findings) -> str | None:
