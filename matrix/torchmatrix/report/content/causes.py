@@ -31,7 +31,7 @@ def tables(found: Explanation) -> Iterator[Table]:
     )
     rows = [(each.name, *_figures(found, each)) for each in found.types[:_SHOWN] if each.is_supported]
     yield Table("Repeated layers, by type", ("type", *headers), rows, range(1, 5), (1, 2))
-    lines = [each for each in found.lines[:_SHOWN] if each.is_supported]
+    lines = [each for each in found.lines[:_SHOWN] if each.is_supported and each.line]
     rows = [(f"{each.file}:{each.line}", each.text[:60], *_figures(found, each)) for each in lines]
     yield Table("By line of your code", ("line", "code", *headers), _with_rest(found, rows, lines), range(2, 6), (2, 3))
     rows = [

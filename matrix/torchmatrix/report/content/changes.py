@@ -15,6 +15,7 @@ from torchmatrix.model import units
 from torchmatrix.model.answers import COUNTED, QUESTIONS, TIME, Answer
 from torchmatrix.model.findings import CaseBisection, Experiment, Explanation, Findings, Step
 from torchmatrix.model.results import Cell
+from torchmatrix.privacy import scrub_source
 from torchmatrix.questions.failure.wording import parted
 from torchmatrix.report.content import commands, fix, suites
 from torchmatrix.report.content.answers import Line, line_of
@@ -76,7 +77,7 @@ class Change:
                 f"... {rest}" if self.failed and (rest := parted(self.failed.message)[1]) else "",
                 is_folded=True,
             ),
-            Row("cause", self._cause()),
+            Row("cause", scrub_source(self._cause())),
             self._since(),
             Row("also", self._of_search if self.answer.question == TIME else ""),
             *self._remedies(),
