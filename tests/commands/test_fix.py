@@ -83,7 +83,7 @@ def test_one_blocker_after_another_is_mended_in_two_files(command, releases):
         *(("train.py", line) for line in (2, 4, 10)),
     }
     assert found["runs_on_base"] is False and "also runs on" in command.output
-    assert "<ins>+from math import inf as endless</ins>" in (command.folder / "run/report.html").read_text()
+    assert "<ins>+from math import inf as endless\n</ins>" in (command.folder / "run/report.html").read_text()
     assert (command.folder / "train.py").read_text() == textwrap.dedent(source).lstrip("\n")
     subprocess.run(["git", "apply", "run/upgrade.patch"], cwd=command.folder, check=True)
     assert printed(command, releases[1], "train.py") == before == ("26 1 True\n", "")
