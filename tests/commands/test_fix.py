@@ -18,6 +18,8 @@ def halve(value, exact=True): return value / 2 if exact else value // 2
 def spread(values): return max(values) - min(values)
 def shift(values, by=0): return [each + by for each in values]
 def vanishes(): return 1
+def load(file): return 7
+class serialization: pass
 endless = math.inf
 """
 NEW = """
@@ -33,6 +35,13 @@ def spread(values):
     warnings.warn("torch.spread is deprecated in favor of torch.greatest.", FutureWarning, 2)
     return max(values) - min(values)
 def greatest(values): return max(values)
+import argparse, types
+allowed = []
+serialization = types.SimpleNamespace(add_safe_globals=allowed.extend)
+def load(file, weights_only=True):
+    if weights_only and argparse.Namespace not in allowed:
+        raise RuntimeError("With `weights_only`, GLOBAL argparse.Namespace was not an allowed global.")
+    return 7
 """
 
 
@@ -104,6 +113,13 @@ def test_what_nothing_mends_is_listed_with_its_own_line(command, releases):
         ("failure", "train.py", 6)
     ]
     assert found["applied"] and "loud" not in (command.folder / "train.py").read_text()
+
+
+def test_a_class_is_allowed_only_after_the_programs_own_import_of_it(command, releases):
+    command.write("p.py", "import torch\nsteps = 3\nimport argparse\nprint(torch.load('best.pt'), steps)\n")
+    assert fixed(command, releases, "p.py", "--apply")["verified"]
+    assert "add_safe_globals([argparse.Namespace])" in (command.folder / "p.py").read_text()
+    assert [printed(command, each, "p.py") for each in releases] == [("7 3\n", "")] * 2
 
 
 def test_a_program_that_needs_nothing_gets_an_empty_patch(command, releases):

@@ -61,7 +61,7 @@ def _allowing(site: Site, names: list[str], is_near: bool) -> Edit:
     node = next(iter(source.at(site.line, cst.Call)), None)
     is_own = [source.defines(name.rpartition(".")[2]) and _is_here(site, name) for name in names]
     last = None if is_near or any(is_own) else source.last_import(site.line)
-    last = last if last and all(source.spelled(name, node) == source.spelled(name) for name in names) else None
+    last = last if last and all(source.spelled(name, node) == source.spelled(name, last) for name in names) else None
     spelled = [
         Spelled(name.rpartition(".")[2])
         if own or name.startswith("builtins.") or "." not in name
