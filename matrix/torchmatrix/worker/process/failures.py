@@ -17,7 +17,7 @@ import torchmatrix
 from torchmatrix.portable.messages import Failure, Place
 from torchmatrix.portable.names import SCRATCH, STACKS
 from torchmatrix.worker import patches
-from torchmatrix.worker.process import functions
+from torchmatrix.worker.process import functions, project
 from torchmatrix.worker.process.errors import Misuse
 from torchmatrix.worker.process.link import Link
 
@@ -52,7 +52,9 @@ def outwards(frame: FrameType | None) -> Iterator[tuple[FrameType, str, int]]:
 
 
 def place_of(frame: FrameType | None) -> Place | None:
-    return users_place(reversed([(file, line) for _, file, line in outwards(frame)]))
+    """Return the user's innermost line, with the path that they know even where a copy of their folder runs."""
+    found = users_place(reversed([(file, line) for _, file, line in outwards(frame)]))
+    return found and (project.in_working_tree(found[0]), found[1], found[2])
 
 
 def failure(error: BaseException, frames: list[traceback.FrameSummary] | None = None) -> Failure:
