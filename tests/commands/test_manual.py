@@ -1,5 +1,6 @@
 """The manual's commands, configuration and links. Those that need torch run in real/test_manual_examples.py."""
 
+import io
 import json
 import re
 import shlex
@@ -9,14 +10,18 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
+from rich.console import Console
 
-from fakes.manual import PAGES, ROOT, blocks, commands, documented_flags
+from fakes.manual import LINKING, PAGES, ROOT, blocks, commands, documented_flags, is_there
+from tools import options_page
 from torchmatrix.cli import torchmatrix
 from torchmatrix.cli.options import settings_from
 from torchmatrix.config import load_settings
 from torchmatrix.envs.plan.specs import parse_specs
+from torchmatrix.loading import load_findings
 from torchmatrix.model.thresholds import as_percent
 from torchmatrix.questions.answering import ALL
+from torchmatrix.report import terminal
 from torchmatrix.targets.selection import Targets
 
 COMMANDS = [words for page in PAGES for words in commands(page)]
@@ -103,14 +108,33 @@ def test_every_flag_is_documented_and_every_example_in_a_help_is_understood(tmp_
             understood(shlex.split(example))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_page_of_options_is_current():
+    assert options_page.PAGE.read_text() == options_page.page(), "run: python tools/options_page.py"
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/signing-off.md"])
+def test_the_sample_output_is_the_example_runs(page):
+    console = Console(file=io.StringIO(), highlight=False, markup=False, emoji=False, width=120)
+    terminal.show(load_findings(ROOT / "reports/example"), console, False)
+    assert blocks(ROOT / page, "text")[0] in console.file.getvalue()
+
+
+@pytest.mark.parametrize("page", LINKING, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    assert [(path, anchor) for path, anchor in links if not is_there(page.parent / (path or page.name), anchor)] == []
+
+
+def test_the_pages_that_the_product_names_are_there():
+    patterns = ("matrix/**/*.py", "templates/*.*", "reports/example/*.html", "reports/atlas/*.html")
+    text = "\n".join(file.read_text() for pattern in patterns for file in ROOT.glob(pattern))
+    named = set(re.findall(r"\b(docs/[\w-]+\.md)#?([\w-]*)", text))
+    assert named and [(path, anchor) for path, anchor in named if not is_there(ROOT / path, anchor)] == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in readme] == []
 
 
 def test_each_question_names_the_page_that_the_manual_gives_it():

@@ -6,6 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LINKING = [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]
 SESSIONS = {"matrix": "run", "bisect": "bisect", "report": "report"}
 
 
@@ -21,6 +22,14 @@ def commands(page):
             yield words[1:]
         elif words[:2] == ["nox", "-s"] and words[2] in SESSIONS:
             yield [SESSIONS[words[2]], *words[4:]]
+
+
+def is_there(page, anchor=""):
+    """Whether a link's file exists, and has the heading that GitHub gives that anchor."""
+    if not anchor or not page.exists():
+        return page.exists()
+    headings = re.findall(r"^#+ (.*)", re.sub(r"(?ms)^```.*?^```", "", page.read_text()), re.M)
+    return anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def documented_flags():

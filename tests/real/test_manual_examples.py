@@ -10,6 +10,7 @@ import pytest
 
 from fakes.command import all_reached, parts, wait_for
 from fakes.manual import PAGES, ROOT, blocks, commands, verdict_rows
+from fakes.served import served
 from torchmatrix.config.settings import Sources
 from torchmatrix.envs import Environments
 from torchmatrix.measure.gpus import visible_gpus
@@ -27,7 +28,7 @@ def test_the_cases_page(real_command):
 
 
 def test_the_walkthroughs_first_command(real_command):
-    page = ROOT / "docs/slower-after-an-upgrade.md"
+    page = ROOT / "docs/scripts.md"
     shutil.copy(ROOT / "docs/examples/count_labels.py", real_command.folder)
     headings, rows = verdict_rows(real_command(*next(commands(page))))
     shown_headings, shown_rows = verdict_rows(blocks(page, "text")[0])
@@ -36,7 +37,7 @@ def test_the_walkthroughs_first_command(real_command):
 
 
 def is_program(words):
-    return any(word in ("train.py", "mine.train", "mine.report") for word in words)
+    return any(word in ("train.py", "mine.train", "mine.report") for word in " ".join(words).split())
 
 
 def interpreter(spec, log):
@@ -60,7 +61,6 @@ def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual") / "mine"
     shutil.copytree(ROOT / "tests/data/project", folder)
     shutil.copytree(ROOT / "docs/examples", folder, dirs_exist_ok=True)
-    shutil.copy(folder / "count_labels.py", folder / "benchmark.py")
     for name in ("train", "report"):
         shutil.copy(folder / "train.py", folder / f"src/mine/{name}.py")
     for words in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "all"]):
@@ -95,6 +95,8 @@ def test_every_command_runs_as_it_is_written(words, project, real_command, small
         else {}
     )
     real_command.write("torchmatrix.toml", "".join(f"{key} = {value}\n" for key, value in short.items()))
+    if "--load" in words:
+        served(real_command, "def respond(n): return torch.arange(n).sum().item()")
     if "--resume" in words:
         with real_command.start("run", "matmul.square", *words[2:]) as stopped:
             wait_for(lambda: (project / words[-1] / "samples.jsonl").exists())
@@ -108,4 +110,5 @@ def test_every_command_runs_as_it_is_written(words, project, real_command, small
     assert report.stat().st_size
     if words[0] != "report":
         log = RunFolder(report.parent).run_log()
-        assert any(log.rounds.values()) or log.swept or ("--only" in words and log.observed)
+        is_counted = "--only" in words or "tests/test_model.py" in words  # ordinary tests are not timed
+        assert any(log.rounds.values()) or log.swept or (is_counted and log.observed)

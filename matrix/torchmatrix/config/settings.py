@@ -323,7 +323,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         option(
             "--fail-on WHAT",
-            "Exit with status 1 on slower, changed, different, undecided, memory, compile or warning.",
+            f"Exit with status 1 on {', '.join(OFFENCES)}.",
             parse=values.some_of(OFFENCES),
             commands=(*_REPORTING, "merge"),
         ),
