@@ -191,11 +191,17 @@ for step in range(3):
     [("y", None), ("Off.apply(y, 1.01)", "backward"), pytest.param("y * 1.01", "forward", marks=pytest.mark.slow)],
 )
 def test_layers_take_turns_where_their_tensors_do_not_all_fit(real_command, fault, phase):
-    small = "sampling._USUAL_BYTES = 200_000; lockstep._LIMIT_S = 0"
+    small = "sampling._USUAL_BYTES = 200_000; lockstep._LIMIT_S = lockstep._TO_THE_END_S = 0"
     found = compared(real_command, {"p": DEEP.format(fault=fault)}, constants=small)["p"]
     answer = real_command.answers["p"]
     assert (found[2:] if phase else found) == ((phase, "9") if phase else "same")
     assert phase or ("took turns" in answer["summary"] and answer["evidence"]["modules"] == 13)
+
+
+def test_a_short_program_is_followed_to_its_end_beyond_the_usual_time(real_command):
+    source = "net = nn.Linear(32, 2)\ntrain(net, 8)\ntrain(net, 2, torch.optim.SGD(net.parameters(), 0.1 + PLANT))"
+    found = compared(real_command, {"p": source}, constants="lockstep._LIMIT_S, lockstep._TO_THE_END_S = 0, 600")
+    assert found == {"p": ("value", 9, "update", "")}
 
 
 def test_two_copies_that_do_not_fit_are_compared_one_after_the_other(real_command):

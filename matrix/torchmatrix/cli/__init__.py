@@ -51,7 +51,7 @@ def _logged(error: Exception) -> str:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__)
 def torchmatrix() -> None:
-    """Find out whether a PyTorch upgrade slowed your code, by how much, in which release, and why.
+    """Find out what a PyTorch upgrade makes worse, by how much, in which release, and why.
 
     \b
     Example:

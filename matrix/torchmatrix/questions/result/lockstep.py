@@ -25,6 +25,7 @@ from torchmatrix.questions.result.written import File, Files
 STEPS = 100  # of a program that goes on
 _FEWEST_STEPS = 3
 _LIMIT_S = 10  # after the first step, once every layer has been compared
+_TO_THE_END_S = 60  # in its place, for a program whose end can be reached in that time
 _PATIENCE_S, _SLOWER = 20, 2  # a process has stalled if it is silent for so long beyond so many times its own pace
 _THREADS_TURN = 32  # steps that threads end in any order are compared so many at a time, so that calls find partners
 _DISK_SHARE = 0.5  # of what is free
@@ -128,20 +129,25 @@ class _Following:
         return self._pair.is_whole and plan.runs_on and not (plan.shares_draws or self._is_enough)
 
     def _new_orders(self) -> Iterator[StepOrder]:
-        pair, sampler, deadline = self._pair, self._sampler, math.inf
+        pair, sampler, began = self._pair, self._sampler, math.inf
         wanted = int(pair.case.steps) if pair.case.steps.isdigit() else STEPS
         # A program that would go on is followed beyond its first run only to reach every layer.
         most: float = self._plan.steps or (min(pair.steps, wanted) if any(map(pair.failure, pair.sides)) else wanted)
         usual, most = (math.inf, math.inf) if pair.is_whole and not self._plan.steps else (min(pair.steps, most), most)
         while (done := len(self._orders)) < most and sampler.has_room:
-            is_late = done >= usual or (done >= _FEWEST_STEPS and time.monotonic() > deadline)
+            is_late = done >= usual or (done >= _FEWEST_STEPS and self._is_out_of_time(done, time.monotonic() - began))
             has_all = not pair.is_whole or pair.processes < 2 or self._tracks.compared >= pair.processes
             if is_late and has_all and sampler.is_done and not self._plan.steps:
                 return
             left = min(pair.steps if pair.is_whole else math.inf, most) - done
             self._orders.append(sampler.order(done + 1, max(1, left)))
             yield self._orders[-1]
-            deadline = min(deadline, time.monotonic() + self._lab.allowance_s(_LIMIT_S))
+            began = min(began, time.monotonic())
+
+    def _is_out_of_time(self, done: int, spent_s: float) -> bool:
+        """A busy machine must not decide whether a short program's last steps are compared."""
+        whole_s = spent_s * self._pair.steps / done if self._pair.is_whole else math.inf
+        return spent_s > self._lab.allowance_s(_LIMIT_S) and whole_s > self._lab.allowance_s(_TO_THE_END_S)
 
     def _follow(self, roles: Sequence[str], orders: Iterator[StepOrder]) -> None:
         with self._lab.together(self._pair.case, {role: self._role(role) for role in roles}) as processes:
