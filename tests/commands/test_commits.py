@@ -77,7 +77,7 @@ def checkout(command, ref, *others, **targets):
     return made, Path(f"{made.make()}{command.folder}")
 
 
-@pytest.mark.parametrize("route", routes.ROUTES)
+@pytest.mark.parametrize("route", routes.mainly("mounts"))
 def test_a_column_has_its_commits_files_and_the_working_folders_data(repository, route):
     command = routes.take(repository, route)
     command.write(".gitattributes", "ignored export-ignore")

@@ -19,7 +19,15 @@ TRAINS = """
 CRASH, DEADLOCK = "ctypes.string_at(0)", "threading.Event().wait()"
 
 
-@pytest.mark.parametrize(("fault", "when"), [(CRASH, "b"), (CRASH, "not b"), (CRASH, "True"), (DEADLOCK, "b")])
+@pytest.mark.parametrize(
+    ("fault", "when"),
+    [
+        (CRASH, "b"),
+        pytest.param(CRASH, "not b", marks=pytest.mark.slow),
+        pytest.param(CRASH, "True", marks=pytest.mark.slow),
+        (DEADLOCK, "b"),
+    ],
+)
 def test_a_crash_or_a_deadlock_is_placed_after_its_steps(command, fault, when):
     target = command.write("p.py", TRAINS.format(when=when, fault=fault))
     results = command.run(target, *COUNTED, *("--timeout", "3") * (fault == DEADLOCK), status=3)

@@ -107,7 +107,10 @@ def test_a_parent_that_dies_costs_one_cell(command):
     assert command.survivors() == []
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("number", "status"),
+    [(signal.SIGINT, 130), pytest.param(signal.SIGTERM, 130, marks=pytest.mark.slow), (signal.SIGKILL, -9)],
+)
 def test_a_stopped_controller_ends_its_workers_and_can_go_on(command, number, status):
     assert command.stop(command.write("some.py", STEADY), after_rounds=3, number=number) == status
     assert command.survivors() == []

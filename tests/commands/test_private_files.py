@@ -7,7 +7,7 @@ import sqlite3
 import pytest
 
 from fakes.command import answers, cells
-from fakes.routes import ROUTES, snapshot, take
+from fakes.routes import ROUTES, mainly, snapshot, take
 from fakes.unprivileged import LAUNCHER
 
 # Every process checks that it starts from the user's files, and that it sees its own changes.
@@ -131,7 +131,7 @@ def test_a_write_that_cannot_be_private_names_its_path_and_the_option(command, o
     assert cells(results)["s"]["message"].endswith(f"--writable {out}/saved")
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", mainly("mirror"))
 @pytest.mark.parametrize("target", ["case", "test", "asv", "statement"])
 def test_every_kind_of_target_is_covered(command, out, route, target):
     write = "open(os.environ['OUT'] + '/saved/last.pt', 'w').write('x'); open('saved/last.pt', 'w').write('x')"

@@ -75,7 +75,7 @@ WAITS_FOR_ITS_LOADER = """
     [
         (TRAINS, (), "the optimizer's step (SGD)"),
         pytest.param(TWO_OPTIMIZERS, (), "the optimizer's step (SGD 2)", marks=pytest.mark.slow),
-        (SERVES, (), "the call of the module Model"),
+        pytest.param(SERVES, (), "the call of the module Model", marks=pytest.mark.slow),
         pytest.param(TIMES, (), "the timer at line 7 of p.py", marks=pytest.mark.slow),
         (NAMED, ("--step", "Server.answer"), "the call of Server.answer"),
         (QUEUES, ("--device", "cuda"), "the optimizer's step (SGD)"),

@@ -113,10 +113,11 @@ def test_pytest_benchmarks(project):
     assert left <= {project.folder / "tools/__pycache__"}  # this test's own, which the controller loads too
 
 
-def test_a_test_without_the_fixture_has_its_body_timed(project):
+def test_a_test_without_the_fixture_has_its_body_timed_on_request(project):
     with_pytest(project)
     project.write("test_plain.py", "from mine import work\ndef test_one(tmp_path): work()\ndef test_two(): work()")
-    assert totals(project.run("test_plain.py::test_one", "--with", ".")) == {"test_plain.test_one": "slower"}
+    timed = project.run("test_plain.py::test_one", "--with", ".", "--only", "time")
+    assert totals(timed) == {"test_plain.test_one": "slower"}
     assert "did you mean 'test_one'" in project("run", "test_plain.py::test_ones", status=2)
 
 
@@ -158,7 +159,7 @@ def test_ranks_take_turns_together(command):
     assert command.survivors() == []
 
 
-@pytest.mark.parametrize("root", ["src/", ""])
+@pytest.mark.parametrize("root", ["src/", pytest.param("", marks=pytest.mark.slow)])
 def test_commits_are_compared_without_touching_the_checkout(command, root):
     command.write("pyproject.toml", PYPROJECT)
     command.write(".gitignore", "run")

@@ -237,7 +237,7 @@ def test_a_time_that_reaches_the_output_by_any_way_is_no_result(command):
     [
         ("is_new", "changed", "loss nan"),
         pytest.param("is_new and is_first", "unchecked", "in 1 of 4 runs", marks=pytest.mark.slow),
-        ("is_new == is_first", "same", "in some runs of both columns"),
+        pytest.param("is_new == is_first", "same", "in some runs of both columns", marks=pytest.mark.slow),
     ],
 )
 def test_a_late_nan_is_passed_only_if_both_columns_print_it(command, when, status, said):

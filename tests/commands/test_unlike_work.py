@@ -44,7 +44,10 @@ def test_passes_are_compared_like_with_like(command):
 
 @pytest.mark.parametrize(
     "loop",
-    ["while time.time() - began < 0.05:", "while True:\n        if time.time() > began + 0.05: break"],
+    [
+        "while time.time() - began < 0.05:",
+        pytest.param("while True:\n        if time.time() > began + 0.05: break", marks=pytest.mark.slow),
+    ],
 )
 def test_a_loop_of_fixed_duration_is_compared_by_its_rate(command, loop):
     found = parts(run(command, f"began = time.time()\n    {loop}\n        torch.spin(0.001 * (1 + 2 * b))"))

@@ -18,6 +18,11 @@ OLD_LANDLOCK = """
 """
 
 
+def mainly(route):
+    """Both routes, the other one only among the slow tests."""
+    return [each if each == route else pytest.param(each, marks=pytest.mark.slow) for each in ROUTES]
+
+
 def take(command, route):
     if route == "mounts":
         if sys.platform != "linux" or subprocess.run("unshare -m true || unshare -Urm true", shell=True).returncode:

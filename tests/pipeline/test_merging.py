@@ -29,3 +29,8 @@ def test_a_leaders_process_waits_until_its_late_partner_has_read_its_step():
     assert tracks.lags
     assert tracks.orders(LEADER, orders, True) == {"*": {"lockstep": "first"}, "a": {"lockstep": "second"}, "b": None}
     assert tracks.orders(FOLLOWER, orders, True)["a"] is None
+
+
+def test_a_process_keeps_its_number_when_an_earlier_one_is_still_starting():
+    failed = ended("train#2", error="wrong", steps_s=[1, 1])
+    assert merged(ended(""), [failed], failed, "step")["process"] == 2

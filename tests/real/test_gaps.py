@@ -74,6 +74,7 @@ def test_a_slow_backward_is_bisected_on_its_call_and_traced_to_its_layer_and_lin
     assert (real_command.folder / "last.pt").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_tracing_does_not_change_the_program(real_command):
     real_command(
         "explain", real_command.write("p.py", DELICATE), *SIDES, "--steps", "12", "--no-experiments", *ON_THE_CPU

@@ -7,7 +7,7 @@ import pytest
 
 from fakes import servers
 from fakes.command import answers, cells
-from fakes.routes import ROUTES, snapshot, take
+from fakes.routes import mainly, snapshot, take
 from torchmatrix.config.settings import Sources
 from torchmatrix.envs import Environments
 from torchmatrix.measure.gpus import Gpu, selecting
@@ -65,7 +65,8 @@ print(torch.cuda.device_count())
 """
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.counted
+@pytest.mark.parametrize("route", mainly("mirror"))
 def test_checkpoints_anywhere_stay_as_they_are(real_command, tmp_path_factory, route):
     command, out = take(real_command, route), tmp_path_factory.mktemp("out")
     for name in ("last.pt", "behind.pt"):
@@ -105,6 +106,7 @@ def test_loaders_torchrun_and_downloads_need_no_option_and_leave_nothing(real_co
     assert [each for each in results["warnings"] if "Refused" in each] == []
 
 
+@pytest.mark.counted
 @pytest.mark.parametrize("gpu", [Gpu("T4", "GPU-7", "1"), Gpu("MIG instance", "MIG-7", "MIG-7")])
 def test_1_13_counts_the_chosen_gpu(tmp_path, gpu):
     environments = Environments(Sources(), print)

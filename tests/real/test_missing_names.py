@@ -19,8 +19,9 @@ NOT_TORCHS = (
     "_instances",
     "_py_warnings",
     "_ns",
+    "_pytest",
     "_torchmatrix",
-)  # asv's, tqdm's, Python's, ours
+)  # asv's, tqdm's, Python's, pytest's, ours
 # What the workers do without in older releases, by the start of its name. The newest must have the rest.
 NOT_IN_NEWEST = ("torch.jit.load", "torch.jit.save")  # public and gone, so no program there calls them
 NOT_IN_2_1 = (

@@ -105,6 +105,7 @@ def test_two_ranks_on_gloo(real_command):
     assert parts(real_command.read("run/results.json"))["step"]["verdict"] == "slower"
 
 
+@pytest.mark.counted
 def test_results_that_differ_late_or_inside_an_object(real_command):
     source = """
         import os, types, torch

@@ -75,7 +75,10 @@ def test_a_changed_default_is_found_at_its_update_and_put_back(real_command):
     assert (found["divergence"]["line"], workaround(found)) == (28, "set_to_none=False in Optimizer.zero_grad()")
 
 
-@pytest.mark.parametrize(("fault", "phase"), [("y = y * 1.001", "forward"), ("y = Off.apply(y)", "backward")])
+@pytest.mark.parametrize(
+    ("fault", "phase"),
+    [("y = y * 1.001", "forward"), pytest.param("y = Off.apply(y)", "backward", marks=pytest.mark.slow)],
+)
 def test_a_tenth_of_a_percent_is_found_in_its_layer_and_phase(real_command, fault, phase):
     target = real_command.write("p.py", TWELVE.format(fault=fault))
     _, found = explained(real_command, target, *SIDES, "--only", "result", "--no-experiments")

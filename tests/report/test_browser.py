@@ -60,7 +60,7 @@ def on_a_phone(visit, runs):
     return page
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 375)])
+@pytest.mark.parametrize(("scheme", "width"), [pytest.param("light", 1280, marks=pytest.mark.slow), ("dark", 375)])
 @pytest.mark.parametrize("name", PAGES)
 def test_it_is_accessible_and_fits_the_screen(visit, name, scheme, width):
     page = visit(PAGES[name](), color_scheme=scheme, viewport={"width": width, "height": 800})
