@@ -40,7 +40,8 @@ class WrongGradient(torch.autograd.Function):
 
 def is_programs_call():
     """Whoever watches the program has torch's real functions."""
-    return not sys._getframe(2).f_globals.get("__name__", "").startswith(("torchmatrix", __name__))
+    caller = sys._getframe(2).f_globals
+    return caller is not globals() and not caller.get("__name__", "").startswith("torchmatrix")
 
 
 def replace(name, change):
