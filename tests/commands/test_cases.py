@@ -151,6 +151,7 @@ def test_list_asks_a_worker_only_for_computed_parameters(command):
     assert "matmul.square[n=256]" in command("list")
 
 
+@pytest.mark.slow
 def test_a_home_path_in_an_id_and_odd_bytes_in_an_error_are_stored_safely(command):
     body = """
 @case(params={"path": [os.path.expanduser("~/data")], "fails": [0, 1]})

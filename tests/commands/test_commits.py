@@ -106,6 +106,7 @@ def test_a_column_has_its_commits_files_and_the_working_folders_data(repository,
     assert routes.snapshot(command.folder) == before
 
 
+@pytest.mark.slow
 def test_tests_and_their_conftest_are_the_same_in_all_columns(repository):
     with_pytest(repository)
     for tag, cost in (("old", 0.001), ("new", 0.005)):

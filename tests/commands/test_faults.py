@@ -82,6 +82,7 @@ def test_each_fault_costs_one_cell_and_leaves_no_process(command):
     assert command.survivors() == []
 
 
+@pytest.mark.slow
 def test_a_parent_that_dies_costs_one_cell(command):
     source = """
     @case

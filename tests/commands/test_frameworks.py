@@ -73,6 +73,7 @@ SUITE = """
 """
 
 
+@pytest.mark.slow
 def test_a_projects_own_pytest_settings(command):
     with_pytest(command, "anyio.pytest_plugin", "pytest_timeout", "pytest_cov.plugin")
     command.write("pytest.ini", SETTINGS)

@@ -150,6 +150,7 @@ def test_a_statement(command):
     assert "-c, line 1 is not valid Python" in command("run", "-c", "torch.ones(", status=2)
 
 
+@pytest.mark.slow
 def test_ranks_take_turns_together(command):
     results = command.run(command.write("ddp.py", RANKS), "--nproc", "2", "--steps", "40")
     assert parts(results)["step"]["verdict"] == "slower"

@@ -214,6 +214,7 @@ def test_audit_on_a_cpu_has_no_queue(command):
     assert "no queue to mislead" in audit(command, "import time\nt = time.time()\nprint(time.time() - t)", "cpu")[1]
 
 
+@pytest.mark.slow
 def test_asking_for_a_device_is_no_part_of_a_timer(command):
     source = """
         import os, time, torch

@@ -40,6 +40,7 @@ def test_no_secret_is_stored_and_resuming_asks_for_it(command):
     assert leaks(command) == []
 
 
+@pytest.mark.slow
 def test_a_secret_in_the_configuration_is_read_from_it_again(command):
     command.write("torchmatrix.toml", f'args = "{ARGS}"\n')
     command.variables["HF_TOKEN"] = "first0123"
@@ -48,6 +49,7 @@ def test_a_secret_in_the_configuration_is_read_from_it_again(command):
     assert leaks(command) == []
 
 
+@pytest.mark.slow
 def test_shards_get_the_secrets_that_their_folders_lack(command):
     results = command.run(command.write("s.py", ECHOES), *TYPED, "--device", "cuda:0,cuda:1")
     assert cells(results)["s"]["status"] == "ok"

@@ -112,6 +112,7 @@ def test_a_result_that_was_not_checked_is_no_green_gate(command):
     assert "results not checked: It calls no model and prints no result" in command.output
 
 
+@pytest.mark.slow
 def test_a_program_that_does_less_is_not_called_faster(command):
     source = """
         import os, time
@@ -184,6 +185,7 @@ def test_a_baseline_that_cannot_be_imported_leaves_every_answer_unchecked(comman
     assert {each["summary"].split()[-1] for each in command.read("run/results.json")["answers"]} == {"failed."}
 
 
+@pytest.mark.slow
 def test_an_explanation_says_what_was_not_tried_and_resumes_from_its_finished_profiles(command):
     """The stub has no profiler of operators."""
     statement = ("-c", "torch.spin(1e-3 * cost)", "--setup", "import os; cost = 1 + 2 * (os.environ['SIDE'] == 'b')")

@@ -148,6 +148,7 @@ def test_a_long_evaluation_before_the_first_update_is_not_the_step(command):
 
 
 @pytest.mark.skipif(usable_cores() < 2, reason="needs a core for each column")
+@pytest.mark.slow
 def test_columns_start_side_by_side_once_their_startup_is_timed(command):
     target = command.write("p.py", HEAD + MORE_CALLS)
     command.run(target, "--only", "time", "--steps", "20", "--threads", "1")

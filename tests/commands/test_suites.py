@@ -40,7 +40,7 @@ TESTS = """
     from library import IS_NEW, load, once, schedule
 
     def test_passes(tmp_path, capsys):
-        assert "pytest-of-" not in str(tmp_path)
+        assert not tmp_path.parents[1].name.startswith("pytest-of-")
         print("x")
         assert capsys.readouterr().out == "x\\n"
 

@@ -70,6 +70,7 @@ def test_one_timer_has_a_part_for_each_thing_that_it_times(command):
     ]
 
 
+@pytest.mark.slow
 def test_a_library_costs_the_same_whoever_imports_it_first(command):
     command.write("site-packages/heavy.py", "import time\ntime.sleep(0.1)")
     command.write("site-packages/sitecustomize.py", "import os\nif os.getenv('SIDE') == 'a': import heavy")
@@ -122,6 +123,7 @@ def test_printed_results_are_compared(command, printed, output):
     assert parts(run(command, f"began = time.time()\n    torch.spin(0.01)\n    {lines}"))["total"]["output"] == output
 
 
+@pytest.mark.slow
 def test_work_that_never_runs_is_run_or_refused(command):
     source = """
     from torchmatrix import case
@@ -159,6 +161,7 @@ def test_work_that_never_runs_is_run_or_refused(command):
     assert "took 3 steps, and" in parts(results, "shorter")["total"]["note"]
 
 
+@pytest.mark.slow
 def test_an_edited_module_is_never_pooled_with_its_earlier_self(command):
     command.write("sibling.py", "COST = 0.01")
     arguments = command.arguments(command.write("s.py", "import sibling, torch\ntorch.spin(sibling.COST)"))

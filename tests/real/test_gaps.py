@@ -84,6 +84,7 @@ def test_tracing_does_not_change_the_program(real_command):
     assert not [each for each in found["calls"] if "multi_head_attention_forward" in each["operator"]]
 
 
+@pytest.mark.slow
 def test_an_experiment_finds_a_workaround(real_command):
     setup = "import os; x = torch.ones(1, 1, 64, 64); conv = torch.nn.Conv2d(1, 1, 1); slow = os.environ['X'] == 'b'"
     statement = "[conv(x) for _ in range(8 if slow and torch.backends.mkldnn.enabled else 1)]"

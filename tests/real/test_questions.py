@@ -117,6 +117,7 @@ def test_other_random_numbers_are_no_changed_result(real_command):
     ]
 
 
+@pytest.mark.slow
 def test_a_few_wrong_elements_of_a_large_result_are_found(real_command):
     setup = "import os; x = bench.randn(1000, 1000); pair = x[317, 555:557]\n"
     setup += "if os.environ['SIDE'] == 'b': pair.copy_(pair.flip(0))"
@@ -125,6 +126,7 @@ def test_a_few_wrong_elements_of_a_large_result_are_found(real_command):
     )
 
 
+@pytest.mark.slow
 def test_a_function_that_is_gone_is_said_to_be(real_command):
     results, found = explained(
         real_command,
@@ -281,6 +283,7 @@ def test_precompiled_headers_are_the_columns_own(real_command):
     assert [cell["status"] for cell in real_command.read("run/results.json")["cells"]] == ["ok", "ok"]
 
 
+@pytest.mark.slow
 def test_a_peak_that_only_a_cold_compiler_has_is_confirmed(real_command):
     source = """
         import os, pathlib, torch
@@ -298,6 +301,7 @@ def test_a_peak_that_only_a_cold_compiler_has_is_confirmed(real_command):
     assert host["verdict"] == "more" and host["column_bytes"] - host["base_bytes"] > 20e6
 
 
+@pytest.mark.slow
 def test_inductors_workers_are_no_part_of_the_peak(real_command):
     source = """
         import os, subprocess, sys, time
