@@ -87,6 +87,7 @@ def test_every_command_runs_as_it_is_written(words, project, real_command, small
     is_found = "2.1.2,2.6.0" in words and words[0] == "run"
     status = 3 if is_found else (0, 1) if words[0] == "fix" and "--only" not in words else 0
     short |= {"budget": '"5m"'} if is_found or words[0] == "fix" else {}
+    short |= {"budget": '"150s"'} if "torchrun" in " ".join(words) else {}  # each run starts a launcher and its ranks
     short |= (
         {"k": '"copy"'}
         if "symptom" in words
