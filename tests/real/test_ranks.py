@@ -105,7 +105,8 @@ def test_a_fault_in_the_second_of_our_own_ranks(real_command):
 @pytest.mark.slow
 def test_torchrun_as_the_command(real_command):
     real_command.write("p.py", PRELUDE + NET.format(gain=1.05) + FROM_VARIABLES)
-    assert compared(real_command, {"p": Path("torchrun --nproc_per_node 2 p.py")}) == {"p": WRONG}
+    command = Path("torchrun --nproc_per_node 2 p.py")  # the torchrun of 1.13 fails on Python 3.11
+    assert compared(real_command, {"p": command}, release="2.4.0") == {"p": WRONG}
     assert processes(real_command) == {"p": 1}
 
 
