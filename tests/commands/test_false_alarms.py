@@ -94,3 +94,17 @@ def test_every_answer_says_what_it_rests_on(command):
     assert found["failure"] == found["compile"] == {"steps": 30, "processes": 1}
     assert found["memory"]["steps"] == 30 and found["memory"]["processes"] >= 1
     assert found["time"]["steps"] == 30 and 2 <= found["time"]["processes"] <= len(command.rounds())
+
+
+def test_a_new_optimizer_goes_on_with_the_steps_whenever_the_old_one_is_collected(command):
+    source = """
+        import gc, torch
+        gc.disable()
+        for phase in range(2):
+            optimizer = torch.optim.SGD()
+            optimizer.cycle = optimizer
+            for step in range(10):
+                optimizer.step()
+    """
+    results = command.run(command.write("p.py", source), "--only", "failure")
+    assert answers(results)["failure"]["evidence"]["steps"] == 20

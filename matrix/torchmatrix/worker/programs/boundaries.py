@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 import threading
 import weakref
@@ -87,6 +88,8 @@ class Boundaries:
         inner = getattr(instance, "__dict__", {}).get("_modules")  # no dictionary in TorchScript
         class_name = type(inner.get("_orig_mod", instance) if isinstance(inner, dict) else instance).__name__
         alike = self._alike.setdefault(f"{kind}:{class_name}", [])
+        if kind == OPTIMIZER and 0 < len(alike) < _MOST_ALIKE and not any(each() is instance for each in alike):
+            gc.collect()  # one that the program has dropped may live on in a cycle, for a time that differs by process
         living = [each() for each in alike]
         place = next((index for index, each in enumerate(living) if each is instance), None)
         if place is None:
