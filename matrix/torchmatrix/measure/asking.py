@@ -80,10 +80,11 @@ class Asker:
         return has_late and closer_key(question.name, pair) not in self._log.observed
 
     def _ask_late(self, lab: Lab, question: Question[Any], pair: Pair) -> None:
-        if (LATE, *pair.key) not in self._log.observed:
+        """Late code adds nothing to an answer that is worse already, except to whether the program runs."""
+        is_open = not find(question, pair, is_late=False).is_worse
+        if (LATE, *pair.key) not in self._log.observed and (is_open or question.name == "failure"):
             self._log.observe(LATE, pair, gathering.gather(lab, pair, self._questions))
         late = late_of(pair)
-        is_open = late and not find(question, pair, is_late=False).is_worse
         closer = look_closer(lab, pair, late, question) if late and is_open else None
         self._log.observe(closer_key(question.name, pair)[0], pair, closer)
 
