@@ -4,7 +4,21 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from benchmarks import fixing, gpu, late, layers, mutation, peers, public, simulated, speed, suites, sweeps, verdicts
+from benchmarks import (
+    fixing,
+    gpu,
+    late,
+    layers,
+    mutation,
+    peers,
+    public,
+    signing_off,
+    simulated,
+    speed,
+    suites,
+    sweeps,
+    verdicts,
+)
 from torchmatrix.measure.gpus import visible_gpus
 
 BENCHMARKS = {
@@ -28,11 +42,14 @@ BENCHMARKS = {
     "gate": simulated.gate,
     "bisection": simulated.bisection,
 }
-ON_A_GPU = {"gpu": gpu.gpu, "trainer": gpu.trainer, "layers-gpu": layers.on_a_gpu, "llama": layers.llama}
+ON_A_GPU = {"gpu": gpu.gpu, "sign-off-gpu": gpu.sign_off, "trainer": gpu.trainer}
+ON_A_GPU |= {"layers-gpu": layers.on_a_gpu, "llama": layers.llama}
 BENCHMARKS |= ON_A_GPU if visible_gpus() else {}
 ON_PUBLIC = {
     "sign-off": (public.PROGRAMS, public.public),
     "results": (public.AS_TRAINED, partial(public.public, results_alone=True)),
+    "itself": (public.PROGRAMS, signing_off.against_itself),
+    "first-steps": (public.PROGRAMS, signing_off.first_steps),
     "late": (late.TO_THE_END, late.late),
     "fix": (fixing.PROGRAMS, fixing.fixing),
     "mutation": (mutation.PROGRAMS, partial(mutation.mutation, trial=mutation.planted)),

@@ -33,6 +33,10 @@ class Program(NamedTuple):
     args: str = ""
     packages: Sequence[str] = _FOR_CLONES
 
+    @property
+    def flags(self) -> list[str]:
+        return [*(f"--with={each}" for each in self.packages), *[f"--args={self.args}"] * bool(self.args)]
+
 
 PROGRAMS = {
     "nanogpt": Program("nanoGPT/train.py", f"{_SMALL_GPT} --dropout=0.1 --compile=False"),
@@ -70,9 +74,7 @@ def public(folder: Path, names: Sequence[str], results_alone: bool = False) -> I
     programs = AS_TRAINED if results_alone else PROGRAMS
     variables = {"HALF": str(int(results_alone)), "PYTHONPATH": str(copy / "minGPT")}
     for name in names or programs:
-        file, args, packages = programs[name]
-        flags = [*(f"--with={each}" for each in packages), *[f"--args={args}"] * bool(args)]
-        flags += ["--only=result", "--threads=1"] * results_alone
+        file, flags = programs[name].file, programs[name].flags + ["--only=result", "--threads=1"] * results_alone
         words = ("run", Path(file).name, "--torch", f"{RELEASE},{RELEASE},{NEWER}", *flags)
         found = run_command(*words, folder=(copy / file).parent, statuses=(0, _A_CELL_FAILED), **variables)
         yield name, f"{found.wall_s:.0f} s, {found.path}"

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,8 @@ WORKLOADS = Path(__file__).parent / "workloads"
 RELEASE = "2.4.0"
 COMMAND = (sys.executable, "-m", "torchmatrix")
 TIME_ALONE = ("--only", "time")
+CHECKOUT = "BENCHMARKED_CHECKOUT"  # a variable that names another one, whose command is then run in place of this one's
+_RATIO, _ANSWER = r"  time +so far", r"^  runs  "
 Row = tuple[str, str]
 
 
@@ -28,6 +31,7 @@ class Run(NamedTuple):
     wall_s: float
     path: Path
     first_ratio_s: float
+    first_answer_s: float
 
 
 def arguments(target: str, vary: str, threads: int = 1) -> list[str]:
@@ -56,6 +60,8 @@ def run_command(*words: str, folder: Path | None = None, statuses: Sequence[int]
     began = time.perf_counter()
     command = [*COMMAND, *words, "--out", str(out)]
     said: list[tuple[float, str]] = []
+    if checkout := os.environ.get(CHECKOUT):
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [f"{checkout}/matrix", variables.get("PYTHONPATH")]))
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, cwd=folder, env=os.environ | variables, text=True, **streams) as process:
         said += ((time.perf_counter() - began, line) for line in process.stdout)
@@ -64,8 +70,8 @@ def run_command(*words: str, folder: Path | None = None, statuses: Sequence[int]
     if process.returncode not in statuses:
         raise RuntimeError(f"{command} failed: {text}")
     comparisons = [c for c in load_findings(out).results.comparisons if c.counts and c.against != "previous"]
-    first_ratio_s = next((at_s for at_s, line in said if "so far, unconfirmed" in line), wall_s)
-    return Run([c for c in comparisons if c.part in (TOTAL, STEP)], wall_s, out, first_ratio_s)
+    first_s = (next((at_s for at_s, line in said if re.search(each, line)), wall_s) for each in (_RATIO, _ANSWER))
+    return Run([c for c in comparisons if c.part in (TOTAL, STEP)], wall_s, out, *first_s)
 
 
 def outcome(found: Run) -> str:

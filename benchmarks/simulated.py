@@ -64,8 +64,9 @@ def slow_mode(draw: random.Random, level: float, share: float, bias: float = 0.0
 
 
 def simulate_run(sources: Sequence[Source], threshold: float = THRESHOLD) -> list[Judgement]:
-    """Judge as a run does: after every generation until the first look, and then at the looks."""
+    """Judge as a run does: after every round, and with new parents for each while a change looks large."""
     series: list[tuple[Observation, ...]] = [() for _ in sources]
+    to_come = list(series)  # each one's rounds up to its next look
     while True:
         flagged = correction([(seen, threshold) for seen in series], 1, len(sources))
         judgements = [judge(seen, threshold, flagged, len(sources)) for seen in series]
@@ -76,7 +77,9 @@ def simulate_run(sources: Sequence[Source], threshold: float = THRESHOLD) -> lis
             if not seen or (looks_large(seen, SUSPICIOUS) and len(seen) < LOOKS[1]):
                 series[index] = (*seen, Observation(str(len(seen)), *sources[index]()[0]))
             else:
-                series[index] = to_next_look(seen, sources[index])
+                if len(to_come[index]) <= len(seen) or to_come[index][: len(seen)] != seen:
+                    to_come[index] = to_next_look(seen, sources[index])
+                series[index] = to_come[index][: max(LOOKS[0], len(seen) + 1)]
 
 
 def evidence(scale: float) -> Iterator[Row]:
@@ -85,6 +88,9 @@ def evidence(scale: float) -> Iterator[Row]:
         found = [simulate_run([slow_mode(draw, 0, part)])[0] for _ in runs]
         changed = (judgement.verdict in ("slower", "faster") for judgement in found)
         yield f"unchanged, {part:.0%} of processes twice as slow: false changes", share(changed)
+    for noise in (0.01, 0.03):
+        found = [simulate_run([heavy_tailed(draw, math.log(1.05), noise)])[0] for _ in runs]
+        yield f"+5% with {noise:.0%} of noise a round: called `same`", share(j.verdict == "same" for j in found)
     for ratio, part in ((2, 0.0), (10, 0.0), (10, 0.35)):
         found = [simulate_run([slow_mode(draw, math.log(ratio), part)])[0] for _ in runs]
         caught, rounds = share(j.verdict == "slower" for j in found), median(len(j.values) for j in found)

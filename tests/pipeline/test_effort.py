@@ -98,3 +98,29 @@ def test_a_large_change_gets_shorter_rounds():
         return pace_for([1e-3, 1e-3], past, 0.03).bursts
 
     assert bursts(2) < bursts(1) / 3
+
+
+@pytest.fixture
+def idle_cores(monkeypatch):
+    monkeypatch.setattr("torchmatrix.measure.pool.usable_cores", lambda: 16)
+
+
+def test_with_idle_cores_each_round_has_its_own_parents_and_they_set_up_side_by_side(tmp_path, idle_cores):
+    cases = {"one": lambda _: 1e-4, "two": lambda _: [1e-3] * 3, "slow": lambda c: 1.06e-4 if c == "b" else 1e-4}
+    world, alive = World(tmp_path, ["a", "b"], **cases), []
+    world.before_reply = lambda: alive.append(world.children)
+    found = verdicts(world.run(devices=("cuda",), memory_cap_bytes=10**11))
+    assert found == {("one", "b"): "same", ("two", "b"): "same", ("slow", "b"): "slower"}
+    assert max(alive) >= 10 and world.children == 0
+    assert len({each.parents for each in rounds_of(tmp_path, "one")[:6]}) == 6
+    flagging, confirming = ({each.parents for each in rounds_of(tmp_path, "slow")[at : at + 6]} for at in (0, 6))
+    assert confirming and not flagging & confirming
+
+
+def test_rounds_that_do_not_fit_side_by_side_set_up_one_after_the_other(tmp_path, idle_cores):
+    world = World(tmp_path, ["a", "b"], one=lambda _: 1e-4, slow=lambda column: 2e-4 if column == "b" else 1e-4)
+    world.gpu_room = 2
+    results = world.run(devices=("cuda",), memory_cap_bytes=10**11)
+    assert verdicts(results) == {("one", "b"): "same", ("slow", "b"): "slower"}
+    assert not results.warnings
+    assert all(each.paired for each in rounds_of(tmp_path, "one"))

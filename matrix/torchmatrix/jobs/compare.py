@@ -15,6 +15,7 @@ from torchmatrix.model.answers import COUNTED, TIME, Answer
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import MAIN
 from torchmatrix.model.results import STEP
+from torchmatrix.questions.answering import ALL
 from torchmatrix.report.content.answers import TITLE_WIDTH, line_of
 from torchmatrix.stats.effort import allowance_s
 
@@ -49,8 +50,14 @@ def matrix(plan: Plan, run: OpenRun, cases: Sequence[Case], totals_suffice: bool
             if pair.against != "previous" and (so := ratios.of_rounds(pair) if pair.rounds else ratios.of_first(pair)):
                 tell(case.id, pair.column, f"{TIME:{TITLE_WIDTH}} so far, unconfirmed: {so}")
 
+    def tell_start(case: Case, column: str, fails: bool) -> None:
+        if is_alone and "failure" in counted and column != ids[0]:
+            so = f"it {'fails' if fails else 'starts'} in {column}"
+            tell(case.id, column, f"{ALL['failure'].title:{TITLE_WIDTH}} so far, unconfirmed: {so}")
+
     asker = Asker(run.log, settings, run.lab_on, counted, ids, tell_answer) if counted else None
-    return Stage(MAIN, cases, plan.columns, rule, settings.threshold_for, asker, settings.asks(TIME), tell_ratios)
+    is_timed = settings.asks(TIME)
+    return Stage(MAIN, cases, plan.columns, rule, settings.threshold_for, asker, is_timed, tell_ratios, tell_start)
 
 
 class _RatioSoFar:

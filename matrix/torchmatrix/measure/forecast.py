@@ -15,6 +15,7 @@ class Want(NamedTuple):
     columns: Sequence[str]
     seconds: float | None  # about; None where nothing is known of its cost, and it is then never put off
     generations: int = 1
+    at_once: int = 1  # so many generations could each play a round before it is judged again
 
 
 class Forecast:

@@ -1,6 +1,7 @@
 """Takes each cell through what comes before its first round: it is skipped, or run once and watched."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -65,6 +66,7 @@ class Inspector:
         options = asker.options(case) if asker else {}
         is_brief = not self._stage.is_timed and not options.get("watch")
         order = LookOrder(workers, case, columns, Sharing.NOTHING, timing, options, steps, is_brief=is_brief)
+        order = order._replace(on_start=partial(self._stage.on_start, case))
         sharing = Sharing.NOTHING if self._apart else sharing_for(case, self._log, may_share)
         if mode.runs_program or workers.shares(sharing):
             looked = mode.look(order._replace(sharing=sharing))

@@ -1,24 +1,23 @@
 """Measures a stage: each cell's first run and the questions, then rounds on the undecided pairs."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 from torchmatrix.analysis.pair import Pair
+from torchmatrix.measure.bookings import Bookings
 from torchmatrix.measure.forecast import Want
 from torchmatrix.measure.inspection import Inspector
 from torchmatrix.measure.log import OpenLog
 from torchmatrix.measure.modes.registry import mode_of
-from torchmatrix.measure.pending import OpenCase, open_cases
+from torchmatrix.measure.pending import open_cases
 from torchmatrix.measure.pool import ColumnPool
 from torchmatrix.measure.rounds import RoundPlayer
 from torchmatrix.measure.scheduler import Generation, Scheduler
 from torchmatrix.measure.stages import Stage, StoppingRule
 from torchmatrix.measure.suites.inspection import SuiteInspector
-from torchmatrix.measure.workers.children import shuffled
 from torchmatrix.model.columns import Column
 from torchmatrix.model.records import MAIN
-from torchmatrix.stats.verdict import EARLY_ROUNDS
+from torchmatrix.stats.verdict import LOOKS
 
 # Once a generation's rounds have taken this many times its start, new parents cost little and help most.
 _CHEAP_START = 4
@@ -71,9 +70,9 @@ class _StageWork:
     def wants(self) -> list[Want]:
         alive = [column for column in self._group if not self._log.column_failed(column)]
         if alive and (self._suites.is_waiting() or self._inspector.waiting()):
-            return [Want(None, alive, None, EARLY_ROUNDS if self._stage.is_timed and self._stage.cases else 1)]
+            return [Want(None, alive, None, LOOKS[0] if self._stage.is_timed and self._stage.cases else 1)]
         cases = open_cases(self._stage, self._group, self._log)
-        return [Want(each, each.columns, each.seconds, each.generations) for each in cases]
+        return [Want(each, each.columns, each.seconds, each.generations, each.ahead) for each in cases]
 
     def times_imports(self, wants: Sequence[Want]) -> bool:
         return self._stage.name == MAIN and any(each.what and each.what.needs_imports for each in wants)
@@ -83,30 +82,14 @@ class _StageWork:
         workers = generation.workers
         self._suites.inspect(workers, generation.report)
         self._inspector.inspect(workers, generation.report)
-        batches = {each.what.case.id: each.what.batch for each in self.wants()}
-        share_s, played = generation.start_s / max(1, sum(batches.values())), Counter[str]()
-        began = time.monotonic()
-        while cases := [
-            each
-            for each in (want.what for want in generation.chosen())
-            if played[each.case.id] < batches.get(each.case.id, 0)
-            and workers.has(each.columns)
-            and not (each.needs_new_parents and played[each.case.id])
-        ]:
-            self._play_each(generation, cases, share_s)
-            played.update(each.case.id for each in cases)
+        bookings = Bookings(self._player, workers, [each.what for each in self.wants()], self._stage.name == MAIN)
+        share_s, began = generation.start_s / max(1, bookings.most), time.monotonic()
+        while groups := bookings.next_pass([want.what for want in generation.chosen()]):
+            for group in groups:
+                self._player.play_all(group, share_s, lambda case: generation.report(case.id))
+                if any(mode_of(each.open_case.case, self._log.timings).runs_program for each in group):
+                    workers.preload_if_wanted()
+            for each in (workers, *workers.spares):
+                each.end_children()
             if time.monotonic() - began > _CHEAP_START * generation.start_s:
                 break
-
-    def _play_each(self, generation: Generation, cases: Sequence[OpenCase], share_s: float) -> None:
-        """Play one round of each case: first those that run alone, then the others in processes that they share."""
-        sharers = [each for each in cases if self._player.may_share(each)]
-        sharers = sharers if len(sharers) > 1 else []
-        shares_process = {each.case.id for each in sharers}
-        for each in [*(each for each in cases if each.case.id not in shares_process), *shuffled(sharers)]:
-            generation.report(each.case.id)
-            self._player.play(generation.workers, each, each.case.id in shares_process, share_s)
-            if mode_of(each.case, self._log.timings).runs_program:
-                generation.workers.preload_if_wanted()
-            self._stage.on_measured(each.case)
-        generation.workers.end_children()

@@ -28,6 +28,7 @@ class Need(NamedTuple):
     columns: tuple[str, ...]
     done: int
     batch: int  # the most rounds that one generation may add
+    ahead: int  # and that all may add together, before the pair is judged again
     expected: int  # about how many rounds are still to come
     size: float  # of a change that every round has shown, on the log scale
     may_share: bool
@@ -54,6 +55,10 @@ class OpenCase(NamedTuple):
     @property
     def batch(self) -> int:
         return min(need.batch for need in self.needs)
+
+    @property
+    def ahead(self) -> int:
+        return min(need.ahead for need in self.needs)
 
     @property
     def seconds(self) -> float | None:
@@ -104,7 +109,7 @@ def _needs(stage: Stage, group: Collection[str], log: RunLog, case: Case, parts_
     if len(here) == 1 and is_alone and stage.is_timed:
         done = len(log.rounds_of(stage.name, case.id, *here))
         left = FEWEST_ROUNDS - done
-        return [Need(tuple(here), done, left, left, 0.0, False)] if left > 0 else []
+        return [Need(tuple(here), done, left, left, left, 0.0, False)] if left > 0 else []
     open_pairs = [pair for pair in pairs if stage.is_timed and stage.rule.is_open(pair, parts_too)]
     return [need for pair in open_pairs if (need := _need(stage, pair, parts_too))]
 
@@ -129,7 +134,8 @@ def _need(stage: Stage, pair: Pair, parts_too: bool) -> Need | None:
         if rounds and expected * rounds[-1].wall_s > stage.rule.allowed_s:
             expected = look - done  # it will be given up there
     size = abs(median(observation.overall for observation in seen)) if is_large else 0.0
-    return Need(pair.sides, done, batch, max(1, expected), size, stage.rule.may_share(pair, parts_too), is_large)
+    ahead, may_share = min(look - done, max(batch, expected)), stage.rule.may_share(pair, parts_too)
+    return Need(pair.sides, done, batch, ahead, max(1, expected), size, may_share, is_large)
 
 
 def _rounds_a_generation(seen: Sequence[Observation], look: int) -> int:

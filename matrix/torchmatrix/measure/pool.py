@@ -78,7 +78,7 @@ class ColumnPool:
     def workers(
         self, ready: Sequence[ReadyColumn], time_imports: bool = False, generations: int = 1
     ) -> Iterator[Workers]:
-        """Give a new generation of parents on held columns. `generations` is how many the caller expects to need."""
+        """Give a new generation of parents on held columns. `generations` is how many the caller could use."""
         self._budget.check()
         for text in disturbances(self._conditions.device, own_processes=0):
             self._log.notice(text)
@@ -123,9 +123,12 @@ class ColumnPool:
 
     def _generation(self, ready: Sequence[ReadyColumn], time_imports: bool, wanted: int) -> Workers:
         """Return parents that are ready. With idle cores, several generations start in the time of one."""
+        for used in [each for each in self._spares if each.has_played]:
+            self._spares.remove(used)
+            used.close()
+        room = min(usable_cores(), int(self._cap_bytes // COLUMN_BYTES)) // max(1, len(ready))
         if time_imports or not (self._spares and self._spares[0].has(each.column.id for each in ready)):
             self._close_spares()
-            room = min(usable_cores(), int(self._cap_bytes // COLUMN_BYTES)) // max(1, len(ready))
             for _ in range(1 if time_imports else max(1, min(wanted, room))):
                 self._spares.append(Workers(self._conditions))
                 self._spares[-1].start(ready, time_imports)

@@ -2,6 +2,8 @@
 
 import enum
 import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,6 +19,7 @@ from torchmatrix.measure.workers.generation import Sharing, Workers
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Readings, Round, Sample
 from torchmatrix.model.results import IMPORT
+from torchmatrix.portable.messages import Task
 
 
 class _Spacing(enum.Enum):
@@ -25,10 +28,19 @@ class _Spacing(enum.Enum):
     APART = enum.auto()  # still an observation, since the order is random, but a noisier one
 
 
+class Booking(NamedTuple):
+    """A round that is to be played."""
+
+    workers: Workers
+    open_case: OpenCase
+    shares_process: bool
+
+
 class RoundPlayer:
     def __init__(self, log: OpenLog, stage: Stage, apart: bool) -> None:
         self._log, self._stage = log, stage
         self._spacing = {case.id: _Spacing.APART if case.alone or apart else _Spacing.TOGETHER for case in stage.cases}
+        self._unprepared: set[str] = set()  # the cases that have failed beside other rounds' processes
 
     def may_share(self, open_case: OpenCase) -> bool:
         """Return whether a case's next round may run in processes that other cases use too."""
@@ -36,8 +48,53 @@ class RoundPlayer:
         suits = sharing_for(case, self._log) is Sharing.PROCESS and self._spacing[case.id] is _Spacing.TOGETHER
         return suits and all(need.may_share for need in open_case.needs)
 
-    def play(self, workers: Workers, open_case: OpenCase, shares_process: bool, start_s: float) -> None:
-        """Play one round for each open pair of a case. `start_s` is its share of starting the parents."""
+    def may_prepare(self, booking: Booking) -> bool:
+        """Return whether a round's processes may set up side by side with those of other rounds."""
+        case = booking.open_case.case
+        if case.id in self._unprepared or self._spacing[case.id] is not _Spacing.TOGETHER:
+            return False
+        task, sharing = self._opening(booking)
+        return task is not None and booking.workers.sets_up_at_once(task, sharing)
+
+    def play_all(self, bookings: Sequence[Booking], start_s: float, before: Callable[[Case], None]) -> None:
+        """Set up rounds of different generations side by side, and play them one after the other.
+
+        `start_s` is a round's share of starting the parents. After a failure the rest is left for later.
+        """
+        began, are_prepared = time.monotonic(), len(bookings) > 1
+        try:
+            is_ready = not are_prepared or self._prepare(bookings)
+            start_s += (time.monotonic() - began) / len(bookings)
+            for booking in bookings if is_ready else ():
+                before(booking.open_case.case)
+                booking.workers.has_played = True
+                if not self._play(booking, start_s, are_prepared):
+                    break
+                self._stage.on_measured(booking.open_case.case)
+        finally:
+            for booking in bookings:
+                booking.workers.drop_prepared()
+
+    def _opening(self, booking: Booking) -> tuple[Task | None, Sharing]:
+        workers, open_case, shares_process = booking
+        case, timings = open_case.case, self._log.timings
+        task = mode_of(case, timings).opening(workers, open_case.columns, timings[case.id])
+        return task, sharing_for(case, self._log, shares_process)
+
+    def _prepare(self, bookings: Sequence[Booking]) -> bool:
+        begun = []
+        for booking in bookings:
+            (task, sharing), (workers, open_case, _) = self._opening(booking), booking
+            begun.append((open_case.case.id, workers.prepare(open_case.columns, task or {}, open_case.case, sharing)))
+        for _, children in begun:
+            children.start(dict)
+        failed = {case for case, children in begun if children.ended}
+        self._unprepared |= failed
+        return not failed
+
+    def _play(self, booking: Booking, start_s: float, is_prepared: bool) -> bool:
+        """Play one round for each open pair of a case, and return whether all went as planned."""
+        workers, open_case, shares_process = booking
         case, spacing = open_case.case, self._spacing[open_case.case.id]
         mode, sharing = mode_of(case, self._log.timings), sharing_for(case, self._log, shares_process)
         pairs = [need.columns for need in open_case.needs]
@@ -52,13 +109,18 @@ class RoundPlayer:
                 samples, ended, paired = mode.play(
                     RoundOrder(workers, case, together, earlier, sharing, threshold, timing, open_case.with_parts)
                 )
+                if ended and is_prepared:
+                    self._unprepared.add(case.id)
+                    return False
                 if workers.shares(sharing) and (ended or (shares_process and case.id in workers.changers)):
-                    return keep_apart(case, self._log)  # its next round tells whether it fails by itself
+                    keep_apart(case, self._log)  # its next round tells whether it fails by itself
+                    return False
                 if len(together) > 1 and any(map(mode.may_clash, ended.values())):
-                    return self._spread_out(case, len(together))
+                    self._spread_out(case, len(together))
+                    return False
                 played = Played(played.samples | samples, played.ended | ended, paired and together == columns)
             self._keep(workers, case, played, start_s + time.monotonic() - began, shares_process)
-        return None
+        return True
 
     def _spread_out(self, case: Case, columns: int) -> None:
         self._spacing[case.id] = _Spacing.IN_PAIRS if columns > 2 else _Spacing.APART

@@ -61,10 +61,11 @@ class Scheduler:
                         needed = [
                             ready[name] for name in dict.fromkeys(c for each in work.wants() for c in each.columns)
                         ]
-                        generations = max(each.generations for each in wants)
+                        generations = max(max(each.generations, each.at_once) for each in wants)
                         with self._pool.workers(needed, work.times_imports(wants), generations) as workers:
                             self._forecast.note_start(time.monotonic() - began)
-                            workers.on_silence = self._report
+                            for each in (workers, *workers.spares):
+                                each.on_silence = self._report
                             work.play(Generation(workers, self._forecast.start_s, chosen, self._report))
 
     def _report(self, doing: str) -> None:

@@ -50,6 +50,7 @@ class Stage(NamedTuple):
     asker: Asker | None = None
     is_timed: bool = True
     on_measured: Callable[[Case], None] = lambda case: None  # after its first runs, and after each round
+    on_start: Callable[[Case, str, bool], None] = lambda case, column, fails: None  # as in `LookOrder`
 
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.id == name)

@@ -134,6 +134,9 @@ class Gap(Struct, frozen=True, kw_only=True, tag="gap"):
     why: str  # as in portable.names
 
 
+Overlap = Literal["", "imports", "start"]  # how much of a program the columns may go through side by side
+
+
 class StepPlan(Struct, frozen=True, kw_only=True):
     """How a program's steps are found and how many are run, the same in all columns."""
 
@@ -152,6 +155,7 @@ class Timing(Struct, frozen=True, kw_only=True, tag="timing"):
     beside: tuple[str, ...] | None = None  # the other parts that may speak for it too; None for all
     titles: dict[str, str] = {}
     steps: StepPlan | None = None
+    overlap: Overlap = ""
     keeps_apart: bool = False  # it failed beside other cases, or left their process changed
 
 

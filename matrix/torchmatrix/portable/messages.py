@@ -137,6 +137,8 @@ class Task(TypedDict, total=False):
     # A program's options
     boundary: str  # what ends a step, named as in `names`
     surveys: bool  # note every place that may be the boundary, and take no turns
+    imports_first: bool  # make the imports that it begins with, before it waits for its first turn
+    times_cuda_start_apart: bool  # with the imports
     by_steps: bool  # take turns only at steps
     stop_rule: StopRule
     clock_rate: int  # the least factor by which its clocks run fast
@@ -233,6 +235,7 @@ class ScriptTurn(TypedDict, total=False):
     until: int  # the number of a tick: a step, or a reading of its clocks
     fewest_in_threads: int  # ticks in a turn that another thread than the main one ends
     stop: bool
+    stop_rule: StopRule  # of a survey, in place of its task's
     orders: dict[str, Any]  # for its watchers
     # Where the program has several processes
     each: dict[str, dict[str, Any] | None]  # by name: its own orders, or None to hold it
@@ -321,6 +324,8 @@ class ScriptRan(TypedDict, total=False):
     overlapped: bool  # filled in by the controller: it started side by side with other columns
     seconds: float
     import_s: float
+    before_turns_s: float | None  # of its own time, which it spent among its first imports
+    busy_cores: dict[str, float]  # on average, up to the first pass of each boundary
     steps_s: list[float]  # the first runs from the program's start
     passes: dict[str, Passes]
     has_compiled: bool

@@ -19,8 +19,8 @@ class StopRule(NamedTuple):
     most: float = math.inf
     limit_s: float = math.inf  # from the end of the first step, and of compiling
     fewest: int = 0
-    enough: int = 100  # steps. After so many, a program that is known to run far beyond `limit_s` gets this limit:
-    enough_s: float = 6
+    # A program that is known to run far beyond `limit_s` is stopped once it has had any of these steps and seconds.
+    enough: tuple[tuple[int, float], ...] = ((100, 3), (32, 8))
 
     def is_met(self, boundary: str, steps: int, taken_s: float = 0.0) -> bool:
         """Return whether to stop a program that has passed this boundary so often, in so long."""

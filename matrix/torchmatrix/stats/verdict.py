@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from torchmatrix.model.results import Verdict
 from torchmatrix.stats.interval import TRIM, Interval, interval
 
-# Rounds are judged at these counts only: testing after every round would raise false alarms several-fold.
+# A change is looked for at these counts only: testing after every round would raise false alarms several-fold.
 LOOKS = (6, 12, 18, 26, 38, 54, 76, 108)
 # Where half of all processes fall into a slow mode, an unchanged pair still looks slower in one round of four.
 _AGREES_BY_CHANCE = 0.25
@@ -142,15 +142,16 @@ def _at_last_look(observations: tuple[Observation, ...], threshold: float, flagg
     seen = observations[: looks[-1]]
     flags = {look: _flag(seen[:look], threshold) for look in looks}
     flagged, flag = any(flags.values()), flags[len(seen)]
+    # Between looks only `same` can be reached, which raises no alarm.
+    for count in range(len(seen) if flag else len(observations), len(seen) - 1, -1):
+        if _is_same(so_far := observations[:count], threshold):
+            return Judgement("same", estimate(so_far), _values(so_far), flagged)
     view = flag[0] if flag else "typical"
     found, values = estimate(seen, view), _values(seen, view)
     if flag and _is_confirmed(seen, flags, flagged_in_run):
         return Judgement("slower" if flag[1] > 0 else "faster", found, values, True, note=_UNEVEN.get(view, ""))
-    inside = -threshold < found.low and found.high < threshold
-    hidden = _hidden_by_trimming(seen, threshold) if inside else ""
-    if inside and not flag and not hidden:
-        return Judgement("same", found, values, flagged)
 
+    hidden = _hidden_by_trimming(seen, threshold) if _is_inside(found, threshold) else ""
     promising = flag or hidden or any(_leans(seen, view, threshold) for view in _VIEWS)
     hopeless = len(seen) >= PATIENCE and not promising and _is_hopeless(found, len(seen), threshold)
     return Judgement(
@@ -163,6 +164,16 @@ def _at_last_look(observations: tuple[Observation, ...], threshold: float, flagg
         more_rounds=_rounds_to_decide(found, len(seen), threshold),
         note=_UNCONFIRMED if flag else hidden or _second_mode(seen, threshold) or _why(found, threshold),
     )
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def _is_same(seen: tuple[Observation, ...], threshold: float) -> bool:
+    is_inside = _is_inside(estimate(seen), threshold)
+    return is_inside and not _flag(seen, threshold) and not _hidden_by_trimming(seen, threshold)
+
+
+def _is_inside(found: Interval, threshold: float) -> bool:
+    return -threshold < found.low and found.high < threshold
 
 
 def correction(family: Sequence[Series], shards: int = 1, pairs_in_run: int = 1) -> int:

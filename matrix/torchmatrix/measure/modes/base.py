@@ -3,7 +3,7 @@
 import abc
 import itertools
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from torchmatrix.measure.workers.generation import Sharing, Workers
@@ -28,6 +28,7 @@ class LookOrder(NamedTuple):
     steps: int | None = None  # a program is followed so far, where that is known
     is_first: bool = True
     is_brief: bool = False  # nothing is timed or watched, so it need only find the program's steps
+    on_start: Callable[[str, bool], None] = lambda column, fails: None  # a program is under way there, or has ended
 
 
 class Seen(NamedTuple):
@@ -98,6 +99,10 @@ class TimingMode(abc.ABC):
 
         That also compiles the bytecode of whatever it imports, which would otherwise slow the first round.
         """
+
+    def opening(self, workers: Workers, columns: Sequence[str], timing: Timing) -> Task | None:
+        """Return the task that a round gives its first children, if they may begin it ahead of the round."""
+        return None
 
     @abc.abstractmethod
     def play(self, order: RoundOrder) -> Played:

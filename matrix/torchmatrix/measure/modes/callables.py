@@ -1,17 +1,19 @@
 """What the timing modes share whose cases set themselves up and hand over what is to be timed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from torchmatrix.measure.modes.base import Looked, LookOrder, ProfileOrder, Seen, TimingMode
+from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.records import Checked, Timing
 from torchmatrix.model.results import FIRST, LATER, TOTAL
 from torchmatrix.portable.messages import Check, Profile, Ready, Task
 
 STEADY, SEQUENCE = "steady", "sequence"
+TIME: Task = {"do": "time"}
 _TITLES = {
     STEADY: {TOTAL: "A call", FIRST: "First call"},
     SEQUENCE: {TOTAL: "All steps", FIRST: "First step", LATER: "Later steps"},
@@ -32,6 +34,9 @@ class CallableMode(TimingMode):
                 ended[column] = CellEnded("failed", f"the case is {kind} here, and {timing.kind} in another column")
         failed = {column: each.reply for column, each in ended.items() if "watched" in each.reply}
         return Looked({c: _seen(case.id, c, reply) for c, reply in {**replies, **failed}.items()}, ended, timing)
+
+    def opening(self, workers: Workers, columns: Sequence[str], timing: Timing) -> Task:
+        return TIME
 
     def profile(self, order: ProfileOrder) -> dict[str, Profile]:
         task: Task = {"do": "profile", "calls": order.calls}

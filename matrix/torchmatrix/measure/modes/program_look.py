@@ -4,14 +4,16 @@ import bisect
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from torchmatrix.measure.modes.base import LookOrder, Seen
+from torchmatrix.measure.workers.cores import usable_cores
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Checked, StepPlan
+from torchmatrix.model.records import Checked, Overlap, StepPlan
 from torchmatrix.portable.boundaries import common_boundary, kind_of
 from torchmatrix.portable.messages import ScriptRan, ScriptTurn, Task
 from torchmatrix.portable.names import NAMED, TIMER
@@ -24,6 +26,8 @@ _FINDS_STEPS_S = 3  # enough to tell the boundary, where the user has said how m
 _FEWEST_STEPS = 5  # in a script that runs whole, for them to be a part
 _FIRST_STEPS = 3  # show that a column runs, and warm its caches on disk
 _EARLIER_PHASE_S = 1.0  # so much work at other boundaries before the first step is no mere start-up
+_AMONG_IMPORTS = 0.02  # of a program's own time: so much may be disturbed by another column's imports
+_ON_ALL_THREADS = 0.2  # of its start-up. Two processes' threads on the same cores wait for each other at every operator
 
 
 class Survey(NamedTuple):
@@ -31,33 +35,14 @@ class Survey(NamedTuple):
     ended: dict[str, CellEnded]
     plan: StepPlan | None
     has_earlier_phase: bool
+    overlap: Overlap
 
 
 def survey(order: LookOrder) -> Survey:
-    """Run the columns one after the other. None goes further than the first, unless that one has failed."""
-    ended: dict[str, CellEnded] = {}
     known = order.timing.steps if order.timing else None
-    wanted = known.boundary if known else order.case.step and f"{NAMED}:{order.case.step}"
-    rule = _first_rule(order, known)
-    is_settled = bool(rule.boundary)
-    task: Task = {"do": "script", "unsynchronized": True, "surveys": True, "boundary": wanted}
-    replies = _side_by_side(order, task | {"stop_rule": rule})
-    for column in () if replies else order.columns:
-        own: Task = task | {"stop_rule": rule}
-        if order.workers.keeps_files and not replies and order.timing is None:
-            own["keep_files"] = str(order.workers.folder.kept_files(order.case.id))
-        with order.workers.children([column], order.options | own, order.case) as children:
-            children.start(ScriptRan)
-            reply = children.each({}, ScriptRan).get(column)
-        if "keep_files" in own:
-            drop_files_with_secrets(Path(own["keep_files"]))
-        ended |= children.ended
-        if found := reply or (ended[column].reply if "passes" in ended[column].reply else None):
-            replies[column] = found
-            if not is_settled:
-                rule = _later_rule(rule, found, known.boundary if known else _boundary([found]))
-                is_settled = bool(found.get("stopped"))
-        order.workers.preload_if_wanted()
+    runs = _FirstRuns(order, known)
+    runs.run_all()
+    replies, ended = {column: runs.replies[column] for column in order.columns if column in runs.replies}, runs.ended
     boundary = known.boundary if known else _boundary(list(replies.values()))
     seen = {column: _seen(order.case, column, reply, boundary) for column, reply in replies.items()}
     ran = [each for column, each in seen.items() if column not in ended]
@@ -65,19 +50,97 @@ def survey(order: LookOrder) -> Survey:
         missed = CellEnded("failed", f"--step {order.case.step} was not called twice before the script ended")
         ended = dict.fromkeys(seen, missed) | ended
     plan = known if known and known.stop_at else _plan(order.case, boundary, ran)
-    return Survey(seen, ended, plan, any(_has_earlier_phase(each) for each in ran))
+    overlap = _overlap(order, ran, boundary)
+    return Survey(seen, ended, plan, any(_has_earlier_phase(each) for each in ran), overlap)
 
 
-def _side_by_side(order: LookOrder, task: Task) -> dict[str, Mapping[str, Any]]:
-    """Run two columns at once, where nothing is measured. Return nothing if one fails, perhaps through the other."""
-    workers = order.workers
-    if not order.is_brief or len(order.columns) != 2 or workers.keeps_files or not workers.has_room(order.columns):
-        return {}
-    with workers.children(order.columns, order.options | task, order.case) as children:
-        children.start(ScriptRan)
-        replies = children.at_once({column: ScriptTurn() for column in children.columns}, ScriptRan)
-    workers.preload_if_wanted()
-    return {} if children.ended else {column: replies[column] for column in order.columns}
+class _FirstRuns:
+    """Runs the columns one after the other. None goes further than the first, unless that one has failed."""
+
+    def __init__(self, order: LookOrder, known: StepPlan | None) -> None:
+        self._order, self._known, self._rule = order, known, _first_rule(order, known)
+        wanted = known.boundary if known else order.case.step and f"{NAMED}:{order.case.step}"
+        self._task: Task = order.options | {"do": "script", "unsynchronized": True, "surveys": True, "boundary": wanted}
+        self._is_settled = bool(self._rule.boundary)
+        self._told: set[str] = set()
+        self.replies: dict[str, Mapping[str, Any]] = {}
+        self.ended: dict[str, CellEnded] = {}
+
+    def run_all(self) -> None:
+        """The baseline runs second, since the user waits to hear of the other column."""
+        if self._run_at_once():
+            return
+        columns = [*self._order.columns[1::-1], *self._order.columns[2:]]
+        for two in (columns[at : at + 2] for at in range(0, len(columns), 2)):
+            is_plain = not (self._order.case.nproc or self._order.case.starts_ranks)
+            if is_plain and self._order.workers.may_import_at_once(two):
+                self._run_in_turn(two)
+            for column in (each for each in two if each not in self.replies and each not in self.ended):
+                self._run_in_turn([column])
+
+    def _run_at_once(self) -> bool:
+        """Run two columns at once, where nothing is measured. That is void if one fails, perhaps through the other."""
+        order, workers = self._order, self._order.workers
+        if not order.is_brief or len(order.columns) != 2 or workers.keeps_files or not workers.has_room(order.columns):
+            return False
+        with workers.children(order.columns, self._task | {"stop_rule": self._rule}, order.case) as children:
+            children.start(ScriptRan)
+            replies = children.at_once({column: ScriptTurn() for column in children.columns}, ScriptRan)
+        workers.preload_if_wanted()
+        self.replies.update({} if children.ended else replies)
+        return not children.ended
+
+    def _run_in_turn(self, columns: Sequence[str]) -> None:
+        """Several columns make their imports side by side. One that fails there is left to run alone."""
+        order, workers, is_alone = self._order, self._order.workers, len(columns) == 1
+        keeps = workers.keeps_files and order.timing is None and order.columns[0] in columns
+        kept: Task = {"keep_files": str(workers.folder.kept_files(order.case.id))} if keeps else {}
+        roles = {column: (column, kept if column == order.columns[0] else Task()) for column in columns}
+        task: Task = self._task | {"stop_rule": self._rule, "imports_first": not is_alone}
+        with workers.children(columns, task, order.case, roles=roles) as children:
+            started = children.start(ScriptRan)
+            for column in (each for each in columns if each in started or is_alone):
+                reply: ScriptRan | None = started.get(column)
+                if reply is not None and not reply.get("done"):
+                    children.on_first_pass(column, partial(self._tell, column, False))
+                    reply = children.ask(column, {"stop_rule": self._rule}, ScriptRan)
+                children.end(column)
+                self._note(column, reply, children.ended.get(column))
+        if kept:
+            drop_files_with_secrets(Path(kept["keep_files"]))
+        workers.preload_if_wanted()
+
+    def _note(self, column: str, reply: ScriptRan | None, ended: CellEnded | None) -> None:
+        self.ended |= {column: ended} if ended else {}
+        if not ended or ended.status != "skipped":
+            self._tell(column, ended is not None)
+        if found := reply or (ended.reply if ended and "passes" in ended.reply else None):
+            self.replies[column] = found
+            if not self._is_settled:
+                self._rule = _later_rule(self._rule, found, self._known.boundary if self._known else _boundary([found]))
+                self._is_settled = bool(found.get("stopped"))
+
+    def _tell(self, column: str, fails: bool) -> None:
+        if fails or column not in self._told:
+            self._order.on_start(column, fails)
+        self._told.add(column)
+
+
+def _overlap(order: LookOrder, ran: Sequence[Seen], boundary: str) -> Overlap:
+    """Return how much of the program is imports, or else work on one thread, that columns can do side by side."""
+
+    def has_only_imports(each: Seen) -> bool:
+        before_s = each.reply.get("before_turns_s")
+        return before_s is not None and before_s <= _AMONG_IMPORTS * each.reply["seconds"]
+
+    def starts_on_one_thread(each: Seen) -> bool:
+        threads = order.workers.columns[each.checked.column].threads or usable_cores()
+        busy = each.reply.get("busy_cores", {}).get(boundary, math.inf)
+        return each.checked.processes == 1 and busy <= 1 + _ON_ALL_THREADS * (threads - 1)
+
+    if not any(map(has_only_imports, ran)):
+        return ""
+    return "start" if all(map(starts_on_one_thread, ran)) else "imports"
 
 
 def _first_rule(order: LookOrder, known: StepPlan | None) -> StopRule:
@@ -85,7 +148,7 @@ def _first_rule(order: LookOrder, known: StepPlan | None) -> StopRule:
     steps, is_watched = order.case.steps, bool(order.options)
     limit_s = {"auto": min(RUNS_WHOLE_S, order.workers.timeout_s / 2), "all": math.inf}.get(steps, _FINDS_STEPS_S)
     rule = StopRule(limit_s=limit_s if order.is_first else math.inf)
-    rule = rule._replace(enough=0, enough_s=_FINDS_STEPS_S) if order.is_brief else rule
+    rule = rule._replace(enough=((0, _FINDS_STEPS_S),)) if order.is_brief else rule
     if steps.isdigit():
         rule = rule._replace(most=int(steps), fewest=int(steps) if is_watched else 0)
     if known and (most := order.steps or (known.stop_at and (known.stop_at if is_watched else _FIRST_STEPS))):

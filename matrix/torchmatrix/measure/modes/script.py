@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -34,17 +34,22 @@ class Script(TimingMode):
     runs_program = times_imports = True
 
     def look(self, order: LookOrder) -> Looked:
-        seen, ended, plan, has_earlier_phase = survey(order)
+        seen, ended, plan, has_earlier_phase, overlap = survey(order)
         titles = {TOTAL: "The whole script", **(_STEP_TITLES if plan else {})}
         timing = Timing(case=order.case.id, kind=self.kind, mode=Script.name, titles=titles, steps=plan)
+        timing = replace(timing, overlap=overlap)
         if plan and plan.stop_at:
             titles, beside = {**titles, TOTAL: "From the start to the last step seen"}, (TOTAL,) * has_earlier_phase
             timing = replace(timing, mode=Steps.name, titles=titles, main=STEP, beside=beside)
         return Looked(seen, ended, timing if seen.keys() - ended.keys() else None)
 
+    def opening(self, workers: Workers, columns: Sequence[str], timing: Timing) -> Task:
+        task: Task = {"do": "script", "unsynchronized": self.is_cut_short, "times_cuda_start_apart": True}
+        task["imports_first"] = bool(timing.overlap) and workers.may_import_at_once(columns)
+        return step_options(timing.steps) | task
+
     def play(self, order: RoundOrder) -> Played:
-        plan = order.timing.steps
-        task: Task = {**step_options(plan), "do": "script", "unsynchronized": self.is_cut_short}
+        plan, task = order.timing.steps, self.opening(order.workers, order.columns, order.timing)
         with order.workers.children(order.columns, task, order.case) as children:
             children.start(ScriptRan)
             last, turns = self._run(children, order)
@@ -106,7 +111,8 @@ class Steps(Script):
     def _run(self, children: Children, order: RoundOrder) -> tuple[dict[str, ScriptRan], int]:
         """Start the columns side by side once each has a `startup`, unless they would take each other's cores."""
         has_startup = all(series.readings(order.earlier, STARTUP, column) for column in order.columns)
-        if not has_startup or order.timing.beside or not order.workers.has_room(order.columns):
+        has_room = order.workers.has_room(order.columns, is_on_one_thread=order.timing.overlap == "start")
+        if not has_startup or order.timing.beside or not has_room:
             return super()._run(children, order)
         first = children.at_once({column: {"until": 1} for column in children.columns}, ScriptRan)
         last, turns = run_to_the_end(children, _TURN_OF_STEPS_S, {c: e for c, e in first.items() if e.get("done")})

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from torchmatrix.measure.modes.base import Looked, LookOrder, Played, RoundOrder
-from torchmatrix.measure.modes.callables import SEQUENCE, CallableMode
+from torchmatrix.measure.modes.callables import SEQUENCE, TIME, CallableMode
 from torchmatrix.measure.modes.steady import by_phase
 from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.generation import Sharing
@@ -41,7 +41,7 @@ class SequenceOfSteps(CallableMode):
         return looked._replace(ended=looked.ended | children.ended)
 
     def play(self, order: RoundOrder) -> Played:
-        with order.workers.children(order.columns, {"do": "time"}, order.case, order.sharing) as children:
+        with order.workers.children(order.columns, TIME, order.case, order.sharing) as children:
             steps, last = _take_steps(children)
             samples = {column: _sample(steps[column], children.busy_s(column)) for column in last}
         if not order.with_parts or not any(end["has_phases"] for end in last.values()):

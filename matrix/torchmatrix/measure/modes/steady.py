@@ -7,7 +7,7 @@ from statistics import median
 
 from torchmatrix.analysis import series
 from torchmatrix.measure.modes.base import Played, RoundOrder
-from torchmatrix.measure.modes.callables import STEADY, CallableMode
+from torchmatrix.measure.modes.callables import STEADY, TIME, CallableMode
 from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.generation import Sharing
 from torchmatrix.model.records import Readings, Round, Sample
@@ -23,7 +23,7 @@ class Steady(CallableMode):
     sharing = Sharing.PROCESS
 
     def play(self, order: RoundOrder) -> Played:
-        with order.workers.children(order.columns, {"do": "time"}, order.case, order.sharing) as children:
+        with order.workers.children(order.columns, TIME, order.case, order.sharing) as children:
             children.start(Ready)
             samples = _bursts(children, order)
         return Played(samples, children.ended)
@@ -66,7 +66,7 @@ def _bursts(children: Children, order: RoundOrder) -> dict[str, Sample]:
     has_phases = order.with_parts and any(replies[-1]["has_phases"] for replies in timed.values())
     phased = _repeat(children, burst | {"phased": True}, pace.bursts) if has_phases else {}
     samples = {}
-    for column in children.each({"finish": True}, Finished):
+    for column in children.finish({"finish": True}, Finished):
         parts = {TOTAL: tuple(reply["seconds"] for reply in timed[column])}
         if order.sharing is not Sharing.PROCESS:  # where other cases have not warmed the process
             parts[FIRST] = (first[column]["seconds"],)

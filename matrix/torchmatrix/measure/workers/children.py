@@ -1,7 +1,7 @@
 """Lets the children of one task, one for each column, run in turn."""
 
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
 from torchmatrix.measure.workers.interface import CellEnded, Child
@@ -20,8 +20,10 @@ def shuffled(items: Iterable[T]) -> list[T]:
 class Children:
     """Exactly one child runs at a time. A column whose child ends drops out, and the others go on."""
 
-    def __init__(self, children: dict[str, Child], tasks: dict[str, Task], overlap: bool = False) -> None:
-        self._children, self._tasks, self._overlap = children, tasks, overlap
+    def __init__(self, children: dict[str, Child], tasks: dict[str, Task], overlap: bool, core: int | None) -> None:
+        self._children, self._tasks, self.core, self._overlap = children, tasks, core, overlap
+        self._has_begun = False
+        self._started: dict[str, Any] | None = None
         self.left_changes = False  # in a process that is shared
         self.sources: list[dict[str, str]] = []  # the user's files as each child found them
         self.gaps: list[tuple[str, str, str, str]] = []  # each one's column, question, name and cause
@@ -40,12 +42,28 @@ class Children:
         """Return the length of all of a child's turns so far."""
         return self._children[column].busy_s
 
+    def begin(self) -> None:
+        """Have the children set up side by side, where they may. `start` waits for them."""
+        if self._overlap and not self._has_begun:
+            self._has_begun = True
+            for column, task in self._tasks.items():
+                self.send(column, task)
+
     def start(self, reply_type: type[T]) -> dict[str, T]:
-        """Give each child its task, and return the replies by column. Nothing is timed yet, so they may overlap."""
+        """Give each child its task, once, and return the replies by column."""
+        if self._started is None:
+            self.begin()
+            self._started = {
+                column: self.reply(column, reply_type) if self._has_begun else self.ask(column, task, reply_type)
+                for column, task in shuffled(self._tasks.items())
+            }
+        return {column: reply for column, reply in self._started.items() if reply is not None}
+
+    def finish(self, message: Request, reply_type: type[T]) -> dict[str, T]:
+        """Give each child its last turn, which is not timed and so may overlap as the set-up does."""
         if self._overlap:
-            return self.at_once(self._tasks, reply_type)
-        replies = {column: self.ask(column, self._tasks[column], reply_type) for column in shuffled(self.columns)}
-        return {column: reply for column, reply in replies.items() if reply is not None}
+            return self.at_once(dict.fromkeys(self.columns, message), reply_type)
+        return self.each(message, reply_type)
 
     def at_once(self, messages: Mapping[str, Request], reply_type: type[T]) -> dict[str, T]:
         """Let these children do something untimed side by side, and return the replies by column."""
@@ -53,6 +71,14 @@ class Children:
             self.send(column, message)
         replies = {column: self.reply(column, reply_type) for column in messages}
         return {column: reply for column, reply in replies.items() if reply is not None}
+
+    def on_first_pass(self, column: str, tell: Callable[[], None]) -> None:
+        self._children[column].on_first_pass(tell)
+
+    def end(self, column: str) -> None:
+        """End a child that has done its task, so that the others get its memory and ports."""
+        self._children[column].kill()
+        self._children[column].close()
 
     def restart_clocks(self) -> None:
         """Give each child its whole time limit again."""

@@ -26,19 +26,24 @@ def free_memory_bytes() -> int:
     return cgroups.free_bytes(psutil.virtual_memory().available)
 
 
+def present_core() -> int | None:
+    """Return the core where the kernel has put this process, where one can be chosen."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
+    return core if allowed and (core := psutil.Process().cpu_num()) in allowed else None
+
+
 @contextlib.contextmanager
-def one_core() -> Iterator[int | None]:
-    """Keep this process on the core where the kernel has put it, and give that core's number where there is one.
+def one_core(core: int | None) -> Iterator[None]:
+    """Keep this process on a core.
 
     The controller only waits while a child runs, so sharing its core leaves all others to the child's threads.
     """
-    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
-    core = psutil.Process().cpu_num() if allowed else None
-    if core is None or core not in allowed:
-        yield None
+    if core is None:
+        yield
         return
+    allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {core})
     try:
-        yield core
+        yield
     finally:
         os.sched_setaffinity(0, allowed)

@@ -11,7 +11,7 @@ from torchmatrix.config.settings import DEFAULT_TIMEOUT_S
 from torchmatrix.measure.budget import Budget
 from torchmatrix.measure.devices import Device
 from torchmatrix.measure.workers.children import Children, shuffled
-from torchmatrix.measure.workers.cores import one_core, usable_cores
+from torchmatrix.measure.workers.cores import one_core, present_core, usable_cores
 from torchmatrix.measure.workers.interface import Child, Launcher, Parent, ParentLost
 from torchmatrix.measure.workers.rights import Rights
 from torchmatrix.model.cases import Case
@@ -72,6 +72,7 @@ class Workers:
         self._parents: dict[str, Parent] = {}
         self.columns: dict[str, Column] = {}
         self._children: dict[str, Child] = {}  # between tasks, only shared ones
+        self._prepared: Children | None = None
         self._starting: list[str] = []
         self.device, self.folder, self.timeout_s = conditions.device, conditions.folder, conditions.timeout_s
         self.keeps_files = conditions.rights.keeps_files
@@ -80,6 +81,7 @@ class Workers:
         self._is_preloaded = False
         self._cores = usable_cores()  # now, since this process keeps to one core during a task
         self.spares: Sequence[Workers] = ()  # later generations, which import side by side with this one
+        self.has_played = False  # rounds, so that it is no spare any more
         self.on_silence: Callable[[str], None] = lambda doing: None
         self.changers: set[str] = set()  # the cases that left a shared process changed
 
@@ -125,10 +127,16 @@ class Workers:
             for child in self._children.values():
                 child.kill()
                 closing.callback(child.close)
-            self._children = {}
+            self._children, self._prepared = {}, None
 
-    def has_room(self, columns: Collection[str]) -> bool:
-        """Return whether so many columns can work side by side without taking each other's cores."""
+    def may_import_at_once(self, columns: Collection[str]) -> bool:
+        """Return whether programs may make their imports side by side. Those of a timed generation are timed too."""
+        return len(columns) > 1 and self._cores > 1 and not self.import_s
+
+    def has_room(self, columns: Collection[str], is_on_one_thread: bool = False) -> bool:
+        """Return whether so many columns can work side by side without their threads waiting for each other."""
+        if is_on_one_thread:
+            return self._cores > 1
         usual = self._cores if self.device.kind == "cpu" else 1
         return sum(self.columns[name].threads or usual for name in columns) <= self._cores
 
@@ -162,15 +170,10 @@ class Workers:
         With `roles`, the children go by those names, and each has its column and further options.
         """
         reused, may_go_on = sharing is Sharing.PROCESS, False
-        roles = roles or {name: (name, {}) for name in columns}
-        if not reused:
-            self.end_children()
         try:
-            children = {name: self._child(name, column, case) for name, (column, _) in roles.items()}
-            with one_core() as core:
-                task = task | {"core": core, "reused": reused}
-                tasks = {name: self._task(self.columns[c], task | own, case) for name, (c, own) in roles.items()}
-                turns = Children(children, tasks, self._overlaps(sharing))
+            turns = self._prepared or self._new(roles or {name: (name, {}) for name in columns}, task, case, sharing)
+            self._prepared = None
+            with one_core(turns.core):
                 yield turns
             if case:
                 self._conditions.note_ending(case, turns)
@@ -182,12 +185,34 @@ class Workers:
             if not may_go_on:
                 self.end_children()
 
+    def prepare(self, columns: Iterable[str], task: Task, case: Case, sharing: Sharing) -> Children:
+        """Have children begin the task that `children` is given next, side by side with those of other generations."""
+        self._prepared = self._new({name: (name, {}) for name in columns}, task, case, sharing)
+        self._prepared.begin()
+        return self._prepared
+
+    def drop_prepared(self) -> None:
+        if self._prepared:
+            self.end_children()
+
+    def sets_up_at_once(self, task: Task, sharing: Sharing) -> bool:
+        return self._overlaps(sharing) or task.get("imports_first", False)
+
     def ask_once(self, column: str, task: Task, reply_type: type[T]) -> T:
         """Have one child do a task that takes no turns. Raises CellEnded."""
         with self.children([column], task) as children:
             replies = children.start(reply_type)
         children.require_all()
         return replies[column]
+
+    def _new(self, roles: Mapping[str, tuple[str, Task]], task: Task, case: Case | None, sharing: Sharing) -> Children:
+        core, reused = present_core(), sharing is Sharing.PROCESS
+        if not reused:
+            self.end_children()
+        children = {name: self._child(name, column, case) for name, (column, _) in roles.items()}
+        task = task | {"core": core, "reused": reused}
+        tasks = {name: self._task(self.columns[c], task | own, case) for name, (c, own) in roles.items()}
+        return Children(children, tasks, all(self.sets_up_at_once(each, sharing) for each in tasks.values()), core)
 
     def _overlaps(self, sharing: Sharing) -> bool:
         # On a CPU, set-ups side by side would only take each other's cores.

@@ -42,6 +42,9 @@ class Child(Protocol):
         While the child is silent for long, `on_silence` is told what it is doing.
         """
 
+    def on_first_pass(self, tell: Callable[[], None]) -> None:
+        """Call this once, while waiting for a reply, when a program's survey has noted a pass."""
+
     def send(self, message: Request) -> None:
         """Let the child run."""
 

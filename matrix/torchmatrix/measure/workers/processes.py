@@ -149,6 +149,7 @@ class ChildProcess:
         self._reaped: Reaped | None = None
         self._scratch, self._stacks = scratch, scratch / STACKS
         self._on_silence: Callable[[str], None] = print
+        self._on_first_pass: Callable[[], None] | None = None
         self._group: Group | None = None  # of a program's processes
         self._listening: Listening | None = None  # for a program in its first run, without a load
         self.busy_s = self._began = self._asked = 0.0
@@ -158,6 +159,9 @@ class ChildProcess:
         self._on_silence = on_silence
         self._output.copy()
         self._output.log, self.busy_s = log, 0.0
+
+    def on_first_pass(self, tell: Callable[[], None]) -> None:
+        self._on_first_pass = tell
 
     def send(self, message: Request) -> None:
         self._began = time.monotonic()
@@ -218,6 +222,9 @@ class ChildProcess:
 
     def _on_no_reply(self) -> None:
         self._output.copy_if_cheap()
+        if (tell := self._on_first_pass) and progress.read(str(self._scratch))[0]:
+            self._on_first_pass = None
+            tell()
         # Something that it forked may still hold the connection open.
         if is_dead(self._process) and not self._channel.has_data():
             raise EOFError

@@ -18,7 +18,7 @@ from torchmatrix.questions.compile import wording
 from torchmatrix.questions.compile.counts import counted
 from torchmatrix.questions.compile.explaining import explain
 from torchmatrix.questions.compile.facts import Compiled, first_runs, own_phases_s
-from torchmatrix.questions.compile.timing import cold_times, compile_once, is_large, slower_by
+from torchmatrix.questions.compile.timing import cold_times, is_large, slower_by, warm_run
 
 
 class Compile(Question[Compiled]):
@@ -39,7 +39,7 @@ class Compile(Question[Compiled]):
         if not all(each.cold_s for each in first) or pair.failures:
             return {}
         cold = cold_times(lab, pair, first) if is_large(first[0].cold_s or 0, first[1].cold_s or 0) else None
-        warm = [compile_once(lab, pair, side, each, {}) for side, each in zip(pair.sides, first, strict=True)]
+        warm = [warm_run(lab, pair, side, each) for side, each in zip(pair.sides, first, strict=True)]
         return {"cold": cold, "warm": [each and each.cold_s for each in warm]}
 
     def find(self, pair: Pair, gathered: Any) -> Finding[Compiled]:

@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Any
 
+import msgspec
+
 from torchmatrix.model.answers import Compiles
 from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab, Pair
 from torchmatrix.questions.compile.counts import counted
+from torchmatrix.questions.late.observed import late_of
 
 # Single processes differ by a tenth by themselves, and nobody minds a change of less than a blink.
 _LARGE, _LARGE_S = 1.25, 0.25
@@ -30,6 +33,14 @@ def compile_once(
     whole = (task or {}) | {"watch": (task or {}).get("watch", {}) | {"compiling": options}}
     watched = lab.watch(pair.case, column, whole, steps)
     return None if watched.error else counted(pair.case, watched.reply["watched"]["compiling"], watched.stamps_s)
+
+
+def warm_run(lab: Lab, pair: Pair, column: str, first: Compiles) -> Compiles | None:
+    """Return a process with filled caches. The pass through the late code was one, if it compiled the same graphs."""
+    late = late_of(pair)
+    side = late.short.sides[pair.sides.index(column)] if late and late.short else None
+    found = msgspec.convert(side.checked.watched.get("compile"), Compiles | None) if side and not side.ended else None
+    return found if found and found.graphs == first.graphs else compile_once(lab, pair, column, first, {})
 
 
 def cold_times(lab: Lab, pair: Pair, first: Sequence[Compiles]) -> list[list[float]]:

@@ -123,7 +123,8 @@ class Passes:
         if any(each.name == "result" for each in self._questions) and not self.pair.is_whole:
             options["late"]["weights"] = of_baseline
             options["watch"] |= {"written": {"shared": []}}
-        return options | {"exchange": folder}
+        timing = self.pair.log.timings.get(self.pair.case.id)
+        return options | {"exchange": folder, "imports_first": bool(of_baseline and timing and timing.overlap)}
 
 
 def _ended(case: Case, column: str, reply: Reply, step: int) -> Ended:

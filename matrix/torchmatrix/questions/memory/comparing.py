@@ -96,6 +96,8 @@ def confirm(lab: Lab, pair: Pair) -> list[list[Usage]] | None:
             usages += filter(
                 None, [None if watched.error else usage(watched.reply["watched"]["memory"], watched.stamps_s)]
             )
+        if all(found) and not leaks and next(changes(pair, sides._replace(usages=found))).verdict == "same":
+            break
     return found if all(found) else None
 
 

@@ -89,7 +89,7 @@ class _PlainHooks:
     def moment(value: Any, *_: Any) -> Any:
         return value
 
-    deadline = leaves = step = entered = passed = moment
+    deadline = leaves = step = entered = passed = compared = moment
 
 
 class Hooks:
@@ -97,6 +97,7 @@ class Hooks:
 
     def __init__(self, recorder: Recorder, readings: _Readings, step: Callable[[Any], Any], loops: Loops) -> None:
         self._recorder, self._readings, self.step, self._loops = recorder, readings, step, loops
+        self.imported = recorder.turns.end_imports
 
     def __reduce__(self) -> Any:
         """Follow a function that is sent to another process by value, as joblib does, without the recorder."""
@@ -142,6 +143,12 @@ class Hooks:
         if not dynamo.is_tracing():
             dynamo.untraced(self._loops.entered, boundary, iterable)
         return iterable
+
+    @dynamo.never_compiled
+    def compared(self, value: Any, boundary: str, number: int, is_left: bool) -> Any:
+        if not dynamo.is_tracing():
+            dynamo.untraced(self._loops.compared, boundary, number, is_left, value)
+        return value
 
     @dynamo.never_compiled
     def passed(self, boundary: str) -> None:

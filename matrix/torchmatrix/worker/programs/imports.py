@@ -27,6 +27,20 @@ class ImportWatch:
     def forked(self) -> None:
         self._thread = threading.get_ident()
 
+    def count_cuda_start(self) -> None:
+        """Time the start of CUDA with the imports. It takes a process longer while another has the GPU open."""
+
+        def start(real: Any) -> None:
+            cuda, began_s = sys.modules["torch"].cuda, self._turns.now_s()
+            is_first = patches.undo(timing)  # torch calls it again and again, and some of its modules keep the patch
+            real()
+            if is_first and threading.get_ident() == self._thread:
+                if cuda.device_count() == 1:  # among several, the program has yet to choose
+                    cuda.synchronize()  # which makes the context
+                self._turns.import_s += self._turns.now_s() - began_s
+
+        patches.replace("torch:cuda._lazy_init", timing := patches.around(start), needed_by=())
+
     def _timing(self, real: Any) -> Any:
         self._real = real
         return self._find_and_load

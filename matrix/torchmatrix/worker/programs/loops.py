@@ -13,6 +13,8 @@ from torchmatrix.portable.names import LOOP
 from torchmatrix.worker.process.failures import outwards
 
 _WITHOUT_END = ("count", "cycle")
+_REACHES = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
+_STEADY_APPROACH = 3  # readings in a row
 _LEAVES = ("exit", "_exit", "quit")
 
 
@@ -42,6 +44,20 @@ def described(node: ast.For | ast.While, path: str) -> LoopText | None:
         is_endless = _called(node.iter) in _WITHOUT_END
     boundary = f"{LOOP}:line {node.lineno} of {os.path.basename(path)}"
     return LoopText(boundary, node.lineno, node.end_lineno or 0, is_endless and not may_leave, may_leave)
+
+
+def bounds(node: ast.For | ast.While) -> list[ast.Compare]:
+    """Return the comparisons that may end a loop once a counter gets to its bound, as in `if step > most: break`."""
+    breaks = own_jumps(node, ast.Break)
+    guards = (each for each in ast.walk(node) if isinstance(each, ast.If))
+    tests = [each.test for each in guards if any(e in breaks or isinstance(e, ast.Return) for e in each.body)]
+    tests += [node.test] if isinstance(node, ast.While) else []
+    return [
+        each
+        for test in tests
+        for each in ast.walk(test)
+        if isinstance(each, ast.Compare) and len(each.ops) == 1 and isinstance(each.ops[0], _REACHES)
+    ]
 
 
 def own_jumps(node: ast.AST, kind: type) -> list[ast.AST]:
@@ -74,6 +90,26 @@ def _length(iterable: Any) -> int:
         return 0
 
 
+class _Approach:
+    """The distance between the two whole numbers of one comparison."""
+
+    def __init__(self) -> None:
+        self.left: Any = None
+        self._first, self._began_s, self._distance, self._nearer = 0, 0.0, 0, 0
+
+    def note(self, right: Any, now_s: float) -> None:
+        distance = abs(right - self.left) if type(self.left) is int and type(right) is int else 0
+        if distance > self._distance or not distance:
+            self._first, self._began_s, self._nearer = distance, now_s, 0
+        self._distance, self._nearer = distance, self._nearer + (0 < distance < self._distance)
+
+    def left_s(self, now_s: float) -> float | None:
+        """Return when the two will meet, if they have been coming nearer."""
+        if self._nearer < _STEADY_APPROACH:
+            return None
+        return min(self._distance, sys.maxsize) * (now_s - self._began_s) / (self._first - self._distance)
+
+
 class Loops:
     """Calls `note` with a loop's boundary after a pass, and with whether a model was called in that pass."""
 
@@ -84,7 +120,16 @@ class Loops:
         self._entered: dict[str, tuple[int, float]] = {}  # each loop's length, and when it began
         self._passes: dict[str, int] = {}  # since then
         self._calls_before: dict[str, int] = {}
+        self._approaches: dict[str, dict[int, _Approach]] = {}  # by loop, and by the number of its bound
         self.model_calls = 0
+
+    def compared(self, boundary: str, number: int, is_left: bool, value: Any) -> None:
+        """Note one side of a comparison that `bounds` has found."""
+        approach = self._approaches.setdefault(boundary, {}).setdefault(number, _Approach())
+        if is_left:
+            approach.left = value if type(value) is int else None
+        else:
+            approach.note(value, self._now_s())
 
     def entered(self, boundary: str, iterable: Any) -> None:
         self._entered[boundary], self._passes[boundary] = (_length(iterable), self._now_s()), 0
@@ -110,7 +155,11 @@ class Loops:
         return any(each["rate"] and (each["total"] - each["n"]) / each["rate"] > seconds for each in states)
 
     def _left_s(self, loop: LoopText) -> float:
-        if loop.is_endless or loop.may_leave or loop.boundary not in self._entered:
+        """A loop that may be left is known to go on only while a counter comes nearer to its bound."""
+        now_s, approaches = self._now_s(), self._approaches.get(loop.boundary, {}).values()
+        ends_s = [left_s for each in approaches if (left_s := each.left_s(now_s)) is not None]
+        if loop.is_endless or (loop.may_leave and not ends_s):
             return float("inf") if loop.is_endless else 0.0
-        (length, began_s), begun = self._entered[loop.boundary], self._passes[loop.boundary] + 1
-        return (length - begun) * (self._now_s() - began_s) / begun
+        length, began_s = self._entered.get(loop.boundary, (0, 0.0))
+        begun = self._passes.get(loop.boundary, 0) + 1
+        return min([*ends_s, *[(length - begun) * (now_s - began_s) / begun] * bool(length)], default=0.0)

@@ -12,7 +12,7 @@ from typing import Any, Callable, NamedTuple
 
 from torchmatrix.worker import patches
 from torchmatrix.worker.outputs.templates import Templates, machine_lines
-from torchmatrix.worker.programs.loops import Loops, LoopText, described, own_jumps
+from torchmatrix.worker.programs.loops import Loops, LoopText, bounds, described, own_jumps
 from torchmatrix.worker.programs.taint import Taint
 from torchmatrix.worker.programs.turns import Turns
 
@@ -20,6 +20,7 @@ HOOKS = "__torchmatrix__"  # a global of each file that needs it, since Dynamo t
 _BRINGS_HOOKS = f"from torchmatrix.worker.programs.clocks import hooks as {HOOKS}"
 _OPERATORS = {ast.Sub: "minus", ast.Mult: "times", ast.Div: "over"}
 _COMPILERS = re.compile(r"'(compile|[a-z]?jit)'")  # decorators whose functions are left as they are
+_FOR_SETTINGS = ("os", "sys", "warnings", "logging")  # programs call these between their imports
 _DESCRIPTORS = ("staticmethod", "classmethod", "property")
 
 
@@ -38,6 +39,7 @@ class Rewriter:
         self.machine_lines: dict[str, dict[int, Templates]] = {}  # by file: those that print facts of the machine
         self.sources: dict[str, str | bytes] = {}  # by file
         self.mark: Callable[[ast.Module, str], None] = lambda tree, path: None  # adds calls of its own
+        self.marks_imports = False  # the end of those that the main file begins with
 
     def compile(self, source: str | bytes, path: str, is_main: bool = False, flags: int = 0) -> CodeType:
         self.sources[path] = source
@@ -54,6 +56,8 @@ class Rewriter:
         self.machine_lines[path] = machine_lines(tree)
         self._main_loops.add(path, hook_loops(tree, path, self._hooks_loop))
         hooked = _Hooking(taint, self._step, _entry_points(tree) if is_main else None).visit(tree)
+        if is_main and self.marks_imports:
+            _mark_end_of_imports(hooked)
         if any(getattr(node, "id", "") == HOOKS for node in ast.walk(hooked)):
             insert_first(hooked, _BRINGS_HOOKS)
         self.mark(hooked, path)
@@ -80,12 +84,30 @@ def insert_first(tree: ast.Module, statement: str) -> None:
     tree.body[after:after] = ast.parse(statement).body
 
 
+def _mark_end_of_imports(tree: ast.Module) -> None:
+    """Add a call before the first statement that may do work."""
+
+    def may_work(node: ast.AST) -> bool:
+        while isinstance(node, (ast.Call, ast.Attribute)):
+            node = node.func if isinstance(node, ast.Call) else node.value
+        return getattr(node, "id", "") not in _FOR_SETTINGS
+
+    for at, statement in enumerate(tree.body):
+        inside = ast.walk(statement)
+        if any(isinstance(e, (ast.For, ast.While)) or (isinstance(e, ast.Call) and may_work(e)) for e in inside):
+            tree.body.insert(at, ast.copy_location(ast.Expr(_hook(statement, "imported")), statement))
+            return
+
+
 def has_numba(tree: ast.Module) -> bool:
     return any(isinstance(node, (ast.Import, ast.ImportFrom)) and "numba" in ast.dump(node) for node in tree.body)
 
 
 def hook_loops(tree: ast.Module, path: str, is_wanted: Callable[[str], bool]) -> list[LoopText]:
-    """Add a call where each wanted loop begins, and wherever a pass of it ends. Return those loops."""
+    """Add a call where each wanted loop begins, and wherever a pass of it ends. Return those loops.
+
+    Where all are wanted, the numbers that may end them are read too.
+    """
     found, ends, waiting = [], {}, [*tree.body]
     uses_numba = has_numba(tree)
     while waiting:
@@ -97,6 +119,10 @@ def hook_loops(tree: ast.Module, path: str, is_wanted: Callable[[str], bool]) ->
             found.append(loop)
             passed = ast.copy_location(ast.Expr(_hook(node, "passed", ast.Constant(loop.boundary))), node)
             ends.update(dict.fromkeys(own_jumps(node, ast.Continue), passed))
+            for number, test in enumerate(bounds(node) if is_wanted("") else ()):
+                where = ast.Constant(loop.boundary), ast.Constant(number)
+                test.left = _hook(test, "compared", test.left, *where, ast.Constant(True))
+                test.comparators = [_hook(test, "compared", test.comparators[0], *where, ast.Constant(False))]
             node.body.append(passed)
             if isinstance(node, ast.For):
                 node.iter = _hook(node.iter, "entered", node.iter, ast.Constant(loop.boundary))

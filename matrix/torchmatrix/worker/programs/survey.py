@@ -24,17 +24,19 @@ _SETTLES_IN = 3  # passes of any boundary, since a backward pass is compiled onl
 _MOST_COMPILATIONS = 8
 _MOST_REPORTED = 24
 _BETWEEN_CHECKS_S = 0.05  # of the time limit
+_CLOCK_TICK_S = 0.01  # of a process's CPU time
 
 
 class Survey:
     """`wanted` is the only boundary to note, if it is known."""
 
     def __init__(self, turns: Turns, loops: Loops, wanted: str, rule: StopRule, stop: Callable[[], None]) -> None:
-        self._turns, self._loops, self._wanted, self._rule, self._stop = turns, loops, wanted, rule, stop
+        self._turns, self._loops, self._wanted, self.rule, self._stop = turns, loops, wanted, rule, stop
         self.on_pass: Callable[[], None] = lambda: None
         self.compiled_s, self._frames = 0.0, 0
         self._compilations, self._unsettled, self._settled_s = 0, 0, 0.0
         self._passes: dict[str, Passes] = {}
+        self.busy_cores: dict[str, float] = {}
         self._file = PassesFile(os.environ[SCRATCH])
         self._checked_s, self._has_optimizer = 0.0, False
         if not wanted:
@@ -49,6 +51,8 @@ class Survey:
         if kind_of(boundary) != TIMER:
             device.synchronize_if_used()
         now_s = self._turns.since_start_s()
+        if boundary not in self._passes:
+            self.busy_cores[boundary] = sum(os.times()[:2]) / max(now_s + self._turns.import_s, _CLOCK_TICK_S)
         passes = self._passes.setdefault(boundary, {"stamps_s": [], "count": 0, "last_s": 0.0, "calls_model": False})
         passes["calls_model"] |= calls_model
         passes["count"], passes["last_s"] = passes["count"] + 1, now_s
@@ -58,7 +62,7 @@ class Survey:
         if dynamo.is_used():
             self._note_compiling(now_s)
         self.on_pass()
-        if (self._rule.boundary and self._rule.is_met(boundary, passes["count"])) or self._has_run_long(now_s):
+        if (self.rule.boundary and self.rule.is_met(boundary, passes["count"])) or self._has_run_long(now_s):
             self._stop()
 
     def forked(self) -> None:
@@ -88,13 +92,14 @@ class Survey:
         """Apply the rule to the likeliest boundary, with a time limit that suits what the program has shown."""
         if now_s - self._checked_s <= _BETWEEN_CHECKS_S:
             return False
-        self._checked_s, seen, rule = now_s, dict(self._passes), self._rule
+        self._checked_s, seen, rule = now_s, dict(self._passes), self.rule
         if not (best := leader(seen, goes_on=True)):
             return False
         has_stepped = any(kind_of(name) == OPTIMIZER and each["count"] > 1 for name, each in seen.items())
-        has_enough = rule.enough_s < rule.limit_s < math.inf and any(e["count"] >= rule.enough for e in seen.values())
+        most = max(each["count"] for each in seen.values())
+        enough_s = min((seconds for steps, seconds in rule.enough if most >= steps), default=math.inf)
         if self._has_optimizer and not has_stepped:
             rule = rule._replace(most=math.inf, limit_s=_FOR_AN_OPTIMIZER * rule.limit_s)
-        elif has_enough and self._loops.outlast(_FAR_BEYOND * rule.limit_s, sys._getframe()):
-            rule = rule._replace(limit_s=rule.enough_s)
+        elif enough_s < rule.limit_s < math.inf and self._loops.outlast(_FAR_BEYOND * rule.limit_s, sys._getframe()):
+            rule = rule._replace(limit_s=enough_s)
         return rule.is_met(best, seen[best]["count"], now_s - max(seen[best]["stamps_s"][0], self._settled_s))

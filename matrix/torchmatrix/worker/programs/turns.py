@@ -32,6 +32,8 @@ class Turns:
         self.thread = threading.main_thread().ident  # the one whose steps come in a fixed order
         self.import_s = 0.0  # spent importing libraries, which is timed apart
         self.may_pause = True
+        self.is_importing = False  # side by side with other columns, before its first turn
+        self.before_turns_s: float | None = None
 
     @property
     def is_own_process(self) -> bool:
@@ -61,7 +63,13 @@ class Turns:
         self._start_s = self.now_s() - since_start_s
 
     def forked(self) -> None:
-        self._turn, self.ticks, self.thread = {}, 0, threading.get_ident()
+        self._turn, self.ticks, self.thread, self.is_importing = {}, 0, threading.get_ident(), False
+
+    def end_imports(self) -> None:
+        """Wait for the first turn. A program that has started other processes by now runs on without turns."""
+        if self.is_importing and self.is_own_process and threading.get_ident() == self.thread and not self.has_others:
+            self.is_importing, self.before_turns_s = False, self.since_start_s()
+            self.wait()
 
     def since_start_s(self) -> float:
         return self.now_s() - self._start_s

@@ -39,6 +39,7 @@ class ProcessState:
                 del sys.modules[name]
         sys.path[:] = self._path
         gc.collect()
+        gc.freeze()  # or each later case would wait for a search through all libraries that have been imported
         if device.cuda_started():
             sys.modules["torch"].cuda.empty_cache()
         functions = _functions()

@@ -51,6 +51,7 @@ class Watch:
         self._loops = Loops(self._note_pass, turns.now_s)
         hooks_all = surveys and "passes" not in task.get("late", {})
         self.rewriter = Rewriter(name if kind == NAMED else "", self._loops, lambda loop: hooks_all or loop == boundary)
+        turns.is_importing = self.rewriter.marks_imports = is_first and task.get("imports_first", False)
         self.recorder = Recorder(turns, task["file"], self.rewriter.loops, not task.get("unsynchronized"))
         self.recorder.takes_turns = not task.get("by_steps")
         self.helpers, self._transfers, self._shapes = Helpers(), TransferWatch(self.recorder), InputShapes()
@@ -81,7 +82,8 @@ class Watch:
         return self.calls_model or bool(self._survey and self._survey.calls_model)
 
     def wait_for_turn(self) -> None:
-        self.turns.wait()
+        if not self.turns.is_importing:
+            self.turns.wait()
 
     def begin(self, since_start_s: float = 0.0) -> None:
         self._link.on_failure, self.has_begun = self._seen, True
@@ -132,6 +134,8 @@ class Watch:
             "done": True,
             "seconds": seconds,
             "import_s": 0.0 if self._imports_torch else self.turns.import_s,
+            "before_turns_s": self.turns.before_turns_s,
+            "busy_cores": self._survey.busy_cores if self._survey else {},
             "regions": self.recorder.regions(),
             "left_at": sorted(self.recorder.left_at),
             "failed_helpers": self.helpers.failed_programs(),
@@ -199,6 +203,8 @@ class Watch:
         self.start = self.start._replace(name=turn.get("name", self.start.name))
         if turn.get("stop"):
             self._stop()
+        if self._survey and "stop_rule" in turn:
+            self._survey.rule = StopRule(*turn["stop_rule"])
         self._watchers.resumed(turn.get("orders", {}))
         self._late.resumed(turn.get("orders", {}).get("late"))
 
@@ -207,6 +213,7 @@ class Watch:
             self._note(loop, calls_model)
 
     def _on_model_call(self, call: Call) -> None:
+        self.turns.end_imports()  # at the latest: a module of the user's may train as it is imported
         self._loops.model_calls, self.calls_model = self._loops.model_calls + 1, True
         if self._loops.model_calls <= _FIRST_CALLS:
             self._watchers.loading()
@@ -222,5 +229,7 @@ class Watch:
         timers.install(self.recorder)
         clocks.install(self.recorder, self._boundaries.named.wrap, self._loops, self._task.get("clock_rate", 1))
         self.rewriter.rewrite_imports(self.recorder.is_users, self.turns)
+        if self._task.get("times_cuda_start_apart"):
+            self._imports.count_cuda_start()
         if self._task.get("watch_transfers"):
             self._transfers.install()

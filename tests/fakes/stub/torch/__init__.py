@@ -161,6 +161,8 @@ nn = SimpleNamespace(Module=_Module)
 optim = SimpleNamespace(Optimizer=_Optimizer, SGD=type("SGD", (_Optimizer,), {}))
 utils = SimpleNamespace(data=SimpleNamespace(DataLoader=type("DataLoader", (), {}), Dataset=type("Dataset", (), {})))
 cuda = SimpleNamespace(
+    _lazy_init=lambda: _sleep(float(os.environ.get("STUB_CUDA_START_S", 0))),
+    device_count=lambda: 1,
     Event=_Event,
     synchronize=_synchronize,
     empty_cache=_synchronize,

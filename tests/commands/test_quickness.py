@@ -1,0 +1,125 @@
+"""What a run does side by side, and what it leaves out, on a simulated torch."""
+
+import pytest
+
+from fakes.command import answers, cells, parts
+from torchmatrix.measure.workers.cores import usable_cores
+
+two_cores = pytest.mark.skipif(usable_cores() < 2, reason="needs a core for each column")
+HEAD = """
+    import os, time, torch
+    b = os.getenv("SIDE") == "b"
+    class Model(torch.nn.Module):
+        def forward(self):
+            time.sleep(0.002)
+    model, optimizer = Model(), torch.optim.SGD()
+"""
+# Notes each process's import and its work, as spans of the machine's clock.
+NOTING = """
+    import os, time
+    def note(what, began):
+        with open("notes/spans", "a") as file:
+            print(what, began, time.clock_gettime(time.CLOCK_MONOTONIC), file=file)
+    began = time.clock_gettime(time.CLOCK_MONOTONIC)
+    time.sleep(0.4)
+    note("import", began)
+"""
+WORK = """
+    began = time.clock_gettime(time.CLOCK_MONOTONIC)
+    for _ in range(30):
+        model()
+    noting.note("work", began)
+"""
+
+
+def overlaps(command):
+    """The kinds of each two spans that overlap."""
+    spans = [line.split() for line in (command.folder / "notes/spans").read_text().splitlines()]
+    return [
+        (one[0], other[0])
+        for at, one in enumerate(spans)
+        for other in spans[:at]
+        if float(one[1]) < float(other[2]) and float(other[1]) < float(one[2])
+    ]
+
+
+@two_cores
+def test_first_runs_make_their_imports_side_by_side_and_work_one_after_the_other(command):
+    command.write("noting.py", NOTING)
+    (command.folder / "notes").mkdir()
+    command.run(command.write("p.py", "    import noting" + HEAD + WORK), "--only", "memory", "--writable", "notes")
+    assert set(overlaps(command)) == {("import", "import")}
+
+
+@two_cores
+@pytest.mark.slow
+@pytest.mark.parametrize("is_library", [True, False])
+def test_rounds_import_side_by_side_unless_the_programs_own_time_would_be_disturbed(command, is_library):
+    command.write(f"{'site-packages/' * is_library}noting.py", NOTING)
+    (command.folder / "notes").mkdir()
+    source = (
+        "    import sys\n    sys.path.append('site-packages')\n    import noting"
+        + HEAD
+        + "    time.sleep(0.5)\n    print(model())"
+    )
+    command.run(command.write("p.py", source), "--only", "time", "--threads", "2", "--writable", "notes")
+    assert (len(overlaps(command)) > 1) == is_library
+
+
+@two_cores
+def test_a_clash_among_the_imports_is_no_failure(command):
+    command.write(
+        "held.py", "import fcntl, time\nlock = open('notes/lock', 'w')\nfcntl.flock(lock, 6)\ntime.sleep(0.3)"
+    )
+    (command.folder / "notes").mkdir()
+    results = command.run(command.write("p.py", "    import held" + HEAD + "    model()"), "--only", "memory", "--writable", "notes")
+    assert [cells(results, at)["p"]["status"] for at in (0, 1)] == ["ok", "ok"]
+
+
+def test_the_user_hears_of_the_new_column_while_its_first_run_goes_on(command):
+    body = """
+    model()
+    while b and not os.path.exists("notes/heard"):
+        time.sleep(0.01)
+    """
+    (command.folder / "notes").mkdir()
+    options = ("--only", "failure", "--writable", "notes", "--timeout", "20")
+    with command.start(*command.arguments(command.write("p.py", HEAD + body), *options)) as process:
+        line = next(each for each in process.stdout if each.startswith("  runs"))
+        (command.folder / "notes/heard").touch()
+        process.communicate()
+    assert "so far, unconfirmed: it starts in" in line and "SIDE=b" in line
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("loop", "is_long"),
+    [
+        ("while True:\n        if step > 10**6 or (step == 0 and b is None):\n            break", True),
+        ("for _ in range(10**9):\n        if step == 2500:\n            break", False),
+        pytest.param("while step < 10**6:", True, marks=pytest.mark.slow),
+        pytest.param(
+            "for _ in range(10**9):\n        if step / 2500 >= 1:\n            break", False, marks=pytest.mark.slow
+        ),
+    ],
+    ids=["far", "near", "while", "unknown"],
+)
+def test_a_counter_tells_whether_a_loop_that_may_be_left_is_plainly_long(command, loop, is_long):
+    source = f"{HEAD}    step = 0\n    {loop}\n        model()\n        optimizer.step()\n        step += 1"
+    command.run(command.write("p.py", source), "--only", "compile")
+    first = command.records("checked")[0]
+    assert first["stopped"] == is_long
+    assert first["steps"] < 5000  # of the 10,000 that fit in the time limit
+
+
+def test_late_code_is_not_run_for_a_result_that_has_changed_already(command):
+    body = "    print('loss', 1 + b)\n    for _ in range(10**6):\n        model()\n        optimizer.step()"
+    results = command.run(command.write("p.py", HEAD + body), "--only", "result", "--steps", "5")
+    assert answers(results)["result"]["status"] == "changed"
+    assert "late" not in {each["question"] for each in command.records("observed")}
+
+
+def test_the_start_of_cuda_is_timed_with_the_imports(command):
+    body = "    os.environ['STUB_CUDA_START_S'] = str(0.3 * b)\n    torch.cuda._lazy_init()\n    time.sleep(0.05)"
+    found = parts(command.run(command.write("p.py", HEAD + body), "--only", "time"))
+    assert found["total"]["ratio"] < 2 < found["import"]["ratio"]
