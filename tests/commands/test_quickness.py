@@ -72,7 +72,9 @@ def test_a_clash_among_the_imports_is_no_failure(command):
         "held.py", "import fcntl, time\nlock = open('notes/lock', 'w')\nfcntl.flock(lock, 6)\ntime.sleep(0.3)"
     )
     (command.folder / "notes").mkdir()
-    results = command.run(command.write("p.py", "    import held" + HEAD + "    model()"), "--only", "memory", "--writable", "notes")
+    results = command.run(
+        command.write("p.py", "    import held" + HEAD + "    model()"), "--only", "memory", "--writable", "notes"
+    )
     assert [cells(results, at)["p"]["status"] for at in (0, 1)] == ["ok", "ok"]
 
 

@@ -152,3 +152,13 @@ def test_after_the_columns_have_run_on_by_themselves_two_percent_pass(factor, di
     rows = [("loss {:.4f}", 2.5)] * 2
     assert compare_printed(written(rows), written(rows, factor, at=1), drifts_from=0).differs == differs
     assert compare_printed(written(rows), written(rows, factor, at=0), drifts_from=0).differs
+
+
+@pytest.mark.parametrize("form", ["[{:.2f}] took 5000.25", "[5000.25s] loss {:.2f}", "[5000.25s] losses [{:.2f}]"])
+def test_a_large_number_outside_a_tensor_does_not_hide_a_change_in_it(form):
+    assert compare_printed(lines([form.format(0.1)]), lines([form.format(0.3)])).differs
+
+
+def test_an_element_is_as_exact_as_its_whole_tensor():
+    form = "tensor([[5000.25, 1.00], [{:.2f}, 1.00]])"
+    assert not compare_printed(lines([form.format(0.1)]), lines([form.format(0.3)])).differs

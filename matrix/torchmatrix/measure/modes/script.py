@@ -11,7 +11,7 @@ from torchmatrix.measure.modes.base import Looked, LookOrder, Played, ProfileOrd
 from torchmatrix.measure.modes.callables import profiling_options
 from torchmatrix.measure.modes.program_look import survey
 from torchmatrix.measure.timers import timers
-from torchmatrix.measure.workers.children import Children, shuffled
+from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
@@ -171,7 +171,7 @@ def _step_parts(last: Mapping[str, ScriptRan], compiles_until: int) -> tuple[dic
 def run_to_the_end(children: Children, turn_s: float, last: dict[str, ScriptRan]) -> tuple[dict[str, ScriptRan], int]:
     """Return each column's last reply, and how many turns they took. `last` has those that have ended already."""
     turns = 0
-    while running := shuffled(column for column in children.columns if column not in last):
+    while running := children.in_order(column for column in children.columns if column not in last):
         turn: ScriptTurn = {"for_s": turn_s} if len(running) > 1 and not last else {}
         turns += 1
         for column in running:

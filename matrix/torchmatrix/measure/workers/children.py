@@ -22,7 +22,7 @@ class Children:
 
     def __init__(self, children: dict[str, Child], tasks: dict[str, Task], overlap: bool, core: int | None) -> None:
         self._children, self._tasks, self.core, self._overlap = children, tasks, core, overlap
-        self._has_begun = False
+        self._has_begun, self._last = False, ""
         self._started: dict[str, Any] | None = None
         self.left_changes = False  # in a process that is shared
         self.sources: list[dict[str, str]] = []  # the user's files as each child found them
@@ -85,16 +85,22 @@ class Children:
         for child in self._children.values():
             child.busy_s = 0.0
 
+    def in_order(self, columns: Iterable[str]) -> list[str]:
+        """Shuffle them so that none has two turns in a row, the second of which would find caches and GPU its own."""
+        order = shuffled(columns)
+        return [*order[1:], order[0]] if order[:1] == [self._last] else order
+
     def each(self, message: Request, reply_type: type[T], columns: Iterable[str] | None = None) -> dict[str, T]:
         """Give each child one turn, in shuffled order, and return the replies by column."""
         replies = {
             column: self.ask(column, message, reply_type)
-            for column in shuffled(self.columns if columns is None else columns)
+            for column in self.in_order(self.columns if columns is None else columns)
         }
         return {column: reply for column, reply in replies.items() if reply is not None}
 
     def ask(self, column: str, message: Request, reply_type: type[T]) -> T | None:
         """Give one child one turn. Return None if it ended instead."""
+        self._last = column
         self.send(column, message)
         return self.reply(column, reply_type)
 

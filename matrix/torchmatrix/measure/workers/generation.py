@@ -215,8 +215,9 @@ class Workers:
         return Children(children, tasks, all(self.sets_up_at_once(each, sharing) for each in tasks.values()), core)
 
     def _overlaps(self, sharing: Sharing) -> bool:
-        # On a CPU, set-ups side by side would only take each other's cores.
-        return sharing is not Sharing.NOTHING and self.device.kind != "cpu"
+        # On a CPU, the threads of set-ups side by side would only take each other's cores.
+        is_on_one_thread = self._cores > 1 and all(each.threads == 1 for each in self.columns.values())
+        return sharing is not Sharing.NOTHING and (self.device.kind != "cpu" or is_on_one_thread)
 
     def _child(self, name: str, column: str, case: Case | None) -> Child:
         log = self._conditions.folder.log(column, case.id if case else WORKER_LOG)

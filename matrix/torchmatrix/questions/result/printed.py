@@ -1,5 +1,6 @@
 """Compares the lines of two columns. What further processes of one column vary, such as a time, gives the tolerance."""
 
+import bisect
 import math
 import re
 from collections import Counter, defaultdict
@@ -24,6 +25,7 @@ _NO_RESULT = re.compile(
     r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}\b|\b(?:cpu|cuda|mps)\b(?::\d+)?"
 )
 _OF_A_TENSOR = re.compile(r",\s*(?:grad_fn=<[^>]*>|device='[^']*')")
+_IN_BRACKETS = re.compile(r"\[(?:[^\]]|\]+,?\s*\[)*")  # rows that follow each other belong together
 _RELATIVE = 1e-3  # a script's numbers have been through many roundings
 AFTER_DRIFT = 2e-2  # where the columns have run on by themselves
 _ABSOLUTE = 1e-5  # below this, a printed number is most often itself an error of rounding
@@ -253,10 +255,8 @@ def _of_values(olds: list[list[Line]], news: list[list[Line]], drifts_from: floa
     compared, varying, is_exact = 0, 0, True
     for old, new in zip(olds[0], news[0], strict=True):
         relative = AFTER_DRIFT if new.step > drifts_from else _RELATIVE
-        sizes = [abs(float(each)) for each in _texts(old.text) if "[" in old.text and "." in each]
-        least = max(_ABSOLUTE, _OF_THE_LARGEST * max(filter(math.isfinite, sizes), default=0))
-        counted = 0
-        for before, after, (own, other) in zip(_texts(old.text), _texts(new.text), spreads, strict=True):
+        counted, numbers = 0, zip(_texts(old.text), _texts(new.text), _floors(old.text), spreads, strict=True)
+        for before, after, least, (own, other) in numbers:
             size = max(abs(float(before)), abs(float(after)))
             # A column that varies where the baseline does not has changed. A short time may be printed as zero.
             may_vary = own.relative > _RELATIVE or not float(before)
@@ -282,6 +282,18 @@ def _form(text: str) -> str:
 @lru_cache(maxsize=1 << 16)
 def _texts(text: str) -> list[str]:
     return _VALUE.findall(text.replace("\0", ""))
+
+
+def _floors(text: str) -> list[float]:
+    """Return the difference that is always allowed to each number. In brackets that follows the largest beside it."""
+    text, floors = text.replace("\0", ""), [_ABSOLUTE] * len(_texts(text))
+    starts = [each.start() for each in _VALUE.finditer(text)] if "[" in text else []
+    for span in _IN_BRACKETS.finditer(text):
+        first, end = (bisect.bisect(starts, at) for at in (span.start(), span.end() - 1))
+        sizes = (abs(float(each)) for each in _texts(text)[first:end] if "." in each)
+        largest = max(filter(math.isfinite, sizes), default=0)
+        floors[first:end] = [max(_ABSOLUTE, _OF_THE_LARGEST * largest)] * (end - first)
+    return floors
 
 
 def _numbers(line: Line) -> list[float]:
