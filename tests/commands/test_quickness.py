@@ -125,3 +125,27 @@ def test_the_start_of_cuda_is_timed_with_the_imports(command):
     body = "    os.environ['STUB_CUDA_START_S'] = str(0.3 * b)\n    torch.cuda._lazy_init()\n    time.sleep(0.05)"
     found = parts(command.run(command.write("p.py", HEAD + body), "--only", "time"))
     assert found["total"]["ratio"] < 2 < found["import"]["ratio"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("epochs", "is_long"), [(10**4, True), (25, False)])
+def test_lightnings_epochs_tell_whether_it_is_plainly_long(command, epochs, is_long):
+    trainer = """
+        class Trainer:
+            early_stopping_callback, callbacks, max_steps, global_step = None, (), -1, 0
+            def fit(self, step):
+                for self.current_epoch in range(self.max_epochs):
+                    for _ in range(100):
+                        step()
+    """
+    command.write("site-packages/pytorch_lightning/trainer/trainer.py", trainer)
+    body = f"""
+    import sys
+    sys.path.insert(0, "site-packages")
+    from pytorch_lightning.trainer.trainer import Trainer
+    Trainer.max_epochs = {epochs}
+    Trainer().fit(lambda: (model(), optimizer.step()))
+    """
+    command.run(command.write("p.py", HEAD + body), "--only", "memory", "--timeout", "40")
+    first = command.records("checked")[0]
+    assert first["stopped"] == is_long and first["steps"] < 5000

@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from torchmatrix.measure.budget import Budget
@@ -48,6 +48,10 @@ class WorkersLab:
         with self._workers.children((), task, case, roles=roles) as children:
             children.start(ScriptRan)
             yield _Processes(self._workers, children)
+
+    def may_start_at_once(self, case: Case, columns: Sequence[str]) -> bool:
+        timing = self._log.timings.get(case.id)
+        return not timing or timing.overlap != "imports" or self._workers.has_room(columns)
 
     def exchange(self) -> contextlib.AbstractContextManager[str]:
         return tempfile.TemporaryDirectory(prefix="torchmatrix-")

@@ -25,3 +25,4 @@ OUTSIDE = "outside modules"  # the place of time that no module takes
 LEFT_OUT = "…"  # in place of a printed number that is no result, such as a time
 STACKS = "stacks"  # the file in the scratch folder to which a child writes where it is, when asked
 OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|can't allocate memory|^MemoryError|bad_alloc")
+LIGHTNINGS = ("lightning.pytorch", "pytorch_lightning")  # the names under which it is imported

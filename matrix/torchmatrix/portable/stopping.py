@@ -20,7 +20,7 @@ class StopRule(NamedTuple):
     limit_s: float = math.inf  # from the end of the first step, and of compiling
     fewest: int = 0
     # A program that is known to run far beyond `limit_s` is stopped once it has had any of these steps and seconds.
-    enough: tuple[tuple[int, float], ...] = ((100, 3), (32, 8))
+    enough: tuple[tuple[int, float], ...] = ((100, 4), (32, 8))
 
     def is_met(self, boundary: str, steps: int, taken_s: float = 0.0) -> bool:
         """Return whether to stop a program that has passed this boundary so often, in so long."""

@@ -91,6 +91,9 @@ class Lab(Protocol):
     def together(self, case: Case, roles: Mapping[str, tuple[str, Task]]) -> AbstractContextManager[Processes]:
         """Start a program once for each role, in the role's column and with its options."""
 
+    def may_start_at_once(self, case: Case, columns: Sequence[str]) -> bool:
+        """Return whether a process in each may go through the whole start-up side by side, and not only the imports."""
+
     def exchange(self) -> AbstractContextManager[str]:
         """Give a folder through which processes may pass tensors."""
 

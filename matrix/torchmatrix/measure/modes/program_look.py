@@ -27,7 +27,8 @@ _FEWEST_STEPS = 5  # in a script that runs whole, for them to be a part
 _FIRST_STEPS = 3  # show that a column runs, and warm its caches on disk
 _EARLIER_PHASE_S = 1.0  # so much work at other boundaries before the first step is no mere start-up
 _AMONG_IMPORTS = 0.02  # of a program's own time: so much may be disturbed by another column's imports
-_ON_ALL_THREADS = 0.2  # of its start-up. Two processes' threads on the same cores wait for each other at every operator
+# Of its start-up. Where two processes' threads share cores, small operators take some thirty times as long.
+_ON_ALL_THREADS = 0.03
 
 
 class Survey(NamedTuple):
@@ -135,8 +136,8 @@ def _overlap(order: LookOrder, ran: Sequence[Seen], boundary: str) -> Overlap:
 
     def starts_on_one_thread(each: Seen) -> bool:
         threads = order.workers.columns[each.checked.column].threads or usable_cores()
-        busy = each.reply.get("busy_cores", {}).get(boundary, math.inf)
-        return each.checked.processes == 1 and busy <= 1 + _ON_ALL_THREADS * (threads - 1)
+        busy = each.reply.get("helper_cores", {}).get(boundary, math.inf)
+        return each.checked.processes == 1 and busy <= _ON_ALL_THREADS * max(1, threads - 1)
 
     if not any(map(has_only_imports, ran)):
         return ""

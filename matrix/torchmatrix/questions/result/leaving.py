@@ -7,13 +7,15 @@ from typing import NamedTuple
 from torchmatrix.model.answers import Divergence
 from torchmatrix.portable.messages import Task
 from torchmatrix.questions.base import Lab, Pair
-from torchmatrix.questions.result.lockstep import FOLLOWER, Lockstep, Plan, lockstep
+from torchmatrix.questions.result.lockstep import FOLLOWER, LEADER, Lockstep, Plan, lockstep
 from torchmatrix.questions.result.observed import Limit
 from torchmatrix.questions.result.printed import Printed, compare_printed
 from torchmatrix.questions.result.written import Rules, Written, compare_written
 
 # Two processes' times may agree by chance. With a faster clock in one, every number that holds a time varies.
 FAST: dict[str, Task] = {FOLLOWER: {"clock_rate": 4}}
+_ONLY_PRINTS: Task = {"watch": {"lockstep": {"only_prints": True}}}
+_PRINTS_ALONE = {LEADER: _ONLY_PRINTS, FOLLOWER: FAST[FOLLOWER] | _ONLY_PRINTS}
 _MOST_NAMES = 20
 
 
@@ -55,14 +57,28 @@ def settled(lab: Lab, pair: Pair, found: Lockstep, needs_proof: bool = True) -> 
     left = as_measured(pair, found)
     # Two times may be near by chance, and must not be all that `same` rests on.
     may_be_times = not left.printed.is_exact and not any(step.measured for step in found.steps)
+    if left.differs and not found.repeats and _has_identical_tensors(pair, found):
+        # Most often a time is printed. To show that, no tensor need be compared again.
+        found.repeats[pair.base] = lockstep(lab, pair, _repeat(found, pair.base, _PRINTS_ALONE))
+        if not ((light := as_measured(pair, found)).differs or light.error):
+            return light
+        del found.repeats[pair.base]
     for side in pair.sides:
         is_needed = left.differs and (side == pair.base or (needs_proof and left.may_vary))
         is_needed |= may_be_times and side == pair.base
         if is_needed and side not in found.repeats:
-            plan = Plan(side, side, False, True, len(found.steps), found.ran_on, FAST, is_apart=found.plan.is_apart)
-            found.repeats[side] = lockstep(lab, pair, plan)
+            found.repeats[side] = lockstep(lab, pair, _repeat(found, side, FAST))
             left = as_measured(pair, found)
     return left
+
+
+def _repeat(found: Lockstep, column: str, extra: dict[str, Task]) -> Plan:
+    return Plan(column, column, False, True, len(found.steps), found.ran_on, extra, is_apart=found.plan.is_apart)
+
+
+def _has_identical_tensors(pair: Pair, found: Lockstep) -> bool:
+    errors = [each.error for step in found.steps for each in step.measured]
+    return bool(errors) and not any(errors) and pair.processes == 1 and not found.plan.shares_draws
 
 
 def as_measured(pair: Pair, found: Lockstep) -> Left:

@@ -94,6 +94,7 @@ class _Following:
         self._last: dict[str, Reply] = {LEADER: {}, FOLLOWER: {}}
         self._steps: list[Step] = []
         self._is_enough = False
+        self._starts_at_once = lab.may_start_at_once(pair.case, [plan.leader, plan.follower])
 
     def run(self) -> Lockstep:
         Path(self._folder, HEARTBEAT).touch()  # or the two processes would race to make it
@@ -162,8 +163,8 @@ class _Following:
                     self._tracks.note(role, self._last[role], only_pooled=True)
 
     def _take_step(self, processes: Processes, roles: Sequence[str], order: StepOrder) -> None:
-        """The first step has the program's start-up, which the two go through side by side."""
-        tracks, is_first = self._tracks, order["step"] == 1
+        """The first step has the program's start-up, which the two go through side by side if they may."""
+        tracks, is_first = self._tracks, order["step"] == 1 and self._starts_at_once
         for role in roles if is_first else ():
             processes.send(role, self._turn(role, order))
         for role in roles:
@@ -222,6 +223,7 @@ class _Following:
         shared = [os.path.realpath(os.path.expanduser(each)) for each in self._pair.settings.really_written]
         watch["written"] = {"shared": shared}
         options: Task = {"watch": extra.get("watch", {}) | watch, "exchange": self._folder, "keep_printed": True}
+        options["imports_first"] = not self._starts_at_once
         return plan.leader if role == LEADER else plan.follower, extra | options
 
 

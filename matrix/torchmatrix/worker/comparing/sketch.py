@@ -10,6 +10,7 @@ import functools
 import math
 import random
 import sys
+import threading
 from typing import Any, NamedTuple, Sequence
 
 from torchmatrix.portable.compared import is_coarse
@@ -22,6 +23,7 @@ _ROWS = {"cpu": 16}  # at a time, so that they stay in the cache
 _DEVICE_ROWS = 1024
 _MOST_ROWS = 1 << 14  # after so many their signs repeat
 _FINE_STEP = 4  # roundings, so that a disturbance flips more ReLUs than another release's rounding does
+_own = threading.local()
 
 
 class Sketch(NamedTuple):
@@ -75,7 +77,8 @@ def _summed(flat: Any) -> tuple[Sequence[float], float]:
     rows = len(flat) // _WIDTH if len(flat) > _SMALL else 0
     rest = len(flat) - rows * _WIDTH
     length = _WIDTH if rows else rest
-    row = torch.zeros(length + -length % _SUMS, dtype=torch.float64, device=flat.device)
+    row = _room(length + -length % _SUMS, flat.device)
+    row[rest:].zero_()
     tail = row[:rest].copy_(flat[rows * _WIDTH :])
     squares = tail.dot(tail)
     tail.mul_(_signs(flat.device, 0, _SMALL // _MIXES).view(-1)[:rest])
@@ -91,6 +94,17 @@ def _summed(flat: Any) -> tuple[Sequence[float], float]:
         row[:_WIDTH].add_(mixed.mul_(_signs(flat.device, 3, _WIDTH)).sum(0), alpha=1 / math.sqrt(_MIXES))
     *sums, squares = torch.cat([row.view(-1, _SUMS).sum(0), squares[None]]).tolist()
     return tuple(sums), math.sqrt(squares)
+
+
+def _room(count: int, device: Any) -> Any:
+    """Return room for so many doubles. On the host it is used again, since new pages cost more than the sums."""
+    torch: Any = sys.modules["torch"]
+    if device.type != "cpu":
+        return torch.empty(count, dtype=torch.float64, device=device)
+    if not hasattr(_own, "row"):
+        with torch.inference_mode(False):
+            _own.row = torch.empty(_SMALL + _SUMS, dtype=torch.float64, device=device)  # not a patch
+    return _own.row[:count]
 
 
 def rounding_of(tensor: Any) -> float:

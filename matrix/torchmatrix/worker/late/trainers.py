@@ -6,10 +6,10 @@ import functools
 import itertools
 from typing import Any, Iterator
 
+from torchmatrix.portable.names import LIGHTNINGS
 from torchmatrix.worker import patches
 from torchmatrix.worker.late.shortening import Shortener
 
-_LIGHTNINGS = ("lightning.pytorch", "pytorch_lightning")
 _EPOCHS = 2
 
 
@@ -17,8 +17,8 @@ def install(shortener: Shortener) -> None:
     calls: dict[str, Any] = {
         "transformers.trainer_callback:CallbackHandler.on_step_end": _on_step_end,
         "transformers.trainer:Trainer.evaluation_loop": _evaluation_loop,
-        **{f"{each}.trainer.trainer:Trainer.__init__": _lightning_trainer for each in _LIGHTNINGS},
-        **{f"{each}.callbacks.model_checkpoint:ModelCheckpoint.__init__": _checkpoints for each in _LIGHTNINGS},
+        **{f"{each}.trainer.trainer:Trainer.__init__": _lightning_trainer for each in LIGHTNINGS},
+        **{f"{each}.callbacks.model_checkpoint:ModelCheckpoint.__init__": _checkpoints for each in LIGHTNINGS},
     }
     for path, call in calls.items():
         patches.replace(path, patches.around(functools.partial(call, shortener)), needed_by=())

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
+import math
 import operator
 import os
 import sys
 from types import FrameType
 from typing import Any, Callable, NamedTuple
 
-from torchmatrix.portable.names import LOOP
+from torchmatrix.portable.names import LIGHTNINGS, LOOP
+from torchmatrix.worker import patches
 from torchmatrix.worker.process.failures import outwards
 
 _WITHOUT_END = ("count", "cycle")
@@ -90,6 +92,14 @@ def _length(iterable: Any) -> int:
         return 0
 
 
+def _fit_left_s(trainer: Any, taken_s: float) -> float:
+    """Return how long Lightning's trainer will go on. Its progress bar knows only of one epoch."""
+    if trainer.early_stopping_callback or any(type(each).__name__ == "Timer" for each in trainer.callbacks):
+        return 0.0
+    counts = (trainer.max_epochs, trainer.current_epoch + 1), (trainer.max_steps, trainer.global_step + 1)
+    return min((taken_s * (most - begun) / begun for most, begun in counts if (most or 0) > 0), default=math.inf)
+
+
 class _Approach:
     """The distance between the two whole numbers of one comparison."""
 
@@ -121,7 +131,19 @@ class Loops:
         self._passes: dict[str, int] = {}  # since then
         self._calls_before: dict[str, int] = {}
         self._approaches: dict[str, dict[int, _Approach]] = {}  # by loop, and by the number of its bound
+        self._fits: list[tuple[Any, float]] = []  # Lightning's trainers that are at work, and since when
         self.model_calls = 0
+
+    def follow_lightning(self) -> None:
+        def fit(real: Any, trainer: Any, *arguments: Any, **options: Any) -> Any:
+            self._fits.append((trainer, self._now_s()))
+            try:
+                return real(trainer, *arguments, **options)
+            finally:
+                self._fits.pop()
+
+        for package in LIGHTNINGS:
+            patches.replace(f"{package}.trainer.trainer:Trainer.fit", patches.around(fit), needed_by=())
 
     def compared(self, boundary: str, number: int, is_left: bool, value: Any) -> None:
         """Note one side of a comparison that `bounds` has found."""
@@ -145,7 +167,9 @@ class Loops:
         self.endless.update(each.boundary for each in texts if each.is_endless)
 
     def outlast(self, seconds: float, frame: FrameType | None) -> bool:
-        """Return whether a loop around this frame, or a progress bar, will run for this long yet."""
+        """Return whether a loop around this frame, a trainer or a progress bar will run for this long yet."""
+        if any(_fit_left_s(trainer, self._now_s() - began_s) > seconds for trainer, began_s in self._fits):
+            return True
         for _, file, line in outwards(frame):
             around = (each for each in self._texts.get(file, ()) if each.first_line <= line <= each.last_line)
             if any(self._left_s(each) > seconds for each in around):

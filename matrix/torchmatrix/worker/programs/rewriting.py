@@ -120,15 +120,18 @@ def hook_loops(tree: ast.Module, path: str, is_wanted: Callable[[str], bool]) ->
             passed = ast.copy_location(ast.Expr(_hook(node, "passed", ast.Constant(loop.boundary))), node)
             ends.update(dict.fromkeys(own_jumps(node, ast.Continue), passed))
             for number, test in enumerate(bounds(node) if is_wanted("") else ()):
-                where = ast.Constant(loop.boundary), ast.Constant(number)
-                test.left = _hook(test, "compared", test.left, *where, ast.Constant(True))
-                test.comparators = [_hook(test, "compared", test.comparators[0], *where, ast.Constant(False))]
+                _hook_bound(test, ast.Constant(loop.boundary), ast.Constant(number))
             node.body.append(passed)
             if isinstance(node, ast.For):
                 node.iter = _hook(node.iter, "entered", node.iter, ast.Constant(loop.boundary))
     before_continuing = {"visit_Continue": lambda _, node: [ends[node], node] if node in ends else node}
     type("Continuing", (ast.NodeTransformer,), before_continuing)().visit(tree)
     return found
+
+
+def _hook_bound(node: ast.Compare, *where: ast.expr) -> None:
+    node.left = _hook(node, "compared", node.left, *where, ast.Constant(True))
+    node.comparators = [_hook(node, "compared", node.comparators[0], *where, ast.Constant(False))]
 
 
 def is_compiled(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import sys
+from time import process_time, thread_time
 from typing import Callable
 
 from torchmatrix.portable.boundaries import kind_of, leader, shows_a_model
@@ -24,7 +25,6 @@ _SETTLES_IN = 3  # passes of any boundary, since a backward pass is compiled onl
 _MOST_COMPILATIONS = 8
 _MOST_REPORTED = 24
 _BETWEEN_CHECKS_S = 0.05  # of the time limit
-_CLOCK_TICK_S = 0.01  # of a process's CPU time
 
 
 class Survey:
@@ -36,9 +36,10 @@ class Survey:
         self.compiled_s, self._frames = 0.0, 0
         self._compilations, self._unsettled, self._settled_s = 0, 0, 0.0
         self._passes: dict[str, Passes] = {}
-        self.busy_cores: dict[str, float] = {}
+        self.helper_cores: dict[str, float] = {}
         self._file = PassesFile(os.environ[SCRATCH])
         self._checked_s, self._has_optimizer = 0.0, False
+        loops.follow_lightning()
         if not wanted:
             events.OPTIMIZER_MADE.subscribe(self._on_optimizer, needed_by=["time"])
 
@@ -52,7 +53,7 @@ class Survey:
             device.synchronize_if_used()
         now_s = self._turns.since_start_s()
         if boundary not in self._passes:
-            self.busy_cores[boundary] = sum(os.times()[:2]) / max(now_s + self._turns.import_s, _CLOCK_TICK_S)
+            self.helper_cores[boundary] = (process_time() - thread_time()) / self._turns.turn_s()
         passes = self._passes.setdefault(boundary, {"stamps_s": [], "count": 0, "last_s": 0.0, "calls_model": False})
         passes["calls_model"] |= calls_model
         passes["count"], passes["last_s"] = passes["count"] + 1, now_s

@@ -74,6 +74,9 @@ class Turns:
     def since_start_s(self) -> float:
         return self.now_s() - self._start_s
 
+    def turn_s(self) -> float:
+        return perf_counter() - self._began_s
+
     def tick(self, has_queue: bool = False, is_step: bool = True) -> bool:
         """Count a tick, and return whether the turn is over.
 
@@ -89,7 +92,7 @@ class Turns:
             fewest = 0 if threading.get_ident() == self.thread else self._turn.get("fewest_in_threads", 0)
             taken = self._steps_in_turn if self.has_others else self.ticks - self._began_tick
             return taken >= max(self._turn.get("until", 0) - self._began_tick, fewest)
-        taken_s, ticks = perf_counter() - self._began_s, self.ticks - self._began_tick
+        taken_s, ticks = self.turn_s(), self.ticks - self._began_tick
         if taken_s < self._turn["for_s"]:
             return False
         self._helpers = self._helpers or _helpers()

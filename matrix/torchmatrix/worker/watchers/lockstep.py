@@ -38,7 +38,7 @@ _LEAVES_ROOM = 0.3  # of the card: a process that reserves more gives it back wh
 class Watcher(BaseWatcher):
     """Its options are `folder`, `leads`, `shares_draws`, and whether a follower `disturbs` what it takes over.
 
-    With a `suspect`, the calls in that step and module are compared too.
+    With a `suspect`, the calls in that step and module are compared too. With `only_prints`, no tensor is.
     """
 
     def __init__(self, options: Any, around: Surroundings) -> None:
@@ -107,7 +107,7 @@ class Watcher(BaseWatcher):
             self._modules.begin_step(self._was_all_equal)
 
     def _adopt(self, torch: Any) -> None:
-        if not hasattr(torch, "autograd"):  # a stand-in for torch, whose prints are all that can be compared
+        if self.options.get("only_prints") or not hasattr(torch, "autograd"):  # the second is a stand-in for torch
             return
         self._is_tracing_script = torch.jit.is_tracing
         modules = self._modules = Modules(self._current)
