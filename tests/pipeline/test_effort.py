@@ -1,8 +1,10 @@
 """Effort follows doubt."""
 
+import itertools
+
 import pytest
 
-from fakes.world import World, verdicts
+from fakes.world import World, _Child, verdicts
 from torchmatrix.analysis.assessment import Assessment
 from torchmatrix.analysis.pair import Pair
 from torchmatrix.config.settings import Settings
@@ -12,7 +14,7 @@ from torchmatrix.model.run_log import RunLog
 from torchmatrix.stats.effort import allowance_s, is_worth_more
 from torchmatrix.stats.interval import Interval
 from torchmatrix.stats.pace import PastRound, pace_for
-from torchmatrix.stats.verdict import Judgement
+from torchmatrix.stats.verdict import Judgement, Observation, judge
 from torchmatrix.store.folder import RunFolder
 
 
@@ -124,3 +126,31 @@ def test_rounds_that_do_not_fit_side_by_side_set_up_one_after_the_other(tmp_path
     assert verdicts(results) == {("one", "b"): "same", ("slow", "b"): "slower"}
     assert not results.warnings
     assert all(each.paired for each in rounds_of(tmp_path, "one"))
+
+
+@pytest.mark.parametrize(("step", "is_open"), [(2.0, False), (1.0, True)])
+def test_a_slower_step_ends_the_rounds_for_a_total_in_doubt(step, is_open):
+    def sample(total_s, step_s):
+        return Sample(parts={"total": Readings(seconds=(total_s,)), "step": Readings(seconds=(step_s,))})
+
+    log, case = RunLog(), Case(id="p", file="p.py")
+    for at in range(6):
+        samples = {"a": sample(1.0, 1.0), "b": sample(1.0 + (-1) ** at / 10, step + at / 1000)}
+        log.rounds["main", "p"].append(Round(stage="main", case="p", kind="script", parents=str(at), samples=samples))
+    assert Assessment().is_open(Pair(log, Settings(), case, "a", "b")) == is_open
+
+
+def test_same_is_reached_between_looks_and_a_change_is_not():
+    def verdict(level, rounds):
+        noise = [0.012, -0.012, 0.006, -0.006, 0.009, -0.009, 0.003, -0.003, 0.0][:rounds]
+        return judge(tuple(Observation(str(at // 2), level + e, level + e) for at, e in enumerate(noise)), 0.03).verdict
+
+    assert [verdict(0.0, 6), verdict(0.0, 9), verdict(0.035, 9)] == ["inconclusive", "same", "inconclusive"]
+
+
+def test_no_column_has_two_bursts_in_a_row(tmp_path, monkeypatch):
+    sent, send = [], _Child.send
+    monkeypatch.setattr(_Child, "send", lambda child, turn: (sent.append((child, "loops" in turn)), send(child, turn)))
+    World(tmp_path, ["a", "b", "c"], one=lambda _: 1e-4).run()
+    bursts = [child for child, is_burst in sent if is_burst]
+    assert bursts and all(one is not other for one, other in itertools.pairwise(bursts))

@@ -8,7 +8,7 @@ from statistics import median
 from torchmatrix.analysis import likeness, series
 from torchmatrix.analysis.pair import Pair
 from torchmatrix.model.answers import TIME
-from torchmatrix.model.results import STARTUP_PARTS, TOTAL
+from torchmatrix.model.results import STARTUP_PARTS, STEP, TOTAL
 from torchmatrix.model.thresholds import as_threshold
 from torchmatrix.stats.effort import is_worth_more, rules_out_a_slowdown
 from torchmatrix.stats.verdict import LOOKS, SUSPICIOUS, Judgement, Observation, Series, correction, judge, looks_large
@@ -66,6 +66,8 @@ class Assessment:
         rounds = pair.rounds
         round_s = median(round_.wall_s for round_ in rounds) if rounds else 0.0
         is_decided = judgements[main].verdict != "inconclusive"
+        if STEP in judgements and STEP not in aside and judgements[STEP].verdict == "slower" and not is_decided:
+            return judgements[main].awaits_confirmation  # its step has settled the case
         # A part matters less beside a total that is slower already.
         for_parts_s = allowed_s * (_PARTS_SHARE if judgements[main].verdict == "slower" else 1)
 
