@@ -82,11 +82,12 @@ def confirm(lab: Lab, pair: Pair) -> list[list[Usage]] | None:
         return None
     leaks = [each for each in sides.growths() if each.is_leak]
     is_small = any(each.kind == "host" and each.bytes_a_step * each.steps < _PLAIN_BYTES for each in leaks)
-    if not is_small and next(changes(pair, sides)).verdict != "inconclusive":
+    peak = next(changes(pair, sides)).verdict
+    if not is_small and peak != "inconclusive":
         return None
     steps = None if math.isinf(sides.steps) or not pair.is_program else steps_to_repeat(sides, bool(leaks))
     options = WATCH | ({"watch_s": _LEAK_S} if leaks and pair.case.kind == "steady" else {})
-    if any(pair.check(side).has_compiled for side in pair.sides):
+    if peak != "same" and any(pair.check(side).has_compiled for side in pair.sides):
         # As in the first runs, since a compiler needs far less once its caches are filled.
         options["watch"] = options["watch"] | {"compiling": {"cold": True}}
     found: list[list[Usage]] = [[], []]
@@ -96,9 +97,13 @@ def confirm(lab: Lab, pair: Pair) -> list[list[Usage]] | None:
             usages += filter(
                 None, [None if watched.error else usage(watched.reply["watched"]["memory"], watched.stamps_s)]
             )
-        if all(found) and not leaks and next(changes(pair, sides._replace(usages=found))).verdict == "same":
+        if all(found) and _shows_nothing(pair, sides._replace(usages=found)):
             break
     return found if all(found) else None
+
+
+def _shows_nothing(pair: Pair, sides: Sides) -> bool:
+    return next(changes(pair, sides)).verdict == "same" and not any(each.is_leak for each in sides.growths())
 
 
 def steps_to_repeat(sides: Sides, leaks: bool) -> int:

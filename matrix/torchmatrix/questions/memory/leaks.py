@@ -49,7 +49,8 @@ def growth_of(source: str, found: Usage, steps: int) -> Growth:
     slopes = [_slope(*ends) for ends in itertools.pairwise(lows)]
     least = _LEAST_BYTES + _LEAST_BYTES_A_WORKER * (found.processes - 1) * (source == "proportional")
     rate, floor = _slope(lows[0], lows[-1]), max(_LEAST_BYTES_A_STEP, least / (lows[-1][0] - lows[0][0]))
-    is_steady = min(slopes) > 0 and min(slopes[-2:]) >= _STEADY * max(slopes[:2])
+    # One jump is no leak, however steady the little growth around it.
+    is_steady = min(slopes) > 0 and min(slopes[-2:]) >= _STEADY * max(*slopes[:2], floor)
     late = round(_slope(lows[-3], lows[-1]))
     return Growth(source, round(rate) * (rate >= floor), last, rate >= floor and is_steady, True, late, round(floor))
 
