@@ -14,15 +14,19 @@ HEAD = """
             time.sleep(0.002)
     model, optimizer = Model(), torch.optim.SGD()
 """
-# Notes each process's import and its work, as spans of the machine's clock.
+# Prints each process's import and its work, as spans of the machine's clock.
 NOTING = """
     import os, time
     def note(what, began):
-        with open("notes/spans", "a") as file:
-            print(what, began, time.clock_gettime(time.CLOCK_MONOTONIC), file=file)
+        print("span", what, began, time.clock_gettime(time.CLOCK_MONOTONIC))
     began = time.clock_gettime(time.CLOCK_MONOTONIC)
-    time.sleep(0.4)
+    time.sleep(0.3)
     note("import", began)
+"""
+IMPORTS = """
+    import sys
+    sys.path.append("site-packages")
+    import noting
 """
 WORK = """
     began = time.clock_gettime(time.CLOCK_MONOTONIC)
@@ -34,7 +38,8 @@ WORK = """
 
 def overlaps(command):
     """The kinds of each two spans that overlap."""
-    spans = [line.split() for line in (command.folder / "notes/spans").read_text().splitlines()]
+    lines = (line for log in command.folder.glob("run/logs/*/p.log") for line in log.read_text().splitlines())
+    spans = [line.split()[1:] for line in lines if line.startswith("span")]
     return [
         (one[0], other[0])
         for at, one in enumerate(spans)
@@ -44,11 +49,11 @@ def overlaps(command):
 
 
 @two_cores
-def test_first_runs_make_their_imports_side_by_side_and_work_one_after_the_other(command):
-    command.write("noting.py", NOTING)
-    (command.folder / "notes").mkdir()
-    command.run(command.write("p.py", "    import noting" + HEAD + WORK), "--only", "memory", "--writable", "notes")
-    assert set(overlaps(command)) == {("import", "import")}
+@pytest.mark.parametrize("is_writable", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_first_runs_make_their_imports_side_by_side_and_work_one_after_the_other(command, is_writable):
+    command.write("site-packages/noting.py", NOTING)
+    command.run(command.write("p.py", IMPORTS + HEAD + WORK), "--only", "compile", *["--in-place"] * is_writable)
+    assert overlaps(command) == [("import", "import")] * (not is_writable)
 
 
 @two_cores
@@ -56,25 +61,30 @@ def test_first_runs_make_their_imports_side_by_side_and_work_one_after_the_other
 @pytest.mark.parametrize("is_library", [True, False])
 def test_rounds_import_side_by_side_unless_the_programs_own_time_would_be_disturbed(command, is_library):
     command.write(f"{'site-packages/' * is_library}noting.py", NOTING)
-    (command.folder / "notes").mkdir()
-    source = (
-        "    import sys\n    sys.path.append('site-packages')\n    import noting"
-        + HEAD
-        + "    time.sleep(0.5)\n    print(model())"
-    )
-    command.run(command.write("p.py", source), "--only", "time", "--threads", "2", "--writable", "notes")
+    source = IMPORTS + HEAD + "    time.sleep(0.5)\n    model()"
+    command.run(command.write("p.py", source), "--only", "time", "--threads", "2")
     assert (len(overlaps(command)) > 1) == is_library
 
 
 @two_cores
-def test_a_clash_among_the_imports_is_no_failure(command):
-    command.write(
-        "held.py", "import fcntl, time\nlock = open('notes/lock', 'w')\nfcntl.flock(lock, 6)\ntime.sleep(0.3)"
-    )
-    (command.folder / "notes").mkdir()
-    results = command.run(
-        command.write("p.py", "    import held" + HEAD + "    model()"), "--only", "memory", "--writable", "notes"
-    )
+@pytest.mark.parametrize(
+    ("on_import", "later"),
+    [("take(fcntl.LOCK_EX)", "pass"), ("take(fcntl.LOCK_SH); torch.launch(0)", "held.take(fcntl.LOCK_EX)")],
+    ids=["at once", "while it waits"],
+)
+def test_what_another_column_holds_from_its_imports_causes_no_failure(command, on_import, later):
+    device = "/dev/zero" if later == "pass" else "/dev/urandom"  # which all processes see alike
+    held = f"""
+        import fcntl, time, torch
+        lock = open("{device}")
+        def take(kind):
+            fcntl.flock(lock, kind | fcntl.LOCK_NB)
+        {on_import}
+        time.sleep(0.2)
+    """
+    command.write("held.py", held)
+    source = f"    import fcntl, held{HEAD}    {later}\n    model()"
+    results = command.run(command.write("p.py", source), "--only", "compile")
     assert [cells(results, at)["p"]["status"] for at in (0, 1)] == ["ok", "ok"]
 
 

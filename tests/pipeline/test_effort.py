@@ -8,7 +8,6 @@ from fakes.world import World, _Child, verdicts
 from torchmatrix.analysis.assessment import Assessment
 from torchmatrix.analysis.pair import Pair
 from torchmatrix.config.settings import Settings
-from torchmatrix.measure.modes.script import is_slower_at_once
 from torchmatrix.model.cases import Case
 from torchmatrix.model.records import Readings, Round, Sample
 from torchmatrix.model.run_log import RunLog
@@ -155,12 +154,3 @@ def test_no_column_has_two_bursts_in_a_row(tmp_path, monkeypatch):
     World(tmp_path, ["a", "b", "c"], one=lambda _: 1e-4).run()
     bursts = [child for child, is_burst in sent if is_burst]
     assert bursts and all(one is not other for one, other in itertools.pairwise(bursts))
-
-
-@pytest.mark.parametrize(("later_s", "is_slower"), [([], False), ([2.0], False), ([6.5, 3.8, 6.4], True)])
-def test_starting_side_by_side_is_given_up_where_it_takes_longer(later_s, is_slower):
-    def round_(wall_s):
-        sample = Sample(parts={"startup": Readings(seconds=(1.0,) if wall_s == 3.8 else ())})
-        return Round(stage="main", case="p", kind="script", parents="", samples={"a": sample}, wall_s=wall_s)
-
-    assert is_slower_at_once([*map(round_, [3.8, *later_s])]) == is_slower

@@ -51,7 +51,9 @@ class WorkersLab:
 
     def may_start_at_once(self, case: Case, columns: Sequence[str]) -> bool:
         timing = self._log.timings.get(case.id)
-        return not timing or timing.overlap != "imports" or self._workers.has_room(columns)
+        compiles = any(check.has_compiled for each in columns if (check := self._log.checks.get((case.id, each))))
+        # Where two processes' threads share cores, small operators take thirty times as long. A compiler uses one.
+        return not (timing and timing.imports_first) or compiles or self._workers.has_room(columns)
 
     def exchange(self) -> contextlib.AbstractContextManager[str]:
         return tempfile.TemporaryDirectory(prefix="torchmatrix-")

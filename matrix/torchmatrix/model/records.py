@@ -134,9 +134,6 @@ class Gap(Struct, frozen=True, kw_only=True, tag="gap"):
     why: str  # as in portable.names
 
 
-Overlap = Literal["", "imports", "start"]  # how much of a program the columns may go through side by side
-
-
 class StepPlan(Struct, frozen=True, kw_only=True):
     """How a program's steps are found and how many are run, the same in all columns."""
 
@@ -155,7 +152,7 @@ class Timing(Struct, frozen=True, kw_only=True, tag="timing"):
     beside: tuple[str, ...] | None = None  # the other parts that may speak for it too; None for all
     titles: dict[str, str] = {}
     steps: StepPlan | None = None
-    overlap: Overlap = ""
+    imports_first: bool = False  # a program begins with imports, which the columns may make side by side
     keeps_apart: bool = False  # it failed beside other cases, or left their process changed
 
 

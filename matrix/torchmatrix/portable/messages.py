@@ -325,7 +325,6 @@ class ScriptRan(TypedDict, total=False):
     seconds: float
     import_s: float
     before_turns_s: float | None  # of its own time, which it spent among its first imports
-    helper_cores: dict[str, float]  # that its other threads kept busy on average, up to the first pass of each boundary
     steps_s: list[float]  # the first runs from the program's start
     passes: dict[str, Passes]
     has_compiled: bool

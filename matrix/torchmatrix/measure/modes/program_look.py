@@ -10,10 +10,9 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from torchmatrix.measure.modes.base import LookOrder, Seen
-from torchmatrix.measure.workers.cores import usable_cores
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Checked, Overlap, StepPlan
+from torchmatrix.model.records import Checked, StepPlan
 from torchmatrix.portable.boundaries import common_boundary, kind_of
 from torchmatrix.portable.messages import ScriptRan, ScriptTurn, Task
 from torchmatrix.portable.names import NAMED, TIMER
@@ -26,9 +25,8 @@ _FINDS_STEPS_S = 3  # enough to tell the boundary, where the user has said how m
 _FEWEST_STEPS = 5  # in a script that runs whole, for them to be a part
 _FIRST_STEPS = 3  # show that a column runs, and warm its caches on disk
 _EARLIER_PHASE_S = 1.0  # so much work at other boundaries before the first step is no mere start-up
+_MERE_IMPORTS_S = 0.5  # of a program's own time, which leaves out its libraries'
 _AMONG_IMPORTS = 0.02  # of a program's own time: so much may be disturbed by another column's imports
-# Of its start-up. Where two processes' threads share cores, small operators take some thirty times as long.
-_ON_ALL_THREADS = 0.03
 
 
 class Survey(NamedTuple):
@@ -36,7 +34,7 @@ class Survey(NamedTuple):
     ended: dict[str, CellEnded]
     plan: StepPlan | None
     has_earlier_phase: bool
-    overlap: Overlap
+    imports_first: bool
 
 
 def survey(order: LookOrder) -> Survey:
@@ -51,8 +49,7 @@ def survey(order: LookOrder) -> Survey:
         missed = CellEnded("failed", f"--step {order.case.step} was not called twice before the script ended")
         ended = dict.fromkeys(seen, missed) | ended
     plan = known if known and known.stop_at else _plan(order.case, boundary, ran)
-    overlap = _overlap(order, ran, boundary)
-    return Survey(seen, ended, plan, any(_has_earlier_phase(each) for each in ran), overlap)
+    return Survey(seen, ended, plan, any(_has_earlier_phase(each) for each in ran), any(map(_begins_with_imports, ran)))
 
 
 class _FirstRuns:
@@ -71,10 +68,12 @@ class _FirstRuns:
         """The baseline runs second, since the user waits to hear of the other column."""
         if self._run_at_once():
             return
-        columns = [*self._order.columns[1::-1], *self._order.columns[2:]]
+        workers, case, columns, *_ = self._order
+        columns = [*columns[1::-1], *columns[2:]]
+        # In its first run a module may fill a folder that both can really write, as by a download.
+        is_plain = not (case.nproc or case.starts_ranks or workers.shares_files)
         for two in (columns[at : at + 2] for at in range(0, len(columns), 2)):
-            is_plain = not (self._order.case.nproc or self._order.case.starts_ranks)
-            if is_plain and self._order.workers.may_import_at_once(two):
+            if is_plain and workers.may_import_at_once(two):
                 self._run_in_turn(two)
             for column in (each for each in two if each not in self.replies and each not in self.ended):
                 self._run_in_turn([column])
@@ -92,7 +91,7 @@ class _FirstRuns:
         return not children.ended
 
     def _run_in_turn(self, columns: Sequence[str]) -> None:
-        """Several columns make their imports side by side. One that fails there is left to run alone."""
+        """Several columns import side by side. One that fails there, or may not wait, is left to run alone."""
         order, workers, is_alone = self._order, self._order.workers, len(columns) == 1
         keeps = workers.keeps_files and order.timing is None and order.columns[0] in columns
         kept: Task = {"keep_files": str(workers.folder.kept_files(order.case.id))} if keeps else {}
@@ -100,7 +99,10 @@ class _FirstRuns:
         task: Task = self._task | {"stop_rule": self._rule, "imports_first": not is_alone}
         with workers.children(columns, task, order.case, roles=roles) as children:
             started = children.start(ScriptRan)
-            for column in (each for each in columns if each in started or is_alone):
+            going_on = [c for c in columns if is_alone or (c in started and (c == columns[0] or _may_wait(started[c])))]
+            for column in (each for each in columns if each not in going_on):
+                children.end(column)
+            for column in going_on:
                 reply: ScriptRan | None = started.get(column)
                 if reply is not None and not reply.get("done"):
                     children.on_first_pass(column, partial(self._tell, column, False))
@@ -127,21 +129,14 @@ class _FirstRuns:
         self._told.add(column)
 
 
-def _overlap(order: LookOrder, ran: Sequence[Seen], boundary: str) -> Overlap:
-    """Return how much of the program is imports, or else work on one thread, that columns can do side by side."""
+def _may_wait(paused: ScriptRan) -> bool:
+    """A module that has done work as it was imported may hold memory that the other column needs."""
+    return not paused.get("used_device") and (paused.get("before_turns_s") or math.inf) < _MERE_IMPORTS_S
 
-    def has_only_imports(each: Seen) -> bool:
-        before_s = each.reply.get("before_turns_s")
-        return before_s is not None and before_s <= _AMONG_IMPORTS * each.reply["seconds"]
 
-    def starts_on_one_thread(each: Seen) -> bool:
-        threads = order.workers.columns[each.checked.column].threads or usable_cores()
-        busy = each.reply.get("helper_cores", {}).get(boundary, math.inf)
-        return each.checked.processes == 1 and busy <= _ON_ALL_THREADS * max(1, threads - 1)
-
-    if not any(map(has_only_imports, ran)):
-        return ""
-    return "start" if all(map(starts_on_one_thread, ran)) else "imports"
+def _begins_with_imports(seen: Seen) -> bool:
+    before_s = seen.reply.get("before_turns_s")
+    return before_s is not None and before_s <= _AMONG_IMPORTS * seen.reply["seconds"]
 
 
 def _first_rule(order: LookOrder, known: StepPlan | None) -> StopRule:

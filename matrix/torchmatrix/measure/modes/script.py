@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from statistics import median
 
 from msgspec.structs import replace
 
@@ -16,7 +15,7 @@ from torchmatrix.measure.workers.children import Children
 from torchmatrix.measure.workers.generation import Workers
 from torchmatrix.measure.workers.interface import CellEnded
 from torchmatrix.model.cases import Case
-from torchmatrix.model.records import Readings, Round, Sample, StepPlan, Timing
+from torchmatrix.model.records import Readings, Sample, StepPlan, Timing
 from torchmatrix.model.results import IMPORT, STARTUP, STEP, TOTAL
 from torchmatrix.portable.messages import Profile, ScriptRan, ScriptTurn, Task
 from torchmatrix.portable.stopping import StopRule
@@ -35,10 +34,10 @@ class Script(TimingMode):
     runs_program = times_imports = True
 
     def look(self, order: LookOrder) -> Looked:
-        seen, ended, plan, has_earlier_phase, overlap = survey(order)
+        seen, ended, plan, has_earlier_phase, imports_first = survey(order)
         titles = {TOTAL: "The whole script", **(_STEP_TITLES if plan else {})}
         timing = Timing(case=order.case.id, kind=self.kind, mode=Script.name, titles=titles, steps=plan)
-        timing = replace(timing, overlap=overlap)
+        timing = replace(timing, imports_first=imports_first)
         if plan and plan.stop_at:
             titles, beside = {**titles, TOTAL: "From the start to the last step seen"}, (TOTAL,) * has_earlier_phase
             timing = replace(timing, mode=Steps.name, titles=titles, main=STEP, beside=beside)
@@ -46,7 +45,7 @@ class Script(TimingMode):
 
     def opening(self, workers: Workers, columns: Sequence[str], timing: Timing) -> Task:
         task: Task = {"do": "script", "unsynchronized": self.is_cut_short, "times_cuda_start_apart": True}
-        task["imports_first"] = bool(timing.overlap) and workers.may_import_at_once(columns)
+        task["imports_first"] = timing.imports_first and workers.may_import_at_once(columns)
         return step_options(timing.steps) | task
 
     def play(self, order: RoundOrder) -> Played:
@@ -112,8 +111,7 @@ class Steps(Script):
     def _run(self, children: Children, order: RoundOrder) -> tuple[dict[str, ScriptRan], int]:
         """Start the columns side by side once each has a `startup`, unless they would take each other's cores."""
         has_startup = all(series.readings(order.earlier, STARTUP, column) for column in order.columns)
-        has_room = order.workers.has_room(order.columns, is_on_one_thread=order.timing.overlap == "start")
-        if not has_startup or order.timing.beside or not has_room or is_slower_at_once(order.earlier):
+        if not has_startup or order.timing.beside or not order.workers.has_room(order.columns):
             return super()._run(children, order)
         first = children.at_once({column: {"until": 1} for column in children.columns}, ScriptRan)
         last, turns = run_to_the_end(children, _TURN_OF_STEPS_S, {c: e for c, e in first.items() if e.get("done")})
@@ -131,14 +129,6 @@ class Steps(Script):
             replies = children.each(turn, ScriptRan, running) if running else {}
             last |= {column: reply for column, reply in replies.items() if reply.get("done")}
         return last
-
-
-def is_slower_at_once(rounds: Sequence[Round]) -> bool:
-    """Return whether the rounds whose columns started side by side took longer than the others."""
-    walls_s: dict[bool, list[float]] = {False: [], True: []}
-    for each in rounds:
-        walls_s[any(series.readings([each], STARTUP, column) for column in each.samples)].append(each.wall_s)
-    return all(walls_s.values()) and median(walls_s[False]) > median(walls_s[True])
 
 
 def step_options(plan: StepPlan | None) -> Task:

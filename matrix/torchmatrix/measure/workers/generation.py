@@ -75,7 +75,7 @@ class Workers:
         self._prepared: Children | None = None
         self._starting: list[str] = []
         self.device, self.folder, self.timeout_s = conditions.device, conditions.folder, conditions.timeout_s
-        self.keeps_files = conditions.rights.keeps_files
+        self.keeps_files, self.shares_files = conditions.rights.keeps_files, bool(conditions.rights.writable)
         self.id = uuid.uuid4().hex[:8]
         self.import_s: dict[str, float] = {}
         self._is_preloaded = False
@@ -133,10 +133,8 @@ class Workers:
         """Return whether programs may make their imports side by side. Those of a timed generation are timed too."""
         return len(columns) > 1 and self._cores > 1 and not self.import_s
 
-    def has_room(self, columns: Collection[str], is_on_one_thread: bool = False) -> bool:
+    def has_room(self, columns: Collection[str]) -> bool:
         """Return whether so many columns can work side by side without their threads waiting for each other."""
-        if is_on_one_thread:
-            return self._cores > 1
         usual = self._cores if self.device.kind == "cpu" else 1
         return sum(self.columns[name].threads or usual for name in columns) <= self._cores
 

@@ -124,7 +124,7 @@ class Passes:
             options["late"]["weights"] = of_baseline
             options["watch"] |= {"written": {"shared": []}}
         timing = self.pair.log.timings.get(self.pair.case.id)
-        return options | {"exchange": folder, "imports_first": bool(of_baseline and timing and timing.overlap)}
+        return options | {"exchange": folder, "imports_first": bool(of_baseline and timing and timing.imports_first)}
 
 
 def _ended(case: Case, column: str, reply: Reply, step: int) -> Ended:

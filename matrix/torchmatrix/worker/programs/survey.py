@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import sys
-from time import process_time, thread_time
 from typing import Callable
 
 from torchmatrix.portable.boundaries import kind_of, leader, shows_a_model
@@ -36,7 +35,6 @@ class Survey:
         self.compiled_s, self._frames = 0.0, 0
         self._compilations, self._unsettled, self._settled_s = 0, 0, 0.0
         self._passes: dict[str, Passes] = {}
-        self.helper_cores: dict[str, float] = {}
         self._file = PassesFile(os.environ[SCRATCH])
         self._checked_s, self._has_optimizer = 0.0, False
         loops.follow_lightning()
@@ -52,8 +50,6 @@ class Survey:
         if kind_of(boundary) != TIMER:
             device.synchronize_if_used()
         now_s = self._turns.since_start_s()
-        if boundary not in self._passes:
-            self.helper_cores[boundary] = (process_time() - thread_time()) / self._turns.turn_s()
         passes = self._passes.setdefault(boundary, {"stamps_s": [], "count": 0, "last_s": 0.0, "calls_model": False})
         passes["calls_model"] |= calls_model
         passes["count"], passes["last_s"] = passes["count"] + 1, now_s

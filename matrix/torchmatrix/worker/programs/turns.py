@@ -11,6 +11,7 @@ from typing import Any, Callable
 from torchmatrix.portable.mailbox import GroupState
 from torchmatrix.portable.messages import ScriptRan, ScriptTurn
 from torchmatrix.portable.names import SCRATCH
+from torchmatrix.worker.column import device
 from torchmatrix.worker.process.link import Link
 
 # A pause drains the device's queue, and lets the sleeps of a loader's workers run out. Long turns make both negligible.
@@ -69,13 +70,10 @@ class Turns:
         """Wait for the first turn. A program that has started other processes by now runs on without turns."""
         if self.is_importing and self.is_own_process and threading.get_ident() == self.thread and not self.has_others:
             self.is_importing, self.before_turns_s = False, self.since_start_s()
-            self.wait()
+            self.wait(before_turns_s=self.before_turns_s, used_device=device.is_used())
 
     def since_start_s(self) -> float:
         return self.now_s() - self._start_s
-
-    def turn_s(self) -> float:
-        return perf_counter() - self._began_s
 
     def tick(self, has_queue: bool = False, is_step: bool = True) -> bool:
         """Count a tick, and return whether the turn is over.
@@ -92,7 +90,7 @@ class Turns:
             fewest = 0 if threading.get_ident() == self.thread else self._turn.get("fewest_in_threads", 0)
             taken = self._steps_in_turn if self.has_others else self.ticks - self._began_tick
             return taken >= max(self._turn.get("until", 0) - self._began_tick, fewest)
-        taken_s, ticks = self.turn_s(), self.ticks - self._began_tick
+        taken_s, ticks = perf_counter() - self._began_s, self.ticks - self._began_tick
         if taken_s < self._turn["for_s"]:
             return False
         self._helpers = self._helpers or _helpers()

@@ -135,7 +135,6 @@ class Watch:
             "seconds": seconds,
             "import_s": 0.0 if self._imports_torch else self.turns.import_s,
             "before_turns_s": self.turns.before_turns_s,
-            "helper_cores": self._survey.helper_cores if self._survey else {},
             "regions": self.recorder.regions(),
             "left_at": sorted(self.recorder.left_at),
             "failed_helpers": self.helpers.failed_programs(),
