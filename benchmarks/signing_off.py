@@ -10,7 +10,7 @@ from benchmarks import public
 from benchmarks.running import RELEASE, WORKLOADS, Row, environment, outcome, run_command
 from torchmatrix.loading import load_findings
 
-_WITHOUT_AN_OPTIMIZER = ("nanogpt-sample", "generate")
+_WITHOUT_AN_OPTIMIZER = ("nanogpt-sample", "word_language_model", "generate", "timm")
 
 
 def against_itself(folder: Path, names: Sequence[str]) -> Iterator[Row]:
